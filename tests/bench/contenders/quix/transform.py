@@ -1,5 +1,6 @@
 """The benchmark's transform on Quix Streams. Arguments: brokers, group, input, output."""
 
+import os
 import sys
 from typing import Any
 
@@ -20,6 +21,8 @@ def main(brokers: str, group: str, source: str, sink: str) -> None:
         commit_interval=5,
         auto_create_topics=False,
         use_changelog_topics=False,
+        # Processes that start together race to make a shared one.
+        state_dir=f"state-{os.getpid()}",
         loglevel="WARNING",
         producer_extra_config={"linger.ms": 100},
         # With librdkafka's default, a consumer whose queue was once full fetches nothing for a second.
