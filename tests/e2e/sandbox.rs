@@ -180,3 +180,16 @@ fn a_secret_setting_stays_out_of_logs_and_dead_letters() {
     assert!(log.contains("the token is [secret]") && !log.contains("hunter2"), "{log}");
     assert!(job.dead_letters()[1..].iter().all(|dead| dead.header("wasmill.error").contains("[secret]")));
 }
+
+#[test]
+fn plain_commands_get_fresh_memory_however_many_run_at_once() {
+    let mut job = Job::new(1);
+    job.set("handler", handler("command", "wasm32-wasip2").to_str().unwrap());
+    job.set("ordering", "none").set("inflight", 100).set("retry.attempts", 1);
+    job.send(0, repeat_n("count 0", 100).chain(repeat_n("count 2000", 200)));
+    let node = job.start();
+    node.await_metric("instances", |instances| instances > 64.0);
+    node.await_messages(300);
+    node.stop();
+    assert_eq!(job.output_texts(), ["1"; 300]);
+}

@@ -25,10 +25,11 @@ fn stopping_and_starting_under_load_repeats_nothing() {
         &job.input,
         (0..3).flat_map(|partition| job.numbered(partition, repeat_n(["a", "b", "sleep 3"], 2000).flatten())),
     );
-    for _ in 0..3 {
+    for signal in [Signal::TERM, Signal::QUIT, Signal::INT] {
         let node = job.start();
         node.await_messages(100);
-        node.stop();
+        node.signal(signal);
+        node.wait().expect_code(0);
     }
     assert!(job.committed(0) < Some(6000), "the stops did not come under load");
     job.run_to_end();

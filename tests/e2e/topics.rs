@@ -91,6 +91,19 @@ fn an_offset_past_the_end_of_the_log_starts_again_from_the_earliest() {
 }
 
 #[test]
+fn an_input_topic_that_is_made_anew_is_read_from_its_start() {
+    let mut job = Job::new(1);
+    job.set("commit_interval", "10ms").send(0, ["one", "two"]);
+    let _node = job.start();
+    wait_until("the commit", || job.committed(0) == Some(2));
+    job.kafka.delete_topic(&job.input);
+    job.kafka.create_topic(&job.input, 1, &[]);
+    job.send(0, ["three", "four", "five"]);
+    let missing = |texts: Vec<String>| ["three", "four", "five"].iter().any(|text| !texts.contains(&text.to_string()));
+    wait_until("the new topic's messages", || !missing(job.output_texts()));
+}
+
+#[test]
 fn commits_advance_on_time_when_a_filter_drops_everything() {
     let mut job = Job::new(1);
     job.set("commit_interval", "100ms").send(0, repeat_n("drop", 1000));

@@ -49,7 +49,7 @@ impl Point {
 /// Fuel is the same on a busy machine as on an idle one, so the curve of fuel over size stays
 /// sharp, and one shared figure follows the speed of the machine.
 #[derive(Clone, Debug, Default)]
-pub struct CostModel {
+pub(crate) struct CostModel {
     points: [Point; CLASSES],
     /// Bit `n` is set when `points[n]` holds data.
     known: u32,

@@ -16,7 +16,7 @@ pub fn budget(max_poll_interval: Duration, safety_margin: u8) -> Duration {
 
 /// One lane's sense of how long its messages take.
 #[derive(Clone, Debug)]
-pub struct AdaptiveIterator {
+pub(crate) struct AdaptiveIterator {
     /// `None` when the iterator is switched off.
     budget: Option<Duration>,
     model: CostModel,

@@ -6,6 +6,8 @@ use crate::throttle::MAX_PROBE_GAP;
 
 /// A backoff is shortened or stretched by up to this part, so that lanes do not retry in step.
 const JITTER: f64 = 0.2;
+/// After this many failures a message waits at least so long, or a tiny backoff would make a busy loop.
+const FLOOR: (u32, Duration) = (10, Duration::from_millis(10));
 
 /// What to do with a message that has no tries left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +35,8 @@ impl RetryPolicy {
         let max = self.max_backoff.as_secs_f64();
         let grown = self.backoff.as_secs_f64() * self.multiplier.powf(f64::from(failures - 1)).min(1e18);
         let jittered = grown.min(max) * (1.0 + JITTER * (2.0 * random - 1.0));
-        Duration::try_from_secs_f64(jittered.min(max)).unwrap_or(self.max_backoff)
+        let wait = Duration::try_from_secs_f64(jittered.min(max)).unwrap_or(self.max_backoff);
+        if failures > FLOOR.0 { wait.max(FLOOR.1.min(self.max_backoff)) } else { wait }
     }
 }
 
@@ -137,6 +140,12 @@ mod tests {
     #[test]
     fn backoff_grows_to_its_cap_until_attempts_run_out() {
         assert_eq!(judge(POLICY, &[(0, RETRY); 4]), [after(1000), after(2000), after(3000), Verdict::DeadLetter]);
+    }
+
+    #[test]
+    fn a_backoff_of_nothing_does_not_spin() {
+        let eager = RetryPolicy { attempts: None, backoff: Duration::ZERO, ..POLICY };
+        assert_eq!(judge(eager, &[(0, RETRY); 11])[9..], [after(0), after(10)]);
     }
 
     #[test]

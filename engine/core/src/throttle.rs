@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 const FIRST_PROBE_GAP: Duration = Duration::from_millis(100);
 /// The longest time between probes, and so the longest that a recovery goes unnoticed.
-pub const MAX_PROBE_GAP: Duration = Duration::from_secs(2);
+pub(crate) const MAX_PROBE_GAP: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub struct Throttle {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::trial::{Costs, Trial};
 use super::{Error, say};
-use crate::config::{self, Config, StartFrom, Subscription};
+use crate::config::{self, Config, Subscription};
 use crate::kafka::{self, Edge, Offsets, Reader, TopicPartition};
 use crate::sandbox::{Header, Message};
 
@@ -23,11 +23,11 @@ pub struct Options {
     #[arg(long, value_name = "N", conflicts_with = "from")]
     last: Option<u32>,
     /// Start at this offset or time, or at "earliest"
-    #[arg(long, value_name = "PLACE", value_parser = place)]
-    from: Option<Place>,
+    #[arg(long, value_name = "PLACE")]
+    from: Option<Edge>,
     /// Stop before this offset or time
-    #[arg(long, value_name = "PLACE", value_parser = place, default_value = "latest")]
-    to: Place,
+    #[arg(long, value_name = "PLACE", default_value = "latest")]
+    to: Edge,
     /// Only this topic
     #[arg(long)]
     topic: Option<String>,
@@ -43,22 +43,6 @@ pub struct Options {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Place {
-    Offset(i64),
-    Edge(Edge),
-}
-
-fn place(text: &str) -> Result<Place, String> {
-    match (text.parse(), text.parse()) {
-        (Ok(offset @ 0..), _) => Ok(Place::Offset(offset)),
-        (_, Ok(StartFrom::Earliest)) => Ok(Place::Edge(Edge::Earliest)),
-        (_, Ok(StartFrom::Latest)) => Ok(Place::Edge(Edge::Latest)),
-        (_, Ok(StartFrom::Time(time))) => Ok(Place::Edge(Edge::Time(time))),
-        _ => Err("write an offset, earliest, latest, or a time with its zone such as 2026-01-31T09:00:00Z".into()),
-    }
 }
 
 pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
@@ -145,10 +129,7 @@ fn ranges(
     });
     let (earliest, latest) =
         (queries.offsets(&partitions, Edge::Earliest)?, queries.offsets(&partitions, Edge::Latest)?);
-    let find = |place| match place {
-        Place::Offset(offset) => Ok(partitions.iter().map(|id| (id.clone(), offset)).collect::<Offsets>()),
-        Place::Edge(edge) => queries.offsets(&partitions, edge),
-    };
+    let find = |edge| queries.offsets(&partitions, edge);
     let (from, to) = (options.from.map(find).transpose()?, find(options.to)?);
     let range = |(id, end): (TopicPartition, i64)| {
         // A time after the last message stands for the end.

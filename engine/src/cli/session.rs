@@ -23,6 +23,7 @@ pub struct Session {
     pub member: Arc<Member>,
     pub admin: SocketAddr,
     terminate: Signal,
+    quit: Signal,
     interrupt: Signal,
     hangup: Signal,
     quiet: Signal,
@@ -49,7 +50,8 @@ impl Session {
         let listen = |number: Number| {
             signal(SignalKind::from_raw(number.as_raw())).map_err(Error::failed("cannot listen for signals"))
         };
-        let (mut terminate, mut interrupt) = (listen(Number::TERM)?, listen(Number::INT)?);
+        let (mut terminate, mut quit, mut interrupt) =
+            (listen(Number::TERM)?, listen(Number::QUIT)?, listen(Number::INT)?);
         let (hangup, quiet, trace) = (listen(Number::HUP)?, listen(Number::TSTP)?, listen(Number::TTIN)?);
         for warning in &config.warnings {
             warn!(warning = warning.to_string(), "the config deserves a look");
@@ -65,12 +67,13 @@ impl Session {
         let checked = tokio::select! {
             checked = Checked::for_running(config) => checked?,
             _ = terminate.recv() => return Ok(None),
+            _ = quit.recv() => return Ok(None),
             _ = interrupt.recv() => return Ok(None),
         };
         let member = join(checked, until_end)?;
         server.attach(&member);
         let (node, admin) = (member.node.clone(), server.address);
-        Ok(Some(Self { node, member, admin, terminate, interrupt, hangup, quiet, trace }))
+        Ok(Some(Self { node, member, admin, terminate, quit, interrupt, hangup, quiet, trace }))
     }
 
     /// Calls `is_finished` now and then, until it says so, a stop is asked for or a subscription fails.
@@ -88,6 +91,7 @@ impl Session {
                     trace.lines().for_each(|line| warn!(target: "trace", line, "trace"));
                 }
                 _ = self.terminate.recv() => return,
+                _ = self.quit.recv() => return,
                 _ = self.interrupt.recv() => return,
             }
         }

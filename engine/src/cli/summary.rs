@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 
-use crate::node::{CallOutcome, Fate, Snapshot, Tally};
+use crate::node::{Fate, Snapshot, Tally};
 
 pub fn count(tally: &Tally, fate: Fate) -> HumanCount {
     HumanCount(tally.messages[fate as usize])
 }
 
 pub fn failed_tries(tally: &Tally) -> HumanCount {
-    HumanCount(tally.calls.iter().sum::<u64>() - tally.calls[CallOutcome::Done as usize])
+    HumanCount(tally.failed_calls())
 }
 
 /// What each subscription has done, on all the nodes in the snapshot.

@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
 use super::operator::{Operator, Refusal};
-use crate::kafka::{Edge, Record, TopicPartition};
-use crate::node::{Notes, dead_letter_partitions, redrive_group};
+use crate::kafka::{Record, TopicPartition};
+use crate::node::{Notes, Shelf, redrive_group, shelves};
 
 /// The most of a key, a value or a header that is shown.
 const MAX_SHOWN_BYTES: usize = 64 << 10;
@@ -78,14 +78,8 @@ impl Operator {
             let template =
                 known.dead_letter.as_ref().ok_or(Refusal::Off("the subscription has no `dead_letter` topic"))?;
             let mut reader = known.reader(&redrive_group(&known.group))?;
-            let queries = reader.queries();
-            let ids = dead_letter_partitions(&queries, &known.topics, template)?;
-            let (firsts, redriven) = (queries.offsets(&ids, Edge::Earliest)?, queries.committed(&ids)?);
             let (wanted, mut letters, mut waiting) = (skip.saturating_add(limit), Vec::new(), 0);
-            for (id, end) in queries.offsets(&ids, Edge::Latest)? {
-                let first = firsts.get(&id).map_or(end, |&first| first);
-                let redriven_to =
-                    redriven.get(&id).filter(|&&offset| offset <= end).map_or(first, |&offset| offset.max(first));
+            for Shelf { id, first, redriven_to, end } in shelves(&reader.queries(), &known.topics, template)? {
                 waiting += end - redriven_to;
                 let (floor, mut until, mut found) = (first.max(end - MAX_SEARCHED), end, 0);
                 while found < wanted && until > floor {

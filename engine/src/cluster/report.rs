@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::wire::{PartitionReport, PartitionState, SubscriptionReport, Trouble, Work};
 use crate::config;
-use crate::node::{CallOutcome, Fate, HandlerReport, PartitionStatus, Phase, Snapshot, Status};
+use crate::node::{Fate, HandlerReport, PartitionStatus, Phase, Snapshot, Status};
 
 /// Rates over less than this would be mostly noise.
 const MIN_SPAN: Duration = Duration::from_millis(900);
@@ -86,15 +86,14 @@ fn round(rate: f64) -> f64 {
 
 fn work(status: &Status, before: Option<(&Work, Clocks)>, seconds: Option<f64>) -> Work {
     let tally = &status.tally;
-    let calls = tally.calls.iter().sum();
     let mut work = Work {
         ready: status.phase == Phase::Running,
         probing: status.probing,
         done: tally.messages[Fate::Done as usize],
         dead_lettered: tally.messages[Fate::DeadLettered as usize],
         skipped: tally.messages[Fate::Skipped as usize],
-        calls,
-        failed_calls: calls - tally.calls[CallOutcome::Done as usize],
+        calls: tally.calls.iter().sum(),
+        failed_calls: tally.failed_calls(),
         fuel: tally.fuel,
         call_seconds: tally.running_seconds + tally.waiting_seconds,
         predicted_seconds: tally.predicted_seconds,

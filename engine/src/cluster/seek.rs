@@ -7,9 +7,8 @@ use serde::Serialize;
 use super::operator::{Known, Operator, Refusal};
 use super::wire::{Action, Answer, Outcome, Party, Place, Record, Request};
 use super::{new_id, now};
-use crate::config::StartFrom;
 use crate::kafka::{Edge, ErrorKind, Offsets, TopicPartition};
-use crate::node::seek_note;
+use crate::node::{seek_note, seek_outcome};
 
 /// The time that a commit, started just before the timeout, has to be reported before the command counts as expired.
 const LAST_TRY_MS: i64 = 12_000;
@@ -33,20 +32,13 @@ pub(super) fn resolve(
     let reader = known.reader(&known.group)?;
     let (ids, queries) = (known.select(&reader, topic, partition)?, reader.queries());
     let place = |id: &TopicPartition, offset| Place { topic: id.topic.to_string(), partition: id.partition, offset };
-    let everywhere = |offset: i64| Offsets::from_iter(ids.iter().map(|id| (id.clone(), offset)));
     let (wanted, is_skip) = match action {
-        Action::Skip { offset, .. } if ids.len() == 1 => (everywhere(*offset), true),
+        Action::Skip { offset, .. } if ids.len() == 1 => (queries.offsets(&ids, Edge::Offset(*offset))?, true),
         Action::Skip { .. } => return Err(Refusal::Invalid("a skip is for one partition, so name it".into())),
-        Action::Seek { to, .. } => match (to.trim().parse(), to.trim().parse()) {
-            (Ok(offset), _) => (everywhere(offset), false),
-            (_, Ok(StartFrom::Earliest)) => (queries.offsets(&ids, Edge::Earliest)?, false),
-            (_, Ok(StartFrom::Latest)) => (Offsets::new(), false),
-            (_, Ok(StartFrom::Time(time))) => (queries.offsets(&ids, Edge::Time(time))?, false),
-            _ => {
-                let help = "seek to an offset, earliest, latest, or a time with its zone such as 2026-01-31T09:00:00Z";
-                return Err(Refusal::Invalid(help.into()));
-            }
-        },
+        Action::Seek { to, .. } => {
+            let edge = to.parse().map_err(|help| Refusal::Invalid(format!("that is no place to seek to; {help}")))?;
+            (queries.offsets(&ids, edge)?, false)
+        }
         _ => return Ok(ids.iter().map(|id| place(id, None)).collect()),
     };
     let (firsts, ends) = (queries.offsets(&ids, Edge::Earliest)?, queries.offsets(&ids, Edge::Latest)?);
@@ -120,12 +112,7 @@ fn commit(known: &Known, request: &Request) -> Result<Option<Outcome>, Refusal> 
             let (from, to) = (committed.get(&place.id()).copied(), place.offset.unwrap_or(0));
             let stays = unless_past && from > Some(to);
             offsets.extend((!stays && !dry_run).then(|| (place.id(), to)));
-            let from = from.map_or("no offset".into(), |offset| offset.to_string());
-            outcome.partitions.push(place.outcome(Ok(match (stays, dry_run) {
-                (true, _) => format!("left at {from}, which is past {to}"),
-                (false, true) => format!("would move from {from} to {to}"),
-                (false, false) => format!("moved from {from} to {to}"),
-            })));
+            outcome.partitions.push(place.outcome(Ok(seek_outcome(from, to, stays, dry_run))));
         }
         match if offsets.is_empty() { Ok(()) } else { queries.commit(&offsets, &seek_note(&request.id)) } {
             Err(error) if error.kind == ErrorKind::NotAMember => std::thread::sleep(Duration::from_millis(500)),

@@ -1,4 +1,4 @@
-//! Where handlers may send HTTP requests, and how often they may be tried.
+//! Where handlers may send HTTP requests.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,7 +9,6 @@ use super::values::from_text;
 
 from_text! {
     HttpOrigin: r#"an origin such as "https://api.example.com""#,
-    Rate: r#"a rate such as "400/s""#,
 }
 
 /// A scheme, a host and a port.
@@ -62,28 +61,6 @@ impl fmt::Display for HttpOrigin {
     }
 }
 
-/// Tries a second.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rate(pub f64);
-
-impl FromStr for Rate {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = || {
-            let (count, unit) = text.split_once('/')?;
-            let (count, unit) = (count.trim().replace('_', "").parse::<f64>().ok()?, unit.trim());
-            let one = if unit.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
-            Some(count / format!("{one}{unit}").parse::<super::values::Span>().ok()?.0.as_secs_f64())
-        };
-        match parse() {
-            Some(rate) if (1.0 / 86_400.0..=1e9).contains(&rate) => Ok(Self(rate)),
-            Some(_) => Err("this rate is out of range\nuse from \"1/d\" to \"1000000000/s\""),
-            None => Err("not a rate\nwrite a count and a time, such as \"400/s\", \"30/min\" or \"100/10s\""),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -95,16 +72,6 @@ mod tests {
         assert_eq!(of("http://[::1]:81").unwrap(), "http://[::1]:81");
         for url in ["http://a@b", "http://a:80@a", "http://a:99999", "http://a:0", "ftp://a", "http://*.a", "a:80"] {
             assert_eq!(of(url), None, "{url}");
-        }
-    }
-
-    #[test]
-    fn rates_take_any_unit_of_time() {
-        for (text, rate) in [("400/s", 400.0), ("30 / min", 0.5), ("1_800/h", 0.5), ("100/10s", 10.0), ("0.5/s", 0.5)] {
-            assert_eq!(text.parse(), Ok(Rate(rate)));
-        }
-        for text in ["400", "0/s", "-1/s", "nan/s", "1/0s", "1/M", "/s"] {
-            assert!(text.parse::<Rate>().is_err(), "{text}");
         }
     }
 }

@@ -90,10 +90,29 @@ impl Properties {
         self
     }
 
+    /// The value, under whichever of its names it was set.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(|(value, _)| value.as_str())
+        self.canonical().filter(|(own, _)| *own == name).map(|(_, value)| value).last()
     }
 
+    /// Names and values, with one name for a property that librdkafka knows by several.
+    pub fn canonical(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.iter().map(|(name, value, _)| match name {
+            "queue.buffering.max.ms" => ("linger.ms", value),
+            "fetch.message.max.bytes" => ("max.partition.fetch.bytes", value),
+            "topic.partitioner" => ("partitioner", value),
+            "compression.codec" => ("compression.type", value),
+            "topic.compression.codec" => ("topic.compression.type", value),
+            _ => (name, value),
+        })
+    }
+
+    pub fn compresses(&self) -> bool {
+        let own = self.get("topic.compression.type").filter(|codec| *codec != "inherit");
+        own.or(self.get("compression.type")).is_some_and(|codec| codec != "none")
+    }
+
+    /// As they were written.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str, &Origin)> {
         self.values.iter().map(|(name, (value, origin))| (name.as_str(), value.as_str(), origin))
     }

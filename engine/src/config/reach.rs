@@ -18,8 +18,7 @@ impl Subscription {
 
     /// What `output` or `dead_letter` can become.
     pub fn writes(&self, template: &TopicTemplate) -> Vec<Reach> {
-        let written = template.as_str().to_owned();
-        let filled = |source| match (source, written.split_once("{topic}")) {
+        let filled = |source| match (source, template.as_str().split_once("{topic}")) {
             (Reach::Prefix(prefix), Some((before, _))) => Reach::Prefix(format!("{before}{prefix}")),
             (Reach::Name(name) | Reach::Prefix(name), _) => Reach::Name(template.for_topic(&name)),
         };

@@ -122,6 +122,7 @@ impl Subscription {
             inflight: self.inflight,
             budget: self.adaptive_iterator.active.then_some(self.budget),
             sync_marking: self.adaptive_iterator.marking == schema::Marking::Sync,
+            fixed_pace: self.kafka.get("linger.ms").is_some(),
             clean_after_yielding: self.adaptive_iterator.clean_after_yielding,
         }
     }

@@ -7,9 +7,8 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::expand::expand;
-use super::http::Rate;
 use super::topics::Topics;
-use super::values::{Brokers, Size};
+use super::values::{Brokers, Rate, Size};
 use super::{HttpOrigin, Origin, Reach, Span, StartFrom, reach};
 
 fn read<T: serde::de::DeserializeOwned>(value: impl Into<serde_json::Value>) -> Result<T, String> {
@@ -43,6 +42,16 @@ fn an_ambiguous_spelling_is_told_how_to_write_it() {
     assert!(read::<Size>("256").unwrap_err().contains("\"256MiB\""));
     for time in ["2026-01-31", "2026-01-31 08:00", "31/01/2026"] {
         assert!(read::<StartFrom>(time).unwrap_err().contains("\"2026-01-31T00:00:00Z\""), "{time}");
+    }
+}
+
+#[test]
+fn rates_take_any_unit_of_time() {
+    for (text, rate) in [("400/s", 400.0), ("30 / min", 0.5), ("1_800/h", 0.5), ("100/10s", 10.0), ("0.5/s", 0.5)] {
+        assert_eq!(text.parse(), Ok(Rate(rate)));
+    }
+    for text in ["400", "0/s", "-1/s", "nan/s", "1/0s", "1/M", "/s"] {
+        assert!(text.parse::<Rate>().is_err(), "{text}");
     }
 }
 

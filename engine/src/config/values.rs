@@ -1,4 +1,4 @@
-//! Values with a spelling of their own: durations, sizes, names, addresses.
+//! Values with a spelling of their own: durations, sizes, rates, names, addresses.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -79,6 +79,7 @@ from_text! {
     Span: r#"a duration such as "30s""#,
     Size: r#"a size such as "256MiB""#,
     Attempts: r#"a number of tries, or "unlimited""#,
+    Rate: r#"a rate such as "400/s""#,
     StartFrom: r#""earliest", "latest" or a time"#,
     Name: "a name",
     Listen: r#"an address such as "127.0.0.1:8640""#,
@@ -150,6 +151,28 @@ impl FromStr for Attempts {
             Ok(attempts @ 1..) => Ok(Self(Some(attempts))),
             _ if text == "unlimited" => Ok(Self(None)),
             _ => Err("not a number of tries\nthe first try counts, so write 1 or more, or \"unlimited\""),
+        }
+    }
+}
+
+/// Tries a second.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rate(pub f64);
+
+impl FromStr for Rate {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let (count, unit) = text.split_once('/')?;
+            let (count, unit) = (count.trim().replace('_', "").parse::<f64>().ok()?, unit.trim());
+            let one = if unit.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
+            Some(count / format!("{one}{unit}").parse::<Span>().ok()?.0.as_secs_f64())
+        };
+        match parse() {
+            Some(rate) if (1.0 / 86_400.0..=1e9).contains(&rate) => Ok(Self(rate)),
+            Some(_) => Err("this rate is out of range\nuse from \"1/d\" to \"1000000000/s\""),
+            None => Err("not a rate\nwrite a count and a time, such as \"400/s\", \"30/min\" or \"100/10s\""),
         }
     }
 }

@@ -7,6 +7,7 @@
 
 mod client;
 mod consumer;
+mod edge;
 mod embedded;
 mod error;
 mod list;
@@ -22,10 +23,11 @@ use std::sync::Arc;
 
 pub use client::Bell;
 pub use consumer::{Consumer, ConsumerEvent, Fetched, PartitionQueue};
+pub use edge::Edge;
 pub use embedded::EmbeddedBroker;
 pub use error::{Error, ErrorKind};
 pub use producer::{Outgoing, Producer, Topic};
-pub use queries::{Edge, Queries};
+pub use queries::Queries;
 pub use reader::Reader;
 pub use record::Record;
 pub use settings::{Batching, check_properties};

@@ -12,23 +12,13 @@ use super::client::{Client, Queue};
 use super::error::{Error, ErrorKind, c_string, text};
 use super::producer::TopicHandle;
 use super::settings::millis;
-use super::{Notes, Offsets, TopicPartition, list};
+use super::{Edge, Notes, Offsets, TopicPartition, list};
 use crate::config::Topics;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A topic's partitions, each with the id of its leader.
 type Leaders = Vec<(TopicPartition, i32)>;
-
-/// A place in a partition's log.
-#[derive(Clone, Copy)]
-pub enum Edge {
-    Earliest,
-    /// The end. Under `read_committed`, the start of the oldest open transaction.
-    Latest,
-    /// The first message at or after this many milliseconds since the Unix epoch.
-    Time(i64),
-}
 
 #[derive(Clone)]
 pub struct Queries(Arc<Client>);
@@ -182,6 +172,7 @@ impl Queries {
             Edge::Earliest => list::BEGINNING,
             Edge::Latest => list::END,
             Edge::Time(time) => time,
+            Edge::Offset(offset) => return Ok(partitions.iter().map(|id| (id.clone(), offset)).collect()),
         };
         list::offsets(&self.fill(partitions, time, rd::rd_kafka_offsets_for_times)?)
     }
@@ -204,7 +195,7 @@ impl Queries {
         Ok(list)
     }
 
-    /// Commits for a group that has no members. Kafka refuses it for one that has.
+    /// Kafka refuses it if the group has members and this client is not one of them.
     pub fn commit(&self, offsets: &Offsets, note: &str) -> Result<(), Error> {
         let list = list::build(offsets.iter().map(|(partition, offset)| (partition, *offset)))?;
         list.elements().iter_mut().filter(|_| !note.is_empty()).for_each(|entry| entry.set_metadata(note));

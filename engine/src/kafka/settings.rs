@@ -32,10 +32,11 @@ pub enum Batching {
 }
 
 impl Batching {
-    /// A `linger.ms` of the user's own holds at any pace.
-    pub fn at(pace: Pace, bytes: usize, user: &Properties) -> Self {
-        let is_free = || user.iter().all(|(name, ..)| canonical(name) != "linger.ms");
-        if pace == Pace::Bulk && is_free() { Self::Bulk(bytes) } else { Self::UpTo(bytes) }
+    pub fn at(pace: Pace, bytes: usize) -> Self {
+        match pace {
+            Pace::Prompt => Self::UpTo(bytes),
+            Pace::Bulk => Self::Bulk(bytes),
+        }
     }
 }
 
@@ -52,8 +53,7 @@ fn layered(user: &Properties, defaults: &[(&str, &str)], fixed: &[(&str, &str)])
     let probes = [("ssl.ca.", "ssl.ca.location"), ("https.ca.", "https.ca.location")];
     let probes = probes.into_iter().filter(|(prefix, _)| !has_ca(prefix)).map(|(_, name)| (name, "probe"));
     // The config is a map, so an alias would not reliably override the name that is set here.
-    let user_values = user.iter().map(|(name, value, _)| (canonical(name), value));
-    for (name, value) in shared.into_iter().chain(probes).chain(defaults.iter().copied()).chain(user_values) {
+    for (name, value) in shared.into_iter().chain(probes).chain(defaults.iter().copied()).chain(user.canonical()) {
         config.set(name, value);
     }
     for (name, value) in fixed {
@@ -61,15 +61,6 @@ fn layered(user: &Properties, defaults: &[(&str, &str)], fixed: &[(&str, &str)])
     }
     config.set("bootstrap.servers", &user.brokers);
     config
-}
-
-fn canonical(name: &str) -> &str {
-    match name {
-        "queue.buffering.max.ms" => "linger.ms",
-        "fetch.message.max.bytes" => "max.partition.fetch.bytes",
-        "topic.partitioner" => "partitioner",
-        other => other,
-    }
 }
 
 fn number(user: &Properties, name: &str) -> Option<usize> {

@@ -20,8 +20,8 @@ use tracing::info;
 
 pub use crate::handler::Report as HandlerReport;
 pub use crate::subscription::{
-    CallOutcome, Ending, Fate, Histogram, Notes, PartitionStatus, Phase, Status, Tally, Trouble,
-    dead_letter_partitions, now_millis, redrive_group, seek_note,
+    CallOutcome, Ending, Fate, Histogram, Notes, PartitionStatus, Phase, Shelf, Status, Tally, Trouble, now_millis,
+    redrive_group, seek_note, seek_outcome, shelves,
 };
 pub use commands::Verdict;
 pub use snapshot::{Snapshot, SubscriptionSnapshot};

@@ -50,14 +50,6 @@ impl<'a> Header<'a> {
 }
 
 impl Output {
-    /// Refuses what no topic would take.
-    pub fn check(&self) -> Result<(), String> {
-        if self.timestamp.is_some_and(i64::is_negative) {
-            return Err("an output has a negative timestamp".into());
-        }
-        Ok(())
-    }
-
     /// The bytes of key, value and headers.
     pub fn size(&self) -> usize {
         let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use wasmtime::component::ResourceTableError;
 use wasmtime::{Trap, WasmBacktrace};
 
+use super::abi::Output;
 use super::host::MAX_HANDLES;
 use super::memory::Denied;
 use super::meter::TimedOut;
@@ -33,6 +34,17 @@ impl fmt::Display for Fault {
 }
 
 impl Fault {
+    /// Refuses what is over the limit, and what no topic would take.
+    pub(super) fn check(outputs: &[Output], limits: &Limits) -> Result<(), Self> {
+        if outputs.iter().map(Output::size).sum::<usize>() > limits.output.0 {
+            return Err(Self::output(limits));
+        }
+        if outputs.iter().any(|output| output.timestamp.is_some_and(i64::is_negative)) {
+            return Err(Self { kind: FaultKind::Output, text: "an output has a negative timestamp".into() });
+        }
+        Ok(())
+    }
+
     pub(super) fn output(limits: &Limits) -> Self {
         Self {
             kind: FaultKind::Output,

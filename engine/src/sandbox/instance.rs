@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use tokio::sync::OwnedSemaphorePermit;
 use wasmill_core::cost::Cost;
 use wasmtime::Store;
 use wasmtime::component::TypedFunc;
 
-use super::abi::{Answer, Message, Output};
+use super::abi::{Answer, Message};
 use super::capacity::Seat;
 use super::command;
 use super::fault::{Fault, FaultKind};
@@ -50,6 +51,8 @@ pub struct Call {
 
 pub struct Instance {
     store: Store<State>,
+    /// Dropped after the store, which is what occupies it.
+    _rack_slot: Option<OwnedSemaphorePermit>,
     meter: Arc<Meter>,
     _window: Arc<Window>,
     function: Function,
@@ -66,7 +69,10 @@ impl Instance {
     /// Instantiates the code and runs its `init`, under the limits of a call.
     pub async fn new(code: &Code, environment: &Arc<Environment>, seat: Seat) -> Result<Self, InitError> {
         let config = &environment.config;
-        let mut store = Store::new(code.engine(), State::new(environment, seat));
+        let (racked, _rack_slot) =
+            code.racked.as_ref().and_then(|racked| racked.try_slot(config.limits.memory.0)).unzip();
+        let template = racked.unwrap_or(&code.template);
+        let mut store = Store::new(template.engine(), State::new(environment, seat));
         store.limiter_async(|state| &mut state.limiter);
         store.call_hook(meter::hook);
         store.set_hostcall_fuel(config.limits.output.0 + COPY_SLACK);
@@ -78,7 +84,7 @@ impl Instance {
             // `limits.fuel` is sized for one message. Starting a language's runtime takes far more.
             store.set_fuel(u64::MAX)?;
             let mismatch = |error| InitError::Signature(format!("{error:#}"));
-            let (instance, entry) = match &code.0 {
+            let (instance, entry) = match template {
                 Template::Component(template, entry) => (template.instantiate_async(&mut store).await?, entry),
                 Template::Module(template) => {
                     let start = template.instantiate_async(&mut store).await?.get_typed_func(&mut store, "_start");
@@ -108,7 +114,7 @@ impl Instance {
         store.data_mut().gate.open = true;
         let baseline = store.data().limiter.seat.memory();
         let _window = environment.windows.add(Window(meter.clone(), store.data().log.clone()));
-        Ok(Self { store, meter, _window, function, baseline, sound: true, inherited: 0, calls: 0 })
+        Ok(Self { store, _rack_slot, meter, _window, function, baseline, sound: true, inherited: 0, calls: 0 })
     }
 
     pub async fn call(&mut self, message: Message<'_>) -> Call {
@@ -134,12 +140,8 @@ impl Instance {
             // Boxed, so that its future does not weigh on the usual kind of call.
             Function::Run(ref run) => Box::pin(self.run(run.clone(), &message, fuel)).await,
         };
-        let result = result.and_then(|answer| match answer {
-            Ok(outputs) if outputs.iter().map(Output::size).sum::<usize>() > limits.output.0 => {
-                Err(Fault::output(&limits))
-            }
-            answer => Ok(answer),
-        });
+        let result =
+            result.and_then(|answer| Fault::check(answer.as_deref().unwrap_or_default(), &limits).map(|()| answer));
         // A command can run only once.
         self.sound = result.is_ok() && matches!(self.function, Function::Handle(_));
         let fuel = fuel.saturating_sub(self.store.get_fuel().unwrap_or(0));

@@ -2,13 +2,17 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZeroUsize;
+use std::sync::{Arc, OnceLock};
 
+use tokio::sync::Semaphore;
+use tracing::debug;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 use wasmtime::{Config, Engine, Module, Precompiled};
 
 use super::abi::HANDLER_INTERFACE;
 use super::componentize::{Kind, classify};
 use super::host::{self, State};
+use super::rack::{self, Racked};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LoadError {
@@ -26,22 +30,28 @@ pub enum LoadError {
 
 /// The compiler and the host's imports, shared by all handlers.
 pub struct Sandbox {
-    linker: Linker<State>,
-    command_linker: wasmtime::Linker<State>,
+    linkers: Linkers,
+    /// Made for the first plain command.
+    rack: OnceLock<Option<(Linkers, Arc<Semaphore>)>>,
 }
 
-/// A compiled handler. Cloning it shares the machine code.
-#[derive(Clone)]
-pub struct Code(pub(super) Template);
+struct Linkers {
+    component: Linker<State>,
+    module: wasmtime::Linker<State>,
+}
 
-#[derive(Clone)]
+/// A compiled handler.
+pub struct Code {
+    pub(super) template: Template,
+    pub(super) racked: Option<Racked>,
+}
+
 pub(super) enum Template {
     Component(InstancePre<State>, Entry),
     /// A plain command for WASI preview 1.
     Module(wasmtime::InstancePre<State>),
 }
 
-#[derive(Clone)]
 pub(super) enum Entry {
     Plugin {
         init: ComponentExportIndex,
@@ -53,19 +63,31 @@ pub(super) enum Entry {
 
 impl Code {
     pub fn serialize(&self) -> Result<Vec<u8>, LoadError> {
-        match &self.0 {
-            Template::Component(template, _) => template.component().serialize(),
-            Template::Module(template) => template.module().serialize(),
+        self.template.serialize()
+    }
+}
+
+impl Template {
+    fn serialize(&self) -> Result<Vec<u8>, LoadError> {
+        match self {
+            Self::Component(template, _) => template.component().serialize(),
+            Self::Module(template) => template.module().serialize(),
         }
         .map_err(compile_error)
     }
 
-    pub(super) fn engine(&self) -> &Engine {
-        match &self.0 {
-            Template::Component(template, _) => template.engine(),
-            Template::Module(template) => template.module().engine(),
+    pub fn engine(&self) -> &Engine {
+        match self {
+            Self::Component(template, _) => template.engine(),
+            Self::Module(template) => template.module().engine(),
         }
     }
+}
+
+fn config() -> Config {
+    let mut config = Config::new();
+    config.consume_fuel(true).wasm_backtrace_max_frames(NonZeroUsize::new(32));
+    config
 }
 
 fn compile_error(error: wasmtime::Error) -> LoadError {
@@ -74,25 +96,23 @@ fn compile_error(error: wasmtime::Error) -> LoadError {
 
 impl Sandbox {
     pub fn new() -> Result<Self, LoadError> {
-        let mut config = Config::new();
-        config.consume_fuel(true).wasm_backtrace_max_frames(NonZeroUsize::new(32));
-        let link = |engine| Ok(Self { linker: host::linker(&engine)?, command_linker: host::command_linker(&engine)? });
-        Engine::new(&config).and_then(link).map_err(compile_error)
+        Ok(Self { linkers: Linkers::new(&config()).map_err(compile_error)?, rack: OnceLock::new() })
     }
 
     /// Takes from a tenth of a second to many seconds, on every core.
     pub fn compile(&self, wasm: &[u8]) -> Result<Code, LoadError> {
-        let engine = self.linker.engine();
+        let (linkers, engine) = (&self.linkers, self.linkers.component.engine());
         match classify(wasm)? {
-            Kind::Component(wasm) => self.link(&Component::from_binary(engine, &wasm).map_err(compile_error)?),
-            Kind::Command => self.link_command(&Module::from_binary(engine, wasm).map_err(compile_error)?),
+            Kind::Component(wasm) => linkers.link(&Component::from_binary(engine, &wasm).map_err(compile_error)?),
+            Kind::Command => linkers.link_command(&Module::from_binary(engine, wasm).map_err(compile_error)?),
         }
+        .map(|template| self.code(template))
     }
 
     /// Differs between builds and machines whose compiled code is not interchangeable.
     pub fn fingerprint(&self) -> String {
         let mut hasher = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), self.linker.engine().precompile_compatibility_hash()).hash(&mut hasher);
+        (env!("CARGO_PKG_VERSION"), self.linkers.component.engine().precompile_compatibility_hash()).hash(&mut hasher);
         format!("{:016x}", hasher.finish())
     }
 
@@ -100,7 +120,42 @@ impl Sandbox {
     /// `compiled` is exactly what [`Code::serialize`] returned. It will run as native code.
     #[allow(unsafe_code)]
     pub unsafe fn restore(&self, compiled: &[u8]) -> Result<Code, LoadError> {
-        let engine = self.linker.engine();
+        // SAFETY: the caller's promise.
+        unsafe { self.linkers.restore(compiled) }.map(|template| self.code(template))
+    }
+
+    fn code(&self, template: Template) -> Code {
+        let is_command = !matches!(template, Template::Component(_, Entry::Plugin { .. }));
+        let racked = is_command.then(|| self.racked(&template)).flatten();
+        Code { template, racked }
+    }
+
+    fn racked(&self, template: &Template) -> Option<Racked> {
+        let make = || {
+            let linkers = Linkers::new(rack::configure(&mut config()));
+            let linkers = linkers.inspect_err(|error| debug!(%error, "no memory can be set aside for plain commands"));
+            Some((linkers.ok()?, rack::slots()))
+        };
+        let (linkers, slots) = self.rack.get_or_init(make).as_ref()?;
+        // SAFETY: the code was serialised just now.
+        #[allow(unsafe_code)]
+        let template = template.serialize().and_then(|compiled| unsafe { linkers.restore(&compiled) });
+        let template = template.inspect_err(|error| debug!(%error, "the command does not fit the memory set aside"));
+        Some(Racked { template: template.ok()?, slots: slots.clone() })
+    }
+}
+
+impl Linkers {
+    fn new(config: &Config) -> wasmtime::Result<Self> {
+        let engine = Engine::new(config)?;
+        Ok(Self { component: host::linker(&engine)?, module: host::command_linker(&engine)? })
+    }
+
+    /// # Safety
+    /// As for [`Sandbox::restore`].
+    #[allow(unsafe_code)]
+    unsafe fn restore(&self, compiled: &[u8]) -> Result<Template, LoadError> {
+        let engine = self.component.engine();
         // SAFETY: the caller's promise.
         unsafe {
             match Engine::detect_precompiled(compiled) {
@@ -112,12 +167,12 @@ impl Sandbox {
         }
     }
 
-    fn link_command(&self, module: &Module) -> Result<Code, LoadError> {
-        let template = self.command_linker.instantiate_pre(module);
-        Ok(Code(Template::Module(template.map_err(|error| LoadError::Import(format!("{error:#}")))?)))
+    fn link_command(&self, module: &Module) -> Result<Template, LoadError> {
+        let template = self.module.instantiate_pre(module);
+        template.map(Template::Module).map_err(|error| LoadError::Import(format!("{error:#}")))
     }
 
-    fn link(&self, component: &Component) -> Result<Code, LoadError> {
+    fn link(&self, component: &Component) -> Result<Template, LoadError> {
         let function = |interface: &str, name| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), name)
         };
@@ -127,7 +182,7 @@ impl Sandbox {
             .or_else(|| function("wasi:cli/run@0.2.0", "run").map(Entry::Command))
             .ok_or(LoadError::NotAHandler)?;
         let template =
-            self.linker.instantiate_pre(component).map_err(|error| LoadError::Import(format!("{error:#}")))?;
-        Ok(Code(Template::Component(template, entry)))
+            self.component.instantiate_pre(component).map_err(|error| LoadError::Import(format!("{error:#}")))?;
+        Ok(Template::Component(template, entry))
     }
 }

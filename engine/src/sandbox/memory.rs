@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::capacity::Seat;
 use super::meter::Meter;
 
-const MAX_TABLE_ELEMENTS: usize = 1_000_000;
+pub(super) const MAX_TABLE_ELEMENTS: usize = 1_000_000;
 /// Each memory reserves 4 GiB of address space, however little of it is used.
 const MAX_MEMORIES: usize = 4;
 const MAX_TABLES: usize = 100;
-const MAX_CORE_INSTANCES: usize = 200;
+pub(super) const MAX_CORE_INSTANCES: usize = 200;
 
 /// The limit that a call ran into.
 #[derive(Clone, Copy)]

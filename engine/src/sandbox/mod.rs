@@ -13,6 +13,7 @@ mod load;
 mod log;
 mod memory;
 mod meter;
+mod rack;
 mod window;
 
 pub use abi::{Failure, Header, Message, Output, OutputHeader};

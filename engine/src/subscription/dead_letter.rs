@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::config::Topics;
-use crate::kafka::{Error, ErrorKind, Outgoing, Queries, Record, TopicPartition};
+use crate::kafka::{Edge, Error, ErrorKind, Outgoing, Queries, Record, TopicPartition};
 
 const MAX_ERROR_BYTES: usize = 2048;
 
@@ -94,16 +94,30 @@ pub fn redrive_group(group: &str) -> String {
     format!("{group}.@redrive")
 }
 
-/// Those of the topics that exist. `{topic}` in the template stands for each of `topics`.
-pub fn dead_letter_partitions(
-    queries: &Queries,
-    topics: &Topics,
-    template: &str,
-) -> Result<Vec<TopicPartition>, Error> {
+/// A partition of a dead-letter topic.
+pub struct Shelf {
+    pub id: TopicPartition,
+    pub first: i64,
+    /// Where the next redrive starts.
+    pub redriven_to: i64,
+    pub end: i64,
+}
+
+/// Those of the topics that exist. `{topic}` in the template stands for each of `topics`, and
+/// `queries` is a client of the [`redrive_group`].
+pub fn shelves(queries: &Queries, topics: &Topics, template: &str) -> Result<Vec<Shelf>, Error> {
     let mut names = BTreeSet::from_iter(topics.names().map(|topic| template.replace("{topic}", topic)));
     names.extend(queries.partitions_of(topics)?.0.iter().map(|id| template.replace("{topic}", &id.topic)));
     names.extend((!template.contains('{')).then(|| template.into()));
     let found = names.iter().map(|name| queries.partitions(name));
     let found = found.filter(|found| !found.as_ref().is_err_and(|error| error.kind == ErrorKind::UnknownTopic));
-    Ok(found.collect::<Result<Vec<_>, _>>()?.concat())
+    let ids = found.collect::<Result<Vec<_>, _>>()?.concat();
+    let (firsts, redriven) = (queries.offsets(&ids, Edge::Earliest)?, queries.committed(&ids)?);
+    let shelf = |(id, end): (TopicPartition, i64)| {
+        let first = firsts.get(&id).map_or(end, |&first| first);
+        // An offset past the end is from before the topic was made anew.
+        let redriven_to = redriven.get(&id).filter(|&&offset| offset <= end).map_or(first, |&offset| offset.max(first));
+        Shelf { id, first, redriven_to, end }
+    };
+    Ok(queries.offsets(&ids, Edge::Latest)?.into_iter().map(shelf).collect())
 }

@@ -27,8 +27,8 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use wasmill_core::pauses::Pauses;
 
-pub use dead_letter::{Notes, dead_letter_partitions, redrive_group};
-pub use partition::{Order, seek_note};
+pub use dead_letter::{Notes, Shelf, redrive_group, shelves};
+pub use partition::{Order, seek_note, seek_outcome};
 pub use redrive::Redrive;
 pub use status::{PartitionStatus, Phase, Progress, Status, Trouble};
 pub use tally::{CallOutcome, Fate, Histogram, Tally};

@@ -206,9 +206,9 @@ impl Outlet {
     }
 
     fn look_up(&self, name: &str, pace: Pace) -> Result<Route, Error> {
-        // Asking also connects a new producer, so that outputs do not pile up in it meanwhile.
         let properties = &self.config.kafka;
-        let queries = self.producer(Batching::at(pace, DEFAULT_BATCH, properties))?.queries();
+        // Asking also connects a new producer, so that outputs do not pile up in it meanwhile.
+        let queries = self.producer(Batching::at(pace, DEFAULT_BATCH))?.queries();
         let (partitions, topic_limit) = queries.limits(name)?;
         self.topic_ids.watch(&queries, name);
         // The limit applies to a whole batch, so a topic with a low one needs smaller batches.
@@ -217,16 +217,14 @@ impl Outlet {
             Some(limit) => 1 << limit.saturating_sub(RECORD_OVERHEAD).max(1).ilog2(),
             None => self.guessed_batch.load(Relaxed),
         };
-        let is_codec =
-            |name: &str| matches!(name.trim_start_matches("topic."), "compression.type" | "compression.codec");
         Ok(Route {
             name: name.to_owned(),
-            topic: self.producer(Batching::at(pace, batch, properties))?.topic(name)?,
+            topic: self.producer(Batching::at(pace, batch))?.topic(name)?,
             pace,
             partitions,
             topic_limit,
             producer_limit: properties.get("message.max.bytes").and_then(|limit| limit.parse().ok()),
-            compressed: properties.iter().any(|(name, codec, _)| is_codec(name) && codec != "none"),
+            compressed: properties.compresses(),
         })
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use wasmill_core::lane::{Credit, Message, Settings};
 
 use super::Shared;
-use super::dead_letter::{Notes, dead_letter_partitions, redrive_group};
+use super::dead_letter::{Notes, Shelf, redrive_group, shelves};
 use super::lane::{Lane, Machine};
 use super::runner::Runner;
 use crate::config::Client;
@@ -87,11 +87,7 @@ impl Job<'_> {
         let template = config.dead_letter.as_ref().ok_or_else(|| Error::other("there is no `dead_letter` topic"))?;
         let mut reader = Reader::new(Client { group: &redrive_group(&config.group), ..config.client() })?;
         let queries = reader.queries();
-        let ids = dead_letter_partitions(&queries, &config.topics, template.as_str())?;
-        let (firsts, reached) = (queries.offsets(&ids, Edge::Earliest)?, queries.committed(&ids)?);
-        for (id, end) in queries.offsets(&ids, Edge::Latest)? {
-            let start =
-                reached.get(&id).filter(|&&offset| offset <= end).max(firsts.get(&id)).map_or(end, |&start| start);
+        for Shelf { id, redriven_to: start, end, .. } in shelves(&queries, &config.topics, template.as_str())? {
             reader.open(&id, start..end)?;
             let mut bookmark = Bookmark { queries: &queries, id, position: start, saved: (start, Instant::now()) };
             let result = self.partition(&mut reader, &mut bookmark);

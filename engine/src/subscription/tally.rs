@@ -125,6 +125,10 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn failed_calls(&self) -> u64 {
+        self.calls.iter().sum::<u64>() - self.calls[CallOutcome::Done as usize]
+    }
+
     pub(super) fn count_call(&mut self, outcome: CallOutcome, cost: Cost, predicted: Option<f64>) {
         let (running, waiting) = (cost.running.as_secs_f64(), cost.waiting.as_secs_f64());
         let actual = running + waiting;

@@ -22,12 +22,12 @@ impl TopicIds {
         }
     }
 
-    /// A watched topic whose id has changed. It blocks.
-    pub fn find_changed(&self, queries: &Queries) -> Result<Option<String>, Error> {
+    /// The watched topics whose id has changed. It blocks.
+    pub fn find_changed(&self, queries: &Queries) -> Result<Vec<String>, Error> {
         let names = Vec::from_iter(self.0.lock().keys().cloned());
         let found = queries.topic_ids(&names)?;
         let mut known = self.0.lock();
         let mut is_changed = |name: &str, id| known.get_mut(name).is_some_and(|old| *old.get_or_insert(id) != id);
-        Ok(found.into_iter().find(|(name, id)| is_changed(name, *id)).map(|(name, _)| name))
+        Ok(found.into_iter().filter(|(name, id)| is_changed(name, *id)).map(|(name, _)| name).collect())
     }
 }

@@ -79,6 +79,24 @@ fn memories_and_tables_are_limited_in_number() {
 }
 
 #[test]
+fn core_instances_are_limited_in_number() {
+    let command = |idle: usize| {
+        let idle = "(core instance (instantiate $idle))".repeat(idle);
+        let text = format!(
+            r#"(component (core module $idle) {idle}
+                (core module $main (func (export "run") (result i32) i32.const 0))
+                (core instance $main (instantiate $main))
+                (func $run (result (result)) (canon lift (core func $main "run")))
+                (instance $cli (export "run" (func $run)))
+                (export "wasi:cli/run@0.2.0" (instance $cli)))"#
+        );
+        wat::parse_str(text).unwrap()
+    };
+    project(&command(199)).accepted();
+    assert_refused(&command(200), "instance count");
+}
+
+#[test]
 fn a_table_grows_to_its_limit_and_no_further() {
     let grow = |count| {
         let failed = format!("(i32.lt_s (table.grow $table (ref.null func) (i32.const {count})) (i32.const 0))");

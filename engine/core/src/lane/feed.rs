@@ -58,7 +58,7 @@ impl<M: Message> Lane<M> {
         if let Some(last) = messages.last() {
             self.position = Some(last.offset() + 1);
             let leading = self.moving() == 0;
-            self.since_end += messages.len();
+            self.behind_by += messages.len();
             self.held.0 += messages.len();
             self.held.1 += messages.iter().map(M::size).sum::<usize>();
             self.batches.push_back(Batch { messages: messages.into(), polled_at, leading });
@@ -76,7 +76,13 @@ impl<M: Message> Lane<M> {
 
     /// Notes that the lane holds, or has handled, all that the log had a moment ago.
     pub fn reach_end(&mut self) {
-        self.since_end = 0;
+        self.behind_by = 0;
+    }
+
+    /// Notes where the log ended at the last fetch.
+    pub fn see_end(&mut self, end: i64) {
+        let ahead = self.position.and_then(|position| usize::try_from(end.saturating_sub(position)).ok());
+        self.behind_by = self.behind_by.max(ahead.unwrap_or(0));
     }
 
     /// Asks to be told, by [`Lane::take_refill`], when the lane is half empty.

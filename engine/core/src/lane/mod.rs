@@ -49,6 +49,8 @@ pub struct Settings {
     pub stop: Duration,
     /// What is finished is committed before more starts.
     pub sync_marking: bool,
+    /// The user has said how long outputs linger, so the lane keeps to [`Pace::Prompt`].
+    pub fixed_pace: bool,
     /// A payload is freed when its message is done, rather than when its batch is.
     pub clean_after_yielding: bool,
 }
@@ -101,8 +103,8 @@ pub struct Lane<M> {
     probing: Option<std::ops::RangeInclusive<i64>>,
     route_epoch: u64,
     pace: Pace,
-    /// Messages taken since the poller last met the end of the log.
-    since_end: usize,
+    /// Messages taken, or seen to lie ahead, since the poller last met the end of the log.
+    behind_by: usize,
     /// The highest offset whose outputs took a route that has since been forgotten.
     rerouted_through: Option<i64>,
     paused: bool,
@@ -131,7 +133,7 @@ impl<M: Message> Lane<M> {
             probing: None,
             route_epoch: 0,
             pace: Pace::Prompt,
-            since_end: 0,
+            behind_by: 0,
             rerouted_through: None,
             paused: false,
             closing: false,

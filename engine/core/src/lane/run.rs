@@ -8,7 +8,7 @@ use crate::started::Running;
 
 /// With this many messages waiting for another try, no new one starts.
 const MAX_FAILING: usize = 1000;
-/// A lane that has taken this many messages without meeting the end of the log is behind.
+/// A lane is behind with this many messages ahead of it, or taken without meeting the end of the log.
 const BEHIND: usize = 10_000;
 /// With less room for outputs, a lane would stand still while they wait for their batch.
 const BULK_CREDIT: usize = 1 << 20;
@@ -83,8 +83,8 @@ impl<M: Message> Lane<M> {
     }
 
     fn best_pace(&self) -> Pace {
-        let can_wait = !self.settings.sync_marking && self.credit.output >= BULK_CREDIT;
-        if can_wait && self.since_end >= BEHIND { Pace::Bulk } else { Pace::Prompt }
+        let can_wait = !(self.settings.sync_marking || self.settings.fixed_pace) && self.credit.output >= BULK_CREDIT;
+        if can_wait && self.behind_by >= BEHIND { Pace::Bulk } else { Pace::Prompt }
     }
 
     /// `None` if the first queued message was parked behind its key.

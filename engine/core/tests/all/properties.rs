@@ -40,6 +40,7 @@ fn settings() -> impl Strategy<Value = Settings> {
             stop: BUDGET,
             budget: active.then_some(BUDGET),
             sync_marking,
+            fixed_pace: false,
             clean_after_yielding,
         },
     )

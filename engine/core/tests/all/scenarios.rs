@@ -126,10 +126,13 @@ fn after_an_outage_one_message_tries_the_way_and_the_rest_go_in_batches() {
 #[test]
 fn a_lane_that_is_behind_sends_in_bulk_and_changes_pace_only_with_no_output_under_way() {
     let roomy = Credit { output: 1 << 20, ..CREDIT };
-    let sync = Settings { sync_marking: true, ..SETTINGS };
-    for (settings, credit, behind) in
-        [(SETTINGS, roomy, Pace::Bulk), (SETTINGS, CREDIT, Pace::Prompt), (sync, roomy, Pace::Prompt)]
-    {
+    let (sync, fixed) = (Settings { sync_marking: true, ..SETTINGS }, Settings { fixed_pace: true, ..SETTINGS });
+    for (settings, credit, behind) in [
+        (SETTINGS, roomy, Pace::Bulk),
+        (SETTINGS, CREDIT, Pace::Prompt),
+        (sync, roomy, Pace::Prompt),
+        (fixed, roomy, Pace::Prompt),
+    ] {
         let (mut lane, now) = (Lane::new(settings, credit, Some(0)), Instant::now());
         let mut records = log(repeat_n(0, 10_002));
         let last = records.split_off(10_000);
@@ -145,5 +148,18 @@ fn a_lane_that_is_behind_sends_in_bulk_and_changes_pace_only_with_no_output_unde
             lane.report(first.offset, 1, Delivery::Acknowledged);
             assert!(matches!(lane.next(now), Next::Run(_, start) if !start.careful) && lane.pace() == Pace::Prompt);
         }
+    }
+}
+
+#[test]
+fn a_lane_that_starts_far_from_the_end_sends_in_bulk_from_its_first_message() {
+    for (end, pace) in [(10_001, Pace::Bulk), (10_000, Pace::Prompt), (0, Pace::Prompt)] {
+        let (mut lane, now) = (Lane::new(SETTINGS, Credit { output: 1 << 20, ..CREDIT }, None), Instant::now());
+        let first = log([0]);
+        let end = end + first[0].offset;
+        lane.push(first, now);
+        lane.see_end(end);
+        assert!(matches!(lane.next(now), Next::Run(..)));
+        assert_eq!(lane.pace(), pace, "with the end at {end}");
     }
 }

@@ -14,6 +14,7 @@ pub const SETTINGS: Settings = Settings {
     stop: BUDGET,
     budget: Some(BUDGET),
     sync_marking: false,
+    fixed_pace: false,
     clean_after_yielding: true,
 };
 pub const CREDIT: Credit = Credit { input: 100_000, output: 1000 };

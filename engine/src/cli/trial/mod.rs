@@ -39,7 +39,6 @@ impl Trial {
         let (before, _) = self.workshop.counters.read();
         let call = self.lease.call(message).await.map_err(|error| Problems::from(self.config.refused(error)))?;
         let result = call.result.map_err(|fault| fault.to_string()).and_then(|answer| {
-            answer.iter().flatten().try_for_each(|output| output.check())?;
             if let (Ok(outputs), Some(subscription)) = (&answer, subscription) {
                 let usual = subscription.output.as_ref().map(|template| template.for_topic(message.topic));
                 for output in outputs {

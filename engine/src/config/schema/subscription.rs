@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{FreeForm, HUNDRED};
-use crate::config::http::{HttpOrigin, Rate};
+use crate::config::http::HttpOrigin;
 use crate::config::topics::{TopicGlob, TopicTemplate, Topics};
-use crate::config::values::{Attempts, Size, Span, StartFrom, one_or_many};
+use crate::config::values::{Attempts, Rate, Size, Span, StartFrom, one_or_many};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -18,7 +18,7 @@ use super::status::{PartitionStatus, Trouble};
 use super::{Shared, Tally};
 use crate::kafka::{Error, Fetched, PartitionQueue, Record, TopicPartition};
 use orders::Progress;
-pub use orders::{Order, seek_note};
+pub use orders::{Order, seek_note, seek_outcome};
 
 /// The most messages handed over at once, so that one partition cannot keep the poller from others.
 const MAX_BATCH: usize = 2048;
@@ -183,6 +183,7 @@ impl Partition {
         // A lane that takes nothing is about to ask for a seek.
         let Some(mut intake) = intake else { return self.full = true };
         let (batch, stop) = self.gather(&mut intake, &mut position, visit);
+        let end = self.queue.watermarks().1;
 
         let mut state = self.lane.lock();
         let accepted = state.machine.push(batch, Instant::now());
@@ -191,6 +192,8 @@ impl Partition {
         }
         if stop == Stop::LogEnded {
             state.machine.reach_end();
+        } else if let Some(end) = end {
+            state.machine.see_end(end);
         }
         if stop == Stop::LaneFull && accepted {
             state.machine.want_refill();

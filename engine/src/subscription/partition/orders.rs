@@ -33,9 +33,13 @@ pub fn seek_note(command: &str) -> String {
     format!("wasmill.seek={command}")
 }
 
-fn outcome(from: Option<i64>, to: i64, stays: bool) -> String {
+pub fn seek_outcome(from: Option<i64>, to: i64, stays: bool, dry_run: bool) -> String {
     let from = from.map_or("no offset".into(), |offset| offset.to_string());
-    if stays { format!("left at {from}, which is past {to}") } else { format!("moved from {from} to {to}") }
+    match (stays, dry_run) {
+        (true, _) => format!("left at {from}, which is past {to}"),
+        (false, true) => format!("would move from {from} to {to}"),
+        (false, false) => format!("moved from {from} to {to}"),
+    }
 }
 
 impl Partition {
@@ -72,7 +76,7 @@ impl Partition {
                 self.conclude(Ok("moved already, by its last owner".into()));
             }
             (&Order::Seek { offset, unless_past: true, .. }, None) if done > Some(offset) => {
-                self.conclude(Ok(outcome(done, offset, true)));
+                self.conclude(Ok(seek_outcome(done, offset, true, false)));
             }
             (Order::Seek { .. }, None) => {
                 self.progress = Some(Progress::Draining { since: now });
@@ -82,7 +86,7 @@ impl Partition {
                 if self.is_drained() {
                     let done = self.lane.lock().machine.committable();
                     let past = done.filter(|done| *unless_past && done > offset);
-                    let (note, outcome) = (seek_note(command), outcome(done, *offset, past.is_some()));
+                    let (note, outcome) = (seek_note(command), seek_outcome(done, *offset, past.is_some(), false));
                     self.progress =
                         Some(Progress::Committing { offset: past.unwrap_or(*offset), note, outcome, sent: None });
                     return true;

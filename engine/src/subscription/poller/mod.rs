@@ -1,5 +1,6 @@
 //! The thread that owns a subscription's consumer. It runs no handler code, and waits for no broker.
 
+mod lookout;
 mod membership;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -17,19 +18,21 @@ use super::partition::{Partition, Visit};
 use super::survey::{self, Goal, Start};
 use super::{Deadline, Ending, Phase, Shared, Tally};
 use crate::config::{Client, StartFrom};
-use crate::kafka::{Consumer, ConsumerEvent, Edge, Error, ErrorKind, Notes, Offsets, TopicPartition};
+use crate::kafka::{Consumer, ConsumerEvent, Error, ErrorKind, Notes, Offsets, TopicPartition};
 use membership::Rebalance;
 
 const TICK: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-const SURVEY_EVERY: Duration = Duration::from_secs(2);
-const CHECK_TOPICS_EVERY: Duration = Duration::from_secs(10);
 const REPEAT_ERRORS_AFTER: Duration = Duration::from_secs(30);
 /// A member that leaves in the middle of its first join stays in the group until its session ends, and holds the others up.
 const JOIN_PATIENCE: Duration = Duration::from_secs(8);
 /// More than this in one lane buys no speed, unless it runs many messages at once.
 const MAX_CREDIT: Credit = Credit { input: 2 << 20, output: 16 << 20 };
 const MAX_CONCURRENT_INPUT: usize = 32 << 20;
+/// Lanes that share a worker each make outputs more slowly, and so need less room for those under way.
+const OUTPUT_PER_WORKER: usize = 6 << 20;
+/// Room for a batch that fills, and two on their way.
+const AMPLE_OUTPUT: usize = 3 << 20;
 
 /// Runs the subscription until it is stopped, with new clients after each fatal error.
 pub fn run(shared: &Arc<Shared>) -> Ending {
@@ -72,7 +75,7 @@ struct Poller<'a> {
     commits: CommitTimer,
     /// The ends of the assigned partitions, the group's offsets for the others of the goal, and `all_partitions`.
     survey: Errand<(Offsets, Offsets, Option<usize>)>,
-    recreated: Errand<Option<String>>,
+    recreated: Errand<Vec<String>>,
     /// How many there are on all nodes together. It is kept up to date only for a `rate_limit`.
     all_partitions: usize,
     phase: Phase,
@@ -261,11 +264,13 @@ impl<'a> Poller<'a> {
     /// Half of the subscription's buffer is for input and half for output, evenly by lane. Its rate goes by partitions too.
     fn divide_shares(&mut self) {
         let resources = &self.shared.resources;
-        let share = resources.buffer / 2 / resources.subscriptions.load(Relaxed).max(1) / self.partitions.len().max(1);
+        let lanes = resources.subscriptions.load(Relaxed).max(1) * self.partitions.len().max(1);
+        let share = resources.buffer / 2 / lanes;
         let in_turn = self.shared.config.ordering == Ordering::Partition;
         let input = share.min(if in_turn { MAX_CREDIT.input } else { MAX_CONCURRENT_INPUT });
         self.shared.gate.set_share(self.partitions.len(), self.all_partitions);
-        let credit = Credit { input, output: share.min(MAX_CREDIT.output) };
+        let useful = OUTPUT_PER_WORKER * resources.workers.metrics().num_workers() / lanes;
+        let credit = Credit { input, output: share.min(useful.clamp(AMPLE_OUTPUT, MAX_CREDIT.output)) };
         self.partitions.values_mut().for_each(|partition| partition.set_credit(credit));
     }
 
@@ -306,53 +311,6 @@ impl<'a> Poller<'a> {
             self.commits.hurry(now);
         }
         Ok(())
-    }
-
-    /// Asks the brokers, since the watermarks that come with fetches freeze while a queue is full.
-    fn survey(&mut self) -> Result<(), Error> {
-        let answer = self.survey.poll(&self.shared.resources.control, SURVEY_EVERY, || {
-            let (queries, own) = (self.consumer.queries(), Vec::from_iter(self.partitions.keys().cloned()));
-            let unfinished = self.goal.iter().flat_map(Goal::unfinished);
-            let others = Vec::from_iter(unfinished.filter(|id| !self.partitions.contains_key(id)).cloned());
-            let config = self.shared.config.clone();
-            move || {
-                let all = config.rate_limit.map(|_| queries.partitions_of(&config.topics)).transpose()?;
-                if own.is_empty() {
-                    queries.ping()?;
-                }
-                Ok((queries.offsets(&own, Edge::Latest)?, queries.committed(&others)?, all.map(|(all, _)| all.len())))
-            }
-        });
-        let Some(answer) = answer.filter(|_| self.phase != Phase::Joining) else { return Ok(()) };
-        self.phase = if answer.is_ok() { Phase::Running } else { Phase::Disconnected };
-        match answer {
-            Ok((ends, committed, all)) => {
-                self.all_partitions = all.unwrap_or(self.all_partitions);
-                self.partitions.iter_mut().for_each(|(id, partition)| partition.end = ends.get(id).copied());
-                self.goal.iter_mut().for_each(|goal| goal.advance_all(&committed));
-                Ok(())
-            }
-            Err(error) => self.take_error(Error::other(format!("cannot read the partitions' end offsets: {error}"))),
-        }
-    }
-
-    /// An outage is the survey's to report.
-    fn check_topics(&mut self) -> Result<(), Error> {
-        if self.partitions.is_empty() {
-            return Ok(());
-        }
-        let answer = self.recreated.poll(&self.shared.resources.control, CHECK_TOPICS_EVERY, || {
-            let (queries, ids) = (self.consumer.queries(), self.outlet.topic_ids.clone());
-            let inputs = Vec::from_iter(self.partitions.keys().map(|id| id.topic.clone()));
-            move || {
-                inputs.iter().for_each(|topic| ids.watch(&queries, topic));
-                ids.find_changed(&queries)
-            }
-        });
-        match answer {
-            Some(Ok(Some(topic))) => Err(Error::other(format!("the topic {topic} was deleted and made anew"))),
-            _ => Ok(()),
-        }
     }
 
     fn publish(&mut self, now: Instant) {

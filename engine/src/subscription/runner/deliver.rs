@@ -64,7 +64,6 @@ impl Runner {
     ) -> Result<Parcel, Halt> {
         let mut parcel = Parcel { count: outputs.len(), ..Parcel::default() };
         for (index, output) in outputs.iter().enumerate() {
-            output.check().map_err(Halt::Faulted)?;
             let size = output.size();
             let usual = self.default_route().filter(|_| output.topic.is_none());
             if usual.is_none_or(|route| route.objection(size, output.partition).is_some()) {

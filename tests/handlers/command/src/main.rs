@@ -1,6 +1,10 @@
-//! Obeys the same words as the commands in Zig and AssemblyScript.
+//! Obeys the same words as the commands in Zig and AssemblyScript, and `count`.
 
 use std::io::{Read, Write};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+static RUNS: AtomicU32 = AtomicU32::new(0);
 
 fn main() -> std::io::Result<()> {
     let mut input = Vec::new();
@@ -15,6 +19,12 @@ fn main() -> std::io::Result<()> {
             Vec::new()
         }
         ("env", name) => std::env::var(name).unwrap_or_default().into(),
+        // After a sleep of so many milliseconds, how many runs this memory has seen.
+        ("count", millis) => {
+            RUNS.fetch_add(1, Relaxed);
+            std::thread::sleep(Duration::from_millis(millis.parse().unwrap_or(0)));
+            RUNS.load(Relaxed).to_string().into()
+        }
         ("drop", "") => Vec::new(),
         _ => input.to_ascii_uppercase(),
     };

@@ -1,0 +1,32 @@
+//! A place in a partition's log, and how people write one.
+
+use std::str::FromStr;
+
+use crate::config::StartFrom;
+
+#[derive(Clone, Copy)]
+pub enum Edge {
+    Earliest,
+    /// The end. Under `read_committed`, the start of the oldest open transaction.
+    Latest,
+    /// The first message at or after this many milliseconds since the Unix epoch.
+    Time(i64),
+    /// It may lie outside the log.
+    Offset(i64),
+}
+
+impl FromStr for Edge {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match (text.trim().parse(), text.trim().parse()) {
+            (Ok(offset @ 0..), _) => Ok(Self::Offset(offset)),
+            (_, Ok(StartFrom::Earliest)) => Ok(Self::Earliest),
+            (_, Ok(StartFrom::Latest)) => Ok(Self::Latest),
+            (_, Ok(StartFrom::Time(time))) => Ok(Self::Time(time)),
+            _ => {
+                Err("give an offset from 0 up, earliest, latest, or a time with its zone such as 2026-01-31T09:00:00Z")
+            }
+        }
+    }
+}
