@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bare;
+mod command;
 mod contender;
 mod control;
 mod data;
@@ -17,7 +18,7 @@ mod throughput;
 const PARTITIONS: i32 = 4;
 
 fn main() {
-    let parts: [(&str, fn()); 11] = [
+    let parts: [(&str, fn()); 12] = [
         ("empty", throughput::empty),
         ("transform", throughput::transform),
         ("latency", latency::run),
@@ -27,6 +28,7 @@ fn main() {
         ("prediction", prediction::run),
         ("reload", reload::run),
         ("languages", languages::run),
+        ("command", command::run),
         ("push", push::run),
         ("control", control::run),
     ];
