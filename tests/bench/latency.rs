@@ -63,7 +63,8 @@ fn due(start: Instant, id: u64) -> Instant {
 }
 
 fn send(job: &Job, start: &OnceLock<Instant>) {
-    let properties = [("linger.ms", "0"), ("enable.idempotence", "true"), ("socket.nagle.disable", "true")];
+    // It lingers its default 5 ms. A request for each message would have the broker take the cores that are being timed.
+    let properties = [("enable.idempotence", "true"), ("socket.nagle.disable", "true")];
     let producer: ThreadedProducer<DefaultProducerContext> = job.kafka.client(&properties).create().unwrap();
     let start = *start.get_or_init(Instant::now);
     for id in 1..DATA.count {

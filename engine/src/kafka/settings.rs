@@ -81,7 +81,7 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
     let mut defaults = vec![
         ("isolation.level", "read_committed"),
         // Once queues are split these bound each partition, not the whole consumer.
-        ("queued.max.messages.kbytes", "4096"),
+        ("queued.max.messages.kbytes", "1024"),
         ("queued.min.messages", "30000"),
         ("fetch.max.bytes", &fetch_max),
         // A full queue is looked at again after this long; the stock second starves a fast lane.

@@ -14,8 +14,9 @@ use super::memory::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS};
 const SLOTS: u32 = 32;
 const TABLES: u32 = 4;
 const SLOT_MEMORY: usize = 4 << 30;
-/// This much of a slot is wiped by hand, which spares the next instance its page faults.
-const KEPT_RESIDENT: usize = 256 << 10;
+/// This much of a slot is wiped by hand, which spares the next instance its page faults. It covers a small Rust
+/// command whole, so that nothing is unmapped, which would interrupt every other worker.
+const KEPT_RESIDENT: usize = 2 << 20;
 
 pub(super) fn configure(config: &mut Config) -> &mut Config {
     let mut pool = PoolingAllocationConfig::new();
