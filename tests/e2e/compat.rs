@@ -42,7 +42,8 @@ fn release_1() {
     assert_eq!(outputs, [("0", r#"{"id":1,"total":900,"currency":"EUR"}"#)]);
 
     let history = ask(&["commands"]);
-    assert_eq!(history.as_array().unwrap().len(), 10, "{history}");
+    assert_eq!(history.as_array().unwrap().len(), 11, "{history}");
+    assert!(history.to_string().contains("1 dead-lettered again"), "{history}");
     assert!(history.to_string().contains("maintenance") && !history.to_string().contains("expired\""), "{history}");
     assert!(ask(&["constraints", "list"]).to_string().contains(r#""reason":"busy""#));
     let letter = &ask(&["dlq", "list", "orders"])["letters"][0];
