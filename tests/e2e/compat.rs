@@ -1,6 +1,7 @@
 //! What users stored with an earlier release opens whole. The fixtures are in `tests/compat`.
 
 use std::process::Command;
+use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 use wasmill_tests::{Kafka, Node, Record, checkout, hash};
@@ -16,12 +17,15 @@ fn release_1() {
     for topic in [".commands", ".reports", ".state", "-dead", "-orders", "-orders-priced"] {
         kafka.create_topic(&format!("compat-1{topic}"), if topic == "-orders" { 2 } else { 1 }, &[]);
     }
+    // Commands leave the history after a week, so the leading digits of their times become those of a day or two ago.
+    let lately = format!(r#"at":{}"#, UNIX_EPOCH.elapsed().unwrap().as_millis() / 100_000_000 - 1);
     for line in std::fs::read_to_string(path("records.jsonl")).unwrap().lines() {
         let stored: Value = serde_json::from_str(line).unwrap();
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let headers = stored["headers"].as_array().into_iter().flatten();
         let headers = headers.map(|header| (text(&header[0]), Some(text(&header[1]).into()))).collect();
-        let record = Record { headers, ..Record::new(0, text(&stored["key"]), text(&stored["value"])) };
+        let value = text(&stored["value"]).replace(r#"at":17982"#, &lately);
+        let record = Record { headers, ..Record::new(0, text(&stored["key"]), value) };
         kafka.send(&text(&stored["topic"]), [record]);
     }
     let order = |partition| Record::new(partition, partition, r#"{"id":1,"quantity":2,"price":450}"#);
