@@ -42,6 +42,18 @@ fn a_version_that_crashes_under_load_is_rolled_back_and_nothing_is_dead_lettered
 }
 
 #[test]
+fn a_node_that_has_had_no_message_yet_rolls_back_too() {
+    let mut job = Job::new(1);
+    let node = job.set("retry.attempts", 1).start();
+    node.await_handler(&probe(0, "none"));
+    deploy(&job, &node, &probe(1, "crash"));
+    job.send(0, repeat_n("echo", 5));
+    assert_eq!(rollbacks(&node, &job), 1.0);
+    node.stop();
+    assert_eq!((job.output_texts().len(), job.dead_letters().len()), (5, 0));
+}
+
+#[test]
 fn the_last_good_version_and_the_refusal_survive_a_restart() {
     let (mut job, node) = proven(1);
     deploy(&job, &node, &probe(1, "crash"));

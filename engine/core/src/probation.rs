@@ -8,16 +8,26 @@ pub struct Probation<V> {
     remaining: u32,
     /// Calls that began while it owed any, and may yet fault. It has passed once both are zero.
     undecided: u32,
-    /// The current version has handled a message.
-    has_worked: bool,
+    /// How far the current version has got.
+    experience: Experience,
     good: Option<Good<V>>,
+    /// No version had handled a message, as on a standby, so one that was never called stands in.
+    good_is_untried: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Experience {
+    #[default]
+    Untried,
+    Called,
+    Worked,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Good<V> {
     pub version: V,
-    /// It passed probation. Until any version has, one that has handled a message stands in, so
-    /// that a quiet topic is protected too.
+    /// It passed probation. Until any version has, an earlier one stands in, so that a quiet topic
+    /// is protected too.
     pub passed: bool,
 }
 
@@ -35,8 +45,9 @@ pub enum AfterFault<V> {
 impl<V: Clone + PartialEq> Probation<V> {
     /// `successes` is the length of the probation.
     pub fn new(version: V, successes: u32, good: Option<Good<V>>) -> Self {
-        let mut probation = Self { current: version.clone(), remaining: 0, undecided: 0, has_worked: false, good };
-        probation.deploy(version, successes);
+        let (remaining, undecided, experience, good_is_untried) = Default::default();
+        let mut probation = Self { current: version.clone(), remaining, undecided, experience, good, good_is_untried };
+        probation.switch(version, successes);
         probation
     }
 
@@ -56,7 +67,9 @@ impl<V: Clone + PartialEq> Probation<V> {
     /// Returns whether the call counts, in which case [`Probation::decided`] must follow.
     pub fn began(&mut self, version: &V) -> bool {
         let counts = *version == self.current && self.remaining > 0;
-        self.undecided += u32::from(counts);
+        if counts {
+            (self.undecided, self.experience) = (self.undecided + 1, self.experience.max(Experience::Called));
+        }
         counts
     }
 
@@ -71,14 +84,22 @@ impl<V: Clone + PartialEq> Probation<V> {
 
     /// A version that has passed before need not pass again.
     pub fn deploy(&mut self, version: V, successes: u32) {
-        if self.has_worked && self.good.as_ref().is_none_or(|good| !good.passed) {
+        let good = self.good.as_ref();
+        let stands_in = match self.experience {
+            Experience::Worked => good.is_none_or(|good| !good.passed),
+            Experience::Called => false,
+            Experience::Untried => {
+                version != self.current && good.is_none_or(|good| self.good_is_untried && good.version != version)
+            }
+        };
+        if stands_in {
             self.promote();
         }
         self.switch(version, successes);
     }
 
     fn switch(&mut self, version: V, successes: u32) {
-        (self.has_worked, self.undecided) = (false, 0);
+        (self.experience, self.undecided) = (Experience::Untried, 0);
         let passed = self.good.as_ref().is_some_and(|good| good.passed && good.version == version);
         (self.current, self.remaining) = (version, if passed { 0 } else { successes });
         if self.remaining == 0 {
@@ -92,7 +113,7 @@ impl<V: Clone + PartialEq> Probation<V> {
             return false;
         }
         self.remaining -= 1;
-        self.has_worked = true;
+        self.experience = Experience::Worked;
         (self.remaining() == 0 || self.good.is_none()).then(|| self.promote()).is_some()
     }
 
@@ -113,7 +134,9 @@ impl<V: Clone + PartialEq> Probation<V> {
     }
 
     fn promote(&mut self) {
-        self.good = Some(Good { version: self.current.clone(), passed: self.remaining() == 0 });
+        let passed = self.remaining() == 0;
+        self.good = Some(Good { version: self.current.clone(), passed });
+        self.good_is_untried = !passed && self.experience == Experience::Untried;
     }
 }
 
@@ -174,6 +197,18 @@ mod tests {
         // One success is no pass, so the version before still backs it.
         assert_eq!(probation.faulted(&"second"), TryGood("first"));
         probation.deploy("third", 3);
+        probation.deploy("fourth", 3);
+        assert_eq!(probation.faulted(&"fourth"), TryGood("second"));
+    }
+
+    #[test]
+    fn where_none_has_worked_the_latest_that_never_failed_stands_in() {
+        let mut probation = Probation::new("first", 3, None);
+        probation.deploy("second", 3);
+        assert_eq!(probation.faulted(&"second"), TryGood("first"));
+        probation.deploy("third", 3);
+        assert!(probation.began(&"third"));
+        assert_eq!(probation.faulted(&"third"), TryGood("second"));
         probation.deploy("fourth", 3);
         assert_eq!(probation.faulted(&"fourth"), TryGood("second"));
     }

@@ -315,20 +315,17 @@ impl Handler {
             );
             state.report.loads += 1;
             state.report.note("loaded", version.hash(), "");
-            state.previous = Some(
-                state
-                    .probation
-                    .good()
-                    .map(|good| &good.version)
-                    .filter(|good| **good != version)
-                    .unwrap_or(&previous)
-                    .clone(),
-            );
         } else if successes >= state.probation.remaining() {
             return;
         }
         self.history.pardon(&version);
-        state.probation.deploy(version, successes);
+        let good = |state: &State| state.probation.good().map(|good| good.version.clone());
+        let was_good = good(state);
+        state.probation.deploy(version.clone(), successes);
+        if version != previous {
+            state.previous =
+                [good(state), was_good, Some(previous)].into_iter().flatten().find(|each| *each != version);
+        }
         self.publish(state);
     }
 
