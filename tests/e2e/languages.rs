@@ -126,4 +126,5 @@ fn a_watched_build_feeds_the_demo_and_a_broken_save_changes_nothing() {
     assert!(std::fs::read(project.folder.join("handler.wasm")).unwrap() == first);
     project.write("handler.c", source.replace("must be 1 or more", "is too small"));
     wait_until("the new version's dead letter", || read("demo.log").contains("is too small"));
+    assert!(!read("demo.log").contains(".reports: "), "control records are shown as outputs");
 }

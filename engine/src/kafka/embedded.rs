@@ -1,34 +1,44 @@
 //! librdkafka's in-memory broker, for the demo.
 //!
-//! It keeps only the last 5 MiB of each partition, and has no admin API.
+//! It keeps only the last 5 MiB of each partition, and has hardly any admin API.
 
-use rdkafka::ClientConfig;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::mocking::MockCluster;
-use rdkafka::producer::{BaseRecord, DefaultProducerContext, ThreadedProducer};
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::{ClientConfig, bindings as rd};
 
 use super::{Error, Outgoing};
 
 pub struct EmbeddedBroker {
+    /// It owns the broker.
     producer: ThreadedProducer<DefaultProducerContext>,
-    cluster: MockCluster<'static, DefaultProducerContext>,
 }
 
 impl EmbeddedBroker {
     /// Listens on a free loopback port. A topic that is written to comes into being by itself.
     pub fn start() -> Result<Self, Error> {
-        let cluster = MockCluster::new(1).map_err(failed)?;
-        let producer =
-            ClientConfig::new().set("bootstrap.servers", cluster.bootstrap_servers()).create().map_err(failed)?;
-        Ok(Self { producer, cluster })
+        let producer = ClientConfig::new().set("test.mock.num.brokers", "1").set("log_level", "3").create();
+        let broker = Self { producer: producer.map_err(failed)? };
+        broker.cluster().ok_or_else(|| Error::other("the embedded broker did not start"))?;
+        // Otherwise it names a controller that does not exist, and each question about a topic's id times out.
+        // SAFETY: the producer is alive, and has just been seen to own a cluster.
+        unsafe {
+            let cluster = rd::rd_kafka_handle_mock_cluster(broker.producer.client().native_ptr());
+            rd::rd_kafka_mock_set_controller_id(cluster, 1);
+        }
+        Ok(broker)
+    }
+
+    fn cluster(&self) -> Option<MockCluster<'_, DefaultProducerContext>> {
+        self.producer.client().mock_cluster()
     }
 
     pub fn address(&self) -> String {
-        self.cluster.bootstrap_servers()
+        self.cluster().map(|cluster| cluster.bootstrap_servers()).unwrap_or_default()
     }
 
     pub fn create_topic(&self, topic: &str, partitions: i32) -> Result<(), Error> {
-        self.cluster.create_topic(topic, partitions, 1).map_err(failed)
+        self.cluster().into_iter().try_for_each(|cluster| cluster.create_topic(topic, partitions, 1)).map_err(failed)
     }
 
     pub fn produce<'a>(
@@ -47,4 +57,21 @@ impl EmbeddedBroker {
 
 fn failed(error: rdkafka::error::KafkaError) -> Error {
     Error::other(format!("the embedded broker failed: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Queries;
+    use super::super::client::{Client, Role};
+    use super::*;
+
+    #[test]
+    fn it_tells_the_id_of_a_topic() {
+        let broker = EmbeddedBroker::start().unwrap();
+        broker.create_topic("orders", 1).unwrap();
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", broker.address());
+        let client = Client::new(Role::Producer, &config, &"test".into(), &Default::default()).unwrap();
+        assert!(Queries::new(&client).topic_ids(&["orders".into()]).unwrap().contains_key("orders"));
+    }
 }

@@ -19,6 +19,7 @@ pub struct OwnProject {
     /// Each message, with the topics that it goes to.
     messages: Vec<(BTreeSet<String>, Sample)>,
     subscriptions: Vec<Arc<Subscription>>,
+    control_topics: BTreeSet<String>,
     reader: Reader,
     shown: Offsets,
     /// The count of reloads when the messages were last sent.
@@ -53,7 +54,8 @@ impl OwnProject {
             broker.create_topic(topic, 1)?;
         }
         let first = subscriptions.first().ok_or_else(|| Error::Usage("there are no subscriptions".into()))?;
-        Ok(Self { reader: Reader::new(first.client())?, messages, subscriptions, shown: Offsets::new(), sent_at: None })
+        let (reader, control_topics) = (Reader::new(first.client())?, crate::cluster::control_topics(config).collect());
+        Ok(Self { reader, messages, subscriptions, control_topics, shown: Offsets::new(), sent_at: None })
     }
 
     fn send(&self, broker: &EmbeddedBroker) -> Result<(), kafka::Error> {
@@ -74,7 +76,8 @@ impl OwnProject {
     fn show_outputs(&mut self) -> Result<(), kafka::Error> {
         let queries = self.reader.queries();
         let mut partitions = queries.all_partitions()?;
-        partitions.retain(|id| !self.subscriptions.iter().any(|each| each.topics.matches(&id.topic)));
+        let is_input = |topic: &str| self.subscriptions.iter().any(|each| each.topics.matches(topic));
+        partitions.retain(|id| !is_input(&id.topic) && !self.control_topics.contains(&*id.topic));
         for (id, end) in queries.offsets(&partitions, Edge::Latest)? {
             self.reader.open(&id, self.shown.insert(id.clone(), end).unwrap_or(0)..end)?;
             while let Some(record) = self.reader.next()? {
