@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::p1::WasiP1Ctx;
-use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::abi::host;
@@ -105,6 +105,9 @@ pub(super) fn command_linker(engine: &Engine) -> wasmtime::Result<wasmtime::Link
         state.hook.in_import();
         state.wasi_p1.get_or_insert_with(|| wasi(&state.log).build_p1().into())
     })?;
+    // The stock one traps on a code above 125.
+    let exit = |code: i32| -> wasmtime::Result<()> { Err(I32Exit(code).into()) };
+    linker.allow_shadowing(true).func_wrap("wasi_snapshot_preview1", "proc_exit", exit)?;
     Ok(linker)
 }
 
