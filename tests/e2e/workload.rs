@@ -87,6 +87,8 @@ fn clean_stops_hand_over_at_once_and_constraints_outlive_all_nodes() {
         take_leader(&await_spread(&job, &[1, 1, 1]), &mut nodes).1.stop();
         await_spread(&job, &[1, 2]);
         job.operate(&["constraints", "set", "--topic", &job.input, "2"]);
+        let unknown = job.command(&["constraints", "set", "--subscription", "future", "5"]).expect_code(2);
+        assert!(unknown.log.contains("give --topic too"), "{}", unknown.log);
         job.operate(&["constraints", "set", "--subscription", "s", "5", "--reason", "busy"]);
         await_spread(&job, &[3, 3]);
         nodes.drain(..).for_each(|(_, node)| _ = node.stop());

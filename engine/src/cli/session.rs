@@ -99,7 +99,7 @@ impl Session {
 
     /// A further TERM changes nothing, since supervisors repeat it. A further Ctrl-C forces the stop.
     pub async fn stop(&mut self) -> Result<(), Error> {
-        info!("stopping; press Ctrl-C to force it");
+        info!("stopping; Ctrl-C or SIGINT forces it");
         let ending = tokio::select! {
             ending = leave(&self.member) => ending,
             _ = self.interrupt.recv() => Ending::Forced,

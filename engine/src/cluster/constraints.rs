@@ -66,6 +66,11 @@ impl Constraints {
 }
 
 impl Operator {
+    /// The names that a subscription's own constraints have, one for each of its topics.
+    pub fn constraint_names(&self, subscription: &str) -> Result<Vec<String>, Refusal> {
+        Ok(self.know(subscription)?.topics.as_written().map(|topic| format!("{topic}${subscription}")).collect())
+    }
+
     pub fn constraints(&self) -> Result<Constraints, Refusal> {
         self.require_workload()?;
         Ok(self.link.view().constraints.clone())

@@ -138,9 +138,13 @@ impl Config {
     pub fn subscription(&self, name: &str) -> Result<Arc<Subscription>, Problems> {
         let names = || Vec::from_iter(self.subscriptions.keys().map(String::as_str)).join(", ");
         let unknown = || {
-            Origin::file(&self.path)
-                .problem(format!("there is no subscription {name:?}"))
-                .help(format!("use one of {}", names()))
+            Origin::file(&self.path).problem(format!("there is no subscription {name:?}")).help(
+                if self.subscriptions.is_empty() {
+                    "this config has none".into()
+                } else {
+                    format!("use one of {}", names())
+                },
+            )
         };
         Ok(self.subscriptions.get(name).ok_or_else(unknown)?.clone())
     }

@@ -26,7 +26,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// The topic. It may be left out for a subscription of the config
+    /// The topic. It may be left out for a subscription that the config or a node has
     #[arg(long, value_name = "T", required_unless_present = "subscription")]
     topic: Option<String>,
     /// Only this subscription
@@ -42,13 +42,8 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
         Ok(match (topic, subscription) {
             (Some(topic), Some(name)) => vec![format!("{topic}${name}")],
             (None, Some(name)) => operator
-                .link
-                .config
-                .subscription(name)?
-                .topics
-                .as_written()
-                .map(|topic| format!("{topic}${name}"))
-                .collect(),
+                .constraint_names(name)
+                .map_err(|refusal| Error::Usage(format!("{refusal}; if it does not exist yet, give --topic too")))?,
             (topic, None) => topic.iter().cloned().collect(),
         })
     };

@@ -59,5 +59,5 @@ fn describe(Letters { letters, waiting }: &Letters) -> String {
         ]
     });
     let table = text::table(["TIME", "MESSAGE", "ATTEMPTS", "REDRIVEN", "ERROR"], rows, "there are no dead letters");
-    format!("{table}\n\nNot yet reached by a redrive: {waiting}")
+    format!("{table}\n\nRecords in the dead-letter topic that no redrive has reached: {waiting}")
 }

@@ -116,9 +116,9 @@ pub struct AdaptiveIterator {
     pub active: bool,
     /// The percentage of `max_poll_interval` kept back for committing and rejoining. Takes 1 to 99.
     pub safety_margin: u8,
-    /// `"async"` commits every `commit_interval`. `"sync"` waits for each message's outputs and commit before it starts
-    /// the next. A crash then repeats at most one message a partition, but each message costs round trips to the
-    /// broker.
+    /// `"async"` commits every `commit_interval`. `"sync"` commits what it can before it starts another message, which
+    /// costs round trips to the broker. With `ordering = "partition"` a crash then repeats at most one message a
+    /// partition. With the others it also repeats those that finished past an unfinished one.
     pub marking: Marking,
     /// Frees a message's memory as soon as it is done. With `false` it stays until the batch it came in is done, and
     /// counts against the lane's byte share.
