@@ -46,6 +46,7 @@ const RESERVED: &[(&[&str], &[&str], &str)] = &[
 ];
 
 #[derive(Clone, PartialEq)]
+#[cfg_attr(test, derive(Default))]
 pub struct Properties {
     pub brokers: String,
     values: BTreeMap<String, (String, Origin)>,
@@ -100,6 +101,7 @@ impl Properties {
         self.iter().map(|(name, value, _)| match name {
             "queue.buffering.max.ms" => ("linger.ms", value),
             "fetch.message.max.bytes" => ("max.partition.fetch.bytes", value),
+            "max.in.flight" => ("max.in.flight.requests.per.connection", value),
             "topic.partitioner" => ("partitioner", value),
             "compression.codec" => ("compression.type", value),
             "topic.compression.codec" => ("topic.compression.type", value),

@@ -183,7 +183,39 @@ impl<T: Send> Topic<T> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+
     use super::*;
+
+    /// Like a real broker that does not know the producer yet, the mock takes any sequence number.
+    #[test]
+    fn a_first_batch_that_must_be_sent_again_is_not_overtaken() {
+        for batching in [Batching::UpTo(1), Batching::Bulk(1)] {
+            let cluster = MockCluster::new(1).unwrap();
+            cluster.create_topic("out", 1, 1).unwrap();
+            cluster.broker_round_trip_time(1, Duration::from_millis(50)).unwrap();
+            cluster
+                .request_errors(RDKafkaApiKey::Produce, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION]);
+            let mut kafka = config::Properties::default();
+            kafka.brokers = cluster.bootstrap_servers();
+            let producer = Producer::new(config::Client::new(&"s".into(), "g", &kafka), batching, Bell::new()).unwrap();
+            let topic = producer.topic("out").unwrap();
+            for number in 0..3 {
+                let headers = std::iter::empty();
+                let record = Outgoing { partition: Some(0), timestamp: None, key: None, value: Some(b"x"), headers };
+                topic.send(record, number).unwrap();
+            }
+            let mut stored = Vec::new();
+            while stored.len() < 3 {
+                std::thread::park_timeout(Duration::from_millis(10));
+                producer.poll(|number, result| stored.push((number, result.is_ok())));
+            }
+            assert_eq!(stored, [(0, true), (1, true), (2, true)], "{batching:?}");
+        }
+    }
 
     #[test]
     fn a_delivery_that_is_only_inferred_does_not_count() {

@@ -111,7 +111,7 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
 }
 
 pub(super) fn producer(user: &Properties, batching: Batching) -> ClientConfig {
-    let defaults = [
+    let mut defaults = vec![
         ("partitioner", "murmur2_random"),
         ("linger.ms", "2"),
         // Just under a broker's limit for a request. Each topic's own limit is the one that counts.
@@ -120,6 +120,11 @@ pub(super) fn producer(user: &Properties, batching: Batching) -> ClientConfig {
         ("queue.buffering.max.messages", "0"),
         ("queue.buffering.max.kbytes", "2147483647"),
     ];
+    // A broker that does not know the producer on a partition takes any sequence number. So a second
+    // request would overtake a first that must be sent again, as when the leader has just changed.
+    if let Batching::UpTo(_) | Batching::Bulk(_) = batching {
+        defaults.push(("max.in.flight.requests.per.connection", "1"));
+    }
     let fixed = [("enable.idempotence", "true"), ("acks", "all"), ("message.timeout.ms", "0")];
     let mut config = layered(user, &defaults, &fixed);
     if let Batching::Bulk(_) = batching {
