@@ -22,7 +22,8 @@ from faults.secure import SecureRun
 
 PARTS = ["calm", "gentle", "rough", "secure"]
 DEFAULTS = {
-    "short": {"rate": 900, "messages": 0, "calm": 5},
+    # Input goes on through an outage, so debug builds on 2 cores need ample headroom to catch up.
+    "short": {"rate": 500, "messages": 0, "calm": 5},
     "long": {"rate": 11_000, "messages": 10_000_000, "calm": 30},
 }
 
@@ -36,7 +37,7 @@ def parse() -> argparse.Namespace:
     add("--only", action="append", choices=names, metavar="NAME", help=f"may be repeated: {', '.join(names)}")
     add("--faults", type=int, default=200, metavar="N", help="the number of faults in a long run (200)")
     add("--messages", type=int, metavar="N", help="the fewest messages to handle (10,000,000 in a long run)")
-    add("--rate", type=int, metavar="N", help="messages a second (900 in a short run, 11,000 in a long one)")
+    add("--rate", type=int, metavar="N", help="messages a second (500 in a short run, 11,000 in a long one)")
     add("--calm", type=int, metavar="SECONDS", help="the time without faults (5 in a short run, 30 in a long one)")
     add("--list", action="store_true", help="print the episodes, and run nothing")
     add("--keep", action="store_true", help="keep the logs and the brokers' data even if all passes")
