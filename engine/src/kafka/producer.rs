@@ -183,7 +183,7 @@ impl<T: Send> Topic<T> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
+    use std::time::{Duration, Instant};
 
     use rdkafka::mocking::MockCluster;
     use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
@@ -208,8 +208,8 @@ mod tests {
                 let record = Outgoing { partition: Some(0), timestamp: None, key: None, value: Some(b"x"), headers };
                 topic.send(record, number).unwrap();
             }
-            let mut stored = Vec::new();
-            while stored.len() < 3 {
+            let (mut stored, deadline) = (Vec::new(), Instant::now() + Duration::from_secs(60));
+            while stored.len() < 3 && Instant::now() < deadline {
                 std::thread::park_timeout(Duration::from_millis(10));
                 producer.poll(|number, result| stored.push((number, result.is_ok())));
             }
