@@ -36,14 +36,19 @@ pub struct Entry {
 
 /// Runs the entries in turn, several times, and prints a row for each. Returns each one's rounds.
 pub fn race<const N: usize>(job: &mut Job, data: Data, entries: [Entry; N]) -> [Vec<Figures>; N] {
+    take_turns(entries.each_ref().map(|entry| entry.name), |index| measure(job, data, &entries[index]))
+}
+
+/// Every round runs each in turn, so that a slow spell of the machine falls on all alike.
+pub fn take_turns<const N: usize>(names: [&str; N], mut run: impl FnMut(usize) -> Figures) -> [Vec<Figures>; N] {
     let mut results = [(); N].map(|()| Vec::new());
     for _ in 0..rounds() {
-        entries.iter().zip(&mut results).for_each(|(entry, rounds)| rounds.push(measure(job, data, entry)));
+        results.iter_mut().enumerate().for_each(|(index, rounds)| rounds.push(run(index)));
     }
-    for (entry, rounds) in entries.iter().zip(&results) {
+    for (name, rounds) in names.iter().zip(&results) {
         let cell = |figure: fn(&Figures) -> f64, decimals| describe(rounds.iter().map(figure).collect(), decimals);
         let cells = [cell(|f| f.rate, 0), cell(|f| f.cpu, 2), cell(|f| f.memory, 0), cell(|f| f.start_up, 1)];
-        println!("| {} | {} |", entry.name, cells.join(" | "));
+        println!("| {name} | {} |", cells.join(" | "));
     }
     results
 }
@@ -69,7 +74,7 @@ struct Sample {
     cpu_seconds: f64,
 }
 
-fn measure(job: &mut Job, data: Data, entry: &Entry) -> Figures {
+pub fn measure(job: &mut Job, data: Data, entry: &Entry) -> Figures {
     let started = entry.contender.start(job, data.work);
     let samples = watch(job, &started, data.count.div_ceil(data.stride()) * started.groups.len() as u64, entry.seconds);
     let memory = started.processes.iter().map(|process| process.status("VmHWM")).sum::<u64>() as f64 / 1024.0;

@@ -6,7 +6,7 @@ use workloads::Work;
 use crate::PARTITIONS;
 use crate::contender::{Contender, Setup};
 use crate::data::Data;
-use crate::race::{Entry, print_heading, print_ratio, race};
+use crate::race::{Entry, measure, print_heading, print_ratio, race, take_turns};
 
 fn entry(name: &'static str, contender: Contender, seconds: u64) -> Entry {
     Entry { name, contender, seconds }
@@ -64,13 +64,14 @@ pub fn scale() {
         ("10 times the partitions", Data { partitions: 10 * base.partitions, ..base }, 1),
         ("10 times the subscriptions", base, 10),
     ];
-    let results = cases.map(|(name, data, subscriptions)| {
-        let (mut job, contender) = (data.job(), Contender::Wasmill(Setup { subscriptions, ..Setup::default() }));
-        let [rounds] = race(&mut job, data, [entry(name, contender, 6)]);
-        job.kafka.delete_topic(&job.input);
-        (name, rounds)
+    let (names, mut jobs) = (cases.map(|(name, ..)| name), cases.map(|(_, data, _)| data.job()));
+    let results = take_turns(names, |index| {
+        let (name, data, subscriptions) = cases[index];
+        let contender = Contender::Wasmill(Setup { subscriptions, ..Setup::default() });
+        measure(&mut jobs[index], data, &entry(name, contender, 6))
     });
-    for (name, rounds) in &results[1..] {
-        print_ratio(&format!("CPU with {name}"), rounds, &results[0].1, |f| f.cpu);
+    for (name, rounds) in names.iter().zip(&results).skip(1) {
+        print_ratio(&format!("CPU with {name}"), rounds, &results[0], |f| f.cpu);
     }
+    jobs.iter().for_each(|job| job.kafka.delete_topic(&job.input));
 }
