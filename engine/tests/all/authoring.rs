@@ -81,6 +81,16 @@ fn a_missing_tool_is_named_with_the_way_to_get_it() {
 }
 
 #[test]
+fn a_new_project_has_its_hidden_files_where_git_and_cargo_look() {
+    let project = Project::new();
+    assert_eq!(project.run(&["new", "shop", "--lang", "rust"]).code, 0);
+    for name in ["gitignore", "cargo/config.toml"] {
+        assert!(project.path(&format!("shop/.{name}")).is_file(), "{name}");
+        assert!(!project.path(&format!("shop/{name}")).exists(), "{name}");
+    }
+}
+
+#[test]
 fn new_overwrites_nothing() {
     let project = Project::new();
     assert_eq!(project.write("shop/handler.c", "mine").run(&["new", "shop", "--lang", "c"]).code, 2);

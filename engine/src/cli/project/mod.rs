@@ -57,8 +57,10 @@ impl Language {
     /// The files of a new project.
     pub fn template(self, name: &str) -> impl Iterator<Item = (PathBuf, String)> {
         let files = under("templates/common".into()).chain(under(format!("templates/{}", self.facts().0)));
-        // Under its real name, git would take this one for the repository's own.
-        let real_name = |path: &Path| if path == "gitignore" { ".gitignore".into() } else { path.to_owned() };
+        // Under their real names, git and cargo would take these for the repository's own.
+        let is_hidden = |path: &Path| path == "gitignore" || path.starts_with("cargo");
+        let real_name =
+            move |path: &Path| if is_hidden(path) { format!(".{}", path.display()).into() } else { path.to_owned() };
         files.map(move |(path, text)| (real_name(path), text.replace("__NAME__", name)))
     }
 
