@@ -41,8 +41,18 @@ fn main() {
     for (name, run) in parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
     {
         println!("\n## {name}\n");
+        let before = ticks();
         run();
+        let [stolen, all] = [0, 1].map(|index| ticks()[index] - before[index]);
+        println!("\nThe hypervisor withheld {:.0}% of the cores' time.", 100.0 * stolen / all);
     }
+}
+
+/// The time that the cores had work but were not run, and all their time.
+fn ticks() -> [f64; 2] {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let kinds: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|ticks| ticks.parse().unwrap()).collect();
+    [kinds[7], kinds.iter().sum()]
 }
 
 /// How often each contender runs.
