@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use wasmill_core::balancer::{self, Rules};
-use wasmill_tests::{Job, Signal, wait_until};
+use wasmill_tests::{Job, Signal, wait_for, wait_until};
 
 pub fn run() {
     println!("| | measured |\n|---|---|");
@@ -20,23 +20,22 @@ fn trace_under_load() {
     (0..8).for_each(|partition| job.send(partition, ["loop"].into_iter().chain(std::iter::repeat_n("waits", 100_000))));
     let node = job.node("a");
     node.await_metric("handler_count_total name=calls", |calls| calls == 8.0);
-    // A trace does not wait long for a worker, and a hypervisor may keep one from running.
-    let mut without = 0;
     let trace = |_| {
         let start = Instant::now();
-        let (_, command) =
-            node.api("POST", "/api/v1/commands?wait_ms=30000", &[], r#"{"action":{"kind":"trace","node":"a"}}"#);
-        let call = &command["results"][0]["data"]["subscriptions"][0]["lanes"][7]["messages"][0]["call"];
-        match call["backtrace"].as_array().unwrap().first() {
-            Some(frame) => assert_eq!(frame, "probe::burn"),
-            None => without += 1,
-        }
+        // A trace does not wait long for a worker that a hypervisor keeps from running. Asking again counts in the time.
+        let frame = wait_for("a backtrace", || {
+            let (_, command) =
+                node.api("POST", "/api/v1/commands?wait_ms=30000", &[], r#"{"action":{"kind":"trace","node":"a"}}"#);
+            let call = &command["results"][0]["data"]["subscriptions"][0]["lanes"][7]["messages"][0]["call"];
+            call["backtrace"].as_array().unwrap().first().cloned()
+        });
+        assert_eq!(frame, "probe::burn");
         start.elapsed().as_millis()
     };
     let mut times = Vec::from_iter((0..300).map(trace));
     times.sort_unstable();
     println!(
-        "| a trace through Kafka, with every worker spinning | median {} ms, 99th percentile {} ms, {without} of 300 without the backtrace |",
+        "| a trace through Kafka, with every worker spinning | median {} ms, 99th percentile {} ms |",
         times[150], times[296]
     );
 }
