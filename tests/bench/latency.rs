@@ -12,7 +12,7 @@ use workloads::Work;
 use crate::contender::{Contender, Setup};
 use crate::data::Data;
 use crate::race::{describe, finish};
-use crate::{PARTITIONS, rounds};
+use crate::{PARTITIONS, take_turns};
 
 const RATE: u64 = 5000;
 const WARM_UP: u64 = 3 * RATE;
@@ -20,10 +20,7 @@ const DATA: Data = Data { work: Work::Transform, partitions: PARTITIONS, count: 
 
 pub fn run() {
     let contenders = [("bare loop", Contender::Bare(2)), ("wasmill", Contender::Wasmill(Setup::default()))];
-    let mut results = [Vec::new(), Vec::new()];
-    for _ in 0..rounds() {
-        contenders.iter().zip(&mut results).for_each(|((_, contender), rounds)| rounds.push(measure(contender)));
-    }
+    let results: [_; 2] = take_turns(|index| measure(&contenders[index].1));
     println!("| {RATE} messages a second | median, ms | 99th percentile, ms |\n|---|---|---|");
     for ((name, _), rounds) in contenders.iter().zip(&results) {
         let (medians, tails) = rounds.iter().copied().unzip();

@@ -43,21 +43,31 @@ fn main() {
         println!("\n## {name}\n");
         let before = ticks();
         run();
-        let [stolen, all] = [0, 1].map(|index| ticks()[index] - before[index]);
+        let after = ticks();
+        let (stolen, all) = (after.0 - before.0, after.1 - before.1);
         println!("\nThe hypervisor withheld {:.0}% of the cores' time.", 100.0 * stolen / all);
     }
 }
 
 /// The time that the cores had work but were not run, and all their time.
-fn ticks() -> [f64; 2] {
+fn ticks() -> (f64, f64) {
     let stat = std::fs::read_to_string("/proc/stat").unwrap();
     let kinds: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|ticks| ticks.parse().unwrap()).collect();
-    [kinds[7], kinds.iter().sum()]
+    (kinds[7], kinds.iter().sum())
 }
 
 /// How often each contender runs.
 fn rounds() -> usize {
     std::env::var("ROUNDS").map_or(3, |rounds| rounds.parse().unwrap())
+}
+
+/// Every round runs each of `N` in turn, so that a slow spell of the machine falls on all alike. Returns each one's rounds.
+fn take_turns<T, const N: usize>(mut run: impl FnMut(usize) -> T) -> [Vec<T>; N] {
+    let mut results = [(); N].map(|()| Vec::new());
+    for _ in 0..rounds() {
+        results.iter_mut().enumerate().for_each(|(index, rounds)| rounds.push(run(index)));
+    }
+    results
 }
 
 /// The least, the median and the greatest.

@@ -10,7 +10,7 @@ use wasmill_tests::{Job, Node, Signal};
 
 use crate::contender::{Contender, Started};
 use crate::data::Data;
-use crate::{PARTITIONS, rounds, spread};
+use crate::{PARTITIONS, spread, take_turns};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(50);
 const START_LIMIT: Duration = Duration::from_secs(120);
@@ -36,15 +36,12 @@ pub struct Entry {
 
 /// Runs the entries in turn, several times, and prints a row for each. Returns each one's rounds.
 pub fn race<const N: usize>(job: &mut Job, data: Data, entries: [Entry; N]) -> [Vec<Figures>; N] {
-    take_turns(entries.each_ref().map(|entry| entry.name), |index| measure(job, data, &entries[index]))
+    tabulate(entries.each_ref().map(|entry| entry.name), |index| measure(job, data, &entries[index]))
 }
 
-/// Every round runs each in turn, so that a slow spell of the machine falls on all alike.
-pub fn take_turns<const N: usize>(names: [&str; N], mut run: impl FnMut(usize) -> Figures) -> [Vec<Figures>; N] {
-    let mut results = [(); N].map(|()| Vec::new());
-    for _ in 0..rounds() {
-        results.iter_mut().enumerate().for_each(|(index, rounds)| rounds.push(run(index)));
-    }
+/// The same, for runs that do not share a job.
+pub fn tabulate<const N: usize>(names: [&str; N], run: impl FnMut(usize) -> Figures) -> [Vec<Figures>; N] {
+    let results = take_turns(run);
     for (name, rounds) in names.iter().zip(&results) {
         let cell = |figure: fn(&Figures) -> f64, decimals| describe(rounds.iter().map(figure).collect(), decimals);
         let cells = [cell(|f| f.rate, 0), cell(|f| f.cpu, 2), cell(|f| f.memory, 0), cell(|f| f.start_up, 1)];

@@ -6,7 +6,7 @@ use workloads::Work;
 use crate::PARTITIONS;
 use crate::contender::{Contender, Setup};
 use crate::data::Data;
-use crate::race::{Entry, measure, print_heading, print_ratio, race, take_turns};
+use crate::race::{Entry, measure, print_heading, print_ratio, race, tabulate};
 
 fn entry(name: &'static str, contender: Contender, seconds: u64) -> Entry {
     Entry { name, contender, seconds }
@@ -65,7 +65,7 @@ pub fn scale() {
         ("10 times the subscriptions", base, 10),
     ];
     let (names, mut jobs) = (cases.map(|(name, ..)| name), cases.map(|(_, data, _)| data.job()));
-    let results = take_turns(names, |index| {
+    let results = tabulate(names, |index| {
         let (name, data, subscriptions) = cases[index];
         let contender = Contender::Wasmill(Setup { subscriptions, ..Setup::default() });
         measure(&mut jobs[index], data, &entry(name, contender, 6))
