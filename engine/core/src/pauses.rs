@@ -7,7 +7,7 @@ pub type Scope = Option<(String, Option<i32>)>;
 
 /// The last word on a scope.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Word {
+pub struct PauseSetting {
     /// Of the words that cover a partition, the one with the highest holds.
     pub order: i64,
     /// In milliseconds since the Unix epoch: `i64::MAX` for a pause without end, and 0 for a resume.
@@ -15,7 +15,7 @@ pub struct Word {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pauses(pub BTreeMap<Scope, Word>);
+pub struct Pauses(pub BTreeMap<Scope, PauseSetting>);
 
 impl Pauses {
     /// When the partition's pause ends, if it has one at `now`.
@@ -30,7 +30,7 @@ impl Pauses {
 fn the_latest_word_holds_however_wide_its_scope() {
     let mut pauses = Pauses::default();
     let mut say = |order, scope, until| {
-        pauses.0.insert(scope, Word { order, until });
+        pauses.0.insert(scope, PauseSetting { order, until });
         [("a", 0), ("a", 1), ("b", 0)].map(|(topic, partition)| pauses.until(topic, partition, 100))
     };
     assert_eq!(say(1, None, 500), [Some(500); 3]);

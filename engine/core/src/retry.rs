@@ -42,7 +42,7 @@ impl RetryPolicy {
 
 /// How a try went wrong. `after` is a wait that the handler asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setback {
+pub enum HandlerFailure {
     /// The handler asked for another try, or faulted.
     Retry {
         after: Option<Duration>,
@@ -81,20 +81,20 @@ impl Tries {
     }
 
     /// Records a setback and decides what follows. `random` lies in `0.0..1.0`.
-    pub fn judge(&mut self, policy: &RetryPolicy, setback: Setback, now: Instant, random: f64) -> Verdict {
+    pub fn judge(&mut self, policy: &RetryPolicy, setback: HandlerFailure, now: Instant, random: f64) -> Verdict {
         // A wait of nothing would make a busy loop.
         let asked = |after: Option<Duration>| after.filter(|wait| !wait.is_zero());
         let wait = match setback {
-            Setback::Unavailable { after } => {
+            HandlerFailure::Unavailable { after } => {
                 self.unavailable = self.unavailable.saturating_add(1);
                 Some(asked(after).unwrap_or_else(|| policy.backoff(self.unavailable, random).min(MAX_PROBE_GAP)))
             }
-            Setback::Retry { after } => {
+            HandlerFailure::Retry { after } => {
                 self.spent = self.attempt();
                 let more = policy.attempts.is_none_or(|attempts| self.spent < attempts);
                 more.then(|| asked(after).unwrap_or_else(|| policy.backoff(self.spent, random)))
             }
-            Setback::Reject => {
+            HandlerFailure::Reject => {
                 self.spent = self.attempt();
                 None
             }
@@ -114,8 +114,8 @@ impl Tries {
 mod tests {
     use super::*;
 
-    const RETRY: Setback = Setback::Retry { after: None };
-    const DOWN: Setback = Setback::Unavailable { after: None };
+    const RETRY: HandlerFailure = HandlerFailure::Retry { after: None };
+    const DOWN: HandlerFailure = HandlerFailure::Unavailable { after: None };
     const POLICY: RetryPolicy = RetryPolicy {
         attempts: Some(4),
         backoff: Duration::from_secs(1),
@@ -130,7 +130,7 @@ mod tests {
     }
 
     /// Judges each setback at its time in seconds, with no jitter.
-    fn judge(policy: RetryPolicy, setbacks: &[(u64, Setback)]) -> Vec<Verdict> {
+    fn judge(policy: RetryPolicy, setbacks: &[(u64, HandlerFailure)]) -> Vec<Verdict> {
         let start = Instant::now();
         let mut tries = Tries::new(start);
         let judge = |&(at, setback)| tries.judge(&policy, setback, start + Duration::from_secs(at), 0.5);
@@ -162,7 +162,7 @@ mod tests {
             (OnFailure::Skip, Verdict::Skip),
             (OnFailure::Block, Verdict::BlockFor(POLICY.max_backoff)),
         ] {
-            assert_eq!(judge(RetryPolicy { on_failure, ..POLICY }, &[(0, Setback::Reject)]), [verdict]);
+            assert_eq!(judge(RetryPolicy { on_failure, ..POLICY }, &[(0, HandlerFailure::Reject)]), [verdict]);
         }
     }
 
@@ -175,9 +175,9 @@ mod tests {
 
     #[test]
     fn the_handlers_own_wait_is_obeyed() {
-        let setback = Setback::Retry { after: Some(Duration::from_secs(60)) };
+        let setback = HandlerFailure::Retry { after: Some(Duration::from_secs(60)) };
         assert_eq!(judge(POLICY, &[(0, setback)]), [after(60_000)]);
-        assert_eq!(judge(POLICY, &[(0, Setback::Unavailable { after: Some(Duration::ZERO) })]), [after(1000)]);
+        assert_eq!(judge(POLICY, &[(0, HandlerFailure::Unavailable { after: Some(Duration::ZERO) })]), [after(1000)]);
     }
 
     #[test]

@@ -7,13 +7,13 @@ const FIRST_PROBE_GAP: Duration = Duration::from_millis(100);
 pub(crate) const MAX_PROBE_GAP: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
-pub struct Throttle {
+pub struct CircuitBreaker {
     /// When the next probe may start, and the gap before that.
     probing: Option<(Instant, Duration)>,
     recoveries: u64,
 }
 
-impl Throttle {
+impl CircuitBreaker {
     /// Lets a call start, or says when to ask again.
     pub fn admit(&mut self, now: Instant) -> Result<(), Instant> {
         match &mut self.probing {
@@ -54,7 +54,7 @@ impl Throttle {
     }
 }
 
-/// What [`Throttle::is_alone`] remembers about one message.
+/// What [`CircuitBreaker::is_alone`] remembers about one message.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Suspicion {
     recoveries: Option<u64>,
@@ -69,7 +69,7 @@ mod tests {
     fn probes_thin_out_to_a_floor_and_one_success_restores_full_speed() {
         let start = Instant::now();
         let at = |millis| start + Duration::from_millis(millis);
-        let mut throttle = Throttle::default();
+        let mut throttle = CircuitBreaker::default();
         assert!(throttle.unavailable(start));
         assert!(!throttle.unavailable(start));
 
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_message_is_alone_only_if_others_get_through_between_its_tries() {
-        let (mut throttle, mut suspicion) = (Throttle::default(), Suspicion::default());
+        let (mut throttle, mut suspicion) = (CircuitBreaker::default(), Suspicion::default());
         throttle.unavailable(Instant::now());
         assert!((0..100).all(|_| !throttle.is_alone(&mut suspicion)));
         let mut again = || {

@@ -7,8 +7,8 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::cluster::Figures;
-use crate::node::{CallOutcome, Fate, Histogram, PartitionStatus, Phase, Snapshot, SubscriptionSnapshot, Tally};
+use crate::cluster::ClusterMetrics;
+use crate::node::{CallOutcome, MessageOutcome, Histogram, PartitionStatus, Phase, Snapshot, SubscriptionSnapshot, Counters};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -45,7 +45,7 @@ fn by_outcome(names: &[&str], counts: &[u64]) -> Vec<(Labels, Sample)> {
     names.iter().zip(counts).map(|(name, &count)| (label("outcome", name), Sample::Count(count))).collect()
 }
 
-fn families(snapshot: &Snapshot, cluster: &Figures) -> Vec<Family> {
+fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
     use Sample::{Count, Gauge, Seconds};
     let node = |name, help, labels, value| Family { name, help, samples: vec![(labels, Gauge(value))] };
     let several = |name, help, read: &dyn Fn(&SubscriptionSnapshot) -> Vec<(Labels, Sample)>| {
@@ -58,8 +58,8 @@ fn families(snapshot: &Snapshot, cluster: &Figures) -> Vec<Family> {
     };
     let one =
         |name, help, read: fn(&SubscriptionSnapshot) -> Sample| several(name, help, &|each| vec![(vec![], read(each))]);
-    let tally =
-        |name, help, read: fn(&Tally) -> Sample| several(name, help, &|each| vec![(vec![], read(&each.status.tally))]);
+    let counters =
+        |name, help, read: fn(&Counters) -> Sample| several(name, help, &|each| vec![(vec![], read(&each.status.counters))]);
     let partition = |name, help, read: fn(&PartitionStatus) -> Option<u64>| {
         let sample = |each: &PartitionStatus| {
             Some((
@@ -115,11 +115,11 @@ fn families(snapshot: &Snapshot, cluster: &Figures) -> Vec<Family> {
             vec![],
             cluster.missing as u64,
         ),
-        several("messages", "Messages that came to an end", &|s| by_outcome(&Fate::NAMES, &s.status.tally.messages)),
-        several("calls", "Tries of the handler", &|s| by_outcome(&CallOutcome::NAMES, &s.status.tally.calls)),
-        tally("input_bytes", "Bytes of finished messages", |t| Count(t.input_bytes)),
-        tally("outputs", "Records that the handler emitted", |t| Count(t.outputs)),
-        tally("output_bytes", "Bytes of those records", |t| Count(t.output_bytes)),
+        several("messages", "Messages that came to an end", &|s| by_outcome(&MessageOutcome::NAMES, &s.status.counters.messages)),
+        several("calls", "Tries of the handler", &|s| by_outcome(&CallOutcome::NAMES, &s.status.counters.calls)),
+        counters("input_bytes", "Bytes of finished messages", |t| Count(t.input_bytes)),
+        counters("outputs", "Records that the handler emitted", |t| Count(t.outputs)),
+        counters("output_bytes", "Bytes of those records", |t| Count(t.output_bytes)),
         partition("lag", "Offsets not yet handled", PartitionStatus::lag),
         partition("committed_lag", "Offsets not yet committed", PartitionStatus::committed_lag),
         partition("partition_stuck", "1 while a partition cannot move on", |p| Some((p.stuck > 0).into())),
@@ -140,24 +140,24 @@ fn families(snapshot: &Snapshot, cluster: &Figures) -> Vec<Family> {
             Gauge((s.status.phase == Phase::Running).into())
         }),
         one("probing", "1 while slowed to probes", |s| Gauge(s.status.probing.into())),
-        tally("call_duration_seconds", "Running and waiting time of a call", |t| histogram(&t.call_duration)),
-        tally("message_age_seconds", "From a message's timestamp to its end", |t| histogram(&t.message_age)),
-        tally("fuel", "Fuel burnt by calls", |t| Count(t.fuel)),
-        tally("running_seconds", "Time that calls spent on a worker", |t| Seconds(t.running_seconds)),
-        tally("waiting_seconds", "Time that calls spent waiting on the host", |t| Seconds(t.waiting_seconds)),
-        tally("predicted_cost_seconds", "Time predicted for calls", |t| Seconds(t.predicted_seconds)),
-        tally("actual_cost_seconds", "Time that the same calls took", |t| Seconds(t.actual_seconds)),
-        tally("prediction_error_ratio", "A prediction's distance from the actual time, over that time", |t| {
+        counters("call_duration_seconds", "Running and waiting time of a call", |t| histogram(&t.call_duration)),
+        counters("message_age_seconds", "From a message's timestamp to its end", |t| histogram(&t.message_age)),
+        counters("fuel", "Fuel burnt by calls", |t| Count(t.fuel)),
+        counters("running_seconds", "Time that calls spent on a worker", |t| Seconds(t.running_seconds)),
+        counters("waiting_seconds", "Time that calls spent waiting on the host", |t| Seconds(t.waiting_seconds)),
+        counters("predicted_cost_seconds", "Time predicted for calls", |t| Seconds(t.predicted_seconds)),
+        counters("actual_cost_seconds", "Time that the same calls took", |t| Seconds(t.actual_seconds)),
+        counters("prediction_error_ratio", "A prediction's distance from the actual time, over that time", |t| {
             histogram(&t.prediction_error)
         }),
-        tally("iterator_stops", "Stops of the adaptive iterator", |t| Count(t.iterator_stops)),
-        tally("refetched_messages", "Messages freed by a stop or a rewind", |t| Count(t.refetched)),
-        tally("rewinds", "Rewinds after Kafka refused an output", |t| Count(t.rewinds)),
-        tally("offsets_lost", "Offsets deleted before they were handled", |t| Count(t.offsets_lost)),
-        tally("rebalances", "Assignments and revokes", |t| Count(t.rebalances)),
-        tally("commits", "Commits that Kafka accepted", |t| Count(t.commits)),
-        tally("commit_failures", "Commits that failed", |t| Count(t.commit_failures)),
-        tally("kafka_errors", "Errors from the Kafka clients", |t| Count(t.kafka_errors)),
+        counters("iterator_stops", "Stops of the adaptive iterator", |t| Count(t.iterator_stops)),
+        counters("refetched_messages", "Messages freed by a stop or a rewind", |t| Count(t.refetched)),
+        counters("rewinds", "Rewinds after Kafka refused an output", |t| Count(t.rewinds)),
+        counters("offsets_lost", "Offsets deleted before they were handled", |t| Count(t.offsets_lost)),
+        counters("rebalances", "Assignments and revokes", |t| Count(t.rebalances)),
+        counters("commits", "Commits that Kafka accepted", |t| Count(t.commits)),
+        counters("commit_failures", "Commits that failed", |t| Count(t.commit_failures)),
+        counters("kafka_errors", "Errors from the Kafka clients", |t| Count(t.kafka_errors)),
         several("handler_info", "The handler that runs", &|s| vec![(label("hash", &s.handler.hash), Gauge(1))]),
         one("handler_since_timestamp_seconds", "When that version began to run", |s| Gauge(s.handler.since)),
         one("handler_probation_remaining", "Successes that it still owes", |s| {
@@ -222,7 +222,7 @@ impl Collector for Families {
     }
 }
 
-pub fn render(snapshot: &Snapshot, cluster: &Figures) -> Result<String, fmt::Error> {
+pub fn render(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Result<String, fmt::Error> {
     let (mut registry, mut page) = (Registry::with_prefix("wasmill"), String::new());
     registry.register_collector(Box::new(Families(families(snapshot, cluster))));
     text::encode(&mut page, &registry).map(|()| page)

@@ -65,7 +65,7 @@ fn verdict(complaints: &[String]) -> Response {
 }
 
 async fn health(State(server): State<Arc<Server>>) -> Response {
-    verdict(&server.member.get().map(|member| member.node.snapshot().illnesses(Instant::now())).unwrap_or_default())
+    verdict(&server.member.get().map(|member| member.node.snapshot().health_problems(Instant::now())).unwrap_or_default())
 }
 
 async fn readiness(State(server): State<Arc<Server>>) -> Response {

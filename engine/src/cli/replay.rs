@@ -56,8 +56,8 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             .await?;
     let mut reader = Reader::new(subscription.client())?;
     let unreadable = |reader: &Reader, error: kafka::Error| {
-        let complaint = reader.complaint().map(|complaint| format!(" ({complaint})")).unwrap_or_default();
-        Error::Failed(format!("cannot read the topics: {error}{complaint}"))
+        let reported_error = reader.reported_error().map(|reported_error| format!(" ({reported_error})")).unwrap_or_default();
+        Error::Failed(format!("cannot read the topics: {error}{reported_error}"))
     };
 
     let (mut messages, mut outcomes, mut outputs, mut examples) = (0, 0, 0, Vec::new());
@@ -65,8 +65,8 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     for (id, offsets) in ranges(&reader, &subscription, options).map_err(|error| unreadable(&reader, error))? {
         reader.open(&id, offsets).map_err(|error| unreadable(&reader, error))?;
         while let Some(record) = reader.next().map_err(|error| unreadable(&reader, error))? {
-            let mut mended_keys = Vec::new();
-            let headers = Header::list(|| record.headers(), &mut mended_keys);
+            let mut repaired_keys = Vec::new();
+            let headers = Header::list(|| record.headers(), &mut repaired_keys);
             let (offset, timestamp, key, value) = (record.offset, record.timestamp, record.key(), record.value());
             let message = Message {
                 topic: &id.topic,

@@ -5,22 +5,22 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 
-use crate::node::{Fate, Snapshot, Tally};
+use crate::node::{MessageOutcome, Snapshot, Counters};
 
-pub fn count(tally: &Tally, fate: Fate) -> HumanCount {
-    HumanCount(tally.messages[fate as usize])
+pub fn count(counters: &Counters, fate: MessageOutcome) -> HumanCount {
+    HumanCount(counters.messages[fate as usize])
 }
 
-pub fn failed_tries(tally: &Tally) -> HumanCount {
-    HumanCount(tally.failed_calls())
+pub fn failed_tries(counters: &Counters) -> HumanCount {
+    HumanCount(counters.failed_calls())
 }
 
 /// What each subscription has done, on all the nodes in the snapshot.
-pub fn tallies(snapshot: &Snapshot) -> BTreeMap<&str, Tally> {
-    let mut tallies: BTreeMap<_, Tally> = BTreeMap::new();
-    let running = snapshot.subscriptions.iter().map(|each| (&each.name, &each.status.tally));
-    for (name, tally) in running.chain(snapshot.retired.iter().map(|(name, tally)| (name, tally))) {
-        *tallies.entry(&**name).or_default() += tally.clone();
+pub fn tallies(snapshot: &Snapshot) -> BTreeMap<&str, Counters> {
+    let mut tallies: BTreeMap<_, Counters> = BTreeMap::new();
+    let running = snapshot.subscriptions.iter().map(|each| (&each.name, &each.status.counters));
+    for (name, counters) in running.chain(snapshot.retired.iter().map(|(name, counters)| (name, counters))) {
+        *tallies.entry(&**name).or_default() += counters.clone();
     }
     tallies
 }
@@ -29,16 +29,16 @@ pub fn tallies(snapshot: &Snapshot) -> BTreeMap<&str, Tally> {
 pub fn table(snapshot: &Snapshot, elapsed: Duration) -> String {
     let mut lines = Vec::new();
     let mut total = 0;
-    for (name, tally) in &tallies(snapshot) {
-        total += tally.messages.iter().sum::<u64>();
+    for (name, counters) in &tallies(snapshot) {
+        total += counters.messages.iter().sum::<u64>();
         lines.push(format!(
             "{}: {} done, {} dead-lettered, {} skipped; {} outputs, {} failed tries",
             name,
-            count(tally, Fate::Done),
-            count(tally, Fate::DeadLettered),
-            count(tally, Fate::Skipped),
-            HumanCount(tally.outputs),
-            failed_tries(tally),
+            count(counters, MessageOutcome::Done),
+            count(counters, MessageOutcome::DeadLettered),
+            count(counters, MessageOutcome::Skipped),
+            HumanCount(counters.outputs),
+            failed_tries(counters),
         ));
     }
     let seconds = elapsed.as_secs_f64();

@@ -66,7 +66,7 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
 
     let (mut costs, mut done, mut unmet) = (Costs::default(), 0, 0);
     for (index, (line, sample)) in samples.iter().enumerate() {
-        let mut mended_keys = Vec::new();
+        let mut repaired_keys = Vec::new();
         let message = Message {
             topic: sample.topic.as_deref().unwrap_or(usual_topic),
             partition: sample.partition.unwrap_or(0),
@@ -74,7 +74,7 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             timestamp: sample.timestamp,
             key: sample.key.as_ref().map(Bytes::as_slice),
             value: sample.value.as_ref().map(Bytes::as_slice),
-            headers: &Header::list(|| sample.headers(), &mut mended_keys),
+            headers: &Header::list(|| sample.headers(), &mut repaired_keys),
             attempt: sample.attempt.unwrap_or(1),
         };
         let (verdict, cost) = trial.call(message, subscription.as_deref()).await?;

@@ -1,4 +1,4 @@
-//! A node carries out a command: acceptance, the deed, then the result.
+//! A node carries out a command: acceptance, the work, then the result.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -8,21 +8,21 @@ use tracing::info;
 
 use super::member::Member;
 use super::now;
-use super::wire::{Action, Answer, Outcome, PartitionOutcome, Pause, Place, Record, Request};
+use super::wire::{Action, Answer, Outcome, PartitionOutcome, Pause, PartitionTarget, Record, Request};
 use crate::kafka::TopicPartition;
-use crate::node::{PartitionStatus, Verdict};
+use crate::node::{PartitionStatus, CommandReply};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 const MAX_RETRIED_BYTES: usize = 900_000;
 const UNFINISHED: &str = "but a call, an output or a commit was still unfinished at the timeout";
 
-type Deed = Pin<Box<dyn Future<Output = Outcome> + Send>>;
+type Execution = Pin<Box<dyn Future<Output = Outcome> + Send>>;
 
-fn finished(result: Result<String, String>) -> Deed {
+fn finished(result: Result<String, String>) -> Execution {
     Box::pin(std::future::ready(result.into()))
 }
 
-impl Place {
+impl PartitionTarget {
     pub(super) fn id(&self) -> TopicPartition {
         TopicPartition { topic: self.topic.as_str().into(), partition: self.partition }
     }
@@ -39,7 +39,7 @@ impl Place {
 }
 
 impl Member {
-    /// The deed begins before this returns, so that commands take effect in the order of the log.
+    /// The work begins before this returns, so that commands take effect in the order of the log.
     pub(super) fn obey(self: &Arc<Self>, request: Request) {
         let action = serde_json::to_string(&request.action).unwrap_or_default();
         info!(id = request.id, who = request.who, why = request.why, action, "a command was accepted");
@@ -48,9 +48,9 @@ impl Member {
         tokio::spawn(self.deliver(Record::Acceptance(answer(Outcome::default()))));
         let is_trace = matches!(request.action, Action::Trace { .. });
         let busy = matches!(request.action, Action::Stop { .. }).then(|| self.exit.clone().try_read_owned());
-        let (member, deed) = (self.clone(), self.clone().begin(request));
+        let (member, execution) = (self.clone(), self.clone().begin(request));
         tokio::spawn(async move {
-            let result = Record::Result(answer(deed.await));
+            let result = Record::Result(answer(execution.await));
             // The report goes first, so that whoever has the result sees its effect in the status.
             if !is_trace {
                 tokio::spawn(member.report(None));
@@ -78,7 +78,7 @@ impl Member {
         }
     }
 
-    fn begin(self: Arc<Self>, request: Request) -> Deed {
+    fn begin(self: Arc<Self>, request: Request) -> Execution {
         let node = self.node.clone();
         match request.action.clone() {
             Action::Trace { .. } => Box::pin(async move {
@@ -123,7 +123,7 @@ impl Member {
             Action::Pause { subscription, .. } => Box::pin(self.await_pauses(subscription, request, true)),
             Action::Resume { subscription, reset_attempts, .. } => {
                 if reset_attempts {
-                    node.reset_attempts(&subscription, request.partitions.iter().map(Place::id).collect());
+                    node.reset_attempts(&subscription, request.partitions.iter().map(PartitionTarget::id).collect());
                 }
                 Box::pin(self.await_pauses(subscription, request, false))
             }
@@ -131,25 +131,25 @@ impl Member {
                 finished(Err("the request lacks a valid offset".into()))
             }
             Action::Seek { subscription, unless_past, resume, .. } => {
-                let seek = |place: &Place| {
+                let seek = |place: &PartitionTarget| {
                     node.seek(&subscription, place.id(), place.offset.unwrap_or(0), &request.id, unless_past)
                 };
-                let verdicts = request.partitions.iter().map(seek).collect();
-                Box::pin(self.gather(request, verdicts, resume.then_some(subscription)))
+                let replies = request.partitions.iter().map(seek).collect();
+                Box::pin(self.gather(request, replies, resume.then_some(subscription)))
             }
             Action::Skip { subscription, offset, .. } => {
-                let verdicts =
+                let replies =
                     request.partitions.iter().map(|place| node.skip(&subscription, place.id(), offset)).collect();
-                Box::pin(self.gather(request, verdicts, None))
+                Box::pin(self.gather(request, replies, None))
             }
         }
     }
 
-    async fn gather(self: Arc<Self>, request: Request, verdicts: Vec<Verdict>, to_resume: Option<String>) -> Outcome {
+    async fn gather(self: Arc<Self>, request: Request, replies: Vec<CommandReply>, to_resume: Option<String>) -> Outcome {
         let mut outcome = Outcome::default();
-        for (place, verdict) in request.partitions.iter().zip(verdicts) {
+        for (place, reply) in request.partitions.iter().zip(replies) {
             // There is none for a partition that is another node's.
-            let Ok(mut result) = verdict.await else { continue };
+            let Ok(mut result) = reply.await else { continue };
             if let (Ok(done), Some(subscription)) = (&result, &to_resume)
                 && let Err(error) = self.link().write(&place.pause(subscription, Some(0), &request.id)).await
             {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
-use super::wire::{Action, Answer, Party, Request};
+use super::wire::{Action, Answer, NodeRun, Request};
 
 /// The most bytes of records that are kept in memory. The oldest commands go first.
 const MAX_BYTES: usize = 32 << 20;
@@ -39,9 +39,9 @@ pub struct Command {
 
 impl Command {
     /// Works out `state` and `note`. Expiry needs no record: it follows from the time, and from who is alive.
-    pub fn judged(mut self, now: i64, is_gone: impl Fn(&Party) -> bool) -> Self {
+    pub fn judged(mut self, now: i64, is_gone: impl Fn(&NodeRun) -> bool) -> Self {
         let Self { request, acceptances, results, .. } = &self;
-        let has = |answers: &[Answer], target: &Party| answers.iter().any(|answer| answer.by.run == target.run);
+        let has = |answers: &[Answer], target: &NodeRun| answers.iter().any(|answer| answer.by.run == target.run);
         let outcomes = || results.iter().flat_map(|result| &result.outcome.partitions);
         let covered = BTreeSet::from_iter(outcomes().map(|outcome| (&outcome.topic, outcome.partition)));
         let unowned = Vec::from_iter(
@@ -50,7 +50,7 @@ impl Command {
         // Once every partition's owner has answered, the others have nothing to add.
         let matters = request.partitions.is_empty() || !unowned.is_empty();
         let silent = Vec::from_iter(request.targets.iter().filter(|target| matters && !has(results, target)));
-        let may_answer = |target: &&Party| now <= request.expires_at || (has(acceptances, target) && !is_gone(target));
+        let may_answer = |target: &&NodeRun| now <= request.expires_at || (has(acceptances, target) && !is_gone(target));
         let failed = results.iter().any(|result| result.outcome.failed) || outcomes().any(|outcome| outcome.failed);
         let is_stored = matches!(request.action, Action::Pause { .. } | Action::Resume { .. });
         let stored = if is_stored { "; it is stored, and holds for whichever node runs them" } else { "" };
@@ -137,13 +137,13 @@ mod tests {
 
     /// A skip on `t/0`, sent to nodes `a` and `b`, that expires at 100.
     fn state(accepted: &[&str], results: &[(&str, Value)], now: i64, gone: bool) -> (State, String) {
-        let party = |node: &str| json!({ "node": node, "run": node });
+        let node_run = |node: &str| json!({ "node": node, "run": node });
         let request = json!({
-            "id": "1", "at": 0, "expires_at": 100, "who": "", "why": "", "targets": [party("a"), party("b")],
+            "id": "1", "at": 0, "expires_at": 100, "who": "", "why": "", "targets": [node_run("a"), node_run("b")],
             "action": { "kind": "skip", "subscription": "s", "offset": 1 }, "partitions": [{ "topic": "t", "partition": 0 }],
         });
         let answer = |node, partitions| {
-            from_value(json!({ "id": "1", "by": party(node), "at": 1, "partitions": partitions })).unwrap()
+            from_value(json!({ "id": "1", "by": node_run(node), "at": 1, "partitions": partitions })).unwrap()
         };
         let mut history = History::default();
         history.add_request(0, from_value(request).unwrap(), 0);

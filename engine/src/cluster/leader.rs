@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use wasmill_core::balancer::{self, Rules};
 
 use super::constraints::Constraints;
-use super::view::{Heard, View};
-use super::wire::{NodeState, Party, Plan, Record};
+use super::view::{LastReport, View};
+use super::wire::{NodeState, NodeRun, Plan, Record};
 use crate::config::{Balancer, Workload};
 
 /// How long a write may take to show in the view. It is also longer than a deposed leader takes to notice.
@@ -17,12 +17,12 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const REST: u32 = 10;
 
 /// A node that can be given work.
-pub fn takes_part(heard: &Heard, now: i64) -> bool {
+pub fn takes_part(heard: &LastReport, now: i64) -> bool {
     heard.report.facts.workload && matches!(heard.state(now), NodeState::Running | NodeState::Quiet)
 }
 
 pub struct Leader {
-    me: Party,
+    me: NodeRun,
     config: Workload,
     /// What the last plan was made from, and when.
     planned: Option<(Vec<u64>, Constraints, Instant)>,
@@ -37,7 +37,7 @@ pub struct Leader {
 }
 
 impl Leader {
-    pub fn new(me: Party, config: Workload) -> Self {
+    pub fn new(me: NodeRun, config: Workload) -> Self {
         Self {
             me,
             config,
@@ -113,7 +113,7 @@ impl Leader {
         Some(Record::Plan(plan))
     }
 
-    fn plan(&mut self, view: &View, nodes: &[&Arc<Heard>], now: Instant) -> Plan {
+    fn plan(&mut self, view: &View, nodes: &[&Arc<LastReport>], now: Instant) -> Plan {
         let Workload { consumers_per_subscription, max_subscriptions_per_consumer, .. } = self.config;
         let works = || nodes.iter().flat_map(|heard| heard.report.subscriptions.values().flat_map(|each| &each.work));
         // Running time swells on a crowded node, and fuel misses the host's work, so each counts half.
@@ -158,7 +158,7 @@ impl Leader {
             }
         }
         let before = Vec::from_iter(subscriptions.iter().map(|subscription| subscription.nodes.clone()));
-        let describe = |heard: &&Arc<Heard>| balancer::Node {
+        let describe = |heard: &&Arc<LastReport>| balancer::Node {
             workers: heard.report.facts.workers,
             quiet: heard.report.state == NodeState::Quiet,
         };

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::operator::{Operator, Refusal};
 use crate::kafka::{Record, TopicPartition};
-use crate::node::{Notes, Shelf, redrive_group, shelves};
+use crate::node::{DeadLetterHeaders, DeadLetterPartition, redrive_group, dead_letter_partitions};
 
 /// The most of a key, a value or a header that is shown.
 const MAX_SHOWN_BYTES: usize = 64 << 10;
@@ -31,7 +31,7 @@ pub struct Letter {
     pub offset: i64,
     pub at: Option<i64>,
     pub redriven: bool,
-    pub message: Notes,
+    pub message: DeadLetterHeaders,
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
     pub headers: Vec<(String, Option<Bytes>)>,
@@ -53,7 +53,7 @@ fn bytes(all: Option<&[u8]>, most: usize) -> Option<Bytes> {
 }
 
 fn letter(id: &TopicPartition, record: &Record, redriven_to: i64) -> Option<Letter> {
-    let (message, original) = Notes::split(record)?;
+    let (message, original) = DeadLetterHeaders::split(record)?;
     let header = |(key, value): (&[u8], _)| (format!("{:.200}", String::from_utf8_lossy(key)), bytes(value, 1024));
     Some(Letter {
         topic: id.topic.to_string(),
@@ -79,7 +79,7 @@ impl Operator {
                 known.dead_letter.as_ref().ok_or(Refusal::Off("the subscription has no `dead_letter` topic"))?;
             let mut reader = known.reader(&redrive_group(&known.group))?;
             let (wanted, mut letters, mut waiting) = (skip.saturating_add(limit), Vec::new(), 0);
-            for Shelf { id, first, redriven_to, end } in shelves(&reader.queries(), &known.topics, template)? {
+            for DeadLetterPartition { id, first, redriven_to, end } in dead_letter_partitions(&reader.queries(), &known.topics, template)? {
                 waiting += end - redriven_to;
                 let (floor, mut until, mut found) = (first.max(end - MAX_SEARCHED), end, 0);
                 while found < wanted && until > floor {

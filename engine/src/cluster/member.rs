@@ -16,7 +16,7 @@ use super::link::{Link, Purpose};
 use super::operator::Operator;
 use super::report::Reporter;
 use super::status::{self, Sample};
-use super::wire::{NodeFacts, NodeState, Party, Record, Report};
+use super::wire::{NodeFacts, NodeState, NodeRun, Record, Report};
 use super::{journal, new_id, now};
 use crate::node::Node;
 
@@ -25,7 +25,7 @@ const SAMPLE_EVERY_MS: i64 = 5000;
 const SAMPLES: usize = 720;
 
 /// For the node's metrics.
-pub struct Figures {
+pub struct ClusterMetrics {
     pub connected: bool,
     pub errors: u64,
     pub passed_over: u64,
@@ -39,7 +39,7 @@ pub struct Figures {
 pub struct Member {
     pub node: Arc<Node>,
     pub operator: Operator,
-    pub(super) me: Party,
+    pub(super) me: NodeRun,
     started_at: i64,
     state: Mutex<State>,
     /// Apart from `state`, since commands report too.
@@ -63,7 +63,7 @@ struct State {
 
 impl Member {
     pub fn start(node: Arc<Node>) -> std::io::Result<Arc<Self>> {
-        let (config, me) = (node.config().clone(), Party { node: node.id().into(), run: new_id() });
+        let (config, me) = (node.config().clone(), NodeRun { node: node.id().into(), run: new_id() });
         let state = Mutex::new(State {
             election: None,
             leader: Leader::new(me.clone(), config.workload),
@@ -234,13 +234,13 @@ impl Member {
         self.state.lock().samples.iter().copied().collect()
     }
 
-    pub fn figures(&self) -> Figures {
+    pub fn figures(&self) -> ClusterMetrics {
         let (state, link) = (self.state.lock(), self.link());
         let (health, view) = (link.health(), link.view());
         let leads = state.election.as_ref().is_some_and(Election::is_won) && view.leader.as_ref() == Some(&self.me);
         let planned =
             view.plan.iter().flat_map(|plan| plan.subscriptions.keys().filter_map(|name| plan.nodes_of(name)));
-        Figures {
+        ClusterMetrics {
             connected: link.config.has_control() && health.loaded && health.error.is_none(),
             errors: link.errors.load(Relaxed),
             passed_over: link.passed_over.load(Relaxed),

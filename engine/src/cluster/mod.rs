@@ -24,8 +24,8 @@ pub use constraints::Subject;
 pub use history::{Command, State};
 pub use letters::Letters;
 pub use link::{Link, Purpose, control_topics};
-pub use member::{Figures, Member};
-pub use operator::{Operator, Order, Refusal};
+pub use member::{ClusterMetrics, Member};
+pub use operator::{Operator, CommandRequest, Refusal};
 
 pub use crate::node::now_millis as now;
 

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::history::Command;
 use super::link::Link;
-use super::view::Heard;
-use super::wire::{ALL, Action, Party, Pause, Place, Record, Request};
+use super::view::LastReport;
+use super::wire::{ALL, Action, NodeRun, Pause, PartitionTarget, Record, Request};
 use super::{new_id, now};
 use crate::config::{self, Topics};
 use crate::kafka::{self, Reader, TopicPartition};
@@ -39,7 +39,7 @@ impl From<kafka::Error> for Refusal {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Order {
+pub struct CommandRequest {
     pub action: Action,
     pub who: Option<String>,
     #[serde(default)]
@@ -49,7 +49,7 @@ pub struct Order {
 }
 
 /// What it takes to ask Kafka about a subscription.
-pub(super) struct Known {
+pub(super) struct SubscriptionInfo {
     pub name: Arc<str>,
     pub group: String,
     pub topics: Topics,
@@ -57,7 +57,7 @@ pub(super) struct Known {
     kafka: config::Properties,
 }
 
-impl Known {
+impl SubscriptionInfo {
     pub fn reader(&self, group: &str) -> Result<Reader, kafka::Error> {
         Reader::new(config::Client::new(&self.name, group, &self.kafka))
     }
@@ -70,7 +70,7 @@ impl Known {
         partition: Option<i32>,
     ) -> Result<Vec<TopicPartition>, Refusal> {
         let (mut found, _) =
-            reader.queries().partitions_of(&self.topics).map_err(|error| reader.complaint().unwrap_or(error))?;
+            reader.queries().partitions_of(&self.topics).map_err(|error| reader.reported_error().unwrap_or(error))?;
         if topic.is_none() && partition.is_some() && found.iter().any(|id| id.topic != found[0].topic) {
             return Err(Refusal::Invalid(format!(
                 "`{}` reads several topics, so name one with the partition",
@@ -118,7 +118,7 @@ impl Operator {
     }
 
     /// From the config, or else from a node that has it.
-    pub(super) fn know(&self, name: &str) -> Result<Known, Refusal> {
+    pub(super) fn know(&self, name: &str) -> Result<SubscriptionInfo, Refusal> {
         let reloaded = self
             .node
             .iter()
@@ -128,14 +128,14 @@ impl Operator {
         if let Some(config) = reloaded.as_ref().or(self.link.config.subscriptions.get(name)) {
             let dead_letter = config.dead_letter.as_ref().map(|template| template.as_str().to_owned());
             let (group, topics, kafka) = (config.group.clone(), config.topics.clone(), config.kafka.clone());
-            return Ok(Known { name: name.into(), group, topics, dead_letter, kafka });
+            return Ok(SubscriptionInfo { name: name.into(), group, topics, dead_letter, kafka });
         }
         let view = self.link.view();
         let known = view.nodes.values().filter_map(|heard| heard.report.subscriptions.get(name)).find_map(|report| {
             let topics = serde_json::from_value(serde_json::json!(report.topics)).ok()?;
             let (group, dead_letter, kafka) =
                 (report.group.clone(), report.dead_letter.clone(), self.link.config.control.kafka.clone());
-            Some(Known { name: name.into(), group, topics, dead_letter, kafka })
+            Some(SubscriptionInfo { name: name.into(), group, topics, dead_letter, kafka })
         });
         known.ok_or_else(|| Refusal::Unknown(format!("there is no subscription {:?}", format!("{name:.100}"))))
     }
@@ -144,7 +144,7 @@ impl Operator {
     pub(super) async fn ask<T: Send + 'static>(
         &self,
         subscription: &str,
-        question: impl FnOnce(&Known) -> Result<T, Refusal> + Send + 'static,
+        question: impl FnOnce(&SubscriptionInfo) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let known = self.know(subscription)?;
         tokio::task::spawn_blocking(move || question(&known))
@@ -152,20 +152,20 @@ impl Operator {
             .map_err(|error| Refusal::Unavailable(error.to_string()))?
     }
 
-    fn targets(&self, wanted: impl Fn(&Heard) -> bool) -> Vec<Party> {
+    fn targets(&self, wanted: impl Fn(&LastReport) -> bool) -> Vec<NodeRun> {
         let view = self.link.view();
         view.alive(now())
             .filter(|heard| heard.report.facts.commanding && wanted(heard))
-            .map(|heard| heard.party())
+            .map(|heard| heard.node_run())
             .collect()
     }
 
-    fn runners(&self, subscription: &str) -> Vec<Party> {
+    fn runners(&self, subscription: &str) -> Vec<NodeRun> {
         self.targets(|heard| heard.report.subscriptions.get(subscription).is_some_and(|each| each.work.is_some()))
     }
 
     /// A node that is gone is sent the command all the same, under its last run, and the command expires.
-    fn node_targets(&self, node: &str) -> Result<Vec<Party>, Refusal> {
+    fn node_targets(&self, node: &str) -> Result<Vec<NodeRun>, Refusal> {
         if node == ALL {
             return some(self.targets(|_| true), "no node that takes commands is running");
         }
@@ -173,13 +173,13 @@ impl Operator {
             Some(heard) if !heard.report.facts.commanding => {
                 Err(Refusal::Off("that node has `commanding.active = false`"))
             }
-            Some(heard) => Ok(vec![heard.party()]),
-            None => Ok(vec![Party { node: format!("{node:.120}"), run: String::new() }]),
+            Some(heard) => Ok(vec![heard.node_run()]),
+            None => Ok(vec![NodeRun { node: format!("{node:.120}"), run: String::new() }]),
         }
     }
 
     /// Returns the command's id, once its request is in the log.
-    pub async fn send(&self, Order { action, who, why, timeout_ms }: Order) -> Result<String, Refusal> {
+    pub async fn send(&self, CommandRequest { action, who, why, timeout_ms }: CommandRequest) -> Result<String, Refusal> {
         self.require_commanding()?;
         let (who, timeout_ms) = (who.unwrap_or_else(|| "the API".into()), timeout_ms.unwrap_or(USUAL_TIMEOUT_MS));
         if [&who, &why].iter().any(|text| text.chars().count() > MAX_TEXT_CHARACTERS)
@@ -208,7 +208,7 @@ impl Operator {
                     .dead_letter
                     .ok_or(Refusal::Off("the subscription has no `dead_letter` topic"))?;
                 // Always the same node, which takes one redrive at a time.
-                let owns = |heard: &Heard| {
+                let owns = |heard: &LastReport| {
                     heard.report.subscriptions.get(subscription).is_some_and(|each| !each.partitions.is_empty())
                 };
                 (some(self.targets(owns), "no node runs that subscription")?[..1].into(), Vec::new())
@@ -260,7 +260,7 @@ impl Operator {
             _ => return Vec::new(),
         };
         let pauses = self.link.view().pauses.get(subscription).cloned().unwrap_or_default();
-        let is_free = |place: &&Place| pauses.until(&place.topic, place.partition, request.at).is_none();
+        let is_free = |place: &&PartitionTarget| pauses.until(&place.topic, place.partition, request.at).is_none();
         if partition.is_some() || (keep_existing && !request.partitions.iter().all(|place| is_free(&place))) {
             let places = request.partitions.iter().filter(|place| !keep_existing || is_free(place));
             return places.map(|place| place.pause(subscription, until, &request.id)).collect();
@@ -299,6 +299,6 @@ impl Operator {
     }
 }
 
-fn some(targets: Vec<Party>, otherwise: &str) -> Result<Vec<Party>, Refusal> {
+fn some(targets: Vec<NodeRun>, otherwise: &str) -> Result<Vec<NodeRun>, Refusal> {
     if targets.is_empty() { Err(Refusal::Unknown(otherwise.into())) } else { Ok(targets) }
 }

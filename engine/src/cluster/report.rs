@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::wire::{PartitionReport, PartitionState, SubscriptionReport, Trouble, Work};
+use super::wire::{PartitionReport, PartitionState, SubscriptionReport, FailingMessage, Work};
 use crate::config;
-use crate::node::{Fate, HandlerReport, PartitionStatus, Phase, Snapshot, Status};
+use crate::node::{MessageOutcome, HandlerReport, PartitionStatus, Phase, Snapshot, Status};
 
 /// Rates over less than this would be mostly noise.
 const MIN_SPAN: Duration = Duration::from_millis(900);
@@ -66,7 +66,7 @@ impl Reporter {
             };
             let measured = before.map_or(0.0, |(_, clocks)| clocks.measured) + span.as_secs_f64();
             let clocks = status.map(|status| Clocks {
-                running: status.tally.running_seconds,
+                running: status.counters.running_seconds,
                 measured: if status.phase == Phase::Running { measured } else { 0.0 },
             });
             (config.name.to_string(), (report, clocks.unwrap_or_default()))
@@ -85,20 +85,20 @@ fn round(rate: f64) -> f64 {
 }
 
 fn work(status: &Status, before: Option<(&Work, Clocks)>, seconds: Option<f64>) -> Work {
-    let tally = &status.tally;
+    let counters = &status.counters;
     let mut work = Work {
         ready: status.phase == Phase::Running,
         probing: status.probing,
-        done: tally.messages[Fate::Done as usize],
-        dead_lettered: tally.messages[Fate::DeadLettered as usize],
-        skipped: tally.messages[Fate::Skipped as usize],
-        calls: tally.calls.iter().sum(),
-        failed_calls: tally.failed_calls(),
-        fuel: tally.fuel,
-        call_seconds: tally.running_seconds + tally.waiting_seconds,
-        predicted_seconds: tally.predicted_seconds,
-        actual_seconds: tally.actual_seconds,
-        iterator_stops: tally.iterator_stops,
+        done: counters.messages[MessageOutcome::Done as usize],
+        dead_lettered: counters.messages[MessageOutcome::DeadLettered as usize],
+        skipped: counters.messages[MessageOutcome::Skipped as usize],
+        calls: counters.calls.iter().sum(),
+        failed_calls: counters.failed_calls(),
+        fuel: counters.fuel,
+        call_seconds: counters.running_seconds + counters.waiting_seconds,
+        predicted_seconds: counters.predicted_seconds,
+        actual_seconds: counters.actual_seconds,
+        iterator_stops: counters.iterator_stops,
         ..before.map(|(work, _)| work.clone()).unwrap_or_default()
     };
     if let (Some((old, Clocks { running, measured })), Some(seconds)) = (before, seconds) {
@@ -108,7 +108,7 @@ fn work(status: &Status, before: Option<(&Work, Clocks)>, seconds: Option<f64>) 
             (round(rate(ended(&work), ended(old))), round(rate(work.failed_calls, old.failed_calls)));
         // A plain mean at first, or a subscription that has just arrived would seem to cost nothing.
         let gain = (seconds / (measured + seconds).min(AVERAGE_OVER)).min(1.0);
-        work.cores += gain * ((tally.running_seconds - running).max(0.0) / seconds - work.cores);
+        work.cores += gain * ((counters.running_seconds - running).max(0.0) / seconds - work.cores);
         work.fuel_rate += gain * (rate(work.fuel, old.fuel) - work.fuel_rate);
     }
     work
@@ -137,6 +137,6 @@ fn partition(
         lag: status.lag(),
         rate: measured().or(before.map(|before| before.rate)).unwrap_or(0.0),
         in_flight: status.in_flight,
-        trouble: status.trouble.as_ref().map(Trouble::shortened),
+        trouble: status.trouble.as_ref().map(FailingMessage::shortened),
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::operator::{Known, Operator, Refusal};
-use super::wire::{Action, Answer, Outcome, Party, Place, Record, Request};
+use super::operator::{SubscriptionInfo, Operator, Refusal};
+use super::wire::{Action, Answer, Outcome, NodeRun, PartitionTarget, Record, Request};
 use super::{new_id, now};
 use crate::kafka::{Edge, ErrorKind, Offsets, TopicPartition};
 use crate::node::{seek_note, seek_outcome};
@@ -24,14 +24,14 @@ pub struct Range {
 }
 
 pub(super) fn resolve(
-    known: &Known,
+    known: &SubscriptionInfo,
     topic: Option<&str>,
     partition: Option<i32>,
     action: &Action,
-) -> Result<Vec<Place>, Refusal> {
+) -> Result<Vec<PartitionTarget>, Refusal> {
     let reader = known.reader(&known.group)?;
     let (ids, queries) = (known.select(&reader, topic, partition)?, reader.queries());
-    let place = |id: &TopicPartition, offset| Place { topic: id.topic.to_string(), partition: id.partition, offset };
+    let place = |id: &TopicPartition, offset| PartitionTarget { topic: id.topic.to_string(), partition: id.partition, offset };
     let (wanted, is_skip) = match action {
         Action::Skip { offset, .. } if ids.len() == 1 => (queries.offsets(&ids, Edge::Offset(*offset))?, true),
         Action::Skip { .. } => return Err(Refusal::Invalid("a skip is for one partition, so name it".into())),
@@ -79,7 +79,7 @@ impl Operator {
     /// A dry run, or a seek for a subscription that no node runs. The sender answers its own request.
     pub(super) async fn seek_unaided(&self, mut request: Request) -> Result<(), Refusal> {
         let Action::Seek { subscription, resume, dry_run, .. } = request.action.clone() else { return Ok(()) };
-        let by = Party { node: "(the sender)".into(), run: new_id() };
+        let by = NodeRun { node: "(the sender)".into(), run: new_id() };
         (request.targets, request.expires_at) = (vec![by.clone()], request.expires_at + LAST_TRY_MS);
         self.link.write(&Record::Request(request.clone())).await?;
         let operator = self.clone();
@@ -102,11 +102,11 @@ impl Operator {
 }
 
 /// `None` if the command has expired. Kafka refuses the commit while the group has a member, even a dead one.
-fn commit(known: &Known, request: &Request) -> Result<Option<Outcome>, Refusal> {
+fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Option<Outcome>, Refusal> {
     let Action::Seek { dry_run, unless_past, .. } = request.action else { return Ok(None) };
     let queries = known.reader(&known.group)?.queries();
     while now() < request.expires_at - LAST_TRY_MS {
-        let committed = queries.committed(&Vec::from_iter(request.partitions.iter().map(Place::id)))?;
+        let committed = queries.committed(&Vec::from_iter(request.partitions.iter().map(PartitionTarget::id)))?;
         let (mut offsets, mut outcome) = (Offsets::new(), Outcome::default());
         for place in &request.partitions {
             let (from, to) = (committed.get(&place.id()).copied(), place.offset.unwrap_or(0));

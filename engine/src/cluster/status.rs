@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::leader::takes_part;
 use super::now;
 use super::operator::Operator;
-use super::view::{Heard, View};
+use super::view::{LastReport, View};
 use super::wire::{
     HandlerReport, LogLine, NodeFacts, NodeState, PartitionReport, PartitionState, SubscriptionReport, Work,
 };
@@ -110,7 +110,7 @@ fn lag<'a>(partitions: impl Iterator<Item = &'a PartitionReport>) -> u64 {
 }
 
 /// Each subscription with the nodes that have it, the living ones last.
-fn catalog(view: &View, now: i64) -> BTreeMap<&str, Vec<(&Heard, &SubscriptionReport)>> {
+fn catalog(view: &View, now: i64) -> BTreeMap<&str, Vec<(&LastReport, &SubscriptionReport)>> {
     let mut nodes = Vec::from_iter(view.nodes.values());
     nodes.sort_by_key(|heard| (heard.is_alive(now), heard.at));
     let mut catalog: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -132,7 +132,7 @@ pub(super) fn missing_places(view: &View, now: i64) -> usize {
         .sum()
 }
 
-fn placement(view: &View, name: &str, holders: &[(&Heard, &SubscriptionReport)], now: i64) -> Option<Placement> {
+fn placement(view: &View, name: &str, holders: &[(&LastReport, &SubscriptionReport)], now: i64) -> Option<Placement> {
     let plan = view.plan.as_ref()?;
     let nodes = Vec::from_iter(plan.nodes_of(name)?.map(String::from));
     let able = Vec::from_iter(holders.iter().filter(|(heard, _)| takes_part(heard, now)));
@@ -152,7 +152,7 @@ fn placement(view: &View, name: &str, holders: &[(&Heard, &SubscriptionReport)],
     Some(Placement { nodes, wanted, missing, constraint: constraint.map(|found| found.name.clone()), why })
 }
 
-fn subscription(view: &View, name: &str, holders: &[(&Heard, &SubscriptionReport)], now: i64) -> Option<Subscription> {
+fn subscription(view: &View, name: &str, holders: &[(&LastReport, &SubscriptionReport)], now: i64) -> Option<Subscription> {
     let (latest, alive) = (holders.last()?.1, || holders.iter().filter(|(heard, _)| heard.is_alive(now)));
     // Removed from every living node's config.
     if alive().next().is_none()
@@ -182,7 +182,7 @@ fn subscription(view: &View, name: &str, holders: &[(&Heard, &SubscriptionReport
             Partition { owner, report, paused: until.is_some(), paused_until: until.filter(|&until| until < i64::MAX) },
         );
     }
-    let on_node = |(heard, report): &(&Heard, &SubscriptionReport)| OnNode {
+    let on_node = |(heard, report): &(&LastReport, &SubscriptionReport)| OnNode {
         node: heard.report.node.clone(),
         definition: report.definition.clone(),
         handler: report.handler.clone(),
@@ -208,7 +208,7 @@ fn subscription(view: &View, name: &str, holders: &[(&Heard, &SubscriptionReport
     })
 }
 
-fn node(heard: &Heard, now: i64) -> Node {
+fn node(heard: &LastReport, now: i64) -> Node {
     let running = || {
         heard
             .report
@@ -232,7 +232,7 @@ fn node(heard: &Heard, now: i64) -> Node {
 impl Operator {
     pub fn status(&self) -> Status {
         let (control_error, view, now) = (self.link.health().error, self.link.view(), now());
-        let leader = view.leader.as_ref().filter(|leader| view.alive(now).any(|heard| heard.party() == **leader));
+        let leader = view.leader.as_ref().filter(|leader| view.alive(now).any(|heard| heard.node_run() == **leader));
         Status {
             cluster: self.link.config.node.cluster.0.clone(),
             at: now,

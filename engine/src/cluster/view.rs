@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use wasmill_core::pauses::{Pauses, Word};
+use wasmill_core::pauses::{Pauses, PauseSetting};
 
 use super::constraints::Constraints;
 use super::history::{Command, History};
-use super::wire::{NodeState, PartitionReport, Party, Plan, Record, Report, Request, Topic};
+use super::wire::{NodeState, PartitionReport, NodeRun, Plan, Record, Report, Request, Topic};
 
 /// By topic and partition: its last report, and the time of that.
 type Released = BTreeMap<(String, i32), (PartitionReport, i64)>;
@@ -16,7 +16,7 @@ type Released = BTreeMap<(String, i32), (PartitionReport, i64)>;
 /// How long a node that has stopped or vanished stays in the picture.
 pub const REMEMBER_MS: i64 = 10 * 60 * 1000;
 
-pub struct Heard {
+pub struct LastReport {
     pub report: Box<Report>,
     /// The broker's time for it.
     pub at: i64,
@@ -24,7 +24,7 @@ pub struct Heard {
     pub fingerprint: u64,
 }
 
-impl Heard {
+impl LastReport {
     pub fn state(&self, now: i64) -> NodeState {
         let is_silent = now.saturating_sub(self.at) > self.report.facts.dead_after_ms;
         if is_silent && self.report.state != NodeState::Stopped { NodeState::Vanished } else { self.report.state }
@@ -34,15 +34,15 @@ impl Heard {
         !matches!(self.state(now), NodeState::Stopped | NodeState::Vanished)
     }
 
-    pub fn party(&self) -> Party {
-        Party { node: self.report.node.clone(), run: self.report.run.clone() }
+    pub fn node_run(&self) -> NodeRun {
+        NodeRun { node: self.report.node.clone(), run: self.report.run.clone() }
     }
 }
 
 #[derive(Default)]
 pub struct View {
     /// The latest run of each node, by the node's id.
-    pub nodes: BTreeMap<String, Arc<Heard>>,
+    pub nodes: BTreeMap<String, Arc<LastReport>>,
     /// By subscription: the last word on partitions that a node has given up, and its time.
     pub released: BTreeMap<String, Released>,
     pub history: History,
@@ -51,7 +51,7 @@ pub struct View {
     pub pauses: Arc<BTreeMap<String, Pauses>>,
     pub constraints: Constraints,
     /// The last to claim the lead.
-    pub leader: Option<Party>,
+    pub leader: Option<NodeRun>,
     pub plan: Option<Arc<Plan>>,
     /// A deposed leader has written over the plan, where compaction will keep only its version.
     pub plan_is_overwritten: bool,
@@ -87,13 +87,13 @@ impl View {
             Record::Result(answer) => self.history.add_answer(answer, true, value.len()),
             Record::Report(report) => self.hear(report, at),
             Record::Pause(pause) => {
-                let word = Word { order: offset, until: pause.until.unwrap_or(i64::MAX) };
+                let word = PauseSetting { order: offset, until: pause.until.unwrap_or(i64::MAX) };
                 let pauses = Arc::make_mut(&mut self.pauses).entry(pause.subscription).or_default();
                 pauses.0.insert(pause.topic.map(|topic| (topic, pause.partition)), word);
             }
             Record::Constraint(constraint) if constraint.nodes == 0 => return Err("it asks for no nodes".into()),
             Record::Constraint(constraint) => _ = self.constraints.0.insert(constraint.name.clone(), constraint),
-            Record::Leader(party) => self.leader = Some(party),
+            Record::Leader(node_run) => self.leader = Some(node_run),
             // With no claim before it, compaction has removed its own claim in favour of a later one.
             Record::Plan(plan) => {
                 self.plan_is_overwritten = self.leader.as_ref().is_some_and(|leader| leader.run != plan.leader);
@@ -113,9 +113,9 @@ impl View {
         self.note_released(&report, at);
         // The last words of an old run must not hide its successor.
         let is_outdated =
-            |known: &Arc<Heard>| known.report.facts.started_at > report.facts.started_at && known.is_alive(at);
+            |known: &Arc<LastReport>| known.report.facts.started_at > report.facts.started_at && known.is_alive(at);
         if !self.nodes.get(&report.node).is_some_and(is_outdated) {
-            self.nodes.insert(report.node.clone(), Arc::new(Heard { report, at, fingerprint: hasher.finish() }));
+            self.nodes.insert(report.node.clone(), Arc::new(LastReport { report, at, fingerprint: hasher.finish() }));
         }
     }
 
@@ -132,15 +132,15 @@ impl View {
         self.released.retain(|_, released| !released.is_empty());
     }
 
-    pub fn alive(&self, now: i64) -> impl Iterator<Item = &Arc<Heard>> {
+    pub fn alive(&self, now: i64) -> impl Iterator<Item = &Arc<LastReport>> {
         self.nodes.values().filter(move |heard| heard.is_alive(now))
     }
 
     pub fn judge(&self, command: &Command, now: i64) -> Command {
-        let is_alive = |party: &Party| {
-            self.nodes.get(&party.node).is_some_and(|heard| heard.report.run == party.run && heard.is_alive(now))
+        let is_alive = |node_run: &NodeRun| {
+            self.nodes.get(&node_run.node).is_some_and(|heard| heard.report.run == node_run.run && heard.is_alive(now))
         };
-        command.clone().judged(now, |party| !is_alive(party))
+        command.clone().judged(now, |node_run| !is_alive(node_run))
     }
 }
 
@@ -154,7 +154,7 @@ mod tests {
 
     #[test]
     fn a_plan_from_a_deposed_leader_is_ignored() {
-        let claim = |run: &str| Record::Leader(Party { node: run.into(), run: run.into() });
+        let claim = |run: &str| Record::Leader(NodeRun { node: run.into(), run: run.into() });
         let plan = |run: &str| Record::Plan(Plan { leader: run.into(), ..Plan::default() });
         let mut view = View::default();
         [claim("a"), plan("a"), claim("b"), plan("b"), plan("a")].iter().for_each(|record| feed(&mut view, record));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::node::{HandlerReport, Trouble};
+pub use crate::node::{HandlerReport, FailingMessage};
 
 const VERSION: u64 = 1;
 /// In place of a node's id: all nodes.
@@ -27,7 +27,7 @@ pub enum Record {
     Report(Box<Report>),
     Pause(Pause),
     Constraint(Constraint),
-    Leader(Party),
+    Leader(NodeRun),
     Plan(Plan),
 }
 
@@ -81,7 +81,7 @@ impl Record {
 
 /// One run of a node, or of a command that acts by itself.
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
-pub struct Party {
+pub struct NodeRun {
     pub node: String,
     pub run: String,
 }
@@ -156,13 +156,13 @@ pub struct Request {
     pub who: String,
     pub why: String,
     pub action: Action,
-    pub targets: Vec<Party>,
+    pub targets: Vec<NodeRun>,
     /// For a partition command, what it was resolved to when it was sent.
-    pub partitions: Vec<Place>,
+    pub partitions: Vec<PartitionTarget>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Place {
+pub struct PartitionTarget {
     pub topic: String,
     pub partition: i32,
     /// Where a seek goes, or what a skip gives up on.
@@ -173,7 +173,7 @@ pub struct Place {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Answer {
     pub id: String,
-    pub by: Party,
+    pub by: NodeRun,
     pub at: i64,
     #[serde(flatten)]
     pub outcome: Outcome,
@@ -184,7 +184,7 @@ pub struct Answer {
 pub struct Outcome {
     pub failed: bool,
     pub message: String,
-    /// Those that this party owns.
+    /// Those that this run owns.
     pub partitions: Vec<PartitionOutcome>,
     /// A trace, or the counts of a redrive.
     pub data: serde_json::Value,
@@ -340,7 +340,7 @@ pub struct PartitionReport {
     /// Offsets a second.
     pub rate: f64,
     pub in_flight: usize,
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<FailingMessage>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

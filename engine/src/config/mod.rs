@@ -30,7 +30,7 @@ use document::Node;
 pub use http::HttpOrigin;
 pub use problem::{Origin, Problem, Problems, closest};
 pub use properties::Properties;
-pub use reach::Reach;
+pub use reach::TopicScope;
 pub use schema::{Admin, Balancer, Commanding, Http, Limits, Node as NodeSettings, Workload, json_schema};
 pub use secrets::Secrets;
 pub use source::Source;
@@ -54,7 +54,7 @@ pub struct Config {
     pub authorities: (Vec<String>, Origin),
     pub subscriptions: BTreeMap<String, Arc<Subscription>>,
     pub warnings: Vec<Problem>,
-    pub stage: Option<Stage>,
+    pub stage: Option<DemoEnvironment>,
 }
 
 /// For the clients of the control connection.
@@ -88,7 +88,7 @@ const USUAL_SESSION: Duration = Duration::from_secs(45);
 
 /// A demo's surroundings, which replace the file's own on every reading.
 #[derive(Clone)]
-pub struct Stage {
+pub struct DemoEnvironment {
     pub broker: String,
     pub listen: std::net::SocketAddr,
     pub node: String,
@@ -122,8 +122,8 @@ impl Config {
     }
 
     /// Moves the config onto an embedded broker, where every subscription starts at the beginning.
-    pub fn staged(mut self, stage: Option<Stage>) -> Self {
-        if let Some(Stage { broker, listen, node }) = &stage {
+    pub fn staged(mut self, stage: Option<DemoEnvironment>) -> Self {
+        if let Some(DemoEnvironment { broker, listen, node }) = &stage {
             self.node.id = Some(values::Name(node.clone()));
             self.admin.listen.0 = *listen;
             self.control.kafka = Properties::for_embedded(broker, Origin::file(&self.path));

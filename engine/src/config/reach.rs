@@ -4,37 +4,37 @@ use super::Subscription;
 use super::topics::TopicTemplate;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum TopicScope {
     Name(String),
     /// An empty one stands for every topic.
     Prefix(String),
 }
 
 impl Subscription {
-    pub fn reads(&self) -> impl Iterator<Item = Reach> {
-        let reach = |text: &str| text.strip_prefix('^').map_or_else(|| Reach::Name(text.into()), of_pattern);
+    pub fn reads(&self) -> impl Iterator<Item = TopicScope> {
+        let reach = |text: &str| text.strip_prefix('^').map_or_else(|| TopicScope::Name(text.into()), of_pattern);
         self.topics.as_written().map(reach)
     }
 
     /// What `output` or `dead_letter` can become.
-    pub fn writes(&self, template: &TopicTemplate) -> Vec<Reach> {
+    pub fn writes(&self, template: &TopicTemplate) -> Vec<TopicScope> {
         let filled = |source| match (source, template.as_str().split_once("{topic}")) {
-            (Reach::Prefix(prefix), Some((before, _))) => Reach::Prefix(format!("{before}{prefix}")),
-            (Reach::Name(name) | Reach::Prefix(name), _) => Reach::Name(template.for_topic(&name)),
+            (TopicScope::Prefix(prefix), Some((before, _))) => TopicScope::Prefix(format!("{before}{prefix}")),
+            (TopicScope::Name(name) | TopicScope::Prefix(name), _) => TopicScope::Name(template.for_topic(&name)),
         };
         self.reads().map(filled).collect()
     }
 
-    pub fn may_write(&self) -> impl Iterator<Item = Reach> {
+    pub fn may_write(&self) -> impl Iterator<Item = TopicScope> {
         let reach = |glob: &str| {
-            glob.split_once('*').map_or(Reach::Name(glob.into()), |(start, _)| Reach::Prefix(start.into()))
+            glob.split_once('*').map_or(TopicScope::Name(glob.into()), |(start, _)| TopicScope::Prefix(start.into()))
         };
         self.handler.allowed_topics.iter().map(move |glob| reach(glob.as_str()))
     }
 }
 
 /// The text with which every match of a regular expression starts.
-pub(super) fn of_pattern(pattern: &str) -> Reach {
+pub(super) fn of_pattern(pattern: &str) -> TopicScope {
     let (mut depth, mut in_class) = (0, false);
     let has_alternatives = pattern.chars().any(|character| {
         match (character, in_class) {
@@ -59,5 +59,5 @@ pub(super) fn of_pattern(pattern: &str) -> Reach {
             }
         }
     }
-    Reach::Prefix(prefix)
+    TopicScope::Prefix(prefix)
 }

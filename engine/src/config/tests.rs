@@ -9,7 +9,7 @@ use serde_json::json;
 use super::expand::expand;
 use super::topics::Topics;
 use super::values::{Brokers, Rate, Size};
-use super::{HttpOrigin, Origin, Reach, Span, StartFrom, reach};
+use super::{HttpOrigin, Origin, TopicScope, Span, StartFrom, reach};
 
 fn read<T: serde::de::DeserializeOwned>(value: impl Into<serde_json::Value>) -> Result<T, String> {
     serde_json::from_value(value.into()).map_err(|error| error.to_string())
@@ -101,7 +101,7 @@ proptest! {
         let (written, reach) = (regex::Regex::new(&format!("^({pattern})"))?, reach::of_pattern(&pattern));
         for name in names {
             prop_assert_eq!(topics.matches(&name), written.is_match(&name), "{}", name);
-            prop_assert!(!topics.matches(&name) || matches!(&reach, Reach::Prefix(prefix) if name.starts_with(prefix)), "{}", name);
+            prop_assert!(!topics.matches(&name) || matches!(&reach, TopicScope::Prefix(prefix) if name.starts_with(prefix)), "{}", name);
         }
     }
 }

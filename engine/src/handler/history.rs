@@ -7,8 +7,8 @@ use tracing::warn;
 use wasmill_core::probation::Good;
 
 use super::loader::Wasm;
-use super::store::{Past, RolledBack, Store};
-use super::{Version, Workshop};
+use super::store::{StoredHistory, RolledBack, Store};
+use super::{Version, VersionFactory};
 use crate::config;
 
 /// Older rollbacks are forgotten. Such a version would only be rolled back once more.
@@ -16,13 +16,13 @@ const REMEMBERED: usize = 32;
 const MAX_REASON_BYTES: usize = 2048;
 
 #[derive(Clone, PartialEq)]
-struct Condemned {
+struct RolledBackVersion {
     sha256: Arc<str>,
     config: config::Handler,
     reason: String,
 }
 
-impl Condemned {
+impl RolledBackVersion {
     fn is(&self, wasm: &Wasm, config: &config::Handler) -> bool {
         self.sha256 == wasm.sha256 && self.config.same_terms(config)
     }
@@ -33,13 +33,13 @@ impl Condemned {
 struct Saved {
     version: Weak<Version>,
     passed: bool,
-    condemned: Vec<Condemned>,
+    rolled_back: Vec<RolledBackVersion>,
 }
 
 #[derive(Default)]
 pub struct History {
     store: Option<Arc<Store>>,
-    condemned: Mutex<Vec<Condemned>>,
+    rolled_back: Mutex<Vec<RolledBackVersion>>,
     /// Locked for the whole of a write, so that an older state cannot land on a newer one.
     saved: Mutex<Saved>,
 }
@@ -48,13 +48,13 @@ impl History {
     /// Reads the store, and loads the good version in it. A store that is of no use is only a warning.
     pub async fn restore(
         store: Option<Store>,
-        workshop: &Workshop,
+        factory: &VersionFactory,
         config: &config::Handler,
     ) -> (Self, Option<Good<Arc<Version>>>) {
         let Some(store) = store.map(Arc::new) else { return Default::default() };
         let mut history = Self { store: Some(store.clone()), ..Self::default() };
-        let good = history.read(store.clone(), workshop, config).await.unwrap_or_else(|error| {
-            warn!(subscription = &*workshop.name, path = %store.0.display(), error, "the stored last good version cannot be used");
+        let good = history.read(store.clone(), factory, config).await.unwrap_or_else(|error| {
+            warn!(subscription = &*factory.name, path = %store.0.display(), error, "the stored last good version cannot be used");
             None
         });
         (history, good)
@@ -63,61 +63,61 @@ impl History {
     async fn read(
         &mut self,
         store: Arc<Store>,
-        workshop: &Workshop,
+        factory: &VersionFactory,
         config: &config::Handler,
     ) -> Result<Option<Good<Arc<Version>>>, String> {
         let stored = tokio::task::spawn_blocking(move || store.read()).await.map_err(|error| error.to_string())?;
         let Some((past, wasm)) = stored.map_err(|error| error.to_string())? else { return Ok(None) };
-        let version = workshop.make(wasm, config.with_terms(past.terms).ok_or("it is damaged")?).await;
+        let version = factory.make(wasm, config.with_terms(past.terms).ok_or("it is damaged")?).await;
         let version = version.map_err(|refusal| refusal.to_string())?;
-        let condemned = past.rolled_back.into_iter().filter_map(|RolledBack { sha256, terms, reason }| {
-            Some(Condemned { sha256: sha256.into(), config: config.with_terms(terms)?, reason })
+        let rolled_back = past.rolled_back.into_iter().filter_map(|RolledBack { sha256, terms, reason }| {
+            Some(RolledBackVersion { sha256: sha256.into(), config: config.with_terms(terms)?, reason })
         });
-        let condemned: Vec<_> = condemned.collect();
+        let rolled_back: Vec<_> = rolled_back.collect();
         self.saved =
-            Saved { version: Arc::downgrade(&version), passed: past.passed, condemned: condemned.clone() }.into();
-        self.condemned = condemned.into();
+            Saved { version: Arc::downgrade(&version), passed: past.passed, rolled_back: rolled_back.clone() }.into();
+        self.rolled_back = rolled_back.into();
         Ok(Some(Good { version, passed: past.passed }))
     }
 
     /// Why this version was rolled back, if it was. `probation = 0` overrules that.
     pub fn objection(&self, wasm: &Wasm, config: &config::Handler) -> Option<String> {
-        let condemned = self.condemned.lock();
-        condemned.iter().find(|each| config.probation > 0 && each.is(wasm, config)).map(|each| each.reason.clone())
+        let rolled_back = self.rolled_back.lock();
+        rolled_back.iter().find(|each| config.probation > 0 && each.is(wasm, config)).map(|each| each.reason.clone())
     }
 
     /// Returns the reason as it is kept.
-    pub fn condemn(&self, version: &Version, reason: &str) -> String {
-        let (config, mut condemned) = (version.config().clone(), self.condemned.lock());
+    pub fn record_rollback(&self, version: &Version, reason: &str) -> String {
+        let (config, mut rolled_back) = (version.config().clone(), self.rolled_back.lock());
         let reason = config.secrets.hide_and_cut(reason, MAX_REASON_BYTES);
-        if condemned.len() >= REMEMBERED {
-            condemned.remove(0);
+        if rolled_back.len() >= REMEMBERED {
+            rolled_back.remove(0);
         }
-        condemned.push(Condemned { sha256: version.wasm.sha256.clone(), config, reason: reason.clone() });
+        rolled_back.push(RolledBackVersion { sha256: version.wasm.sha256.clone(), config, reason: reason.clone() });
         reason
     }
 
-    pub fn pardon(&self, version: &Version) {
-        self.condemned.lock().retain(|each| !each.is(&version.wasm, version.config()));
+    pub fn forget_rollback(&self, version: &Version) {
+        self.rolled_back.lock().retain(|each| !each.is(&version.wasm, version.config()));
     }
 
     /// Blocks while it writes, which it does only if something has changed.
     pub fn save(&self, good: impl FnOnce() -> Option<Good<Arc<Version>>>) {
         let mut saved = self.saved.lock();
         let (Some(store), Some(Good { version, passed })) = (&self.store, good()) else { return };
-        let condemned = self.condemned.lock().clone();
-        if saved.version.as_ptr() == Arc::as_ptr(&version) && (saved.passed, &saved.condemned) == (passed, &condemned) {
+        let rolled_back = self.rolled_back.lock().clone();
+        if saved.version.as_ptr() == Arc::as_ptr(&version) && (saved.passed, &saved.rolled_back) == (passed, &rolled_back) {
             return;
         }
-        let stored = |each: &Condemned| RolledBack {
+        let stored = |each: &RolledBackVersion| RolledBack {
             sha256: each.sha256.to_string(),
             terms: each.config.terms(),
             reason: each.reason.clone(),
         };
         let past =
-            Past { passed, terms: version.config().terms(), rolled_back: condemned.iter().map(stored).collect() };
+            StoredHistory { passed, terms: version.config().terms(), rolled_back: rolled_back.iter().map(stored).collect() };
         match store.write(&past, &version.wasm) {
-            Ok(()) => *saved = Saved { version: Arc::downgrade(&version), passed, condemned },
+            Ok(()) => *saved = Saved { version: Arc::downgrade(&version), passed, rolled_back },
             Err(error) => {
                 warn!(path = %store.0.display(), %error, "the last good version cannot be stored, so a restart will forget it")
             }

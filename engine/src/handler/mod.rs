@@ -29,7 +29,7 @@ pub use version::Version;
 pub use watch::Watcher;
 
 use crate::config;
-use crate::sandbox::{Counters, Environment, LogAllowance, Windows};
+use crate::sandbox::{HandlerCounters, Environment, LogAllowance, CallInspectors};
 use history::History;
 use loader::Wasm;
 
@@ -81,17 +81,17 @@ impl Drop for Undecided {
 }
 
 /// Makes the versions of one subscription's handler, which share its counters and its log.
-pub struct Workshop {
+pub struct VersionFactory {
     name: Arc<str>,
     loader: Arc<Loader>,
-    pub counters: Arc<Counters>,
+    pub counters: Arc<HandlerCounters>,
     pub log: Arc<LogAllowance>,
-    pub windows: Arc<Windows>,
+    pub inspectors: Arc<CallInspectors>,
 }
 
-impl Workshop {
+impl VersionFactory {
     pub fn new(name: Arc<str>, loader: &Arc<Loader>) -> Self {
-        Self { name, loader: loader.clone(), counters: Arc::default(), log: Arc::default(), windows: Arc::default() }
+        Self { name, loader: loader.clone(), counters: Arc::default(), log: Arc::default(), inspectors: Arc::default() }
     }
 
     /// The file as it is, with no regard to any history.
@@ -109,7 +109,7 @@ impl Workshop {
                     config,
                     counters,
                     log,
-                    windows: self.windows.clone(),
+                    inspectors: self.inspectors.clone(),
                     http: self.loader.http.clone(),
                 },
             )
@@ -151,7 +151,7 @@ struct State {
 }
 
 pub struct Handler {
-    pub workshop: Workshop,
+    pub factory: VersionFactory,
     history: History,
     state: Mutex<State>,
     /// These two mirror `state`, so that a message takes no lock once a version has passed.
@@ -168,10 +168,10 @@ impl Handler {
         store: Option<Store>,
     ) -> Result<Arc<Self>, Refusal> {
         let (name, config) = (subscription.name.clone(), subscription.handler.clone());
-        let workshop = Workshop::new(name, loader);
-        let (history, good) = History::restore(store, &workshop, &config).await;
+        let factory = VersionFactory::new(name, loader);
+        let (history, good) = History::restore(store, &factory, &config).await;
         let known = Vec::from_iter(good.iter().map(|good| good.version.clone()));
-        let (version, refused) = match (workshop.prepare(&config, &known, &history).await, known.into_iter().next()) {
+        let (version, refused) = match (factory.prepare(&config, &known, &history).await, known.into_iter().next()) {
             (Ok(version), _) => (version, None),
             (Err(refused), Some(good)) => (good, Some(refused)),
             (Err(refused), None) => return Err(refused.why),
@@ -180,7 +180,7 @@ impl Handler {
         let report = Report { since: unix_time(), ..Report::default() };
         let state = Mutex::new(State { config, probation, previous: None, report, reloading: None });
         let (current, control) = (Sender::new(version), Handle::current());
-        let handler = Arc::new(Self { workshop, history, state, current, on_probation: true.into(), control });
+        let handler = Arc::new(Self { factory, history, state, current, on_probation: true.into(), control });
         refused.inspect(|refused| handler.refuse(&mut handler.state.lock(), refused));
         handler.publish(&mut handler.state.lock());
         Ok(handler)
@@ -202,7 +202,7 @@ impl Handler {
             let probation = &self.state.lock().probation;
             Vec::from_iter([probation.current()].into_iter().chain(probation.good().map(|good| &good.version)).cloned())
         };
-        self.workshop.prepare(config, &known, &self.history).await
+        self.factory.prepare(config, &known, &self.history).await
     }
 
     /// Lanes switch before their next call.
@@ -247,7 +247,7 @@ impl Handler {
         if event(&mut state.probation, version) {
             if state.probation.remaining() == 0 {
                 info!(
-                    subscription = &*self.workshop.name,
+                    subscription = &*self.factory.name,
                     handler = version.hash(),
                     "the handler has passed probation"
                 );
@@ -283,9 +283,9 @@ impl Handler {
     }
 
     fn rolled_back(self: &Arc<Self>, state: &mut State, version: &Version, reason: &str) {
-        let reason = self.history.condemn(version, reason);
+        let reason = self.history.record_rollback(version, reason);
         let (refused, handler) = (version.hash(), state.probation.current().hash());
-        error!(subscription = &*self.workshop.name, refused, handler, reason, "rolled back to the last good version");
+        error!(subscription = &*self.factory.name, refused, handler, reason, "rolled back to the last good version");
         state.report.rollbacks += 1;
         state.report.note("rolled_back", refused, &reason);
         (state.report.refusal, state.previous) =
@@ -308,7 +308,7 @@ impl Handler {
         let (previous, successes) = (state.probation.current().clone(), state.config.probation);
         if version != previous {
             info!(
-                subscription = &*self.workshop.name,
+                subscription = &*self.factory.name,
                 handler = version.hash(),
                 previous = previous.hash(),
                 "a new version of the handler runs"
@@ -318,7 +318,7 @@ impl Handler {
         } else if successes >= state.probation.remaining() {
             return;
         }
-        self.history.pardon(&version);
+        self.history.forget_rollback(&version);
         let good = |state: &State| state.probation.good().map(|good| good.version.clone());
         let was_good = good(state);
         state.probation.deploy(version.clone(), successes);
@@ -333,7 +333,7 @@ impl Handler {
         let refusal = Some((hash.clone(), why.to_string()));
         if state.report.refusal != refusal {
             let (path, handler) = (state.config.path.display(), state.probation.current().hash());
-            let (subscription, reason) = (&*self.workshop.name, why.to_string());
+            let (subscription, reason) = (&*self.factory.name, why.to_string());
             warn!(subscription, %path, refused = hash, handler, reason, "a handler was refused; the one that runs carries on");
             state.report.note("refused", hash, &reason);
             (state.report.refusal, state.report.refusals) = (refusal, state.report.refusals + 1);

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use crate::sandbox::{Call, Capacity, Code, Environment, InitError, Instance, Message};
 
-/// An instance that has had no call for this long is dropped, unless it has the reserved seat.
+/// An instance that has had no call for this long is dropped, unless it has the reserved slot.
 const IDLE: Duration = Duration::from_secs(30);
 
 pub struct Pool {
@@ -20,7 +20,7 @@ pub struct Pool {
     returned: Notify,
     reservation: Arc<Semaphore>,
     /// Lanes wait their turn here, so a busy one cannot take back an instance that another awaits.
-    turnstile: tokio::sync::Mutex<()>,
+    lease_queue: tokio::sync::Mutex<()>,
 }
 
 impl Pool {
@@ -32,7 +32,7 @@ impl Pool {
             idle: Mutex::default(),
             returned: Notify::new(),
             reservation: Arc::new(Semaphore::new(1)),
-            turnstile: tokio::sync::Mutex::new(()),
+            lease_queue: tokio::sync::Mutex::new(()),
         });
         tokio::spawn(reap(Arc::downgrade(&pool), capacity));
         pool
@@ -44,22 +44,22 @@ impl Pool {
 
     /// An instance for the caller alone. It waits while the node has no room for another.
     pub async fn lease(self: &Arc<Self>) -> Result<Lease, InitError> {
-        let turn = self.turnstile.lock().await;
-        let seat = loop {
+        let turn = self.lease_queue.lock().await;
+        let slot = loop {
             let idle = self.idle.lock().pop();
             if let Some((instance, _)) = idle {
                 return Ok(Lease { pool: self.clone(), instance: Some(instance) });
             }
             tokio::select! {
                 biased;
-                Ok(reservation) = self.reservation.clone().acquire_owned() => break self.capacity.reserved_seat(reservation),
+                Ok(reservation) = self.reservation.clone().acquire_owned() => break self.capacity.reserved_slot(reservation),
                 () = self.returned.notified() => {}
-                seat = self.capacity.seat() => break seat,
+                slot = self.capacity.slot() => break slot,
             }
         };
         drop(turn);
         // Boxed, since the future is large and seldom needed.
-        let instance = Box::pin(Instance::new(&self.code, &self.environment, seat)).await?;
+        let instance = Box::pin(Instance::new(&self.code, &self.environment, slot)).await?;
         Ok(Lease { pool: self.clone(), instance: Some(Box::new(instance)) })
     }
 }
@@ -70,7 +70,7 @@ async fn reap(pool: Weak<Pool>, capacity: Arc<Capacity>) {
         let wanted = capacity.wanted();
         let Some(pool) = pool.upgrade() else { return };
         let spare = |(instance, since): &mut (Box<Instance>, Instant)| {
-            !instance.seat().is_reserved() && (capacity.is_wanted() || since.elapsed() >= IDLE)
+            !instance.slot().is_reserved() && (capacity.is_wanted() || since.elapsed() >= IDLE)
         };
         let reaped: Vec<_> = pool.idle.lock().extract_if(.., spare).collect();
         drop((reaped, pool));

@@ -15,7 +15,7 @@ use crate::config::Terms;
 const FORMAT: u32 = 1;
 
 #[derive(Deserialize, Serialize)]
-pub struct Past {
+pub struct StoredHistory {
     pub passed: bool,
     pub terms: Terms,
     pub rolled_back: Vec<RolledBack>,
@@ -30,7 +30,7 @@ pub struct RolledBack {
 }
 
 #[derive(Deserialize, Serialize)]
-struct Head<P> {
+struct FileHeader<P> {
     format: u32,
     sha256: String,
     past: P,
@@ -39,12 +39,12 @@ struct Head<P> {
 pub struct Store(pub PathBuf);
 
 impl Store {
-    pub fn read(&self) -> io::Result<Option<(Past, Wasm)>> {
+    pub fn read(&self) -> io::Result<Option<(StoredHistory, Wasm)>> {
         let Some(content) = files::read(&self.0)? else { return Ok(None) };
         // serde's own message could quote a setting.
         let damaged = || io::Error::other("it is damaged");
         let (head, wasm) = content.split_at(content.iter().position(|&byte| byte == b'\n').ok_or_else(damaged)? + 1);
-        let head: Head<serde_json::Value> = serde_json::from_slice(head).map_err(|_| damaged())?;
+        let head: FileHeader<serde_json::Value> = serde_json::from_slice(head).map_err(|_| damaged())?;
         if head.format != FORMAT {
             return Err(io::Error::other(format!("it has format {}, from a later version of wasmill", head.format)));
         }
@@ -53,8 +53,8 @@ impl Store {
         Ok(Some((past.ok_or_else(damaged)?, wasm)))
     }
 
-    pub fn write(&self, past: &Past, wasm: &Wasm) -> io::Result<()> {
-        let head = serde_json::to_vec(&Head { format: FORMAT, sha256: wasm.sha256.to_string(), past })?;
+    pub fn write(&self, past: &StoredHistory, wasm: &Wasm) -> io::Result<()> {
+        let head = serde_json::to_vec(&FileHeader { format: FORMAT, sha256: wasm.sha256.to_string(), past })?;
         files::write(&self.0, &[&head, b"\n", &wasm.bytes], true)
     }
 }

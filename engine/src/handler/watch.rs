@@ -44,14 +44,14 @@ impl<K: Clone + Ord + Send + 'static> Watcher<K> {
         let notifier = notifier
             .inspect_err(|error| warn!(%error, "files cannot be watched, so they are looked at every 2 s"))
             .ok();
-        let lookout = Lookout {
+        let state = WatchState {
             notifier,
             groups: BTreeMap::new(),
             folders: BTreeSet::new(),
             files: BTreeSet::new(),
             open: HashMap::new(),
         };
-        std::thread::Builder::new().name("watcher".into()).spawn(move || lookout.run(&inbox, &report))?;
+        std::thread::Builder::new().name("watcher".into()).spawn(move || state.run(&inbox, &report))?;
         Ok(Self { messages, changes })
     }
 
@@ -74,7 +74,7 @@ impl<K> Drop for Watcher<K> {
 /// Each file with its device, inode, size and times, if it exists.
 type Stamp = Vec<(PathBuf, Option<[i64; 7]>)>;
 
-struct Lookout<K> {
+struct WatchState<K> {
     notifier: Option<RecommendedWatcher>,
     groups: BTreeMap<K, (Vec<Source>, Settle<Stamp>)>,
     /// The folders that are watched, and the files in them that matter, by their real paths.
@@ -84,7 +84,7 @@ struct Lookout<K> {
     open: HashMap<PathBuf, Instant>,
 }
 
-impl<K: Clone + Ord> Lookout<K> {
+impl<K: Clone + Ord> WatchState<K> {
     fn run(mut self, inbox: &mpsc::Receiver<Message<K>>, report: &UnboundedSender<Vec<K>>) {
         let (mut last, mut next) = (Instant::now(), Instant::now() + POLL);
         loop {

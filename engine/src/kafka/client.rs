@@ -131,31 +131,31 @@ unsafe extern "C" fn log(client: *const rd::rd_kafka_t, level: c_int, facility: 
 
 /// Wakes a thread, and remembers that it did.
 #[derive(Debug)]
-pub struct Bell {
-    rung: AtomicBool,
+pub struct Waker {
+    woken: AtomicBool,
     thread: Thread,
 }
 
-impl Bell {
-    /// A bell for the calling thread. It starts rung, so that the first look is not skipped.
+impl Waker {
+    /// A waker for the calling thread. It starts woken, so that the first look is not skipped.
     pub fn new() -> Arc<Self> {
-        Arc::new(Self { rung: AtomicBool::new(true), thread: std::thread::current() })
+        Arc::new(Self { woken: AtomicBool::new(true), thread: std::thread::current() })
     }
 
-    pub fn ring(&self) {
-        self.rung.store(true, Ordering::SeqCst);
+    pub fn wake(&self) {
+        self.woken.store(true, Ordering::SeqCst);
         self.thread.unpark();
     }
 
     /// Whether it rang since the last time that this was asked.
     pub fn take(&self) -> bool {
-        self.rung.load(Ordering::SeqCst) && self.rung.swap(false, Ordering::SeqCst)
+        self.woken.load(Ordering::SeqCst) && self.woken.swap(false, Ordering::SeqCst)
     }
 }
 
 pub(super) struct Queue {
     raw: NonNull<rd::rd_kafka_queue_t>,
-    bell: Option<Arc<Bell>>,
+    waker: Option<Arc<Waker>>,
     pub client: Arc<Client>,
 }
 
@@ -165,27 +165,27 @@ unsafe impl Send for Queue {}
 unsafe impl Sync for Queue {}
 
 impl Queue {
-    /// Rings `bell` whenever the queue stops being empty.
+    /// Wakes `waker` whenever the queue stops being empty.
     ///
     /// # Safety
     /// `raw` is null, or a queue of `client` that the caller owns.
     pub unsafe fn new(
         client: &Arc<Client>,
         raw: *mut rd::rd_kafka_queue_t,
-        bell: Option<Arc<Bell>>,
+        waker: Option<Arc<Waker>>,
     ) -> Result<Self, Error> {
-        unsafe extern "C" fn ring(_: *mut rd::rd_kafka_t, bell: *mut c_void) {
-            // SAFETY: the queue holds the bell until this callback is removed.
-            unsafe { &*bell.cast::<Bell>() }.ring();
+        unsafe extern "C" fn wake(_: *mut rd::rd_kafka_t, waker: *mut c_void) {
+            // SAFETY: the queue holds the waker until this callback is removed.
+            unsafe { &*waker.cast::<Waker>() }.wake();
         }
         let raw = NonNull::new(raw).ok_or_else(|| Error::other("librdkafka has no such queue"))?;
-        if let Some(bell) = &bell {
-            // SAFETY: the queue is alive, and `drop` removes the callback before the bell goes.
+        if let Some(waker) = &waker {
+            // SAFETY: the queue is alive, and `drop` removes the callback before the waker goes.
             unsafe {
-                rd::rd_kafka_queue_cb_event_enable(raw.as_ptr(), Some(ring), Arc::as_ptr(bell).cast_mut().cast())
+                rd::rd_kafka_queue_cb_event_enable(raw.as_ptr(), Some(wake), Arc::as_ptr(waker).cast_mut().cast())
             };
         }
-        Ok(Self { raw, bell, client: client.clone() })
+        Ok(Self { raw, waker, client: client.clone() })
     }
 
     pub fn raw(&self) -> *mut rd::rd_kafka_queue_t {
@@ -204,7 +204,7 @@ impl Drop for Queue {
         // SAFETY: the queue is ours. The callback runs under the queue's lock, so none is under
         // way once it has been removed.
         unsafe {
-            if self.bell.is_some() {
+            if self.waker.is_some() {
                 rd::rd_kafka_queue_cb_event_enable(self.raw(), None, std::ptr::null_mut());
             }
             rd::rd_kafka_queue_destroy(self.raw());

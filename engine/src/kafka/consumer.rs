@@ -9,9 +9,9 @@ use std::time::Instant;
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
 
-use super::client::{Bell, Client, Queue, Role};
+use super::client::{Waker, Client, Queue, Role};
 use super::error::{Error, c_string, text};
-use super::{Notes, Offsets, Queries, Record, TopicPartition, list, settings};
+use super::{CommitMetadata, Offsets, Queries, Record, TopicPartition, list, settings};
 use crate::config;
 
 /// Messages taken from a queue at once.
@@ -43,7 +43,7 @@ impl Consumer {
         // SAFETY: the handle is alive, and the queue that it returns is ours.
         unsafe {
             Error::check(rd::rd_kafka_poll_set_consumer(client.raw()))?;
-            let events = Queue::new(&client, rd::rd_kafka_queue_get_consumer(client.raw()), Some(Bell::new()))?;
+            let events = Queue::new(&client, rd::rd_kafka_queue_get_consumer(client.raw()), Some(Waker::new()))?;
             Ok(Self { events, unsubscribes })
         }
     }
@@ -97,7 +97,7 @@ impl Consumer {
     }
 
     /// What the client has complained of, which says more than the timeout that follows from it.
-    pub fn complaint(&self) -> Option<Error> {
+    pub fn reported_error(&self) -> Option<Error> {
         let failure = |event| if let ConsumerEvent::Failed(error) = event { Some(error) } else { None };
         std::iter::from_fn(|| self.poll()).filter_map(failure).max_by_key(|error| error.to_string().len())
     }
@@ -110,7 +110,7 @@ impl Consumer {
 
     /// Gives a partition its own queue. Do it before assigning, or messages could change order.
     pub fn split(&self, partition: &TopicPartition) -> Result<PartitionQueue, Error> {
-        let (topic, bell) = (c_string(&partition.topic)?, Bell::new());
+        let (topic, waker) = (c_string(&partition.topic)?, Waker::new());
         // SAFETY: the handle is alive, and the queue that it returns is ours. The callback is set
         // last, since on a forwarded queue it would not fire.
         let queue = unsafe {
@@ -118,11 +118,11 @@ impl Consumer {
             if !raw.is_null() {
                 rd::rd_kafka_queue_forward(raw, null_mut());
             }
-            Queue::new(&self.events.client, raw, Some(bell.clone()))?
+            Queue::new(&self.events.client, raw, Some(waker.clone()))?
         };
         Ok(PartitionQueue {
             queue,
-            bell,
+            waker,
             more: true,
             paused: false,
             partition: partition.clone(),
@@ -168,7 +168,7 @@ impl Consumer {
     }
 
     /// Starts a commit, which ends in one [`ConsumerEvent::Committed`].
-    pub fn commit(&self, offsets: &Offsets, notes: &Notes) -> Result<(), Error> {
+    pub fn commit(&self, offsets: &Offsets, notes: &CommitMetadata) -> Result<(), Error> {
         let list = list::build(offsets.iter().map(|(partition, offset)| (partition, *offset)))?;
         for (id, note) in notes {
             list.find_partition(&id.topic, id.partition).iter_mut().for_each(|entry| entry.set_metadata(note));
@@ -231,7 +231,7 @@ pub enum Fetched {
 /// One partition's prefetched messages. librdkafka stops fetching for it while the queue is full.
 pub struct PartitionQueue {
     queue: Queue,
-    bell: Arc<Bell>,
+    waker: Arc<Waker>,
     more: bool,
     paused: bool,
     partition: TopicPartition,
@@ -246,7 +246,7 @@ impl PartitionQueue {
 
     /// Whether [`PartitionQueue::fetch`] might find something.
     pub fn is_ready(&mut self) -> bool {
-        self.more |= self.bell.take();
+        self.more |= self.waker.take();
         self.more
     }
 
@@ -256,7 +256,7 @@ impl PartitionQueue {
         // SAFETY: the queue is alive, and the array has room for the count given.
         let count = unsafe { rd::rd_kafka_consume_batch_queue(self.queue.raw(), 0, messages.as_mut_ptr(), CHUNK) };
         let count = usize::try_from(count).unwrap_or(0);
-        // The bell rings only for a queue that was empty, so keep looking until it is.
+        // The waker fires only for a queue that was empty, so keep looking until it is.
         self.more = count > 0;
         for &raw in &messages[..count] {
             // SAFETY: each message is ours, and is destroyed after its last use.

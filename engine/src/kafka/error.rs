@@ -18,7 +18,7 @@ pub enum ErrorKind {
     Fenced,
     /// The group no longer counts this consumer as a member.
     NotAMember,
-    /// The client lacks a right.
+    /// The client lacks an ACL.
     Denied,
     Other,
 }

@@ -4,7 +4,7 @@ use rdkafka::bindings as rd;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::error::{Error, text};
-use super::{Notes, Offsets, TopicPartition};
+use super::{CommitMetadata, Offsets, TopicPartition};
 
 pub const BEGINNING: i64 = rd::RD_KAFKA_OFFSET_BEGINNING as i64;
 pub const END: i64 = rd::RD_KAFKA_OFFSET_END as i64;
@@ -48,7 +48,7 @@ pub fn offsets(list: &TopicPartitionList) -> Result<Offsets, Error> {
 }
 
 /// The metadata in a list that librdkafka has filled in, where it is text.
-pub fn notes(list: &TopicPartitionList) -> Notes {
+pub fn notes(list: &TopicPartitionList) -> CommitMetadata {
     // SAFETY: the list is borrowed, and each element pairs its metadata with a size.
     unsafe {
         let note = |element: &rd::rd_kafka_topic_partition_t| {

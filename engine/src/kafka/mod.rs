@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub use client::Bell;
+pub use client::Waker;
 pub use consumer::{Consumer, ConsumerEvent, Fetched, PartitionQueue};
 pub use edge::Edge;
 pub use embedded::EmbeddedBroker;
@@ -46,4 +46,4 @@ impl fmt::Display for TopicPartition {
 
 pub type Offsets = BTreeMap<TopicPartition, i64>;
 /// The metadata of commits.
-pub type Notes = BTreeMap<TopicPartition, String>;
+pub type CommitMetadata = BTreeMap<TopicPartition, String>;

@@ -1,4 +1,4 @@
-//! An idempotent producer that never gives up, and reports on each record with a ticket.
+//! An idempotent producer that never gives up, and reports on each record with a token.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rdkafka::bindings::{self as rd, rd_kafka_vtype_t as Field, rd_kafka_vu_s__bindgen_ty_1 as Value};
 
-use super::client::{Bell, Client, Queue, Role};
+use super::client::{Waker, Client, Queue, Role};
 use super::error::{Error, c_string};
 use super::{Batching, Queries, list, settings};
 use crate::config;
@@ -22,15 +22,15 @@ pub struct Outgoing<'a, H> {
     pub headers: H,
 }
 
-/// `T` is the ticket that goes in with each record and comes back with its report.
+/// `T` is the token that goes in with each record and comes back with its report.
 pub struct Producer<T> {
     reports: Queue,
-    ticket: PhantomData<fn(T) -> T>,
+    token: PhantomData<fn(T) -> T>,
 }
 
 impl<T: Send> Producer<T> {
-    /// Reports ring `bell`.
-    pub fn new(config: config::Client<'_>, batching: Batching, bell: Arc<Bell>) -> Result<Self, Error> {
+    /// Reports wake `waker`.
+    pub fn new(config: config::Client<'_>, batching: Batching, waker: Arc<Waker>) -> Result<Self, Error> {
         let client = Client::new(
             Role::Producer,
             &settings::producer(config.kafka, batching),
@@ -38,8 +38,8 @@ impl<T: Send> Producer<T> {
             &config.kafka.secrets,
         )?;
         // SAFETY: the handle is alive, and the queue that it returns is ours.
-        let reports = unsafe { Queue::new(&client, rd::rd_kafka_queue_get_main(client.raw()), Some(bell))? };
-        Ok(Self { reports, ticket: PhantomData })
+        let reports = unsafe { Queue::new(&client, rd::rd_kafka_queue_get_main(client.raw()), Some(waker))? };
+        Ok(Self { reports, token: PhantomData })
     }
 
     pub fn queries(&self) -> Queries {
@@ -47,7 +47,7 @@ impl<T: Send> Producer<T> {
     }
 
     pub fn topic(&self, name: &str) -> Result<Topic<T>, Error> {
-        Ok(Topic { handle: TopicHandle::new(&self.reports.client, name)?, ticket: PhantomData })
+        Ok(Topic { handle: TopicHandle::new(&self.reports.client, name)?, token: PhantomData })
     }
 }
 
@@ -127,12 +127,12 @@ impl Drop for TopicHandle {
 
 pub struct Topic<T> {
     handle: TopicHandle,
-    ticket: PhantomData<fn(T) -> T>,
+    token: PhantomData<fn(T) -> T>,
 }
 
 impl<T: Send> Topic<T> {
     /// Copies the record into the producer's queue. After an error there will be no report.
-    pub fn send<'a, H>(&self, record: Outgoing<'a, H>, ticket: T) -> Result<(), Error>
+    pub fn send<'a, H>(&self, record: Outgoing<'a, H>, token: T) -> Result<(), Error>
     where
         H: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
     {
@@ -142,9 +142,9 @@ impl<T: Send> Topic<T> {
             mem: rd::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 { ptr: start(bytes).cast_mut(), size: size(bytes) },
         };
         let field = |vtype, u| rd::rd_kafka_vu_t { vtype, u };
-        let ticket = Box::into_raw(Box::new(ticket));
+        let token = Box::into_raw(Box::new(token));
         // SAFETY: librdkafka copies every slice before it returns. It takes over the headers and
-        // the ticket on success; otherwise both are freed here.
+        // the token on success; otherwise both are freed here.
         unsafe {
             let mut headers: *mut rd::rd_kafka_headers_t = null_mut();
             for (key, value) in record.headers {
@@ -166,12 +166,12 @@ impl<T: Send> Topic<T> {
                 field(Field::RD_KAFKA_VTYPE_TIMESTAMP, Value { i64_: record.timestamp.unwrap_or(0) }),
                 field(Field::RD_KAFKA_VTYPE_KEY, memory(record.key)),
                 field(Field::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
-                field(Field::RD_KAFKA_VTYPE_OPAQUE, Value { ptr: ticket.cast() }),
+                field(Field::RD_KAFKA_VTYPE_OPAQUE, Value { ptr: token.cast() }),
                 field(Field::RD_KAFKA_VTYPE_HEADERS, Value { headers }),
             ];
             Error::take(rd::rd_kafka_produceva(self.handle.client.raw(), fields.as_ptr(), fields.len())).inspect_err(
                 |_| {
-                    drop(Box::from_raw(ticket));
+                    drop(Box::from_raw(token));
                     if !headers.is_null() {
                         rd::rd_kafka_headers_destroy(headers);
                     }
@@ -201,7 +201,7 @@ mod tests {
                 .request_errors(RDKafkaApiKey::Produce, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION]);
             let mut kafka = config::Properties::default();
             kafka.brokers = cluster.bootstrap_servers();
-            let producer = Producer::new(config::Client::new(&"s".into(), "g", &kafka), batching, Bell::new()).unwrap();
+            let producer = Producer::new(config::Client::new(&"s".into(), "g", &kafka), batching, Waker::new()).unwrap();
             let topic = producer.topic("out").unwrap();
             for number in 0..3 {
                 let headers = std::iter::empty();

@@ -12,7 +12,7 @@ use super::client::{Client, Queue};
 use super::error::{Error, ErrorKind, c_string, text};
 use super::producer::TopicHandle;
 use super::settings::millis;
-use super::{Edge, Notes, Offsets, TopicPartition, list};
+use super::{Edge, CommitMetadata, Offsets, TopicPartition, list};
 use crate::config::Topics;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -65,14 +65,14 @@ impl Queries {
         let (name, answers) = (c_string(name)?, self.private_queue()?);
         let settings = settings.iter().map(|(key, value)| Ok((c_string(key)?, c_string(value)?)));
         let settings: Vec<_> = settings.collect::<Result<_, Error>>()?;
-        let (replicas, mut complaint) = (replicas.map_or(-1, |count| count.get() as i32), [0; 200]);
+        let (replicas, mut reported_error) = (replicas.map_or(-1, |count| count.get() as i32), [0; 200]);
         // SAFETY: the request copies the topic. All that is read below belongs to the event, which
         // lives to the end of the block.
         unsafe {
             let mut topic =
-                rd::rd_kafka_NewTopic_new(name.as_ptr(), 1, replicas, complaint.as_mut_ptr(), complaint.len());
+                rd::rd_kafka_NewTopic_new(name.as_ptr(), 1, replicas, reported_error.as_mut_ptr(), reported_error.len());
             if topic.is_null() {
-                return Err(Error::other(text(complaint.as_ptr())));
+                return Err(Error::other(text(reported_error.as_ptr())));
             }
             settings
                 .iter()
@@ -95,7 +95,7 @@ impl Queries {
         }
     }
 
-    /// The ids of those topics that exist. A topic that is made anew gets another.
+    /// The ids of those topics that exist. A topic that is recreated gets another.
     pub fn topic_ids(&self, names: &[String]) -> Result<HashMap<String, u128>, Error> {
         if names.is_empty() {
             return Ok(HashMap::new());
@@ -158,10 +158,10 @@ impl Queries {
 
     /// The group's offsets. A partition without one is left out.
     pub fn committed(&self, partitions: &[TopicPartition]) -> Result<Offsets, Error> {
-        Ok(self.committed_with_notes(partitions)?.0)
+        Ok(self.committed_with_metadata(partitions)?.0)
     }
 
-    pub fn committed_with_notes(&self, partitions: &[TopicPartition]) -> Result<(Offsets, Notes), Error> {
+    pub fn committed_with_metadata(&self, partitions: &[TopicPartition]) -> Result<(Offsets, CommitMetadata), Error> {
         let list = self.fill(partitions, list::UNKNOWN, rd::rd_kafka_committed)?;
         Ok((list::offsets(&list)?, list::notes(&list)))
     }

@@ -25,8 +25,8 @@ impl Reader {
         self.consumer.queries()
     }
 
-    pub fn complaint(&self) -> Option<Error> {
-        self.consumer.complaint()
+    pub fn reported_error(&self) -> Option<Error> {
+        self.consumer.reported_error()
     }
 
     pub fn open(&mut self, partition: &TopicPartition, offsets: Range<i64>) -> Result<(), Error> {

@@ -18,7 +18,7 @@ use crate::subscription::{self, Order, Redrive};
 const TRACE_PATIENCE: Duration = Duration::from_millis(100);
 
 /// A partition's answer to an order. There is none from a partition that this node does not own.
-pub type Verdict = oneshot::Receiver<Result<String, String>>;
+pub type CommandReply = oneshot::Receiver<Result<String, String>>;
 
 #[derive(Serialize)]
 pub struct Trace {
@@ -35,11 +35,11 @@ pub struct Worker {
 
 impl Node {
     fn nudge(&self) {
-        self.roster().running().iter().for_each(|subscription| subscription.nudge());
+        self.subscriptions().running().iter().for_each(|subscription| subscription.nudge());
     }
 
     pub fn set_quiet(&self, quiet: bool) {
-        if self.roster().resources.quiet.swap(quiet, Relaxed) != quiet {
+        if self.subscriptions().resources.quiet.swap(quiet, Relaxed) != quiet {
             info!("{}", if quiet { "going quiet" } else { "awake again" });
             self.nudge();
         }
@@ -47,7 +47,7 @@ impl Node {
 
     /// By subscription.
     pub fn set_pauses(&self, pauses: Arc<BTreeMap<String, Pauses>>) {
-        let before = std::mem::replace(&mut *self.roster().resources.pauses.lock(), pauses.clone());
+        let before = std::mem::replace(&mut *self.subscriptions().resources.pauses.lock(), pauses.clone());
         if !Arc::ptr_eq(&before, &pauses) {
             self.nudge();
         }
@@ -67,19 +67,19 @@ impl Node {
     }
 
     pub fn roll_back(&self, subscription: &str, who: &str) -> Result<String, String> {
-        self.roster().wanted().get(subscription).ok_or("it no longer has that subscription")?.handler.go_back(who)
+        self.subscriptions().wanted().get(subscription).ok_or("it no longer has that subscription")?.handler.go_back(who)
     }
 
     pub async fn redrive(&self, subscription: &str, limit: Option<u64>) -> Result<Redrive, String> {
-        self.roster().get(subscription).ok_or("it no longer runs that subscription")?.redrive(limit).await
+        self.subscriptions().get(subscription).ok_or("it no longer runs that subscription")?.redrive(limit).await
     }
 
     pub fn partitions(&self, subscription: &str) -> Vec<PartitionStatus> {
-        self.roster().get(subscription).map(|running| running.status().partitions).unwrap_or_default()
+        self.subscriptions().get(subscription).map(|running| running.status().partitions).unwrap_or_default()
     }
 
     fn order(&self, subscription: &str, id: TopicPartition, order: Order) {
-        if let Some(running) = self.roster().get(subscription) {
+        if let Some(running) = self.subscriptions().get(subscription) {
             running.order(id, order);
         }
     }
@@ -95,20 +95,20 @@ impl Node {
         offset: i64,
         command: &str,
         unless_past: bool,
-    ) -> Verdict {
+    ) -> CommandReply {
         let (reply, verdict) = oneshot::channel();
         self.order(subscription, id, Order::Seek { offset, command: command.into(), unless_past, reply });
         verdict
     }
 
-    pub fn skip(&self, subscription: &str, id: TopicPartition, offset: i64) -> Verdict {
+    pub fn skip(&self, subscription: &str, id: TopicPartition, offset: i64) -> CommandReply {
         let (reply, verdict) = oneshot::channel();
         self.order(subscription, id, Order::Skip { offset, reply });
         verdict
     }
 
     pub async fn trace(&self) -> Trace {
-        let (running, start) = (self.roster().running(), Instant::now());
+        let (running, start) = (self.subscriptions().running(), Instant::now());
         let answers = Vec::from_iter(running.iter().map(|subscription| subscription.prepare_trace()));
         while !answers.iter().all(|has_answered| has_answered()) && start.elapsed() < TRACE_PATIENCE {
             tokio::time::sleep(Duration::from_millis(1)).await;

@@ -3,7 +3,7 @@
 mod commands;
 mod plan;
 mod reload;
-mod roster;
+mod subscriptions;
 mod snapshot;
 mod state_dir;
 
@@ -20,10 +20,10 @@ use tracing::info;
 
 pub use crate::handler::Report as HandlerReport;
 pub use crate::subscription::{
-    CallOutcome, Ending, Fate, Histogram, Notes, PartitionStatus, Phase, Shelf, Status, Tally, Trouble, now_millis,
-    redrive_group, seek_note, seek_outcome, shelves,
+    CallOutcome, Ending, MessageOutcome, Histogram, DeadLetterHeaders, PartitionStatus, Phase, DeadLetterPartition, Status, Counters, FailingMessage, now_millis,
+    redrive_group, seek_note, seek_outcome, dead_letter_partitions,
 };
-pub use commands::Verdict;
+pub use commands::CommandReply;
 pub use snapshot::{Snapshot, SubscriptionSnapshot};
 
 use crate::config::{self, Config, Problems};
@@ -32,7 +32,7 @@ use crate::sandbox::{Capacity, HttpClient};
 use crate::subscription::Resources;
 use plan::{Plan, Planner};
 use reload::Reloader;
-use roster::Roster;
+use subscriptions::RunningSubscriptions;
 use state_dir::StateDir;
 
 /// A config whose handlers have loaded and whose Kafka properties work: all that can be known
@@ -113,12 +113,12 @@ impl Node {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let id = settings.id.clone().map_or_else(|| format!("{host}-{:06x}", fastrand::u32(..1 << 24)), |id| id.0);
         info!(id, workers = threads, version = env!("CARGO_PKG_VERSION"), "the node is starting");
-        let roster = Roster::new(resources);
-        roster.apply(plan);
+        let subscriptions = RunningSubscriptions::new(resources);
+        subscriptions.apply(plan);
         let reloader = Arc::new(Reloader {
             started: config,
             planner,
-            roster,
+            subscriptions,
             report: Default::default(),
             everything: Notify::new(),
         });
@@ -136,30 +136,30 @@ impl Node {
         &self.reloader.started
     }
 
-    fn roster(&self) -> &Arc<Roster> {
-        &self.reloader.roster
+    fn subscriptions(&self) -> &Arc<RunningSubscriptions> {
+        &self.reloader.subscriptions
     }
 
     /// Every subscription of the present config, whether it runs here or not.
     pub fn catalog(&self) -> Vec<(Arc<config::Subscription>, Arc<Handler>)> {
-        self.roster().wanted().into_values().map(|wanted| (wanted.config, wanted.handler)).collect()
+        self.subscriptions().wanted().into_values().map(|wanted| (wanted.config, wanted.handler)).collect()
     }
 
     /// Runs these subscriptions, or with `None` all.
     pub fn assign(&self, names: Option<BTreeSet<Arc<str>>>) {
-        self.roster().assign(names);
+        self.subscriptions().assign(names);
     }
 
     /// Changes when the cluster should hear of it at once.
     pub fn outline(&self) -> u64 {
-        let (roster, mut hasher) = (self.roster(), DefaultHasher::new());
-        (roster.is_closed(), roster.resources.quiet.load(Relaxed), self.reloader.report.lock().loads).hash(&mut hasher);
-        roster.running().iter().for_each(|running| (&running.config().name, running.outline()).hash(&mut hasher));
+        let (subscriptions, mut hasher) = (self.subscriptions(), DefaultHasher::new());
+        (subscriptions.is_closed(), subscriptions.resources.quiet.load(Relaxed), self.reloader.report.lock().loads).hash(&mut hasher);
+        subscriptions.running().iter().for_each(|running| (&running.config().name, running.outline()).hash(&mut hasher));
         hasher.finish()
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.roster().is_closed()
+        self.subscriptions().is_closed()
     }
 
     /// Reads the config and every handler again, whether they seem to have changed or not.
@@ -168,26 +168,26 @@ impl Node {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let Reloader { planner, roster, report, .. } = &*self.reloader;
+        let Reloader { planner, subscriptions, report, .. } = &*self.reloader;
         let config = report.lock().clone();
         Snapshot {
             id: self.id.clone(),
             workers: self.threads,
-            quiet: roster.resources.quiet.load(Relaxed),
-            unassigned: roster.awaits_assignment(),
-            retired: roster.retired(),
-            stopping: roster.is_closed(),
+            quiet: subscriptions.resources.quiet.load(Relaxed),
+            unassigned: subscriptions.awaits_assignment(),
+            retired: subscriptions.retired(),
+            stopping: subscriptions.is_closed(),
             instances: planner.capacity.instances(),
             handler_memory: planner.capacity.memory(),
             config,
-            subscriptions: roster.running().iter().map(|subscription| SubscriptionSnapshot::of(subscription)).collect(),
+            subscriptions: subscriptions.running().iter().map(|subscription| SubscriptionSnapshot::of(subscription)).collect(),
         }
     }
 
     /// Whether an operator has said so, or a subscription has ended by itself.
     pub fn must_stop(&self) -> bool {
         self.stop_requested.load(Relaxed)
-            || self.reloader.roster.running().iter().any(|subscription| subscription.has_failed())
+            || self.reloader.subscriptions.running().iter().any(|subscription| subscription.has_failed())
     }
 
     /// Stops every subscription at once, and returns the worst ending within `node.shutdown_timeout`.
@@ -195,7 +195,7 @@ impl Node {
         self.reloading.abort();
         let timeout = self.reloader.started.node.shutdown_timeout.0;
         let mut endings = JoinSet::new();
-        for subscription in self.reloader.roster.close() {
+        for subscription in self.reloader.subscriptions.close() {
             subscription.stop();
             endings.spawn(async move {
                 let ending = subscription.ended().await;

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tracing::{error, info, warn};
 
 use super::plan::Planner;
-use super::roster::Roster;
+use super::subscriptions::RunningSubscriptions;
 use crate::config::{Config, Problems, Source, builtin};
 use crate::handler::Watcher;
 
@@ -33,7 +33,7 @@ pub struct Reloader {
     /// The config that the node started with, whose `[node]` and `[admin]` stay in force.
     pub started: Arc<Config>,
     pub planner: Planner,
-    pub roster: Arc<Roster>,
+    pub subscriptions: Arc<RunningSubscriptions>,
     pub report: Mutex<ConfigReport>,
     pub everything: Notify,
 }
@@ -55,7 +55,7 @@ impl Reloader {
             };
             // A config may have been refused only because its handler had not arrived yet.
             config_is_due |= changes.contains(&Watched::Config) || self.report.lock().refusal.is_some();
-            for wanted in self.roster.wanted().values() {
+            for wanted in self.subscriptions.wanted().values() {
                 if changes.contains(&Watched::Handler(wanted.config.handler.path.clone())) {
                     wanted.handler.reload();
                 }
@@ -64,7 +64,7 @@ impl Reloader {
     }
 
     fn watched(&self, reading: &Reading) -> BTreeMap<Watched, Vec<Source>> {
-        let running = self.roster.wanted().into_values().map(|wanted| wanted.config.handler.path.clone());
+        let running = self.subscriptions.wanted().into_values().map(|wanted| wanted.config.handler.path.clone());
         let handlers = running
             .chain(reading.handlers.clone())
             .filter(|path| builtin::find(path).is_none())
@@ -89,8 +89,8 @@ impl Reloader {
         let config = config?;
         reading.handlers.extend(config.subscriptions.values().map(|subscription| subscription.handler.path.clone()));
 
-        let plan = self.planner.plan(&config, &self.roster.wanted()).await?;
-        let (changed, mut report) = (self.roster.apply(plan), self.report.lock());
+        let plan = self.planner.plan(&config, &self.subscriptions.wanted()).await?;
+        let (changed, mut report) = (self.subscriptions.apply(plan), self.report.lock());
         if report.refusal.take().is_some() || changed {
             info!("the config was reloaded");
             config

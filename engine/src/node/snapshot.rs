@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::reload::ConfigReport;
 use crate::handler::Report;
-use crate::subscription::{Phase, Progress, Status, Subscription, Tally};
+use crate::subscription::{Phase, Progress, Status, Subscription, Counters};
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -21,7 +21,7 @@ pub struct Snapshot {
     pub config: ConfigReport,
     pub subscriptions: Vec<SubscriptionSnapshot>,
     /// The counts of subscriptions that have moved to other nodes.
-    pub retired: Vec<(Arc<str>, Tally)>,
+    pub retired: Vec<(Arc<str>, Counters)>,
 }
 
 pub struct SubscriptionSnapshot {
@@ -38,7 +38,7 @@ pub struct SubscriptionSnapshot {
 impl SubscriptionSnapshot {
     pub(super) fn of(subscription: &Subscription) -> Self {
         let handler = subscription.handler();
-        let (counters, counts_refused) = handler.workshop.counters.read();
+        let (counters, counts_refused) = handler.factory.counters.read();
         Self {
             name: subscription.config().name.clone(),
             watching: subscription.is_watching(),
@@ -46,22 +46,22 @@ impl SubscriptionSnapshot {
             handler: handler.report(),
             counters,
             counts_refused,
-            log_bytes_dropped: handler.workshop.log.dropped(),
+            log_bytes_dropped: handler.factory.log.dropped(),
         }
     }
 }
 
 impl Snapshot {
-    /// What only a restart would mend. A broker that is down, or a stuck partition, is not that.
-    pub fn illnesses(&self, now: Instant) -> Vec<String> {
-        self.complaints(|status| status.poller_is_stuck(now).then_some("the poller is stuck"))
+    /// What only a restart would fix. A broker that is down, or a stuck partition, is not that.
+    pub fn health_problems(&self, now: Instant) -> Vec<String> {
+        self.problems(|status| status.poller_is_stuck(now).then_some("the poller is stuck"))
     }
 
     pub fn reasons_not_ready(&self) -> Vec<String> {
         if self.stopping || self.unassigned {
             return vec![if self.stopping { "stopping" } else { "waiting to learn what to run" }.into()];
         }
-        self.complaints(|status| match status.phase {
+        self.problems(|status| match status.phase {
             Phase::Running => None,
             Phase::Joining => Some("not in its consumer group yet"),
             Phase::Disconnected => Some("the brokers do not answer"),
@@ -69,10 +69,10 @@ impl Snapshot {
         })
     }
 
-    fn complaints(&self, complaint: impl Fn(&Status) -> Option<&'static str>) -> Vec<String> {
+    fn problems(&self, problem: impl Fn(&Status) -> Option<&'static str>) -> Vec<String> {
         self.subscriptions
             .iter()
-            .filter_map(|each| Some(format!("{}: {}", each.name, complaint(&each.status)?)))
+            .filter_map(|each| Some(format!("{}: {}", each.name, problem(&each.status)?)))
             .collect()
     }
 
@@ -109,7 +109,7 @@ mod tests {
             log_bytes_dropped: 0,
         };
         let snapshot = Snapshot { subscriptions: vec![orders], ..Snapshot::default() };
-        assert!(snapshot.illnesses(start + Duration::from_secs(29)).is_empty());
-        assert_eq!(snapshot.illnesses(start + Duration::from_secs(31)), ["orders: the poller is stuck"]);
+        assert!(snapshot.health_problems(start + Duration::from_secs(29)).is_empty());
+        assert_eq!(snapshot.health_problems(start + Duration::from_secs(31)), ["orders: the poller is stuck"]);
     }
 }

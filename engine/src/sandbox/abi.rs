@@ -36,15 +36,15 @@ pub struct Header<'a> {
 
 impl<'a> Header<'a> {
     /// Kafka allows any bytes in a header's key, and the contract only text. Keys that are not
-    /// UTF-8 are mended into `spare`, with U+FFFD for the bytes at fault.
+    /// UTF-8 are repaired into `spare`, with U+FFFD for the bytes at fault.
     pub fn list<I>(headers: impl Fn() -> I, spare: &'a mut Vec<String>) -> Vec<Self>
     where
         I: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
     {
         let broken = headers().map(|(key, _)| String::from_utf8_lossy(key)).filter(|key| matches!(key, Cow::Owned(_)));
         spare.extend(broken.map(Cow::into_owned));
-        let mut mended = spare.iter();
-        let mut text = |key| str::from_utf8(key).ok().or_else(|| mended.next().map(String::as_str));
+        let mut repaired = spare.iter();
+        let mut text = |key| str::from_utf8(key).ok().or_else(|| repaired.next().map(String::as_str));
         headers().map(|(key, value)| Self { key: text(key).unwrap_or_default(), value }).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! The node's room for instances: `node.max_instances` and `node.handler_memory`.
 //!
 //! When either is used up, calls wait. Two exceptions keep that from becoming a deadlock: each
-//! handler has one reserved seat that never waits, and one other instance at a time may overdraw
+//! handler has one reserved slot that never waits, and one other instance at a time may overdraw
 //! the memory to finish its call.
 
 use std::sync::Arc;
@@ -42,16 +42,16 @@ impl Capacity {
         self.memory.load(SeqCst)
     }
 
-    /// The seat that `reservation` entitles a handler to, whatever is in use.
-    pub fn reserved_seat(self: &Arc<Self>, reservation: OwnedSemaphorePermit) -> Seat {
+    /// The slot that `reservation` entitles a handler to, whatever is in use.
+    pub fn reserved_slot(self: &Arc<Self>, reservation: OwnedSemaphorePermit) -> InstanceSlot {
         self.instances.fetch_add(1, SeqCst);
-        Seat { capacity: self.clone(), memory: 0, reservation: Some(reservation), overdraft: None }
+        InstanceSlot { capacity: self.clone(), memory: 0, reservation: Some(reservation), overdraft: None }
     }
 
     /// Waits for room for one more instance.
-    pub async fn seat(self: &Arc<Self>) -> Seat {
+    pub async fn slot(self: &Arc<Self>) -> InstanceSlot {
         self.wait_until(|| self.memory() < self.max_memory && add_within(&self.instances, 1, self.max_instances)).await;
-        Seat { capacity: self.clone(), memory: 0, reservation: None, overdraft: None }
+        InstanceSlot { capacity: self.clone(), memory: 0, reservation: None, overdraft: None }
     }
 
     /// Whether a call waits for room that an idle instance could give up.
@@ -89,14 +89,14 @@ fn add_within(total: &AtomicUsize, amount: usize, max: usize) -> bool {
 }
 
 /// One instance's part of the capacity.
-pub struct Seat {
+pub struct InstanceSlot {
     capacity: Arc<Capacity>,
     memory: usize,
     reservation: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedSemaphorePermit>,
 }
 
-impl Seat {
+impl InstanceSlot {
     pub fn is_reserved(&self) -> bool {
         self.reservation.is_some()
     }
@@ -128,7 +128,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for InstanceSlot {
     fn drop(&mut self) {
         self.capacity.memory.fetch_sub(self.memory, SeqCst);
         self.capacity.instances.fetch_sub(1, SeqCst);

@@ -18,14 +18,14 @@ pub enum Kind<'a> {
 }
 
 #[derive(Default)]
-struct Outline {
+struct ModuleShape {
     has_world: bool,
     exports_handler: bool,
     exports_start: bool,
 }
 
-fn outline(wasm: &[u8]) -> wasmparser::Result<Outline> {
-    let mut outline = Outline::default();
+fn outline(wasm: &[u8]) -> wasmparser::Result<ModuleShape> {
+    let mut outline = ModuleShape::default();
     for payload in Parser::new(0).parse_all(wasm) {
         match payload? {
             Payload::CustomSection(section) => outline.has_world |= section.name().starts_with("component-type"),

@@ -9,9 +9,9 @@ const MAX_NAME: usize = 64;
 
 /// One subscription's counters, and the number of updates that were refused.
 #[derive(Default)]
-pub struct Counters(Mutex<(BTreeMap<String, u64>, u64)>);
+pub struct HandlerCounters(Mutex<(BTreeMap<String, u64>, u64)>);
 
-impl Counters {
+impl HandlerCounters {
     pub(super) fn add(&self, name: String, amount: u64) {
         let (counters, refused) = &mut *self.0.lock();
         if let Some(counter) = counters.get_mut(&name) {

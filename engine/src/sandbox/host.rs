@@ -9,13 +9,13 @@ use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::abi::host;
-use super::capacity::Seat;
-use super::counters::Counters;
-use super::http::{Gate, HttpClient, MAX_FIELD_BYTES};
+use super::capacity::InstanceSlot;
+use super::counters::HandlerCounters;
+use super::http::{HttpAccess, HttpClient, MAX_FIELD_BYTES};
 use super::log::{GuestLog, LogAllowance, Stream};
 use super::memory::Limiter;
 use super::meter::{HookState, Meter};
-use super::window::Windows;
+use super::inspector::CallInspectors;
 use crate::config;
 
 /// The streams, pollables and other resources that one instance may hold at once.
@@ -26,9 +26,9 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 pub struct Environment {
     pub subscription: Arc<str>,
     pub config: config::Handler,
-    pub counters: Arc<Counters>,
+    pub counters: Arc<HandlerCounters>,
     pub log: Arc<LogAllowance>,
-    pub windows: Arc<Windows>,
+    pub inspectors: Arc<CallInspectors>,
     /// `None` denies every request.
     pub http: Option<Arc<HttpClient>>,
 }
@@ -40,7 +40,7 @@ pub(super) struct State {
     pub limiter: Limiter,
     pub meter: Arc<Meter>,
     pub hook: HookState,
-    pub gate: Gate,
+    pub http_access: HttpAccess,
     wasi: WasiCtx,
     /// Only a preview 1 command has this.
     wasi_p1: Option<Box<WasiP1Ctx>>,
@@ -49,13 +49,13 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn new(environment: &Arc<Environment>, seat: Seat) -> Self {
+    pub fn new(environment: &Arc<Environment>, slot: InstanceSlot) -> Self {
         let (log, meter) = (GuestLog::new(environment), Arc::new(Meter::new()));
         let wasi = wasi(&log).build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
-        let limiter = Limiter::new(environment.config.limits.memory.0, seat, meter.clone());
-        let (gate, mut http) = (Gate::new(environment, &meter), WasiHttpCtx::new());
+        let limiter = Limiter::new(environment.config.limits.memory.0, slot, meter.clone());
+        let (http_access, mut http) = (HttpAccess::new(environment, &meter), WasiHttpCtx::new());
         http.set_field_size_limit(MAX_FIELD_BYTES);
         Self {
             environment: environment.clone(),
@@ -63,7 +63,7 @@ impl State {
             limiter,
             meter,
             hook: HookState::default(),
-            gate,
+            http_access,
             wasi,
             wasi_p1: None,
             http,
@@ -121,7 +121,7 @@ impl WasiView for State {
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         self.hook.in_import();
-        WasiHttpCtxView { hooks: &mut self.gate, table: &mut self.table, ctx: &mut self.http }
+        WasiHttpCtxView { hooks: &mut self.http_access, table: &mut self.table, ctx: &mut self.http }
     }
 }
 

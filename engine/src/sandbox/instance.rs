@@ -9,13 +9,13 @@ use wasmtime::Store;
 use wasmtime::component::TypedFunc;
 
 use super::abi::{Answer, Message};
-use super::capacity::Seat;
+use super::capacity::InstanceSlot;
 use super::command;
 use super::fault::{Fault, FaultKind};
 use super::host::{Environment, MAX_HANDLES, State};
 use super::load::{Code, Entry, Template};
 use super::meter::{self, Meter, SLICE_FUEL, Timed};
-use super::window::Window;
+use super::inspector::CallInspector;
 
 /// What wasmtime may copy out of a guest beyond `limits.output`: it counts the lists' own bytes too.
 const COPY_SLACK: usize = 4 << 20;
@@ -52,9 +52,9 @@ pub struct Call {
 pub struct Instance {
     store: Store<State>,
     /// Dropped after the store, which is what occupies it.
-    _rack_slot: Option<OwnedSemaphorePermit>,
+    _pool_slot: Option<OwnedSemaphorePermit>,
     meter: Arc<Meter>,
-    _window: Arc<Window>,
+    _inspector: Arc<CallInspector>,
     function: Function,
     /// Memory in use after `init`.
     baseline: usize,
@@ -67,12 +67,12 @@ pub struct Instance {
 
 impl Instance {
     /// Instantiates the code and runs its `init`, under the limits of a call.
-    pub async fn new(code: &Code, environment: &Arc<Environment>, seat: Seat) -> Result<Self, InitError> {
+    pub async fn new(code: &Code, environment: &Arc<Environment>, slot: InstanceSlot) -> Result<Self, InitError> {
         let config = &environment.config;
-        let (racked, _rack_slot) =
-            code.racked.as_ref().and_then(|racked| racked.try_slot(config.limits.memory.0)).unzip();
-        let template = racked.unwrap_or(&code.template);
-        let mut store = Store::new(template.engine(), State::new(environment, seat));
+        let (pooled, _pool_slot) =
+            code.pooled.as_ref().and_then(|pooled| pooled.try_slot(config.limits.memory.0)).unzip();
+        let template = pooled.unwrap_or(&code.template);
+        let mut store = Store::new(template.engine(), State::new(environment, slot));
         store.limiter_async(|state| &mut state.limiter);
         store.call_hook(meter::hook);
         store.set_hostcall_fuel(config.limits.output.0 + COPY_SLACK);
@@ -111,10 +111,10 @@ impl Instance {
         };
         let started = meter.time(config.limits.timeout.0, start).await.result;
         let function = conclude(&mut store, started).map_err(InitError::Fault)?.0?;
-        store.data_mut().gate.open = true;
-        let baseline = store.data().limiter.seat.memory();
-        let _window = environment.windows.add(Window(meter.clone(), store.data().log.clone()));
-        Ok(Self { store, _rack_slot, meter, _window, function, baseline, sound: true, inherited: 0, calls: 0 })
+        store.data_mut().http_access.open = true;
+        let baseline = store.data().limiter.slot.memory();
+        let _inspector = environment.inspectors.add(CallInspector(meter.clone(), store.data().log.clone()));
+        Ok(Self { store, _pool_slot, meter, _inspector, function, baseline, sound: true, inherited: 0, calls: 0 })
     }
 
     pub async fn call(&mut self, message: Message<'_>) -> Call {
@@ -169,7 +169,7 @@ impl Instance {
 
     /// False after a fault, and once memory has crept halfway from its start to its limit.
     pub fn is_reusable(&self) -> bool {
-        self.sound && self.growth() <= self.headroom() / 2 && !self.seat().is_overdrawn()
+        self.sound && self.growth() <= self.headroom() / 2 && !self.slot().is_overdrawn()
     }
 
     /// Whether what earlier calls left behind may be to blame for `fault`. Memory can double in
@@ -182,12 +182,12 @@ impl Instance {
         }
     }
 
-    pub fn seat(&self) -> &Seat {
-        &self.store.data().limiter.seat
+    pub fn slot(&self) -> &InstanceSlot {
+        &self.store.data().limiter.slot
     }
 
     fn growth(&self) -> usize {
-        self.seat().memory() - self.baseline
+        self.slot().memory() - self.baseline
     }
 
     fn headroom(&self) -> usize {

@@ -12,7 +12,7 @@ use wasmtime::{Config, Engine, Module, Precompiled};
 use super::abi::HANDLER_INTERFACE;
 use super::componentize::{Kind, classify};
 use super::host::{self, State};
-use super::rack::{self, Racked};
+use super::instance_pool::{self, PooledCode};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LoadError {
@@ -32,7 +32,7 @@ pub enum LoadError {
 pub struct Sandbox {
     linkers: Linkers,
     /// Made for the first plain command.
-    rack: OnceLock<Option<(Linkers, Arc<Semaphore>)>>,
+    instance_pool: OnceLock<Option<(Linkers, Arc<Semaphore>)>>,
 }
 
 struct Linkers {
@@ -43,7 +43,7 @@ struct Linkers {
 /// A compiled handler.
 pub struct Code {
     pub(super) template: Template,
-    pub(super) racked: Option<Racked>,
+    pub(super) pooled: Option<PooledCode>,
 }
 
 pub(super) enum Template {
@@ -96,7 +96,7 @@ fn compile_error(error: wasmtime::Error) -> LoadError {
 
 impl Sandbox {
     pub fn new() -> Result<Self, LoadError> {
-        Ok(Self { linkers: Linkers::new(&config()).map_err(compile_error)?, rack: OnceLock::new() })
+        Ok(Self { linkers: Linkers::new(&config()).map_err(compile_error)?, instance_pool: OnceLock::new() })
     }
 
     /// Takes from a tenth of a second to many seconds, on every core.
@@ -126,22 +126,22 @@ impl Sandbox {
 
     fn code(&self, template: Template) -> Code {
         let is_command = !matches!(template, Template::Component(_, Entry::Plugin { .. }));
-        let racked = is_command.then(|| self.racked(&template)).flatten();
-        Code { template, racked }
+        let pooled = is_command.then(|| self.pooled(&template)).flatten();
+        Code { template, pooled }
     }
 
-    fn racked(&self, template: &Template) -> Option<Racked> {
+    fn pooled(&self, template: &Template) -> Option<PooledCode> {
         let make = || {
-            let linkers = Linkers::new(rack::configure(&mut config()));
+            let linkers = Linkers::new(instance_pool::configure(&mut config()));
             let linkers = linkers.inspect_err(|error| debug!(%error, "no memory can be set aside for plain commands"));
-            Some((linkers.ok()?, rack::slots()))
+            Some((linkers.ok()?, instance_pool::slots()))
         };
-        let (linkers, slots) = self.rack.get_or_init(make).as_ref()?;
+        let (linkers, slots) = self.instance_pool.get_or_init(make).as_ref()?;
         // SAFETY: the code was serialised just now.
         #[allow(unsafe_code)]
         let template = template.serialize().and_then(|compiled| unsafe { linkers.restore(&compiled) });
         let template = template.inspect_err(|error| debug!(%error, "the command does not fit the memory set aside"));
-        Some(Racked { template: template.ok()?, slots: slots.clone() })
+        Some(PooledCode { template: template.ok()?, slots: slots.clone() })
     }
 }
 

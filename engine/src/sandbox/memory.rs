@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::capacity::Seat;
+use super::capacity::InstanceSlot;
 use super::meter::Meter;
 
 pub(super) const MAX_TABLE_ELEMENTS: usize = 1_000_000;
@@ -20,24 +20,24 @@ pub(super) enum Denied {
 
 pub(super) struct Limiter {
     limit: usize,
-    pub seat: Seat,
+    pub slot: InstanceSlot,
     meter: Arc<Meter>,
     /// A refusal is no trap in itself. It explains the one that usually follows.
     pub denied: Option<Denied>,
 }
 
 impl Limiter {
-    pub fn new(limit: usize, seat: Seat, meter: Arc<Meter>) -> Self {
-        Self { limit, seat, meter, denied: None }
+    pub fn new(limit: usize, slot: InstanceSlot, meter: Arc<Meter>) -> Self {
+        Self { limit, slot, meter, denied: None }
     }
 
     async fn grow(&mut self, bytes: usize) -> bool {
-        if bytes > self.limit - self.seat.memory() {
+        if bytes > self.limit - self.slot.memory() {
             self.denied = Some(Denied::Memory);
             return false;
         }
-        let _excused = self.meter.excuse();
-        self.seat.grow(bytes).await;
+        let _exempt = self.meter.exempt_wait();
+        self.slot.grow(bytes).await;
         true
     }
 }

@@ -17,7 +17,7 @@ use wasmtime::{CallHook, StoreContextMut, WasmBacktrace};
 
 use super::fault::frame_names;
 use super::host::State;
-use super::window::Glimpse;
+use super::inspector::CallSnapshot;
 
 const IDLE: u64 = u64::MAX;
 
@@ -36,14 +36,14 @@ pub(super) struct Meter {
     slice_start: AtomicU64,
     /// When the call times out, if it runs on without a break.
     deadline: AtomicU64,
-    excuses: Mutex<Excuses>,
+    exempt_waits: Mutex<ExemptWaits>,
     /// When the present call began, or `IDLE`; the fuel that it got; and what was last known to be left.
     began: AtomicU64,
     fuel: (AtomicU64, AtomicU64),
     /// The guest is suspended in a host call.
     in_host: AtomicBool,
     /// A trace wants the stack.
-    knocked: AtomicBool,
+    backtrace_requested: AtomicBool,
     /// The thread and the stack that were seen then.
     seen: Mutex<Option<(String, Vec<String>)>>,
     /// The requests that the host is making for the guest.
@@ -54,7 +54,7 @@ pub(super) struct Meter {
 
 /// Waits for the node's memory or connections, which are not the call's own doing.
 #[derive(Default)]
-struct Excuses {
+struct ExemptWaits {
     /// How many are under way, and since when there has been one.
     open: Option<(u32, Instant)>,
     closed: Duration,
@@ -100,11 +100,11 @@ impl Meter {
             epoch: Instant::now(),
             slice_start: AtomicU64::new(0),
             deadline: AtomicU64::new(u64::MAX),
-            excuses: Mutex::default(),
+            exempt_waits: Mutex::default(),
             began: AtomicU64::new(IDLE),
             fuel: Default::default(),
             in_host: false.into(),
-            knocked: false.into(),
+            backtrace_requested: false.into(),
             seen: Mutex::default(),
             notes: Mutex::default(),
             wake: Mutex::default(),
@@ -116,17 +116,17 @@ impl Meter {
     }
 
     /// Waiting is off the clock until the result is dropped.
-    pub fn excuse(&self) -> impl Send {
-        self.excuses.lock().open.get_or_insert((0, Instant::now())).0 += 1;
+    pub fn exempt_wait(&self) -> impl Send {
+        self.exempt_waits.lock().open.get_or_insert((0, Instant::now())).0 += 1;
         Finally(move || {
-            let Excuses { open, closed } = &mut *self.excuses.lock();
+            let ExemptWaits { open, closed } = &mut *self.exempt_waits.lock();
             open.iter_mut().for_each(|(count, _)| *count -= 1);
             *closed += open.take_if(|(count, _)| *count == 0).map_or(Duration::ZERO, |(_, since)| since.elapsed());
         })
     }
 
-    fn excused(&self, now: Instant) -> Duration {
-        let Excuses { open, closed } = *self.excuses.lock();
+    fn exempted(&self, now: Instant) -> Duration {
+        let ExemptWaits { open, closed } = *self.exempt_waits.lock();
         closed + open.map_or(Duration::ZERO, |(_, since)| now.saturating_duration_since(since))
     }
 
@@ -143,27 +143,27 @@ impl Meter {
         fuel
     }
 
-    pub fn knock(&self) {
+    pub fn request_backtrace(&self) {
         *self.seen.lock() = None;
-        self.knocked.store(self.began.load(Relaxed) != IDLE, Relaxed);
+        self.backtrace_requested.store(self.began.load(Relaxed) != IDLE, Relaxed);
     }
 
     pub fn has_answered(&self) -> bool {
-        !self.knocked.load(Relaxed) || self.in_host.load(Relaxed) || self.began.load(Relaxed) == IDLE
+        !self.backtrace_requested.load(Relaxed) || self.in_host.load(Relaxed) || self.began.load(Relaxed) == IDLE
     }
 
     /// `None` between calls.
-    pub fn glimpse(&self) -> Option<Glimpse> {
+    pub fn snapshot(&self) -> Option<CallSnapshot> {
         let began = Some(self.began.load(Relaxed)).filter(|&began| began != IDLE)?;
         let (worker, backtrace) = self.seen.lock().clone().unzip();
         let waiting_for =
-            self.in_host.load(Relaxed).then(|| match (self.notes.lock().join(", "), self.excuses.lock().open) {
+            self.in_host.load(Relaxed).then(|| match (self.notes.lock().join(", "), self.exempt_waits.lock().open) {
                 (requests, None) if requests.is_empty() => "wasi:io/poll, as in a sleep".into(),
                 (requests, Some(_)) if requests.is_empty() => "`node.handler_memory`".into(),
                 (requests, Some(_)) => format!("a connection for {requests}"),
                 (requests, None) => requests,
             });
-        Some(Glimpse {
+        Some(CallSnapshot {
             attempt: 0,
             elapsed_ms: self.nanos(Instant::now()).saturating_sub(began) / 1_000_000,
             fuel: self.fuel.0.load(Relaxed).saturating_sub(self.fuel.1.load(Relaxed)),
@@ -196,9 +196,9 @@ impl Meter {
                 known.get_or_insert_with(|| task.waker().clone()).clone_from(task.waker());
                 woken.take()
             };
-            if let Some((since, excused)) = suspended.take() {
-                let excused = self.excused(start).saturating_sub(excused);
-                waiting += woken.unwrap_or(start).saturating_duration_since(since).saturating_sub(excused);
+            if let Some((since, exempted)) = suspended.take() {
+                let exempted = self.exempted(start).saturating_sub(exempted);
+                waiting += woken.unwrap_or(start).saturating_duration_since(since).saturating_sub(exempted);
             }
             let left = timeout.saturating_sub(running + waiting);
             self.slice_start.store(self.nanos(start), Relaxed);
@@ -215,7 +215,7 @@ impl Meter {
                 Poll::Pending if left.is_zero() => {
                     return Poll::Ready(Timed { result: Err(TimedOut.into()), running, waiting, ended });
                 }
-                Poll::Pending => suspended = Some((ended, self.excused(ended))),
+                Poll::Pending => suspended = Some((ended, self.exempted(ended))),
             }
             let is_woken = self.wake.lock().1.is_some();
             if !is_woken {
@@ -266,10 +266,10 @@ fn after_host_call(mut store: StoreContextMut<'_, State>) -> wasmtime::Result<()
         return Err(TimedOut.into());
     }
     meter.fuel.1.store(store.get_fuel()?, Relaxed);
-    if meter.knocked.load(Relaxed) {
+    if meter.backtrace_requested.load(Relaxed) {
         let thread = std::thread::current().name().unwrap_or_default().to_owned();
         *meter.seen.lock() = Some((thread, frame_names(&WasmBacktrace::force_capture(&store))));
-        meter.knocked.store(false, Relaxed);
+        meter.backtrace_requested.store(false, Relaxed);
     }
     let overdue = now.saturating_sub(meter.slice_start.load(Relaxed)) > SLICE.as_nanos() as u64;
     let state = &mut store.data_mut().hook;

@@ -55,7 +55,7 @@ impl<'a> DeadLetter<'a> {
 
 /// What a dead letter says of its message.
 #[derive(serde::Serialize)]
-pub struct Notes {
+pub struct DeadLetterHeaders {
     pub topic: String,
     pub partition: i32,
     pub offset: i64,
@@ -65,7 +65,7 @@ pub struct Notes {
     pub handler: String,
 }
 
-impl Notes {
+impl DeadLetterHeaders {
     /// The notes, and the message as it was, but for its timestamp. `None` if the record is no dead letter.
     pub fn split(letter: &Record) -> Option<(Self, Record)> {
         let headers = Vec::from_iter(letter.headers());
@@ -95,7 +95,7 @@ pub fn redrive_group(group: &str) -> String {
 }
 
 /// A partition of a dead-letter topic.
-pub struct Shelf {
+pub struct DeadLetterPartition {
     pub id: TopicPartition,
     pub first: i64,
     /// Where the next redrive starts.
@@ -105,7 +105,7 @@ pub struct Shelf {
 
 /// Those of the topics that exist. `{topic}` in the template stands for each of `topics`, and
 /// `queries` is a client of the [`redrive_group`].
-pub fn shelves(queries: &Queries, topics: &Topics, template: &str) -> Result<Vec<Shelf>, Error> {
+pub fn dead_letter_partitions(queries: &Queries, topics: &Topics, template: &str) -> Result<Vec<DeadLetterPartition>, Error> {
     let mut names = BTreeSet::from_iter(topics.names().map(|topic| template.replace("{topic}", topic)));
     names.extend(queries.partitions_of(topics)?.0.iter().map(|id| template.replace("{topic}", &id.topic)));
     names.extend((!template.contains('{')).then(|| template.into()));
@@ -117,7 +117,7 @@ pub fn shelves(queries: &Queries, topics: &Topics, template: &str) -> Result<Vec
         let first = firsts.get(&id).map_or(end, |&first| first);
         // An offset past the end is from before the topic was made anew.
         let redriven_to = redriven.get(&id).filter(|&&offset| offset <= end).map_or(first, |&offset| offset.max(first));
-        Shelf { id, first, redriven_to, end }
+        DeadLetterPartition { id, first, redriven_to, end }
     };
     Ok(queries.offsets(&ids, Edge::Latest)?.into_iter().map(shelf).collect())
 }

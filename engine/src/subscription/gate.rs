@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tracing::{info, warn};
 use wasmill_core::rate::Pace;
-use wasmill_core::throttle::{Suspicion, Throttle};
+use wasmill_core::throttle::{Suspicion, CircuitBreaker};
 
 use crate::config;
 
 pub struct Gate {
     config: Arc<config::Subscription>,
     slots: Arc<Semaphore>,
-    throttle: Mutex<Throttle>,
+    throttle: Mutex<CircuitBreaker>,
     /// Mirrors the throttle, so that a healthy subscription never takes its lock.
     probing: AtomicBool,
     /// The last call that found the handler unavailable had waited on the host, as for a request.

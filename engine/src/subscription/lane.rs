@@ -7,9 +7,9 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::output::Route;
-use super::status::Trouble;
-use super::tally::Tally;
-use crate::kafka::{Bell, Record, TopicPartition};
+use super::status::FailingMessage;
+use super::counters::Counters;
+use crate::kafka::{Waker, Record, TopicPartition};
 
 pub type Machine = wasmill_core::lane::Lane<Record>;
 
@@ -24,14 +24,14 @@ pub struct Lane {
     pub cleared: Notify,
     /// For messages that wait: Kafka has answered for outputs.
     pub reported: Notify,
-    pub poller: Arc<Bell>,
+    pub poller: Arc<Waker>,
 }
 
 pub struct LaneState {
     pub machine: Machine,
-    pub tally: Tally,
+    pub counters: Counters,
     /// The messages that wait for another try, by offset.
-    pub troubles: BTreeMap<i64, Trouble>,
+    pub troubles: BTreeMap<i64, FailingMessage>,
     /// The lane keeps to these, even once the outlet has newer ones, until it forgets them all.
     pub routes: HashMap<String, Arc<Route>>,
     /// How often an operator has reset the count of attempts.
@@ -41,10 +41,10 @@ pub struct LaneState {
 impl Lane {
     /// Call it on the poller's thread.
     pub fn new(id: TopicPartition, machine: Machine) -> Arc<Self> {
-        let (tally, troubles, routes, resets) = Default::default();
-        let state = Mutex::new(LaneState { machine, tally, troubles, routes, resets });
+        let (counters, troubles, routes, resets) = Default::default();
+        let state = Mutex::new(LaneState { machine, counters, troubles, routes, resets });
         let (runner, cleared, reported) = Default::default();
-        Arc::new(Self { id, state, runner, cleared, reported, poller: Bell::new() })
+        Arc::new(Self { id, state, runner, cleared, reported, poller: Waker::new() })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, LaneState> {

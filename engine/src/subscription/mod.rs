@@ -12,7 +12,7 @@ mod redrive;
 mod runner;
 mod status;
 mod survey;
-mod tally;
+mod counters;
 mod topic_ids;
 mod trace;
 
@@ -27,11 +27,11 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use wasmill_core::pauses::Pauses;
 
-pub use dead_letter::{Notes, Shelf, redrive_group, shelves};
+pub use dead_letter::{DeadLetterHeaders, DeadLetterPartition, redrive_group, dead_letter_partitions};
 pub use partition::{Order, seek_note, seek_outcome};
 pub use redrive::Redrive;
-pub use status::{PartitionStatus, Phase, Progress, Status, Trouble};
-pub use tally::{CallOutcome, Fate, Histogram, Tally};
+pub use status::{PartitionStatus, Phase, Progress, Status, FailingMessage};
+pub use counters::{CallOutcome, MessageOutcome, Histogram, Counters};
 pub use trace::Trace;
 
 use crate::config;
@@ -119,12 +119,12 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// `tally` carries the counts of an earlier run over.
+    /// `counters` carries the counts of an earlier run over.
     pub fn start(
         config: Arc<config::Subscription>,
         handler: Arc<Handler>,
         resources: Arc<Resources>,
-        tally: Tally,
+        counters: Counters,
         watching: bool,
     ) -> Self {
         let (orders, nudged, lanes, outlet, redriving, has_started) = Default::default();
@@ -133,7 +133,7 @@ impl Subscription {
             config,
             handler,
             resources,
-            status: Mutex::new(Status { tally, ..Status::new(Instant::now()) }),
+            status: Mutex::new(Status { counters, ..Status::new(Instant::now()) }),
             stop: OnceLock::new(),
             watching,
             orders,

@@ -15,7 +15,7 @@ use super::Shared;
 use super::lane::Lane;
 use super::topic_ids::TopicIds;
 use crate::config::Subscription;
-use crate::kafka::{Batching, Bell, Error, ErrorKind, Outgoing, Producer, Topic};
+use crate::kafka::{Batching, Waker, Error, ErrorKind, Outgoing, Producer, Topic};
 
 /// A record that Kafka has not answered for in this time shows its partition as stuck.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -93,7 +93,7 @@ impl Route {
 pub struct Outlet {
     config: Arc<Subscription>,
     control: Handle,
-    bell: Arc<Bell>,
+    waker: Arc<Waker>,
     routes: Mutex<HashMap<(String, Pace), Arc<Route>>>,
     /// The batch size for topics whose limit is unknown. It shrinks each time that it proves too large.
     guessed_batch: AtomicUsize,
@@ -112,7 +112,7 @@ impl Outlet {
         Arc::new(Self {
             config,
             control,
-            bell: Bell::new(),
+            waker: Waker::new(),
             routes: Mutex::default(),
             guessed_batch: DEFAULT_BATCH.into(),
             producers: Mutex::default(),
@@ -123,7 +123,7 @@ impl Outlet {
 
     /// For the poller: passes delivery reports to whoever waits for them. Returns the clients' errors.
     pub fn take_reports(&self) -> Vec<Error> {
-        if !self.bell.take() {
+        if !self.waker.take() {
             return Vec::new();
         }
         let producers: Vec<_> = self.producers.lock().clone().into_iter().collect();
@@ -233,10 +233,10 @@ impl Outlet {
         if let Some(producer) = self.producers.lock().get(&batching) {
             return Ok(producer.clone());
         }
-        let producer = Arc::new(Producer::new(self.config.client(), batching, self.bell.clone())?);
+        let producer = Arc::new(Producer::new(self.config.client(), batching, self.waker.clone())?);
         self.producers.lock().insert(batching, producer.clone());
         // It may have rung before the poller could find it.
-        self.bell.ring();
+        self.waker.wake();
         Ok(producer)
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use wasmill_core::lane::{Credit, Message, Settings};
 
 use super::Shared;
-use super::dead_letter::{Notes, Shelf, redrive_group, shelves};
+use super::dead_letter::{DeadLetterHeaders, DeadLetterPartition, redrive_group, dead_letter_partitions};
 use super::lane::{Lane, Machine};
 use super::runner::Runner;
 use crate::config::Client;
@@ -87,7 +87,7 @@ impl Job<'_> {
         let template = config.dead_letter.as_ref().ok_or_else(|| Error::other("there is no `dead_letter` topic"))?;
         let mut reader = Reader::new(Client { group: &redrive_group(&config.group), ..config.client() })?;
         let queries = reader.queries();
-        for Shelf { id, redriven_to: start, end, .. } in shelves(&queries, &config.topics, template.as_str())? {
+        for DeadLetterPartition { id, redriven_to: start, end, .. } in dead_letter_partitions(&queries, &config.topics, template.as_str())? {
             reader.open(&id, start..end)?;
             let mut bookmark = Bookmark { queries: &queries, id, position: start, saved: (start, Instant::now()) };
             let result = self.partition(&mut reader, &mut bookmark);
@@ -127,7 +127,7 @@ impl Job<'_> {
     /// `None` for another subscription's letter, and for one whose message is gone.
     fn message(&mut self, letter: &Record) -> Result<Option<(TopicPartition, Record)>, Error> {
         let config = &self.shared.config;
-        let Some((notes, record)) = Notes::split(letter).filter(|(notes, _)| *notes.subscription == *config.name)
+        let Some((notes, record)) = DeadLetterHeaders::split(letter).filter(|(notes, _)| *notes.subscription == *config.name)
         else {
             return Ok(None);
         };
@@ -189,12 +189,12 @@ impl Job<'_> {
             }
             let is_lost = error.is_some() && is_late;
             if task.is_finished() || is_lost || letters.last().is_none_or(|letter| done > Some(letter.1.offset)) {
-                let tally = std::mem::take(&mut state.tally);
-                let (counts, [handled, dead_lettered, skipped]) = (&mut self.counts, tally.messages);
+                let counters = std::mem::take(&mut state.counters);
+                let (counts, [handled, dead_lettered, skipped]) = (&mut self.counts, counters.messages);
                 (counts.done, counts.dead_lettered) = (counts.done + handled, counts.dead_lettered + dead_lettered);
                 counts.skipped += skipped;
                 drop(state);
-                shared.status.lock().tally += tally;
+                shared.status.lock().counters += counters;
                 break done;
             }
             drop(state);

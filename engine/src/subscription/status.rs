@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::tally::Tally;
+use super::counters::Counters;
 use crate::kafka::TopicPartition;
 
 /// A poller turns ten times a second, and never waits for a handler or a broker.
@@ -29,7 +29,7 @@ pub struct Status {
     /// This node's share of `rate_limit`, in tries a second.
     pub rate_limit: Option<f64>,
     pub partitions: Vec<PartitionStatus>,
-    pub tally: Tally,
+    pub counters: Counters,
     /// Only under `--until-end`, once the end is known.
     pub progress: Option<Progress>,
 }
@@ -43,7 +43,7 @@ impl Status {
             probing: false,
             rate_limit: None,
             partitions: Vec::new(),
-            tally: Tally::default(),
+            counters: Counters::default(),
             progress: None,
         }
     }
@@ -67,7 +67,7 @@ pub struct PartitionStatus {
     pub in_flight: usize,
     pub buffered_bytes: usize,
     /// The message that most needs attention: the lowest that is stuck, or else the lowest that is failing.
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<FailingMessage>,
     pub failing: usize,
     pub stuck: usize,
     pub paused: bool,
@@ -77,7 +77,7 @@ pub struct PartitionStatus {
 
 /// A message that waits for another try.
 #[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
-pub struct Trouble {
+pub struct FailingMessage {
     pub offset: i64,
     /// The start of its key.
     pub key: Option<String>,
@@ -88,7 +88,7 @@ pub struct Trouble {
     pub stuck: bool,
 }
 
-impl Trouble {
+impl FailingMessage {
     pub fn shortened(&self) -> Self {
         Self { error: format!("{:.500}", self.error), ..self.clone() }
     }

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::Subscription;
 use super::lane::Lane;
-use super::status::Trouble;
-use crate::sandbox::Glimpse;
+use super::status::FailingMessage;
+use crate::sandbox::CallSnapshot;
 
 /// The most messages that are listed for one subscription.
 const MAX_MESSAGES: usize = 200;
@@ -39,19 +39,19 @@ pub struct MessageTrace {
     pub offset: i64,
     pub started_ms_ago: u64,
     /// `None` while it waits for a turn, for another try or for Kafka.
-    pub call: Option<Glimpse>,
-    pub trouble: Option<Trouble>,
+    pub call: Option<CallSnapshot>,
+    pub trouble: Option<FailingMessage>,
 }
 
 impl Subscription {
     /// Asks the calls that are running to note where they are, for [`Subscription::trace`].
     /// The result says whether they all have.
     pub fn prepare_trace(&self) -> impl Fn() -> bool + use<> {
-        self.shared.handler.workshop.windows.knock()
+        self.shared.handler.factory.inspectors.request_backtrace()
     }
 
     pub fn trace(&self) -> Trace {
-        let (status, now, mut calls) = (self.status(), Instant::now(), self.shared.handler.workshop.windows.look());
+        let (status, now, mut calls) = (self.status(), Instant::now(), self.shared.handler.factory.inspectors.look());
         let (millis, mut room) = (|since| now.saturating_duration_since(since).as_millis() as u64, MAX_MESSAGES);
         let describe = |lane: &std::sync::Arc<Lane>| {
             let state = lane.lock();
@@ -60,7 +60,7 @@ impl Subscription {
                 offset,
                 started_ms_ago: millis(since),
                 call: calls.remove(&(lane.id.topic.to_string(), lane.id.partition, offset)),
-                trouble: state.troubles.get(&offset).map(Trouble::shortened),
+                trouble: state.troubles.get(&offset).map(FailingMessage::shortened),
             };
             let messages = Vec::from_iter(machine.running().take(room.max(1)).map(message));
             room = room.saturating_sub(messages.len());

@@ -1,11 +1,11 @@
-//! The Kafka rights that a config's nodes and operators need.
+//! The ACLs that a config's nodes and operators need.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use crate::cluster::control_topics;
-use crate::config::{Config, Reach};
+use crate::config::{Config, TopicScope};
 use crate::node::redrive_group;
 
 #[derive(Serialize)]
@@ -26,7 +26,7 @@ pub fn needed(config: &Config) -> Vec<Acl> {
         reasons.insert(why.to_owned());
     };
     for (name, subscription) in &config.subscriptions {
-        grant("group", Reach::Name(subscription.group.clone()), &["Read"], &format!("the group of {name}"));
+        grant("group", TopicScope::Name(subscription.group.clone()), &["Read"], &format!("the group of {name}"));
         subscription.reads().for_each(|topic| grant("topic", topic, &["Read"], &format!("input of {name}")));
         let outputs = subscription.output.iter().flat_map(|output| subscription.writes(output));
         for topic in outputs.chain(subscription.may_write()) {
@@ -34,20 +34,20 @@ pub fn needed(config: &Config) -> Vec<Acl> {
         }
         for topic in subscription.dead_letter.iter().flat_map(|dead| subscription.writes(dead)) {
             grant("topic", topic, &["Write", "DescribeConfigs", "Read"], &format!("dead letters of {name}"));
-            grant("group", Reach::Name(redrive_group(&subscription.group)), &["Read"], &format!("redrives of {name}"));
+            grant("group", TopicScope::Name(redrive_group(&subscription.group)), &["Read"], &format!("redrives of {name}"));
         }
     }
     if config.has_control() {
-        grant("group", Reach::Name(config.control_client().group.into()), &["Read"], "electing the leader");
+        grant("group", TopicScope::Name(config.control_client().group.into()), &["Read"], "electing the leader");
         for topic in control_topics(config) {
-            grant("topic", Reach::Name(topic), &["Read", "Write", "Create"], "a control topic");
+            grant("topic", TopicScope::Name(topic), &["Read", "Write", "Create"], "a control topic");
         }
     }
     let acl = |((resource, reach), (operations, reasons)): (_, (_, BTreeSet<String>))| {
         let (name, pattern) = match reach {
-            Reach::Prefix(prefix) if prefix.is_empty() => ("*".into(), "literal"),
-            Reach::Prefix(prefix) => (prefix, "prefixed"),
-            Reach::Name(name) => (name, "literal"),
+            TopicScope::Prefix(prefix) if prefix.is_empty() => ("*".into(), "literal"),
+            TopicScope::Prefix(prefix) => (prefix, "prefixed"),
+            TopicScope::Name(name) => (name, "literal"),
         };
         Acl { resource, name, pattern, operations, why: Vec::from_iter(reasons).join(", ") }
     };

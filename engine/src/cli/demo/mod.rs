@@ -12,7 +12,7 @@ use indicatif::ProgressBar;
 use super::logging::SCREEN;
 use super::session::{self, Session};
 use super::{Error, USUAL_CONFIG, say, summary};
-use crate::config::{Admin, Config, Stage, builtin};
+use crate::config::{Admin, Config, DemoEnvironment, builtin};
 use crate::kafka::{self, EmbeddedBroker};
 use crate::node::{Checked, Node, Snapshot};
 use orders::Orders;
@@ -35,7 +35,7 @@ impl Options {
 }
 
 /// What a demo sends and shows.
-trait Show {
+trait Scenario {
     fn introduction(&self) -> &'static str;
     /// Called many times a second. Returns the live status line, if there is one.
     fn step(&mut self, broker: &EmbeddedBroker, snapshot: &Snapshot) -> Result<Option<String>, kafka::Error>;
@@ -46,7 +46,7 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     let usual = Admin::default().listen.0;
     let listen = if TcpListener::bind(usual).is_ok() { usual } else { SocketAddr::new(usual.ip(), 0) };
     let load = |path: &Path, node: &str| {
-        let config = Config::load(path)?.staged(Some(Stage { broker: broker.address(), listen, node: node.into() }));
+        let config = Config::load(path)?.staged(Some(DemoEnvironment { broker: broker.address(), listen, node: node.into() }));
         Ok::<_, Error>(config)
     };
     match &options.input {
@@ -68,7 +68,7 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
 
 /// The first node serves the admin port.
 async fn present(
-    mut show: impl Show,
+    mut show: impl Scenario,
     config: Config,
     more: Vec<Config>,
     broker: &EmbeddedBroker,

@@ -7,10 +7,10 @@ use indicatif::HumanCount;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::Show;
+use super::Scenario;
 use crate::cli::{Error, summary};
 use crate::kafka::{self, EmbeddedBroker, Outgoing};
-use crate::node::{Fate, Snapshot};
+use crate::node::{MessageOutcome, Snapshot};
 
 const HANDLER: &[u8] = include_bytes!("../../../embedded/orders.wasm");
 const CONFIG: &str = include_str!("wasmill.toml");
@@ -58,7 +58,7 @@ impl Orders {
     }
 }
 
-impl Show for Orders {
+impl Scenario for Orders {
     fn introduction(&self) -> &'static str {
         "generated orders go through a WebAssembly handler, from `orders` to `orders-clean`.\n\
          A few are slow, and a few are poisonous: those end in `orders-dead`. To see why, add --log-level warn.\n\
@@ -89,16 +89,16 @@ impl Show for Orders {
 fn status_line(snapshot: &Snapshot) -> String {
     let own = || snapshot.subscriptions.iter().filter(|each| *each.name == *"orders").map(|each| &each.status);
     let tallies = summary::tallies(snapshot);
-    let Some(tally) = tallies.get("orders").filter(|_| own().any(|status| !status.partitions.is_empty())) else {
+    let Some(counters) = tallies.get("orders").filter(|_| own().any(|status| !status.partitions.is_empty())) else {
         return "electing a leader and joining the consumer groups".into();
     };
     format!(
         "{} done | {} dead letters | {} failed tries | lag {} | {} fuel a call",
-        summary::count(tally, Fate::Done),
-        summary::count(tally, Fate::DeadLettered),
-        summary::failed_tries(tally),
+        summary::count(counters, MessageOutcome::Done),
+        summary::count(counters, MessageOutcome::DeadLettered),
+        summary::failed_tries(counters),
         HumanCount(own().map(|status| status.lag()).sum()),
-        HumanCount(tally.fuel / tally.calls.iter().sum::<u64>().max(1)),
+        HumanCount(counters.fuel / counters.calls.iter().sum::<u64>().max(1)),
     )
 }
 

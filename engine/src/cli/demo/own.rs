@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Show;
+use super::Scenario;
 use crate::cli::trial::bytes::Bytes;
 use crate::cli::trial::input::{self, Format, Sample};
 use crate::cli::{Error, say};
@@ -97,7 +97,7 @@ impl OwnProject {
     }
 }
 
-impl Show for OwnProject {
+impl Scenario for OwnProject {
     fn introduction(&self) -> &'static str {
         "your project, with your messages. Outputs and dead letters are shown as they arrive.\n\
          Each time that the handler or the config changes, the messages are sent again."

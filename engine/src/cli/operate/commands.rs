@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Format, connect, text};
 use crate::cli::Error;
 use crate::cluster::wire::{ALL, Action};
-use crate::cluster::{Order, Purpose, State};
+use crate::cluster::{CommandRequest, Purpose, State};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -66,12 +66,12 @@ pub enum Command {
         #[arg(value_name = "SUB")]
         subscription: String,
         #[command(flatten)]
-        sending: Sending,
+        sending: SendOptions,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Sending {
+pub struct SendOptions {
     /// The reason, for the history
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     why: String,
@@ -91,7 +91,7 @@ pub struct Nodes {
     #[arg(long, conflicts_with = "node")]
     all: bool,
     #[command(flatten)]
-    sending: Sending,
+    sending: SendOptions,
 }
 
 #[derive(clap::Args)]
@@ -105,7 +105,7 @@ pub struct Scope {
     #[arg(long, value_name = "N")]
     partition: Option<i32>,
     #[command(flatten)]
-    sending: Sending,
+    sending: SendOptions,
 }
 
 pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
@@ -140,11 +140,11 @@ fn millis(span: Duration) -> u64 {
     span.as_micros().div_ceil(1000).try_into().unwrap_or(u64::MAX)
 }
 
-pub async fn send(path: &Path, action: Action, Sending { why, timeout, format }: &Sending) -> Result<(), Error> {
+pub async fn send(path: &Path, action: Action, SendOptions { why, timeout, format }: &SendOptions) -> Result<(), Error> {
     let operator = connect(path, Purpose::Command).await?;
     let user = std::env::var("USER").unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
     let who = Some(format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy()));
-    let id = operator.send(Order { action, who, why: why.clone(), timeout_ms: Some(millis(*timeout)) }).await?;
+    let id = operator.send(CommandRequest { action, who, why: why.clone(), timeout_ms: Some(millis(*timeout)) }).await?;
     let command = operator.await_command(&id, Duration::MAX).await?;
     format.print(&command, |command| text::results(command).join("\n"));
     match command.state {

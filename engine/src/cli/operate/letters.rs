@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::commands::{Sending, send};
+use super::commands::{SendOptions, send};
 use super::{Format, connect, text};
 use crate::cli::Error;
 use crate::cluster::wire::Action;
@@ -30,7 +30,7 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         limit: Option<u64>,
         #[command(flatten)]
-        sending: Sending,
+        sending: SendOptions,
     },
 }
 

@@ -10,12 +10,12 @@ use wasmill_core::cost::Cost;
 
 use super::Error;
 use crate::config::{self, Problems};
-use crate::handler::{Lease, Loader, Workshop};
+use crate::handler::{Lease, Loader, VersionFactory};
 use crate::sandbox::Message;
 use verdict::Verdict;
 
 pub struct Trial {
-    workshop: Workshop,
+    factory: VersionFactory,
     config: config::Handler,
     lease: Lease,
     pub hash: String,
@@ -23,11 +23,11 @@ pub struct Trial {
 
 impl Trial {
     pub async fn load(loader: &Arc<Loader>, name: &str, config: config::Handler) -> Result<Self, Error> {
-        let workshop = Workshop::new(name.into(), loader);
+        let factory = VersionFactory::new(name.into(), loader);
         let refused = |why| Problems::from(config.refused(why));
-        let version = workshop.load(config.clone()).await.map_err(refused)?;
+        let version = factory.load(config.clone()).await.map_err(refused)?;
         let lease = version.pool.lease().await.map_err(|error| refused(error.into()))?;
-        Ok(Self { workshop, config, lease, hash: version.hash().into() })
+        Ok(Self { factory, config, lease, hash: version.hash().into() })
     }
 
     /// One try. With a subscription, outputs are held to its `output` and `allow.topics`.
@@ -36,7 +36,7 @@ impl Trial {
         message: Message<'_>,
         subscription: Option<&config::Subscription>,
     ) -> Result<(Verdict, Cost), Error> {
-        let (before, _) = self.workshop.counters.read();
+        let (before, _) = self.factory.counters.read();
         let call = self.lease.call(message).await.map_err(|error| Problems::from(self.config.refused(error)))?;
         let result = call.result.map_err(|fault| fault.to_string()).and_then(|answer| {
             if let (Ok(outputs), Some(subscription)) = (&answer, subscription) {
@@ -52,7 +52,7 @@ impl Trial {
             Some((count - before.get(&name).unwrap_or(&0), name)).filter(|added| added.0 > 0)
         };
         verdict.counters =
-            self.workshop.counters.read().0.into_iter().filter_map(added).map(|(count, name)| (name, count)).collect();
+            self.factory.counters.read().0.into_iter().filter_map(added).map(|(count, name)| (name, count)).collect();
         Ok((verdict, call.cost))
     }
 }

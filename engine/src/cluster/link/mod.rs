@@ -39,7 +39,7 @@ pub struct Health {
     pub failed: bool,
 }
 
-type Ticket = oneshot::Sender<Result<(), Error>>;
+type DeliveryToken = oneshot::Sender<Result<(), Error>>;
 
 pub struct Link {
     pub config: Arc<Config>,
@@ -47,7 +47,7 @@ pub struct Link {
     view: Mutex<View>,
     /// It changes with the view too.
     health: watch::Sender<Health>,
-    producer: Mutex<Option<Arc<Producer<Ticket>>>>,
+    producer: Mutex<Option<Arc<Producer<DeliveryToken>>>>,
     pub errors: AtomicU64,
     pub passed_over: AtomicU64,
 }
@@ -99,7 +99,7 @@ impl Link {
         key: &str,
         value: Option<&[u8]>,
     ) -> impl Future<Output = Result<(), Refusal>> + use<> {
-        let (ticket, report) = oneshot::channel();
+        let (token, report) = oneshot::channel();
         let (name, producer) = (self.topic_name(topic), self.producer.lock().clone());
         let record = Outgoing {
             partition: Some(0),
@@ -109,7 +109,7 @@ impl Link {
             headers: std::iter::empty(),
         };
         let unconnected = || Error::other(self.health().error.unwrap_or_else(|| "it is not connected yet".into()));
-        let queued = producer.ok_or_else(unconnected).and_then(|producer| producer.topic(&name)?.send(record, ticket));
+        let queued = producer.ok_or_else(unconnected).and_then(|producer| producer.topic(&name)?.send(record, token));
         async move {
             let result = match queued {
                 Ok(()) => report.await.unwrap_or_else(|_| Err(Error::other("the connection was closed"))),

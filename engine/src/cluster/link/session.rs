@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
-use super::{Health, Link, Purpose, Ticket};
+use super::{Health, Link, Purpose, DeliveryToken};
 use crate::cluster::view::View;
 use crate::cluster::wire::Topic;
 use crate::kafka::{
-    self, Batching, Bell, Consumer, ConsumerEvent, Edge, Error, ErrorKind, Fetched, PartitionQueue, Producer,
+    self, Batching, Waker, Consumer, ConsumerEvent, Edge, Error, ErrorKind, Fetched, PartitionQueue, Producer,
     TopicPartition,
 };
 
@@ -36,7 +36,7 @@ pub(super) fn keep_connected(link: &Weak<Link>) {
     }
 }
 
-struct Tail {
+struct TopicReader {
     topic: Topic,
     queue: PartitionQueue,
     position: i64,
@@ -46,9 +46,9 @@ struct Tail {
 
 /// One pair of clients. It reads the topics into a new view, which replaces the old one once it has caught up.
 struct Session {
-    tails: Vec<Tail>,
+    tails: Vec<TopicReader>,
     consumer: Consumer,
-    producer: Arc<Producer<Ticket>>,
+    producer: Arc<Producer<DeliveryToken>>,
     /// Until then: that view, and the last report of each run, since only that is worth parsing.
     loading: Option<(View, HashMap<Vec<u8>, kafka::Record>)>,
 }
@@ -57,9 +57,9 @@ impl Session {
     fn open(link: &Weak<Link>) -> Result<Option<Self>, Error> {
         let Some(link) = link.upgrade() else { return Ok(None) };
         let client = link.config.control_client();
-        let (consumer, producer) = (Consumer::new(client)?, Producer::new(client, Batching::Control, Bell::new())?);
+        let (consumer, producer) = (Consumer::new(client)?, Producer::new(client, Batching::Control, Waker::new())?);
         let queries = consumer.queries();
-        let explained = |error| consumer.complaint().unwrap_or(error);
+        let explained = |error| consumer.reported_error().unwrap_or(error);
         if let Err(why) = link.ensure_topics(&queries).map_err(explained)? {
             link.report_error(why, true);
             return Ok(None);
@@ -87,7 +87,7 @@ impl Session {
         for (topic, id) in link.topics().into_iter().zip(&ids) {
             let [first, goal] = [&firsts, &ends].map(|offsets| offsets.get(id).copied().unwrap_or(0));
             let position = link.start(topic, id, first, goal, &queries)?;
-            tails.push(Tail { topic, queue: consumer.split(id)?, position, goal });
+            tails.push(TopicReader { topic, queue: consumer.split(id)?, position, goal });
             starts.insert(id.clone(), position);
         }
         consumer.assign(&ids, &starts)?;
@@ -107,7 +107,7 @@ impl Session {
                 checked_at = Instant::now();
             }
             let failure = |event| if let ConsumerEvent::Failed(error) = event { Some(error) } else { None };
-            let mut errors = self.producer.poll(|ticket, result| _ = ticket.send(result));
+            let mut errors = self.producer.poll(|token, result| _ = token.send(result));
             errors.extend(std::iter::from_fn(|| self.consumer.poll()).filter_map(failure));
             for error in errors {
                 if error.fatal || error.kind == ErrorKind::UnknownTopic {

@@ -31,7 +31,7 @@ type Finish = Box<dyn Future<Output = Result<(), Error>> + Send>;
 
 /// One instance's way out.
 #[derive(Clone)]
-pub(super) struct Gate {
+pub(super) struct HttpAccess {
     environment: Arc<Environment>,
     meter: Arc<Meter>,
     /// False during `init`.
@@ -42,18 +42,18 @@ pub(super) struct Gate {
 }
 
 /// A body that gives its part of `limits.http` back once the guest has let go of it.
-struct Charged {
+struct ChargedBody {
     body: Vec<u8>,
     charge: Option<OwnedSemaphorePermit>,
 }
 
-impl AsRef<[u8]> for Charged {
+impl AsRef<[u8]> for ChargedBody {
     fn as_ref(&self) -> &[u8] {
         &self.body
     }
 }
 
-impl Gate {
+impl HttpAccess {
     pub fn new(environment: &Arc<Environment>, meter: &Arc<Meter>) -> Self {
         Self {
             environment: environment.clone(),
@@ -77,9 +77,9 @@ impl Gate {
         let body = self.collect(body, limit(None), Error::HttpRequestBodySize(None)).await?;
         let request = Request::from_parts(head, Full::new(body));
         // A full pool is not this call's doing, unless it is the call that has filled it.
-        let excuse = || (self.requests.available_permits() == MAX_REQUESTS - 1).then(|| self.meter.excuse());
-        let times = pool::Times { connect: limit(options.connect_timeout), answer: limit(options.first_byte_timeout) };
-        let (response, connection) = client.send(&origin, request, times, excuse).await.inspect_err(|error| {
+        let exempt_wait = || (self.requests.available_permits() == MAX_REQUESTS - 1).then(|| self.meter.exempt_wait());
+        let times = pool::Timeouts { connect: limit(options.connect_timeout), answer: limit(options.first_byte_timeout) };
+        let (response, connection) = client.send(&origin, request, times, exempt_wait).await.inspect_err(|error| {
             debug!(subscription = &**subscription, %origin, %error, "an HTTP request failed");
         })?;
 
@@ -105,7 +105,7 @@ impl Gate {
         silence: Duration,
         too_large: Error,
     ) -> Result<Bytes, Error> {
-        let mut whole = Charged { body: Vec::new(), charge: None };
+        let mut whole = ChargedBody { body: Vec::new(), charge: None };
         while let Some(frame) =
             tokio::time::timeout(silence, stream.frame()).await.map_err(|_| Error::ConnectionReadTimeout)?
         {
@@ -123,7 +123,7 @@ impl Gate {
 }
 
 /// The stock conversions of errors each log a warning, which a failing endpoint would make a flood.
-impl WasiHttpHooks for Gate {
+impl WasiHttpHooks for HttpAccess {
     fn send_request(
         &mut self,
         request: Request<WasiBody>,

@@ -20,7 +20,7 @@ use crate::config::{self, HttpOrigin, Problem};
 const IDLE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
-pub struct Times {
+pub struct Timeouts {
     pub connect: Duration,
     /// From sending the request to the head of the response.
     pub answer: Duration,
@@ -39,13 +39,13 @@ struct Destination {
     ready: Mutex<Vec<(Connection, Instant)>>,
     returned: Notify,
     /// Requests wait their turn here, so that none waits for ever.
-    turnstile: tokio::sync::Mutex<()>,
+    lease_queue: tokio::sync::Mutex<()>,
 }
 
 /// The connection that a response is arriving on. Dropping it closes an HTTP/1 connection.
-pub struct InUse(Arc<Destination>, Connection);
+pub struct BorrowedConnection(Arc<Destination>, Connection);
 
-impl InUse {
+impl BorrowedConnection {
     /// Call it once the whole response has been read.
     pub async fn release(self) {
         if let Self(destination, Connection::Http1(mut sender)) = self
@@ -76,9 +76,9 @@ impl HttpClient {
         &self,
         origin: &HttpOrigin,
         mut request: Request<Full<Bytes>>,
-        times: Times,
+        times: Timeouts,
         queueing: impl Fn() -> Q,
-    ) -> Result<(Response<Incoming>, InUse), Error> {
+    ) -> Result<(Response<Incoming>, BorrowedConnection), Error> {
         let (destination, uri, host) =
             (self.destination(origin), request.uri().clone(), request.headers_mut().remove(header::HOST));
         loop {
@@ -108,7 +108,7 @@ impl HttpClient {
                 }
             };
             match answer.map_err(|_| Error::HttpResponseTimeout)? {
-                Ok(response) => return Ok((response, InUse(destination, connection))),
+                Ok(response) => return Ok((response, BorrowedConnection(destination, connection))),
                 // The server had closed a kept connection, and none of the request was sent.
                 Err(mut error) => {
                     request = error.take_message().filter(|_| !is_new).ok_or_else(|| error.into_error())?
@@ -124,7 +124,7 @@ impl HttpClient {
                 places: Semaphore::new(self.max_connections).into(),
                 ready: Mutex::default(),
                 returned: Notify::new(),
-                turnstile: Default::default(),
+                lease_queue: Default::default(),
             });
             tokio::spawn(close_idle(Arc::downgrade(&destination)));
             destination
@@ -136,7 +136,7 @@ impl HttpClient {
 impl Destination {
     /// An open connection, or else the right to open one.
     async fn take_turn(&self) -> Result<Result<Connection, OwnedSemaphorePermit>, Error> {
-        let _turn = self.turnstile.lock().await;
+        let _turn = self.lease_queue.lock().await;
         loop {
             if let Some(connection) = self.take_ready() {
                 return Ok(Ok(connection));

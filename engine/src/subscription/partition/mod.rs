@@ -14,8 +14,8 @@ use wasmill_core::lane::{Credit, Intake, Message, OVERHEAD};
 use super::lane::{Lane, Machine};
 use super::output::{Outlet, PATIENCE};
 use super::runner::Runner;
-use super::status::{PartitionStatus, Trouble};
-use super::{Shared, Tally};
+use super::status::{PartitionStatus, FailingMessage};
+use super::{Shared, Counters};
 use crate::kafka::{Error, Fetched, PartitionQueue, Record, TopicPartition};
 use orders::Progress;
 pub use orders::{Order, seek_note, seek_outcome};
@@ -168,7 +168,7 @@ impl Partition {
             debug!(partition = %self.lane.id, %error, "the pause will be tried again");
         }
         // The lane may have room for what is now staged.
-        self.lane.poller.ring();
+        self.lane.poller.wake();
     }
 
     fn has_work(&mut self) -> bool {
@@ -249,7 +249,7 @@ impl Partition {
     fn check_gap(&self, expected: i64, found: i64) {
         if let Some(earliest) = self.queue.watermarks().0.filter(|&earliest| earliest > expected) {
             let resumed_at = earliest.min(found);
-            self.lane.lock().tally.offsets_lost += resumed_at.abs_diff(expected);
+            self.lane.lock().counters.offsets_lost += resumed_at.abs_diff(expected);
             let (subscription, partition) = (&*self.shared.config.name, &self.lane.id);
             warn!(subscription, %partition, expected, resumed_at, "messages were deleted from the topic before they were handled");
         }
@@ -258,10 +258,10 @@ impl Partition {
     /// Starts a new generation, after a seek or once the topic was truncated or made anew.
     fn restart_lane(&mut self, committed: Option<i64>) {
         self.task.abort();
-        let tally = std::mem::take(&mut self.lane.lock().tally);
+        let counters = std::mem::take(&mut self.lane.lock().counters);
         (self.lane, self.task) = start_lane(&self.shared, &self.outlet, self.lane.id.clone(), self.credit, committed);
         let mut state = self.lane.lock();
-        state.tally = tally;
+        state.counters = counters;
         state.machine.set_paused(self.held, Instant::now());
     }
 
@@ -321,16 +321,16 @@ impl Partition {
     }
 
     /// Moves the lane's counts to `total`, and describes the partition.
-    pub fn sweep(&mut self, total: &mut Tally, now: Instant) -> PartitionStatus {
+    pub fn sweep(&mut self, total: &mut Counters, now: Instant) -> PartitionStatus {
         let end = self.end.max(self.queue.watermarks().1);
         let mut state = self.lane.lock();
-        *total += std::mem::take(&mut state.tally);
+        *total += std::mem::take(&mut state.counters);
         let waiting = state.machine.lowest_unacknowledged();
         self.unacknowledged.take_if(|(offset, _)| Some(*offset) != waiting);
         let since = waiting.map(|offset| self.unacknowledged.get_or_insert((offset, now)).1);
         let overdue = waiting.filter(|_| since.is_some_and(|since| now.saturating_duration_since(since) > PATIENCE));
         let error = || "Kafka has not yet acknowledged an output".into();
-        let overdue = overdue.map(|offset| Trouble { offset, key: None, attempt: None, error: error(), stuck: true });
+        let overdue = overdue.map(|offset| FailingMessage { offset, key: None, attempt: None, error: error(), stuck: true });
         let troubles = || state.troubles.values().chain(&overdue);
         PartitionStatus {
             id: self.lane.id.clone(),
@@ -356,9 +356,9 @@ impl Drop for Partition {
         // Outputs under way keep the lane alive, but need not keep its messages.
         let mut state = self.lane.lock();
         state.machine.close();
-        let tally = std::mem::take(&mut state.tally);
+        let counters = std::mem::take(&mut state.counters);
         drop(state);
-        self.shared.status.lock().tally += tally;
+        self.shared.status.lock().counters += counters;
     }
 }
 

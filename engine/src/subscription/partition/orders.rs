@@ -58,7 +58,7 @@ impl Partition {
         if std::mem::replace(&mut self.held, paused || quiet) != self.held {
             self.lane.lock().machine.set_paused(self.held, now);
             self.lane.wake();
-            self.lane.poller.ring();
+            self.lane.poller.wake();
         }
     }
 
@@ -99,7 +99,7 @@ impl Partition {
                 if self.lane.lock().machine.skip(offset) {
                     self.progress = Some(Progress::Skipping);
                     self.lane.wake();
-                    self.lane.poller.ring();
+                    self.lane.poller.wake();
                 } else {
                     let at = done.map_or(String::new(), |done| format!("; the partition is at {done}"));
                     self.conclude(Err(format!("offset {offset} is not being tried{at}")));

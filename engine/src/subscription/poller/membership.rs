@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use super::{Poller, RETRY_AFTER};
-use crate::kafka::{Error, Notes, Offsets, TopicPartition};
+use crate::kafka::{Error, CommitMetadata, Offsets, TopicPartition};
 use crate::subscription::errand::Errand;
 use crate::subscription::partition::Partition;
 use crate::subscription::{Deadline, Ending, Phase};
@@ -15,7 +15,7 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// A step of a rebalance that librdkafka waits for an answer to.
 pub enum Rebalance {
-    Assign { partitions: Vec<TopicPartition>, committed: Errand<(Offsets, Notes)> },
+    Assign { partitions: Vec<TopicPartition>, committed: Errand<(Offsets, CommitMetadata)> },
     Revoke { partitions: Vec<TopicPartition>, deadline: Deadline },
 }
 
@@ -27,7 +27,7 @@ impl Poller<'_> {
             Rebalance::Revoke { partitions, deadline } => self.revoke(partitions, *deadline, now)?,
         };
         if answered {
-            self.tally.rebalances += 1;
+            self.counters.rebalances += 1;
             self.survey = Errand::default();
             self.divide_shares();
             self.follow_pauses(now);
@@ -37,14 +37,14 @@ impl Poller<'_> {
         Ok(())
     }
 
-    fn assign(&mut self, ids: &[TopicPartition], errand: &mut Errand<(Offsets, Notes)>) -> Result<bool, Error> {
+    fn assign(&mut self, ids: &[TopicPartition], errand: &mut Errand<(Offsets, CommitMetadata)>) -> Result<bool, Error> {
         // A commit under way may be for one of these partitions, from an earlier assignment.
         if self.commits.next().is_none() {
             return Ok(false);
         }
         let answer = errand.poll(&self.shared.resources.control, RETRY_AFTER, || {
             let (queries, ids) = (self.consumer.queries(), ids.to_vec());
-            move || queries.committed_with_notes(&ids)
+            move || queries.committed_with_metadata(&ids)
         });
         let (committed, mut notes) = match answer {
             Some(Ok(committed)) => committed,

@@ -16,9 +16,9 @@ use super::errand::Errand;
 use super::output::Outlet;
 use super::partition::{Partition, Visit};
 use super::survey::{self, Goal, Start};
-use super::{Deadline, Ending, Phase, Shared, Tally};
+use super::{Deadline, Ending, Phase, Shared, Counters};
 use crate::config::{Client, StartFrom};
-use crate::kafka::{Consumer, ConsumerEvent, Error, ErrorKind, Notes, Offsets, TopicPartition};
+use crate::kafka::{Consumer, ConsumerEvent, Error, ErrorKind, CommitMetadata, Offsets, TopicPartition};
 use membership::Rebalance;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -50,7 +50,7 @@ pub fn run(shared: &Arc<Shared>) -> Ending {
         error!(subscription, error = error.to_string(), "the Kafka client failed, and will be replaced");
         let mut status = shared.status.lock();
         (status.phase, status.partitions, status.last_turn) = (Phase::Joining, Vec::new(), Instant::now());
-        status.tally.kafka_errors += 1;
+        status.counters.kafka_errors += 1;
         drop(status);
         let resume = Instant::now() + 5 * RETRY_AFTER;
         while Instant::now() < resume {
@@ -80,7 +80,7 @@ struct Poller<'a> {
     all_partitions: usize,
     phase: Phase,
     forced: bool,
-    tally: Tally,
+    counters: Counters,
     errors_logged: HashMap<String, Instant>,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Poller<'a> {
             all_partitions: 0,
             phase: Phase::Joining,
             forced: false,
-            tally: Tally::default(),
+            counters: Counters::default(),
             errors_logged: HashMap::new(),
         })
     }
@@ -175,9 +175,9 @@ impl<'a> Poller<'a> {
                 for (id, offset) in stored {
                     self.partitions.get_mut(&id).into_iter().for_each(|partition| partition.set_committed(offset));
                 }
-                self.tally.commits += u64::from(failure.is_none());
+                self.counters.commits += u64::from(failure.is_none());
                 if let Some(error) = failure {
-                    self.tally.commit_failures += 1;
+                    self.counters.commit_failures += 1;
                     self.log_error(format!("a commit failed, and will be tried again: {error}"));
                 }
             }
@@ -190,7 +190,7 @@ impl<'a> Poller<'a> {
         if error.fatal {
             return Err(error);
         }
-        self.tally.kafka_errors += 1;
+        self.counters.kafka_errors += 1;
         self.log_error(error.to_string());
         Ok(())
     }
@@ -246,7 +246,7 @@ impl<'a> Poller<'a> {
         if self.commits.next().is_none_or(|due| now < due) {
             return Ok(());
         }
-        let (mut offsets, mut notes) = (Offsets::new(), Notes::new());
+        let (mut offsets, mut notes) = (Offsets::new(), CommitMetadata::new());
         for (id, partition) in &mut self.partitions {
             if let Some((offset, note)) = partition.start_commit() {
                 offsets.insert(id.clone(), offset);
@@ -314,9 +314,9 @@ impl<'a> Poller<'a> {
     }
 
     fn publish(&mut self, now: Instant) {
-        let mut tally = std::mem::take(&mut self.tally);
+        let mut counters = std::mem::take(&mut self.counters);
         let partitions: Vec<_> =
-            self.partitions.values_mut().map(|partition| partition.sweep(&mut tally, now)).collect();
+            self.partitions.values_mut().map(|partition| partition.sweep(&mut counters, now)).collect();
         if let Some(goal) = self.goal {
             partitions.iter().for_each(|partition| goal.advance(&partition.id, partition.done, partition.committed));
         }
@@ -332,7 +332,7 @@ impl<'a> Poller<'a> {
             _ if self.commits.next().is_none() => "polling, with a commit under way",
             _ => "polling",
         };
-        status.tally += tally;
+        status.counters += counters;
         status.phase = if self.shared.stop.get().is_some() { Phase::Stopping } else { self.phase };
         (status.last_turn, status.partitions) = (now, partitions);
         status.progress = self.goal.as_ref().map(Goal::progress);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_core::lane::Start;
-use wasmill_core::retry::Setback;
+use wasmill_core::retry::HandlerFailure;
 
 use super::deliver::Parcel;
 use super::{Halt, Runner};
@@ -29,7 +29,7 @@ impl Halt {
 impl Runner {
     pub(super) async fn attempt(&mut self, work: Try<'_>) -> Result<Parcel, Halt> {
         if work.record.headers_lost {
-            return Err(Halt::Failed(Setback::Reject, "the record's headers cannot be read".into()));
+            return Err(Halt::Failed(HandlerFailure::Reject, "the record's headers cannot be read".into()));
         }
         loop {
             self.follow_handler();
@@ -76,7 +76,7 @@ impl Runner {
                     Halt::Interrupted
                     | Halt::Skipped
                     | Halt::NoInstance(_)
-                    | Halt::Failed(Setback::Unavailable { .. }, _),
+                    | Halt::Failed(HandlerFailure::Unavailable { .. }, _),
                 ),
                 _,
             ) => result,
@@ -110,16 +110,16 @@ impl Runner {
         };
         let mut state = self.lane.lock();
         let predicted = state.machine.observe(work.record.offset, cost);
-        state.tally.count_call(outcome, cost, predicted);
+        state.counters.count_call(outcome, cost, predicted);
         result
     }
 
     fn declined(&self, failure: Failure) -> Halt {
         let after = |millis: Option<u32>| millis.map(|millis| Duration::from_millis(millis.into()));
         let (setback, reason) = match failure {
-            Failure::Retry(retry) => (Setback::Retry { after: after(retry.after_ms) }, retry.reason),
-            Failure::Reject(reason) => (Setback::Reject, reason),
-            Failure::Unavailable(down) => (Setback::Unavailable { after: after(down.after_ms) }, down.reason),
+            Failure::Retry(retry) => (HandlerFailure::Retry { after: after(retry.after_ms) }, retry.reason),
+            Failure::Reject(reason) => (HandlerFailure::Reject, reason),
+            Failure::Unavailable(down) => (HandlerFailure::Unavailable { after: after(down.after_ms) }, down.reason),
         };
         // Each version has secrets of its own.
         Halt::Failed(setback, self.version.config().secrets.hide(&reason).into_owned())
@@ -127,7 +127,7 @@ impl Runner {
 
     async fn call(&mut self, Try { record, attempt, .. }: Try<'_>) -> Result<Call, Halt> {
         let lease = self.lease.as_mut().ok_or_else(|| Halt::NoInstance("the instance has gone".into()))?;
-        let mut mended_keys = Vec::new();
+        let mut repaired_keys = Vec::new();
         let message = Message {
             topic: &self.lane.id.topic,
             partition: self.lane.id.partition,
@@ -135,7 +135,7 @@ impl Runner {
             timestamp: record.timestamp,
             key: record.key(),
             value: record.value(),
-            headers: &Header::list(|| record.headers(), &mut mended_keys),
+            headers: &Header::list(|| record.headers(), &mut repaired_keys),
             attempt,
         };
         lease.call(message).await.map_err(Halt::no_instance)

@@ -12,11 +12,11 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 use wasmill_core::lane::{Message as _, Next, Ordering, Start};
-use wasmill_core::retry::Setback;
+use wasmill_core::retry::HandlerFailure;
 
 use super::lane::Lane;
 use super::output::{Outlet, Route};
-use super::{Fate, Shared};
+use super::{MessageOutcome, Shared};
 use crate::handler::{Lease, Undecided, Version};
 use crate::kafka::Record;
 use attempt::Try;
@@ -32,7 +32,7 @@ enum Halt {
     /// An operator has given up on the message.
     Skipped,
     /// The handler's own word.
-    Failed(Setback, String),
+    Failed(HandlerFailure, String),
     /// A trap, a limit, or an output that cannot be sent.
     Faulted(String),
     /// The handler's `init` failed, which no message is to blame for.
@@ -136,7 +136,7 @@ impl Runner {
                 }
                 Next::Wait => {
                     if Self::needs_poller(&lane) {
-                        lane.poller.ring();
+                        lane.poller.wake();
                     }
                     let woken = async {
                         tokio::select! {
@@ -154,19 +154,19 @@ impl Runner {
                 }
                 Next::Stopped { freed } => {
                     info!(subscription, %partition, freed, "the iterator stopped to stay within its budget, and will fetch the rest again");
-                    let tally = &mut lane.lock().tally;
-                    (tally.iterator_stops, tally.refetched) =
-                        (tally.iterator_stops + 1, tally.refetched + freed as u64);
-                    lane.poller.ring();
+                    let counters = &mut lane.lock().counters;
+                    (counters.iterator_stops, counters.refetched) =
+                        (counters.iterator_stops + 1, counters.refetched + freed as u64);
+                    lane.poller.wake();
                 }
                 Next::Rewound { offset, freed } => {
                     warn!(subscription, %partition, offset, "Kafka refused an output; going back to its message");
                     self.forget_routes();
-                    let tally = &mut lane.lock().tally;
-                    (tally.rewinds, tally.refetched) = (tally.rewinds + 1, tally.refetched + freed as u64);
-                    lane.poller.ring();
+                    let counters = &mut lane.lock().counters;
+                    (counters.rewinds, counters.refetched) = (counters.rewinds + 1, counters.refetched + freed as u64);
+                    lane.poller.wake();
                 }
-                Next::Closed => return lane.poller.ring(),
+                Next::Closed => return lane.poller.wake(),
             }
         }
     }
@@ -183,7 +183,7 @@ impl Runner {
             let result = self.attempt(Try { record: &record, attempt, start }).await;
             self.undecided = None;
             let halt = match result {
-                Ok(parcel) => break Some((Fate::Done, parcel)),
+                Ok(parcel) => break Some((MessageOutcome::Done, parcel)),
                 Err(halt) => halt,
             };
             let history = history.get_or_insert_with(|| self.history(self.first_try.unwrap_or(self.now)));
@@ -195,7 +195,7 @@ impl Runner {
                 Err(_) => break None,
             }
         };
-        let sendable = |(_, parcel): &(Fate, Parcel)| {
+        let sendable = |(_, parcel): &(MessageOutcome, Parcel)| {
             parcel.outputs.is_empty()
                 || self.lane.lock().machine.sending(record.offset, parcel.outputs.len(), parcel.charge())
         };
@@ -205,20 +205,20 @@ impl Runner {
         }
 
         let mut state = self.lane.lock();
-        let tally = &mut state.tally;
-        tally.messages[fate as usize] += 1;
-        tally.input_bytes += record.size() as u64;
-        tally.outputs += parcel.count as u64;
-        tally.output_bytes += parcel.bytes as u64;
+        let counters = &mut state.counters;
+        counters.messages[fate as usize] += 1;
+        counters.input_bytes += record.size() as u64;
+        counters.outputs += parcel.count as u64;
+        counters.output_bytes += parcel.bytes as u64;
         if let Some(timestamp) = record.timestamp {
             let now = self.slice.1 + (self.now - self.slice.0).as_secs_f64();
-            tally.message_age.observe((now - timestamp as f64 / 1000.0).max(0.0));
+            counters.message_age.observe((now - timestamp as f64 / 1000.0).max(0.0));
         }
         state.troubles.remove(&record.offset);
         state.machine.finish(record, self.now);
         if state.machine.take_refill() {
             drop(state);
-            self.lane.poller.ring();
+            self.lane.poller.wake();
         }
     }
 
@@ -228,6 +228,6 @@ impl Runner {
         state.machine.abandon(record.offset);
         drop(state);
         self.lane.cleared.notify_waiters();
-        self.lane.poller.ring();
+        self.lane.poller.wake();
     }
 }

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use tracing::{debug, error, warn};
 use wasmill_core::lane::Clearance;
-use wasmill_core::retry::{Setback, Tries, Verdict};
+use wasmill_core::retry::{HandlerFailure, Tries, Verdict};
 use wasmill_core::throttle::Suspicion;
 
 use super::{Halt, Runner};
 use crate::kafka::Record;
-use crate::subscription::Fate;
-use crate::subscription::status::Trouble;
+use crate::subscription::MessageOutcome;
+use crate::subscription::status::FailingMessage;
 
 /// The pause between tries at something that is not the message's fault.
 const STALL: Duration = Duration::from_secs(1);
@@ -44,16 +44,16 @@ impl Runner {
         record: &Record,
         history: &mut History,
         halt: Halt,
-    ) -> Result<Option<Fate>, Halt> {
+    ) -> Result<Option<MessageOutcome>, Halt> {
         let (setback, reason) = match halt {
             Halt::Failed(setback, reason) => (setback, reason),
-            Halt::Faulted(reason) => (Setback::Retry { after: None }, reason),
+            Halt::Faulted(reason) => (HandlerFailure::Retry { after: None }, reason),
             halt => return Err(halt),
         };
         let error = &*self.version.config().secrets.hide_and_cut(&reason, MAX_REASON_BYTES);
         let (config, lane, attempt) = (self.shared.config.clone(), self.lane.clone(), history.attempt());
         let (subscription, partition, offset) = (&*config.name, &lane.id, record.offset);
-        let unavailable = matches!(setback, Setback::Unavailable { .. });
+        let unavailable = matches!(setback, HandlerFailure::Unavailable { .. });
         let alone = unavailable && self.shared.gate.note_unavailable(&mut history.suspicion, self.waited, error);
         let unlimited = !unavailable && config.retry.attempts.is_none();
         let (wait, stuck) = match history.tries.judge(&config.retry, setback, Instant::now(), fastrand::f64()) {
@@ -68,12 +68,12 @@ impl Runner {
             Verdict::BlockFor(wait) => (wait, true),
             Verdict::Skip => {
                 warn!(subscription, %partition, offset, attempt, error, "the message was skipped");
-                return Ok(Some(Fate::Skipped));
+                return Ok(Some(MessageOutcome::Skipped));
             }
             Verdict::DeadLetter => {
                 self.write_dead_letter(record, attempt, error).await?;
                 warn!(subscription, %partition, offset, attempt, error, "the message was dead-lettered");
-                return Ok(Some(Fate::DeadLettered));
+                return Ok(Some(MessageOutcome::DeadLettered));
             }
         };
         let stuck = stuck || wait > config.retry.max_backoff.max(LONG);
@@ -91,16 +91,16 @@ impl Runner {
         Ok(None)
     }
 
-    pub(super) fn skipped(&self, record: &Record) -> Fate {
+    pub(super) fn skipped(&self, record: &Record) -> MessageOutcome {
         let (subscription, partition) = (&*self.shared.config.name, &self.lane.id);
         warn!(subscription, %partition, offset = record.offset, "the message was skipped, as commanded");
-        Fate::Skipped
+        MessageOutcome::Skipped
     }
 
     /// Logs a stuck partition once for each reason, however many of its messages share it.
     pub(super) fn show_trouble(&self, record: &Record, attempt: Option<u32>, error: &str, stuck: bool) {
         let key = record.key().map(|key| String::from_utf8_lossy(&key[..key.len().min(100)]).into_owned());
-        let trouble = Trouble { offset: record.offset, key: key.clone(), attempt, error: error.into(), stuck };
+        let trouble = FailingMessage { offset: record.offset, key: key.clone(), attempt, error: error.into(), stuck };
         let mut state = self.lane.lock();
         let is_news = stuck && !state.troubles.values().any(|known| known.stuck && known.error == error);
         state.troubles.insert(record.offset, trouble);

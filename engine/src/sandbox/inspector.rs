@@ -10,7 +10,7 @@ use super::log::GuestLog;
 use super::meter::Meter;
 
 #[derive(Serialize)]
-pub struct Glimpse {
+pub struct CallSnapshot {
     pub attempt: u32,
     pub elapsed_ms: u64,
     /// As of the guest's last yield or host call.
@@ -23,38 +23,38 @@ pub struct Glimpse {
 }
 
 /// Each instance holds its own.
-pub(super) struct Window(pub Arc<Meter>, pub GuestLog);
+pub(super) struct CallInspector(pub Arc<Meter>, pub GuestLog);
 
 /// Those of one subscription's instances.
 #[derive(Default)]
-pub struct Windows(Mutex<Vec<Weak<Window>>>);
+pub struct CallInspectors(Mutex<Vec<Weak<CallInspector>>>);
 
-impl Windows {
-    pub(super) fn add(&self, window: Window) -> Arc<Window> {
-        let (window, mut all) = (Arc::new(window), self.0.lock());
+impl CallInspectors {
+    pub(super) fn add(&self, inspector: CallInspector) -> Arc<CallInspector> {
+        let (inspector, mut all) = (Arc::new(inspector), self.0.lock());
         if all.len() == all.capacity() {
-            all.retain(|window| window.strong_count() > 0);
+            all.retain(|inspector| inspector.strong_count() > 0);
         }
-        all.push(Arc::downgrade(&window));
-        window
+        all.push(Arc::downgrade(&inspector));
+        inspector
     }
 
-    fn all(&self) -> Vec<Arc<Window>> {
+    fn all(&self) -> Vec<Arc<CallInspector>> {
         self.0.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
     /// The result says whether each call that can answer has.
-    pub fn knock(&self) -> impl Fn() -> bool + use<> {
+    pub fn request_backtrace(&self) -> impl Fn() -> bool + use<> {
         let all = self.all();
-        all.iter().for_each(|window| window.0.knock());
-        move || all.iter().all(|window| window.0.has_answered())
+        all.iter().for_each(|inspector| inspector.0.request_backtrace());
+        move || all.iter().all(|inspector| inspector.0.has_answered())
     }
 
     /// By topic, partition and offset.
-    pub fn look(&self) -> HashMap<(String, i32, i64), Glimpse> {
-        let look = |window: &Arc<Window>| {
-            let (place, attempt) = window.1.message()?;
-            Some((place, Glimpse { attempt, ..window.0.glimpse()? }))
+    pub fn look(&self) -> HashMap<(String, i32, i64), CallSnapshot> {
+        let look = |inspector: &Arc<CallInspector>| {
+            let (place, attempt) = inspector.1.message()?;
+            Some((place, CallSnapshot { attempt, ..inspector.0.snapshot()? }))
         };
         self.all().iter().filter_map(look).collect()
     }

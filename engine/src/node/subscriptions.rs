@@ -9,7 +9,7 @@ use tracing::{info, warn};
 
 use super::plan::{Plan, Wanted};
 use crate::handler::Version;
-use crate::subscription::{Ending, Resources, Subscription, Tally};
+use crate::subscription::{Ending, Resources, Subscription, Counters};
 
 /// Which of the config's subscriptions are this node's to run.
 #[derive(Default, PartialEq)]
@@ -29,16 +29,16 @@ struct State {
     /// Versions that wait for such a stop, so that they never run with the old `output` or `retry`.
     deferred: BTreeMap<Arc<str>, Arc<Version>>,
     /// The counts of those that ran here and are still in the config.
-    retired: BTreeMap<Arc<str>, Tally>,
+    retired: BTreeMap<Arc<str>, Counters>,
     closed: bool,
 }
 
-pub struct Roster {
+pub struct RunningSubscriptions {
     pub resources: Arc<Resources>,
     state: Mutex<State>,
 }
 
-impl Roster {
+impl RunningSubscriptions {
     pub fn new(resources: Resources) -> Arc<Self> {
         Arc::new(Self { resources: resources.into(), state: Mutex::default() })
     }
@@ -51,7 +51,7 @@ impl Roster {
         self.state.lock().running.values().cloned().collect()
     }
 
-    pub fn retired(&self) -> Vec<(Arc<str>, Tally)> {
+    pub fn retired(&self) -> Vec<(Arc<str>, Counters)> {
         self.state.lock().retired.clone().into_iter().collect()
     }
 
@@ -129,8 +129,8 @@ impl Roster {
         for (name, Wanted { config, handler }) in wanted.iter() {
             let Some(watching) = self.role(assignment, name).filter(|_| !running.contains_key(name)) else { continue };
             info!(subscription = &**name, group = config.group, handler = handler.report().hash, watching, "starting");
-            let tally = retired.remove(name).unwrap_or_default();
-            let started = Subscription::start(config.clone(), handler.clone(), self.resources.clone(), tally, watching);
+            let counters = retired.remove(name).unwrap_or_default();
+            let started = Subscription::start(config.clone(), handler.clone(), self.resources.clone(), counters, watching);
             running.insert(name.clone(), started.into());
         }
         self.resources.subscriptions.store(running.len(), Relaxed);
@@ -147,7 +147,7 @@ impl Roster {
         if !state.closed {
             let was_deferred = state.deferred.contains_key(name);
             state.running.remove(name);
-            state.retired.insert(name.clone(), old.status().tally);
+            state.retired.insert(name.clone(), old.status().counters);
             self.reconcile(&mut state);
             // Its file may have changed during the wait.
             state.wanted.get(name).filter(|_| was_deferred).inspect(|wanted| wanted.handler.reload());

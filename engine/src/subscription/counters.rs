@@ -55,13 +55,13 @@ impl From<&Failure> for CallOutcome {
 
 /// How a message ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum MessageOutcome {
     Done,
     DeadLettered,
     Skipped,
 }
 
-impl Fate {
+impl MessageOutcome {
     /// Metric labels, in the order of the variants.
     pub const NAMES: [&str; 3] = ["done", "dead_lettered", "skipped"];
 }
@@ -100,8 +100,8 @@ fn add_each<const N: usize>(totals: &mut [u64; N], more: [u64; N]) {
 
 /// `docs/metrics.md` says what each one means.
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
-    pub messages: [u64; Fate::NAMES.len()],
+pub struct Counters {
+    pub messages: [u64; MessageOutcome::NAMES.len()],
     pub calls: [u64; CallOutcome::NAMES.len()],
     pub input_bytes: u64,
     pub outputs: u64,
@@ -124,7 +124,7 @@ pub struct Tally {
     pub kafka_errors: u64,
 }
 
-impl Tally {
+impl Counters {
     pub fn failed_calls(&self) -> u64 {
         self.calls.iter().sum::<u64>() - self.calls[CallOutcome::Done as usize]
     }
@@ -145,7 +145,7 @@ impl Tally {
     }
 }
 
-impl AddAssign for Tally {
+impl AddAssign for Counters {
     fn add_assign(&mut self, other: Self) {
         macro_rules! add {
             ($($field:ident),*) => {

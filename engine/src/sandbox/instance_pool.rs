@@ -1,6 +1,6 @@
 //! Memory that stays mapped for plain commands, which get a fresh instance for each message.
 //!
-//! Mapping and unmapping is most of what such an instance costs. The rack is only a short cut: a command that does not fit
+//! Mapping and unmapping is most of what such an instance costs. The instance pool is only a short cut: a command that does not fit
 //! it, a call that finds it full and a machine without the address space all take the usual way.
 
 use std::sync::Arc;
@@ -33,13 +33,13 @@ pub(super) fn slots() -> Arc<Semaphore> {
     Arc::new(Semaphore::new(SLOTS as usize))
 }
 
-/// A command's code, loaded for the rack.
-pub(super) struct Racked {
+/// A command's code, loaded for the instance pool.
+pub(super) struct PooledCode {
     pub template: Template,
     pub slots: Arc<Semaphore>,
 }
 
-impl Racked {
+impl PooledCode {
     /// The slot must outlive the instance's store.
     pub fn try_slot(&self, memory_limit: usize) -> Option<(&Template, OwnedSemaphorePermit)> {
         let slot = self.slots.clone().try_acquire_owned().ok().filter(|_| memory_limit <= SLOT_MEMORY)?;
