@@ -33,7 +33,10 @@ pub fn main(arguments: &[String]) {
     };
     let (work, kafka): (Work, _) = (serde_json::from_str(work).unwrap(), Kafka::at(brokers));
     std::thread::spawn(|| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_io()
+            .build()
+            .unwrap();
         runtime.block_on(async { signal(SignalKind::terminate()).unwrap().recv().await });
         STOP.store(true, Relaxed);
     });
@@ -52,7 +55,10 @@ pub fn main(arguments: &[String]) {
         ("linger.ms", &**linger),
         ("socket.nagle.disable", "true"),
     ];
-    let producer: ThreadedProducer<_> = kafka.client(&producer).create_with_context(Acknowledged(0.into())).unwrap();
+    let producer: ThreadedProducer<_> = kafka
+        .client(&producer)
+        .create_with_context(Acknowledged(0.into()))
+        .unwrap();
     let commit = |sent, mode| {
         // The wrapper's `flush` looks only every 100 ms, which would show in the latency.
         while producer.in_flight_count() > 0 {
@@ -66,10 +72,14 @@ pub fn main(arguments: &[String]) {
     consumer.subscribe(&[input]).unwrap();
     let (mut handled, mut sent, mut last_commit) = (0_u64, 0, Instant::now());
     while !STOP.load(Relaxed) {
-        let Some(message) = consumer.poll(Duration::from_millis(100)) else { continue };
+        let Some(message) = consumer.poll(Duration::from_millis(100)) else {
+            continue;
+        };
         let message = message.unwrap();
         if let Some(value) = work.apply(message.payload().unwrap()).unwrap() {
-            let mut record = BaseRecord::to(output).key(message.key().unwrap()).payload(&value);
+            let mut record = BaseRecord::to(output)
+                .key(message.key().unwrap())
+                .payload(&value);
             while let Err((_, returned)) = producer.send(record) {
                 std::thread::sleep(Duration::from_millis(1));
                 record = returned;

@@ -24,7 +24,11 @@ pub struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { handler: handler("workloads", "wasm32-wasip2"), workers: None, subscriptions: 1 }
+        Self {
+            handler: handler("workloads", "wasm32-wasip2"),
+            workers: None,
+            subscriptions: 1,
+        }
     }
 }
 
@@ -42,35 +46,64 @@ impl Contender {
         let (program, arguments, copies): (PathBuf, Vec<String>, _) = match self {
             Self::Wasmill(setup) => return setup.start(job),
             Self::Bare(linger) => {
-                let arguments = vec!["bare".into(), serde_json::to_string(&work).unwrap(), linger.to_string()];
+                let arguments = vec![
+                    "bare".into(),
+                    serde_json::to_string(&work).unwrap(),
+                    linger.to_string(),
+                ];
                 (std::env::current_exe().unwrap(), arguments, 1)
             }
             Self::Streams => {
                 let class_path = format!("{cache}/streams:{cache}/streams/*");
-                ("java".into(), ["-Xmx1g", "-cp", &class_path, "Transform"].map(Into::into).into(), 1)
+                (
+                    "java".into(),
+                    ["-Xmx1g", "-cp", &class_path, "Transform"]
+                        .map(Into::into)
+                        .into(),
+                    1,
+                )
             }
             // It scales by processes.
             Self::Quix => (
                 Path::new(&cache).join("quix/bin/python"),
-                vec![checkout("tests/bench/contenders/quix/transform.py").to_str().unwrap().into()],
+                vec![
+                    checkout("tests/bench/contenders/quix/transform.py")
+                        .to_str()
+                        .unwrap()
+                        .into(),
+                ],
                 std::thread::available_parallelism().unwrap().get(),
             ),
         };
         let mut command = Command::new(program);
-        command.args(arguments).args([&job.kafka.brokers, &group, &job.input, &job.output]).current_dir(job.path(""));
-        Started { processes: (0..copies).map(|_| Node::spawn(&mut command)).collect(), groups: vec![group] }
+        command
+            .args(arguments)
+            .args([&job.kafka.brokers, &group, &job.input, &job.output])
+            .current_dir(job.path(""));
+        Started {
+            processes: (0..copies).map(|_| Node::spawn(&mut command)).collect(),
+            groups: vec![group],
+        }
     }
 }
 
 impl Setup {
     fn start(&self, job: &mut Job) -> Started {
         let output = job.output.clone();
-        let groups = Vec::from_iter((0..self.subscriptions).map(|index| format!("{output}-{index}")));
-        job.set_top("node.workers", self.workers).set_top("node.cluster", &*output);
-        job.set("handler", self.handler.to_str().unwrap()).set("output", &*output).set("group", &*groups[0]);
+        let groups =
+            Vec::from_iter((0..self.subscriptions).map(|index| format!("{output}-{index}")));
+        job.set_top("node.workers", self.workers)
+            .set_top("node.cluster", &*output);
+        job.set("handler", self.handler.to_str().unwrap())
+            .set("output", &*output)
+            .set("group", &*groups[0]);
         for (index, group) in groups.iter().enumerate().skip(1) {
-            job.copy_subscription(&format!("s{index}")).set_top(&format!("subscriptions.s{index}.group"), &**group);
+            job.copy_subscription(&format!("s{index}"))
+                .set_top(&format!("subscriptions.s{index}.group"), &**group);
         }
-        Started { processes: vec![job.start()], groups }
+        Started {
+            processes: vec![job.start()],
+            groups,
+        }
     }
 }

@@ -17,16 +17,28 @@ pub fn run() {
 fn trace_under_load() {
     let mut job = Job::new(8);
     job.set("limits.timeout", "1h");
-    (0..8).for_each(|partition| job.send(partition, ["loop"].into_iter().chain(std::iter::repeat_n("waits", 100_000))));
+    (0..8).for_each(|partition| {
+        job.send(
+            partition,
+            ["loop"]
+                .into_iter()
+                .chain(std::iter::repeat_n("waits", 100_000)),
+        )
+    });
     let node = job.node("a");
     node.await_metric("handler_count_total name=calls", |calls| calls == 8.0);
     let trace = |_| {
         let start = Instant::now();
         // A trace does not wait long for a worker that a hypervisor keeps from running. Asking again counts in the time.
         let frame = wait_for("a backtrace", || {
-            let (_, command) =
-                node.api("POST", "/api/v1/commands?wait_ms=30000", &[], r#"{"action":{"kind":"trace","node":"a"}}"#);
-            let call = &command["results"][0]["data"]["subscriptions"][0]["lanes"][7]["messages"][0]["call"];
+            let (_, command) = node.api(
+                "POST",
+                "/api/v1/commands?wait_ms=30000",
+                &[],
+                r#"{"action":{"kind":"trace","node":"a"}}"#,
+            );
+            let call = &command["results"][0]["data"]["subscriptions"][0]["lanes"][7]["messages"]
+                [0]["call"];
             call["backtrace"].as_array().unwrap().first().cloned()
         });
         assert_eq!(frame, "probe::burn");
@@ -42,7 +54,8 @@ fn trace_under_load() {
 
 fn failover() {
     let mut job = Job::new(1);
-    job.set_top("workload.consumers_per_subscription", 1).set("commit_interval", "100ms");
+    job.set_top("workload.consumers_per_subscription", 1)
+        .set("commit_interval", "100ms");
     let first = job.node("a");
     first.await_metric("partitions", |count| count == 1.0);
     let second = job.node("b");
@@ -60,7 +73,10 @@ fn failover() {
 }
 
 fn planning() {
-    let nodes = [balancer::Node { workers: 4, quiet: false }; 500];
+    let nodes = [balancer::Node {
+        workers: 4,
+        quiet: false,
+    }; 500];
     for (by_cost, name) in [(false, "count"), (true, "cost")] {
         let mut random = fastrand::Rng::with_seed(1);
         let new = |_| balancer::Subscription {
@@ -72,20 +88,37 @@ fn planning() {
         let mut plan = Vec::from_iter((0..10_000).map(new));
         let time = |plan: &mut [_]| {
             let start = Instant::now();
-            balancer::balance(&nodes, plan, Rules { max_per_node: 200, by_cost });
+            balancer::balance(
+                &nodes,
+                plan,
+                Rules {
+                    max_per_node: 200,
+                    by_cost,
+                },
+            );
             start.elapsed().as_millis()
         };
         let first = time(&mut plan);
-        plan.iter_mut().for_each(|subscription| subscription.able.extend(450..500));
+        plan.iter_mut()
+            .for_each(|subscription| subscription.able.extend(450..500));
         let grown = time(&mut plan);
-        assert!(plan.iter().all(|subscription| subscription.nodes.len() == 2));
-        let entries = plan
-            .iter()
-            .enumerate()
-            .map(|(index, each)| (format!("a-team.a-subscription-{index:08}"), json!(each.nodes)));
-        let ids = Vec::from_iter((0..500).map(|index| format!("wasmill-7d9f8c6b5d-{index:05}-0a1b2c")));
+        assert!(
+            plan.iter()
+                .all(|subscription| subscription.nodes.len() == 2)
+        );
+        let entries = plan.iter().enumerate().map(|(index, each)| {
+            (
+                format!("a-team.a-subscription-{index:08}"),
+                json!(each.nodes),
+            )
+        });
+        let ids =
+            Vec::from_iter((0..500).map(|index| format!("wasmill-7d9f8c6b5d-{index:05}-0a1b2c")));
         let kilobytes =
-            json!({ "nodes": ids, "subscriptions": serde_json::Map::from_iter(entries) }).to_string().len() / 1000;
+            json!({ "nodes": ids, "subscriptions": serde_json::Map::from_iter(entries) })
+                .to_string()
+                .len()
+                / 1000;
         println!(
             "| planning 10,000 subscriptions by {name} | {first} ms on 450 nodes, {grown} ms once 50 join; {kilobytes} kB before compression |"
         );
@@ -103,7 +136,10 @@ fn idling() {
     std::thread::sleep(Duration::from_secs(10));
     let before = node.cpu_seconds();
     std::thread::sleep(Duration::from_secs(20));
-    let (cores, memory) = ((node.cpu_seconds() - before) / 20.0, node.status("VmHWM") / 1024);
+    let (cores, memory) = (
+        (node.cpu_seconds() - before) / 20.0,
+        node.status("VmHWM") / 1024,
+    );
     println!(
         "| one node with 200 idle subscriptions | {memory} MiB, {cores:.2} cores, {} threads |",
         node.status("Threads")

@@ -11,9 +11,17 @@ pub struct Data {
 }
 
 pub fn order(id: u64) -> Vec<u8> {
-    let item = |index| format!(r#"{{"sku":"sku-{:08}","quantity":{},"cents":{}}}"#, id + index, index + 1, id % 9000);
+    let item = |index| {
+        format!(
+            r#"{{"sku":"sku-{:08}","quantity":{},"cents":{}}}"#,
+            id + index,
+            index + 1,
+            id % 9000
+        )
+    };
     let (items, note) = (Vec::from_iter((0..12).map(item)).join(","), "n".repeat(350));
-    format!(r#"{{"id":{id},"email":"customer@example.com","note":"{note}","items":[{items}]}}"#).into()
+    format!(r#"{{"id":{id},"email":"customer@example.com","note":"{note}","items":[{items}]}}"#)
+        .into()
 }
 
 impl Data {
@@ -27,7 +35,11 @@ impl Data {
     }
 
     pub fn value(self, id: u64) -> Vec<u8> {
-        let filler = if id.is_multiple_of(self.stride()) { MARK } else { b'x' };
+        let filler = if id.is_multiple_of(self.stride()) {
+            MARK
+        } else {
+            b'x'
+        };
         match self.work {
             Work::Empty => vec![filler; 100],
             Work::Transform => order(id),
@@ -42,9 +54,13 @@ impl Data {
     /// A job whose input holds these messages, and whose handler does this work.
     pub fn job(self) -> Job {
         let mut job = Job::new(self.partitions);
-        job.set("handler", handler("workloads", "wasm32-wasip2").to_str().unwrap());
+        job.set(
+            "handler",
+            handler("workloads", "wasm32-wasip2").to_str().unwrap(),
+        );
         job.set("settings.work", serde_json::to_value(self.work).unwrap());
-        job.kafka.send(&job.input, (0..self.count).map(|id| self.record(id)));
+        job.kafka
+            .send(&job.input, (0..self.count).map(|id| self.record(id)));
         job
     }
 }

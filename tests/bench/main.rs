@@ -37,22 +37,35 @@ fn main() {
         return bare::main(&wanted[1..]);
     }
     let names = parts.map(|(name, _)| name);
-    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the parts are {names:?}");
-    for (name, run) in parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+    assert!(
+        wanted.iter().all(|name| names.contains(&name.as_str())),
+        "the parts are {names:?}"
+    );
+    for (name, run) in parts
+        .into_iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
     {
         println!("\n## {name}\n");
         let before = ticks();
         run();
         let after = ticks();
         let (stolen, all) = (after.0 - before.0, after.1 - before.1);
-        println!("\nThe hypervisor withheld {:.0}% of the cores' time.", 100.0 * stolen / all);
+        println!(
+            "\nThe hypervisor withheld {:.0}% of the cores' time.",
+            100.0 * stolen / all
+        );
     }
 }
 
 /// The time that the cores had work but were not run, and all their time.
 fn ticks() -> (f64, f64) {
     let stat = std::fs::read_to_string("/proc/stat").unwrap();
-    let kinds: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|ticks| ticks.parse().unwrap()).collect();
+    let kinds: Vec<f64> = stat
+        .split_whitespace()
+        .skip(1)
+        .take(8)
+        .map(|ticks| ticks.parse().unwrap())
+        .collect();
     (kinds[7], kinds.iter().sum())
 }
 
@@ -65,7 +78,10 @@ fn rounds() -> usize {
 fn take_turns<T, const N: usize>(mut run: impl FnMut(usize) -> T) -> [Vec<T>; N] {
     let mut results = [(); N].map(|()| Vec::new());
     for _ in 0..rounds() {
-        results.iter_mut().enumerate().for_each(|(index, rounds)| rounds.push(run(index)));
+        results
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, rounds)| rounds.push(run(index)));
     }
     results
 }
@@ -73,5 +89,9 @@ fn take_turns<T, const N: usize>(mut run: impl FnMut(usize) -> T) -> [Vec<T>; N]
 /// The least, the median and the greatest.
 fn spread(mut values: Vec<f64>) -> [f64; 3] {
     values.sort_by(f64::total_cmp);
-    [values[0], values[values.len() / 2], values[values.len() - 1]]
+    [
+        values[0],
+        values[values.len() / 2],
+        values[values.len() - 1],
+    ]
 }

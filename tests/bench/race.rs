@@ -36,22 +36,36 @@ pub struct Entry {
 
 /// Runs the entries in turn, several times, and prints a row for each. Returns each one's rounds.
 pub fn race<const N: usize>(job: &mut Job, data: Data, entries: [Entry; N]) -> [Vec<Figures>; N] {
-    tabulate(entries.each_ref().map(|entry| entry.name), |index| measure(job, data, &entries[index]))
+    tabulate(entries.each_ref().map(|entry| entry.name), |index| {
+        measure(job, data, &entries[index])
+    })
 }
 
 /// The same, for runs that do not share a job.
-pub fn tabulate<const N: usize>(names: [&str; N], run: impl FnMut(usize) -> Figures) -> [Vec<Figures>; N] {
+pub fn tabulate<const N: usize>(
+    names: [&str; N],
+    run: impl FnMut(usize) -> Figures,
+) -> [Vec<Figures>; N] {
     let results = take_turns(run);
     for (name, rounds) in names.iter().zip(&results) {
-        let cell = |figure: fn(&Figures) -> f64, decimals| describe(rounds.iter().map(figure).collect(), decimals);
-        let cells = [cell(|f| f.rate, 0), cell(|f| f.cpu, 2), cell(|f| f.memory, 0), cell(|f| f.start_up, 1)];
+        let cell = |figure: fn(&Figures) -> f64, decimals| {
+            describe(rounds.iter().map(figure).collect(), decimals)
+        };
+        let cells = [
+            cell(|f| f.rate, 0),
+            cell(|f| f.cpu, 2),
+            cell(|f| f.memory, 0),
+            cell(|f| f.start_up, 1),
+        ];
         println!("| {name} | {} |", cells.join(" | "));
     }
     results
 }
 
 pub fn print_heading(title: &str) {
-    println!("\n| {title} | msg/s | CPU, µs a message | peak memory, MiB | start-up, s |\n|---|---|---|---|---|");
+    println!(
+        "\n| {title} | msg/s | CPU, µs a message | peak memory, MiB | start-up, s |\n|---|---|---|---|---|"
+    );
 }
 
 /// The median, then the least and the greatest.
@@ -62,7 +76,16 @@ pub fn describe(values: Vec<f64>, decimals: usize) -> String {
 
 /// Compares two contenders round by round.
 pub fn print_ratio(what: &str, of: &[Figures], to: &[Figures], figure: fn(&Figures) -> f64) {
-    println!("- {what}: {}", describe(of.iter().zip(to).map(|(of, to)| figure(of) / figure(to)).collect(), 2));
+    println!(
+        "- {what}: {}",
+        describe(
+            of.iter()
+                .zip(to)
+                .map(|(of, to)| figure(of) / figure(to))
+                .collect(),
+            2
+        )
+    );
 }
 
 struct Sample {
@@ -73,17 +96,37 @@ struct Sample {
 
 pub fn measure(job: &mut Job, data: Data, entry: &Entry) -> Figures {
     let started = entry.contender.start(job, data.work);
-    let samples = watch(job, &started, data.count.div_ceil(data.stride()) * started.groups.len() as u64, entry.seconds);
-    let memory = started.processes.iter().map(|process| process.status("VmHWM")).sum::<u64>() as f64 / 1024.0;
+    let samples = watch(
+        job,
+        &started,
+        data.count.div_ceil(data.stride()) * started.groups.len() as u64,
+        entry.seconds,
+    );
+    let memory = started
+        .processes
+        .iter()
+        .map(|process| process.status("VmHWM"))
+        .sum::<u64>() as f64
+        / 1024.0;
     finish(job, data, started);
 
     // The first half warms up. At the very end some partitions have run dry, and so has the work for a core.
     let all = samples.last().unwrap().outputs;
-    let at = |percent: u64| samples.iter().rfind(|sample| sample.outputs <= all * percent / 100).unwrap();
+    let at = |percent: u64| {
+        samples
+            .iter()
+            .rfind(|sample| sample.outputs <= all * percent / 100)
+            .unwrap()
+    };
     let (from, to) = (at(50), at(97));
     let messages = ((to.outputs - from.outputs) * data.stride()) as f64;
     let cpu = (to.cpu_seconds - from.cpu_seconds) * 1e6 / messages;
-    Figures { rate: messages / (to.seconds - from.seconds), cpu, memory, start_up: samples[0].seconds }
+    Figures {
+        rate: messages / (to.seconds - from.seconds),
+        cpu,
+        memory,
+        start_up: samples[0].seconds,
+    }
 }
 
 /// A sample for each time that more outputs were seen.
@@ -91,47 +134,82 @@ fn watch(job: &Job, started: &Started, expected: u64, seconds: u64) -> Vec<Sampl
     let start = Instant::now();
     let client: BaseConsumer = job.kafka.client(&[]).create().unwrap();
     let mut ends = TopicPartitionList::new();
-    (0..PARTITIONS).for_each(|partition| ends.add_partition_offset(&job.output, partition, Offset::End).unwrap());
+    (0..PARTITIONS).for_each(|partition| {
+        ends.add_partition_offset(&job.output, partition, Offset::End)
+            .unwrap()
+    });
     let (mut samples, mut outputs, mut limit) = (Vec::new(), 0, START_LIMIT);
     while outputs < expected && start.elapsed() < limit {
         std::thread::sleep(SAMPLE_EVERY);
         let found = client.offsets_for_times(ends.clone(), START_LIMIT).unwrap();
-        let found = found.elements().iter().map(|end| end.offset().to_raw().unwrap() as u64).sum();
+        let found = found
+            .elements()
+            .iter()
+            .map(|end| end.offset().to_raw().unwrap() as u64)
+            .sum();
         if std::mem::replace(&mut outputs, found) < found {
             if samples.is_empty() {
                 limit = start.elapsed() + Duration::from_secs(seconds);
             }
             let cpu_seconds = started.processes.iter().map(Node::cpu_seconds).sum();
-            samples.push(Sample { seconds: start.elapsed().as_secs_f64(), outputs, cpu_seconds });
+            samples.push(Sample {
+                seconds: start.elapsed().as_secs_f64(),
+                outputs,
+                cpu_seconds,
+            });
         }
     }
-    assert!(samples.len() >= 10, "too few outputs were seen to give a rate");
+    assert!(
+        samples.len() >= 10,
+        "too few outputs were seen to give a rate"
+    );
     samples
 }
 
 /// Stops a contender. Its outputs must be right, one for each message that it committed, and in order.
 pub fn finish(job: &Job, data: Data, Started { processes, groups }: Started) {
-    processes.iter().for_each(|process| process.signal(Signal::TERM));
-    processes.into_iter().for_each(|process| drop(process.wait()));
+    processes
+        .iter()
+        .for_each(|process| process.signal(Signal::TERM));
+    processes
+        .into_iter()
+        .for_each(|process| drop(process.wait()));
 
     let partitions = data.partitions as u64;
     let mut owed = vec![0_i32; data.count as usize];
     for group in &groups {
-        for (partition, committed) in (0..).zip(job.kafka.all_committed(group, &job.input, data.partitions)) {
-            let ids = (0..committed.unwrap_or(0) as u64).map(|offset| offset * partitions + partition);
-            ids.filter(|id| id.is_multiple_of(data.stride())).for_each(|id| owed[id as usize] += 1);
+        for (partition, committed) in
+            (0..).zip(job.kafka.all_committed(group, &job.input, data.partitions))
+        {
+            let ids =
+                (0..committed.unwrap_or(0) as u64).map(|offset| offset * partitions + partition);
+            ids.filter(|id| id.is_multiple_of(data.stride()))
+                .for_each(|id| owed[id as usize] += 1);
         }
     }
     let mut last = HashMap::new();
     job.kafka.scan(&job.output, |output| {
         let id: u64 = output.key_text().parse().unwrap();
-        let (found, wanted) = (output.value.unwrap(), data.work.apply(&data.value(id)).unwrap().unwrap());
+        let (found, wanted) = (
+            output.value.unwrap(),
+            data.work.apply(&data.value(id)).unwrap().unwrap(),
+        );
         let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap();
-        assert!(found == wanted || json(&found) == json(&wanted), "the output of message {id} is wrong");
+        assert!(
+            found == wanted || json(&found) == json(&wanted),
+            "the output of message {id} is wrong"
+        );
         let before = last.insert((id % partitions, output.partition), id);
-        assert!(before < Some(id) || groups.len() > 1, "message {id} came after {before:?}");
+        assert!(
+            before < Some(id) || groups.len() > 1,
+            "message {id} came after {before:?}"
+        );
         owed[id as usize] -= 1;
     });
-    assert_eq!(owed.iter().enumerate().find(|(_, owed)| **owed != 0), None, "a message, and the outputs it lacks");
+    assert_eq!(
+        owed.iter().enumerate().find(|(_, owed)| **owed != 0),
+        None,
+        "a message, and the outputs it lacks"
+    );
     job.kafka.delete_topic(&job.output);
 }

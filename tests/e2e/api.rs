@@ -9,16 +9,25 @@ const TRACE: &str = r#"{"action":{"kind":"trace","node":"*"},"why":"<b>"}"#;
 fn any_node_answers_for_the_cluster_and_pages_the_history() {
     let job = Job::new(2);
     let (first, second) = (job.node("a"), job.node("b"));
-    [&first, &second].iter().for_each(|node| _ = node.await_metric("partitions", |count| count == 1.0));
+    [&first, &second]
+        .iter()
+        .for_each(|node| _ = node.await_metric("partitions", |count| count == 1.0));
     for _ in 0..3 {
         let (status, command) = first.api("POST", "/api/v1/commands?wait_ms=30000", &[], TRACE);
-        assert_eq!((status, command["results"].as_array().unwrap().len()), (200, 2));
+        assert_eq!(
+            (status, command["results"].as_array().unwrap().len()),
+            (200, 2)
+        );
     }
     let get = |path: &str| second.api("GET", &format!("/api/v1/{path}"), &[], "").1;
     let page = get("commands?limit=2");
     let rest = get(&format!("commands?limit=2&before={}", page["next"]));
     assert_eq!(
-        json!([page["commands"].as_array().unwrap().len(), rest["commands"][0]["request"]["why"], rest["next"]]),
+        json!([
+            page["commands"].as_array().unwrap().len(),
+            rest["commands"][0]["request"]["why"],
+            rest["next"]
+        ]),
         json!([2, "<b>", null])
     );
     let id = rest["commands"][0]["request"]["id"].as_str().unwrap();
@@ -34,9 +43,24 @@ fn every_error_is_json() {
     node.await_ready();
     for (method, path, body, expected) in [
         ("POST", "commands", "{", 400),
-        ("POST", "commands", r#"{"action":{"kind":"pause","subscription":"s","partiton":0}}"#, 400),
-        ("POST", "commands", r#"{"action":{"kind":"pause","subscription":"s","partition":9}}"#, 404),
-        ("POST", "commands", r#"{"action":{"kind":"seek","subscription":"s","to":"-1"}}"#, 400),
+        (
+            "POST",
+            "commands",
+            r#"{"action":{"kind":"pause","subscription":"s","partiton":0}}"#,
+            400,
+        ),
+        (
+            "POST",
+            "commands",
+            r#"{"action":{"kind":"pause","subscription":"s","partition":9}}"#,
+            404,
+        ),
+        (
+            "POST",
+            "commands",
+            r#"{"action":{"kind":"seek","subscription":"s","to":"-1"}}"#,
+            400,
+        ),
         ("POST", "commands", &" ".repeat(70_000), 413),
         ("GET", "commands?limit=0", "", 400),
         ("GET", "commands?before=x", "", 400),
@@ -58,16 +82,31 @@ fn every_error_is_json() {
 #[test]
 fn a_read_token_only_reads() {
     let mut job = Job::new(1);
-    let node = job.set_top("admin.token", "writer").set_top("admin.read_token", "reader").node("a");
+    let node = job
+        .set_top("admin.token", "writer")
+        .set_top("admin.read_token", "reader")
+        .node("a");
     node.await_ready();
-    for (token, expected) in [("", [401; 3]), ("write", [401; 3]), ("reader", [200, 403, 403]), ("writer", [200; 3])] {
-        let headers = [("authorization", &*format!("Bearer {token}")), ("host", "wasmill.example.com")];
+    for (token, expected) in [
+        ("", [401; 3]),
+        ("write", [401; 3]),
+        ("reader", [200, 403, 403]),
+        ("writer", [200; 3]),
+    ] {
+        let headers = [
+            ("authorization", &*format!("Bearer {token}")),
+            ("host", "wasmill.example.com"),
+        ];
         let requests = [
             ("GET", "/api/v1/status", ""),
             ("POST", "/api/v1/commands?wait_ms=30000", TRACE),
             ("DELETE", "/workload-constraints/topic/t", ""),
         ];
-        assert_eq!(requests.map(|(method, path, body)| node.api(method, path, &headers, body).0), expected, "{token}");
+        assert_eq!(
+            requests.map(|(method, path, body)| node.api(method, path, &headers, body).0),
+            expected,
+            "{token}"
+        );
     }
 }
 
@@ -77,14 +116,32 @@ fn without_a_token_other_origins_and_host_names_are_turned_away() {
     let node = job.node("a");
     node.await_ready();
     for (headers, expected) in [
-        (&[("host", "localhost:1"), ("origin", "http://localhost:1")][..], 200),
-        (&[("host", "[::1]:1"), ("sec-fetch-site", "same-origin")], 200),
-        (&[("host", "localhost:1"), ("origin", "http://localhost:2")], 403),
+        (
+            &[("host", "localhost:1"), ("origin", "http://localhost:1")][..],
+            200,
+        ),
+        (
+            &[("host", "[::1]:1"), ("sec-fetch-site", "same-origin")],
+            200,
+        ),
+        (
+            &[("host", "localhost:1"), ("origin", "http://localhost:2")],
+            403,
+        ),
         (&[("origin", "null")], 403),
         (&[("sec-fetch-site", "cross-site")], 403),
-        (&[("host", "localhost.example.com"), ("origin", "http://localhost.example.com")], 403),
+        (
+            &[
+                ("host", "localhost.example.com"),
+                ("origin", "http://localhost.example.com"),
+            ],
+            403,
+        ),
     ] {
-        let requests = [("GET", "/workload-constraints", ""), ("POST", "/api/v1/commands?wait_ms=30000", TRACE)];
+        let requests = [
+            ("GET", "/workload-constraints", ""),
+            ("POST", "/api/v1/commands?wait_ms=30000", TRACE),
+        ];
         assert_eq!(
             requests.map(|(method, path, body)| node.api(method, path, headers, body).0),
             [expected; 2],

@@ -5,7 +5,14 @@ use std::process::{Child, Stdio};
 use serde_json::json;
 use wasmill_tests::{Endpoint, Exit, Project, Reply, checkout, handler, wait_for, wait_until};
 
-const EXPECT: [&str; 6] = ["test", "handler.wasm", "--input", "input.jsonl", "--expect", "expected.jsonl"];
+const EXPECT: [&str; 6] = [
+    "test",
+    "handler.wasm",
+    "--input",
+    "input.jsonl",
+    "--expect",
+    "expected.jsonl",
+];
 
 #[track_caller]
 fn assert_as_expected(project: &Project, more: &[&str]) -> Exit {
@@ -19,18 +26,29 @@ fn add_cases(project: &Project, folder: &str) {
     let large = "0123456789".repeat(300_000);
     for (name, last) in [
         ("input.jsonl", json!({ "value": large })),
-        ("expected.jsonl", json!({ "outcome": "done", "outputs": [{ "value": large }] })),
+        (
+            "expected.jsonl",
+            json!({ "outcome": "done", "outputs": [{ "value": large }] }),
+        ),
     ] {
-        project.write(name, std::fs::read_to_string(checkout(folder).join(name)).unwrap() + &last.to_string());
+        project.write(
+            name,
+            std::fs::read_to_string(checkout(folder).join(name)).unwrap() + &last.to_string(),
+        );
     }
 }
 
 fn conforms(language: &str) {
     let project = Project::built_from(&format!("tests/conformance/{language}"));
     add_cases(&project, "tests/conformance");
-    let exit = assert_as_expected(&project, &["--settings", r#"{"greeting":"héllo","limit":3}"#]);
+    let exit = assert_as_expected(
+        &project,
+        &["--settings", r#"{"greeting":"héllo","limit":3}"#],
+    );
     assert!(exit.log.contains("hello from the handler"), "{}", exit.log);
-    let refused = project.run(&[&EXPECT[..], &["--settings", "{}"]].concat()).expect_code(2);
+    let refused = project
+        .run(&[&EXPECT[..], &["--settings", "{}"]].concat())
+        .expect_code(2);
     assert!(refused.log.contains("greeting"), "{}", refused.log);
 }
 
@@ -46,38 +64,74 @@ fn example(name: &str) {
 
 fn command(target_and_name: &str) {
     let (project, (target, name)) = (Project::empty(), target_and_name.split_once('/').unwrap());
-    project.write("handler.wasm", std::fs::read(handler(name, target)).unwrap());
+    project.write(
+        "handler.wasm",
+        std::fs::read(handler(name, target)).unwrap(),
+    );
     add_cases(&project, "tests/commands");
     assert_as_expected(&project, &["--settings", r#"{"limit":3}"#]);
 }
 
 fn makes_requests(language: &str) {
     let endpoint = Endpoint::start(|seen| Reply {
-        header: Some(if seen.path == "/302" { ("location", "/200".into()) } else { ("retry-after", "2".into()) }),
+        header: Some(if seen.path == "/302" {
+            ("location", "/200".into())
+        } else {
+            ("retry-after", "2".into())
+        }),
         body: seen.body.to_uppercase(),
         ..Reply::new(seen.path[1..].parse().unwrap())
     });
-    let (project, origin) = (Project::built_from(&format!("tests/http/{language}")), &endpoint.origin);
-    let keys = format!("topics = 't'\noutput = 'o'\nhandler = 'handler.wasm'\nsettings.url = '{origin}'");
+    let (project, origin) = (
+        Project::built_from(&format!("tests/http/{language}")),
+        &endpoint.origin,
+    );
+    let keys =
+        format!("topics = 't'\noutput = 'o'\nhandler = 'handler.wasm'\nsettings.url = '{origin}'");
     project.write(
         "wasmill.toml",
-        format!("kafka.brokers = '127.0.0.1:1'\n[subscriptions.s]\n{keys}\nallow.http = '{origin}'"),
+        format!(
+            "kafka.brokers = '127.0.0.1:1'\n[subscriptions.s]\n{keys}\nallow.http = '{origin}'"
+        ),
     );
     let large = "x".repeat(200_000);
     let cases = [
-        (200, "hé", json!({ "outcome": "done", "outputs": [{ "value": "HÉ" }] })),
-        (200, &large, json!({ "outcome": "done", "outputs": [{ "value": large.to_uppercase() }] })),
-        (503, "a", json!({ "outcome": "unavailable", "after_ms": 2000 })),
+        (
+            200,
+            "hé",
+            json!({ "outcome": "done", "outputs": [{ "value": "HÉ" }] }),
+        ),
+        (
+            200,
+            &large,
+            json!({ "outcome": "done", "outputs": [{ "value": large.to_uppercase() }] }),
+        ),
+        (
+            503,
+            "a",
+            json!({ "outcome": "unavailable", "after_ms": 2000 }),
+        ),
         (404, "a", json!({ "outcome": "reject", "reason": "404" })),
         (302, "a", json!({ "outcome": "reject", "reason": "302" })),
     ];
-    let input = cases.iter().map(|(status, value, _)| json!({ "key": format!("/{status}"), "value": value }));
-    project.write("input.jsonl", String::from_iter(input.map(|line| format!("{line}\n"))));
-    project.write("expected.jsonl", String::from_iter(cases.iter().map(|case| format!("{}\n", case.2))));
+    let input = cases
+        .iter()
+        .map(|(status, value, _)| json!({ "key": format!("/{status}"), "value": value }));
+    project.write(
+        "input.jsonl",
+        String::from_iter(input.map(|line| format!("{line}\n"))),
+    );
+    project.write(
+        "expected.jsonl",
+        String::from_iter(cases.iter().map(|case| format!("{}\n", case.2))),
+    );
     project.run(&EXPECT).expect_code(1);
     assert_eq!(endpoint.count(), 0);
     assert_as_expected(&project, &["--allow-http"]);
-    assert_eq!(Vec::from_iter(endpoint.seen().iter().map(|seen| &seen.headers["x-from"])), ["sdk"; 5]);
+    assert_eq!(
+        Vec::from_iter(endpoint.seen().iter().map(|seen| &seen.headers["x-from"])),
+        ["sdk"; 5]
+    );
 }
 
 macro_rules! for_each {
@@ -111,20 +165,44 @@ fn a_watched_build_feeds_the_demo_and_a_broken_save_changes_nothing() {
     let start = |arguments: &[&str], log: &str| {
         let log = std::fs::File::create(project.folder.join(log)).unwrap();
         let mut command = project.command(arguments);
-        Running(command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+        Running(
+            command
+                .stdin(Stdio::null())
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        )
     };
     let _build = start(&["build", "--watch"], "build.log");
-    let first = wait_for("the first build", || std::fs::read(project.folder.join("handler.wasm")).ok());
-    let _demo = start(&["demo", "--config", "wasmill.toml", "--input", "input.jsonl"], "demo.log");
+    let first = wait_for("the first build", || {
+        std::fs::read(project.folder.join("handler.wasm")).ok()
+    });
+    let _demo = start(
+        &["demo", "--config", "wasmill.toml", "--input", "input.jsonl"],
+        "demo.log",
+    );
     wait_until("an output and a dead letter", || {
-        ["\"total\":900", "must be 1 or more"].iter().all(|text| read("demo.log").contains(text))
+        ["\"total\":900", "must be 1 or more"]
+            .iter()
+            .all(|text| read("demo.log").contains(text))
     });
 
     let source = read("handler.c");
     project.write("handler.c", "not C");
-    wait_until("the failure", || read("build.log").contains("the build failed"));
+    wait_until("the failure", || {
+        read("build.log").contains("the build failed")
+    });
     assert!(std::fs::read(project.folder.join("handler.wasm")).unwrap() == first);
-    project.write("handler.c", source.replace("must be 1 or more", "is too small"));
-    wait_until("the new version's dead letter", || read("demo.log").contains("is too small"));
-    assert!(!read("demo.log").contains(".reports: "), "control records are shown as outputs");
+    project.write(
+        "handler.c",
+        source.replace("must be 1 or more", "is too small"),
+    );
+    wait_until("the new version's dead letter", || {
+        read("demo.log").contains("is too small")
+    });
+    assert!(
+        !read("demo.log").contains(".reports: "),
+        "control records are shown as outputs"
+    );
 }

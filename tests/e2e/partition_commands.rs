@@ -33,12 +33,18 @@ fn a_pause_follows_its_partition_to_another_node_and_back_and_then_runs_out() {
 #[test]
 fn a_pause_is_stored_without_a_node_and_shows_the_growing_lag() {
     let job = Job::new(2);
-    assert!(job.operate(&["pause", "s", "--topic", &job.input])["note"].as_str().unwrap().contains("no node owns"));
+    assert!(
+        job.operate(&["pause", "s", "--topic", &job.input])["note"]
+            .as_str()
+            .unwrap()
+            .contains("no node owns")
+    );
     job.send(0, ["a"; 1000]);
     let node = job.node("a");
     let lag = |lag: u64| {
         job.await_status("the lag", |status| {
-            status["subscriptions"][0]["lag"] == lag && status["subscriptions"][0]["partitions"][0]["owner"] == "a"
+            status["subscriptions"][0]["lag"] == lag
+                && status["subscriptions"][0]["partitions"][0]["owner"] == "a"
         })
     };
     lag(1000);
@@ -47,8 +53,14 @@ fn a_pause_is_stored_without_a_node_and_shows_the_growing_lag() {
 
     job.operate(&["resume", "s", "--partition", "1"]);
     job.operate(&["pause", "s", "--for", "1h", "--keep-existing"]);
-    assert_eq!([0, 1].map(|index| partition(&job, index)["paused_until"].is_null()), [true, false]);
-    assert_eq!((&partition(&job, 1)["state"], job.outputs().len()), (&json!("paused"), 0));
+    assert_eq!(
+        [0, 1].map(|index| partition(&job, index)["paused_until"].is_null()),
+        [true, false]
+    );
+    assert_eq!(
+        (&partition(&job, 1)["state"], job.outputs().len()),
+        (&json!("paused"), 0)
+    );
     job.operate(&["resume", "s"]);
     node.await_messages(2000);
     job.assert_each_once_in_order();
@@ -58,20 +70,38 @@ fn a_pause_is_stored_without_a_node_and_shows_the_growing_lag() {
 fn a_pause_ends_the_requests_to_a_failing_endpoint_and_a_resume_can_reset_the_attempts() {
     let endpoint = Endpoint::start(|_| Reply::new(500));
     let mut job = Job::pushing(1, &endpoint);
-    job.set("ordering", "none").set("retry.attempts", "unlimited").set("retry.max_backoff", "100ms").send(0, ["a"; 5]);
+    job.set("ordering", "none")
+        .set("retry.attempts", "unlimited")
+        .set("retry.max_backoff", "100ms")
+        .send(0, ["a"; 5]);
     let _node = job.node("a");
-    job.await_status("a stuck partition", |status| status["subscriptions"][0]["partitions"][0]["state"] == "stuck");
-    assert_eq!(partition(&job, 0)["trouble"]["error"], "the server answered 500");
+    job.await_status("a stuck partition", |status| {
+        status["subscriptions"][0]["partitions"][0]["state"] == "stuck"
+    });
+    assert_eq!(
+        partition(&job, 0)["trouble"]["error"],
+        "the server answered 500"
+    );
 
-    let first_tries = || endpoint.seen().iter().filter(|seen| seen.headers["wasmill-retry-count"] == "0").count();
+    let first_tries = || {
+        endpoint
+            .seen()
+            .iter()
+            .filter(|seen| seen.headers["wasmill-retry-count"] == "0")
+            .count()
+    };
     for (flags, lag, expected) in [(&[][..], 6, 6), (&["--reset-attempts"], 7, 13)] {
         job.operate(&["pause", "s"]);
         let requests = endpoint.count();
         job.send(0, ["a"]);
-        wait_until("the lag to be reported", || partition(&job, 0)["lag"] == lag);
+        wait_until("the lag to be reported", || {
+            partition(&job, 0)["lag"] == lag
+        });
         assert_eq!(endpoint.count(), requests);
         job.operate(&[&["resume", "s"], flags].concat());
-        wait_until("more tries", || endpoint.count() >= requests + 30 && first_tries() >= expected);
+        wait_until("more tries", || {
+            endpoint.count() >= requests + 30 && first_tries() >= expected
+        });
         assert_eq!(first_tries(), expected);
     }
 }
@@ -79,33 +109,46 @@ fn a_pause_ends_the_requests_to_a_failing_endpoint_and_a_resume_can_reset_the_at
 #[test]
 fn a_seek_back_survives_a_crash() {
     let mut job = Job::new(1);
-    job.set("max_poll_interval", "6s").set("commit_interval", "1h").send(0, ["a", "b", "c"]);
+    job.set("max_poll_interval", "6s")
+        .set("commit_interval", "1h")
+        .send(0, ["a", "b", "c"]);
     let node = job.node("a");
     node.await_messages(3);
     job.operate(&["pause", "s"]);
-    assert_eq!(job.operate(&["seek", "s", "--to", "1"])["results"][0]["partitions"][0]["message"], "moved from 3 to 1");
+    assert_eq!(
+        job.operate(&["seek", "s", "--to", "1"])["results"][0]["partitions"][0]["message"],
+        "moved from 3 to 1"
+    );
     node.signal(Signal::KILL);
     assert_eq!(job.committed(0), Some(1));
     let node = job.node("a");
     node.await_metric("partition_paused", |paused| paused == 1.0);
     job.operate(&["resume", "s"]);
     node.await_messages(2);
-    wait_until("the replay", || job.output_texts() == ["a", "b", "c", "b", "c"]);
+    wait_until("the replay", || {
+        job.output_texts() == ["a", "b", "c", "b", "c"]
+    });
 }
 
 #[test]
 fn a_seek_keeps_to_the_watermarks_and_to_its_options() {
     let job = Job::new(1);
     let second = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 - 100;
-    let record =
-        |index: i64| Record { timestamp: Some((second + index) * 1000), ..Record::new(0, "k", index.to_string()) };
+    let record = |index: i64| Record {
+        timestamp: Some((second + index) * 1000),
+        ..Record::new(0, "k", index.to_string())
+    };
     job.kafka.send(&job.input, (0..5).map(record));
     job.kafka.delete_records(&job.input, 0, 1);
     for outside in ["0", "6", "yesterday"] {
         job.command(&["seek", "s", "--to", outside]).expect_code(2);
     }
     job.operate(&["seek", "s", "--to", "latest"]);
-    assert_eq!((job.committed(0), &partition(&job, 0)["committed"]), (Some(5), &json!(5)), "with no node");
+    assert_eq!(
+        (job.committed(0), &partition(&job, 0)["committed"]),
+        (Some(5), &json!(5)),
+        "with no node"
+    );
 
     let node = job.node("a");
     node.await_metric("partitions", |count| count == 1.0);
@@ -116,23 +159,49 @@ fn a_seek_keeps_to_the_watermarks_and_to_its_options() {
     assert_eq!(seek(&["earliest", "--dry-run"]), "would move from 5 to 1");
     assert_eq!(seek(&["2", "--unless-past"]), "left at 5, which is past 2");
     assert_eq!(seek(&["earliest"]), "moved from 5 to 1");
-    let time =
-        std::process::Command::new("date").args(["-uIseconds", &format!("-d@{}", second + 3)]).output().unwrap().stdout;
-    assert_eq!(seek(&[str::from_utf8(&time).unwrap().trim(), "--unless-past", "--resume"]), "moved from 1 to 3");
+    let time = std::process::Command::new("date")
+        .args(["-uIseconds", &format!("-d@{}", second + 3)])
+        .output()
+        .unwrap()
+        .stdout;
+    assert_eq!(
+        seek(&[
+            str::from_utf8(&time).unwrap().trim(),
+            "--unless-past",
+            "--resume"
+        ]),
+        "moved from 1 to 3"
+    );
     wait_until("the rest", || job.output_texts() == ["3", "4"]);
 }
 
 #[test]
 fn a_seek_on_a_busy_partition_takes_effect_between_messages_and_only_at_its_owner() {
     let mut job = Job::new(2);
-    job.set("ordering", "key").set("inflight", 3).send(0, ["sleep 100"; 5000]);
+    job.set("ordering", "key")
+        .set("inflight", 3)
+        .send(0, ["sleep 100"; 5000]);
     let nodes = [job.node("a"), job.node("b")];
-    nodes.iter().for_each(|node| _ = node.await_metric("partitions", |count| count == 1.0));
+    nodes
+        .iter()
+        .for_each(|node| _ = node.await_metric("partitions", |count| count == 1.0));
     let seek = job.operate(&["seek", "s", "--partition", "0", "--to", "4999"]);
-    let outcomes =
-        seek["results"].as_array().unwrap().iter().flat_map(|result| result["partitions"].as_array().unwrap());
-    let [outcome] = Vec::from_iter(outcomes)[..] else { panic!("{seek}") };
-    let handled: usize = outcome["message"].as_str().unwrap().split(' ').nth(2).unwrap().parse().unwrap();
+    let outcomes = seek["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|result| result["partitions"].as_array().unwrap());
+    let [outcome] = Vec::from_iter(outcomes)[..] else {
+        panic!("{seek}")
+    };
+    let handled: usize = outcome["message"]
+        .as_str()
+        .unwrap()
+        .split(' ')
+        .nth(2)
+        .unwrap()
+        .parse()
+        .unwrap();
     wait_until("the end", || job.committed(0) == Some(5000));
     assert_eq!(job.outputs().len(), handled + 1);
 }
@@ -140,7 +209,9 @@ fn a_seek_on_a_busy_partition_takes_effect_between_messages_and_only_at_its_owne
 #[test]
 fn skip_gives_up_on_the_named_offset_and_no_other() {
     let mut job = Job::new(1);
-    job.set("on_failure", "block").set("commit_interval", "1h").send(0, ["a", "reject one", "reject two", "b"]);
+    job.set("on_failure", "block")
+        .set("commit_interval", "1h")
+        .send(0, ["a", "reject one", "reject two", "b"]);
     let skip = |offset: &str| job.command(&["skip", "s", "--partition", "0", "--offset", offset]);
     assert!(skip("1").expect_code(1).stdout.contains("no node owns"));
     let node = job.node("a");
@@ -148,12 +219,17 @@ fn skip_gives_up_on_the_named_offset_and_no_other() {
     assert!(skip("2").expect_code(1).stdout.contains("not being tried"));
     skip("1").expect_code(0);
     assert_eq!(job.committed(0), Some(2));
-    wait_until("the second", || partition(&job, 0)["trouble"]["error"] == "two");
+    wait_until("the second", || {
+        partition(&job, 0)["trouble"]["error"] == "two"
+    });
     skip("1").expect_code(1);
     job.operate(&["pause", "s"]);
     skip("2").expect_code(0);
     job.operate(&["resume", "s"]);
-    assert_eq!(node.await_messages(4).sum("messages_total outcome=skipped"), 2.0);
+    assert_eq!(
+        node.await_messages(4).sum("messages_total outcome=skipped"),
+        2.0
+    );
     wait_until("the rest", || job.output_texts() == ["a", "b"]);
 }
 
@@ -161,16 +237,30 @@ fn skip_gives_up_on_the_named_offset_and_no_other() {
 fn a_redrive_feeds_the_handler_and_not_the_topic_and_remembers_how_far_it_got() {
     for payload in [true, false] {
         let mut job = Job::new(2);
-        job.set("dead_letter_payload", payload).send(1, ["unmended", "fine", "reject always", "unmended", "unmended"]);
+        job.set("dead_letter_payload", payload).send(
+            1,
+            ["unmended", "fine", "reject always", "unmended", "unmended"],
+        );
         let node = job.node("a");
         node.await_messages(5);
-        job.await_status("an owner", |status| status["subscriptions"][0]["partitions"][0]["owner"] == "a");
-        job.kafka.send(&job.dead, [Record::new(0, "k", "not a dead letter")]);
+        job.await_status("an owner", |status| {
+            status["subscriptions"][0]["partitions"][0]["owner"] == "a"
+        });
+        job.kafka
+            .send(&job.dead, [Record::new(0, "k", "not a dead letter")]);
         let list = job.operate(&["dlq", "list", "s", "--limit", "2", "--skip", "1"]);
         let letter = &list["letters"][1];
-        let value = if payload { json!("reject always") } else { Value::Null };
+        let value = if payload {
+            json!("reject always")
+        } else {
+            Value::Null
+        };
         assert_eq!(
-            json!([letter["message"]["offset"], letter["message"]["error"], letter["value"]["text"]]),
+            json!([
+                letter["message"]["offset"],
+                letter["message"]["error"],
+                letter["value"]["text"]
+            ]),
             json!([2, "always", value])
         );
 
@@ -178,16 +268,27 @@ fn a_redrive_feeds_the_handler_and_not_the_topic_and_remembers_how_far_it_got() 
         job.replace("handler.wasm", &mended);
         node.await_handler(&mended);
         let redrive = |flags: &[&str]| {
-            let counts = &job.operate(&[&["dlq", "redrive", "s"], flags].concat())["results"][0]["data"];
+            let counts =
+                &job.operate(&[&["dlq", "redrive", "s"], flags].concat())["results"][0]["data"];
             json!([counts["done"], counts["dead_lettered"]])
         };
         assert_eq!(
             [redrive(&["--limit", "1"]), redrive(&[]), redrive(&[])],
             [json!([1, 0]), json!([2, 1]), json!([0, 1])]
         );
-        assert_eq!(Vec::from_iter(job.outputs().iter().map(Record::key_text)), ["1:1", "1:0", "1:3", "1:4"]);
+        assert_eq!(
+            Vec::from_iter(job.outputs().iter().map(Record::key_text)),
+            ["1:1", "1:0", "1:3", "1:4"]
+        );
         let again = job.dead_letters().pop().unwrap();
-        assert_eq!((again.header("wasmill.offset"), again.headers.len(), job.kafka.end(&job.input, 1)), ("2", 7, 5));
+        assert_eq!(
+            (
+                again.header("wasmill.offset"),
+                again.headers.len(),
+                job.kafka.end(&job.input, 1)
+            ),
+            ("2", 7, 5)
+        );
         assert_eq!(job.operate(&["dlq", "list", "s"])["waiting"], 1);
     }
 }
@@ -196,33 +297,60 @@ fn a_redrive_feeds_the_handler_and_not_the_topic_and_remembers_how_far_it_got() 
 fn a_redrive_carries_on_after_a_late_refusal() {
     let mut job = Job::new(1);
     job.set("retry.attempts", 1).set("probation", 0);
-    job.send(0, ["burn 20000"; 150].into_iter().chain(["keyless"]).cycle().take(500));
+    job.send(
+        0,
+        ["burn 20000"; 150]
+            .into_iter()
+            .chain(["keyless"])
+            .cycle()
+            .take(500),
+    );
     job.replace("handler.wasm", probe(1, "deny"));
     job.run_to_end();
     // A compacted topic refuses a record without a key, and with it the whole batch.
     job.output = format!("{}-own", job.input);
-    job.kafka.create_topic(&job.output, 1, &[("cleanup.policy", "compact")]);
-    job.set("output", "{topic}-own").set("ordering", "none").replace("handler.wasm", probe(2, "none"));
+    job.kafka
+        .create_topic(&job.output, 1, &[("cleanup.policy", "compact")]);
+    job.set("output", "{topic}-own")
+        .set("ordering", "none")
+        .replace("handler.wasm", probe(2, "none"));
     let _node = job.node("a");
-    job.await_status("an owner", |status| status["subscriptions"][0]["partitions"][0]["owner"] == "a");
+    job.await_status("an owner", |status| {
+        status["subscriptions"][0]["partitions"][0]["owner"] == "a"
+    });
     job.operate(&["dlq", "redrive", "s"]);
-    assert_eq!(BTreeSet::from_iter(job.outputs().iter().map(Record::key_text)).len(), 497);
-    assert_eq!(BTreeSet::from_iter(job.dead_letters()[500..].iter().map(Record::key_text)).len(), 3);
+    assert_eq!(
+        BTreeSet::from_iter(job.outputs().iter().map(Record::key_text)).len(),
+        497
+    );
+    assert_eq!(
+        BTreeSet::from_iter(job.dead_letters()[500..].iter().map(Record::key_text)).len(),
+        3
+    );
 }
 
 #[test]
 fn a_stop_in_the_middle_of_a_redrive_repeats_nothing() {
     let mut job = Job::new(1);
-    job.set("limits.timeout", "50ms").set("retry.attempts", 1).send(0, ["sleep 200"; 30]);
+    job.set("limits.timeout", "50ms")
+        .set("retry.attempts", 1)
+        .send(0, ["sleep 200"; 30]);
     job.run_to_end();
-    let node = job.set("limits.timeout", "30s").set("probation", 0).node("a");
-    job.await_status("an owner", |status| status["subscriptions"][0]["partitions"][0]["owner"] == "a");
+    let node = job
+        .set("limits.timeout", "30s")
+        .set("probation", 0)
+        .node("a");
+    job.await_status("an owner", |status| {
+        status["subscriptions"][0]["partitions"][0]["owner"] == "a"
+    });
     let redrive = job.spawn(&["dlq", "redrive", "s", "--timeout", "2s"]);
     node.await_metric("handler_count_total name=calls", |calls| calls >= 3.0);
     node.stop();
     redrive.wait().expect_code(1);
     let _node = job.node("a");
-    job.await_status("an owner", |status| status["subscriptions"][0]["partitions"][0]["owner"] == "a");
+    job.await_status("an owner", |status| {
+        status["subscriptions"][0]["partitions"][0]["owner"] == "a"
+    });
     job.operate(&["dlq", "redrive", "s"]);
     assert_eq!(
         Vec::from_iter(job.outputs().iter().map(Record::key_text)),

@@ -7,7 +7,10 @@ use wasmill_tests::{Job, Node, hash, meanwhile, probe};
 /// A node whose first version has passed a probation of 5, and which gives each message one attempt.
 fn proven(partitions: i32) -> (Job, Node) {
     let mut job = Job::new(partitions);
-    job.set("probation", 5).set("retry.attempts", 1).set("settings.tag", "t").send(0, repeat_n("echo", 5));
+    job.set("probation", 5)
+        .set("retry.attempts", 1)
+        .set("settings.tag", "t")
+        .send(0, repeat_n("echo", 5));
     let node = job.start();
     node.await_log("has passed probation");
     (job, node)
@@ -19,7 +22,8 @@ fn deploy(job: &Job, node: &Node, wasm: &[u8]) {
 }
 
 fn rollbacks(node: &Node, job: &Job) -> f64 {
-    node.await_messages(job.sent()).sum("handler_reloads_total outcome=rolled_back")
+    node.await_messages(job.sent())
+        .sum("handler_reloads_total outcome=rolled_back")
 }
 
 #[test]
@@ -35,8 +39,18 @@ fn a_version_that_crashes_under_load_is_rolled_back_and_nothing_is_dead_lettered
         },
     );
     assert_eq!(rollbacks(&node, &job), 1.0);
-    let (metrics, refusal) = (node.await_handler(&probe(0, "none")), format!("handler_refused hash={}", hash(&broken)));
-    assert!(metrics.series(&refusal).next().unwrap().0.contains("this version is broken"));
+    let (metrics, refusal) = (
+        node.await_handler(&probe(0, "none")),
+        format!("handler_refused hash={}", hash(&broken)),
+    );
+    assert!(
+        metrics
+            .series(&refusal)
+            .next()
+            .unwrap()
+            .0
+            .contains("this version is broken")
+    );
     node.stop();
     job.assert_each_once_in_order();
 }
@@ -64,7 +78,10 @@ fn the_last_good_version_and_the_refusal_survive_a_restart() {
     // The file is still the broken one, and it is not tried again.
     job.send(0, ["echo"]);
     let log = job.run_to_end().log;
-    assert!(log.contains("it was rolled back") && !log.contains("rolled back to the last good"), "{log}");
+    assert!(
+        log.contains("it was rolled back") && !log.contains("rolled back to the last good"),
+        "{log}"
+    );
     // Nor does a file that cannot load, or one that breaks while no node runs, stop the work.
     for wasm in [b"junk".to_vec(), probe(2, "crash")] {
         job.replace("handler.wasm", wasm);
@@ -72,11 +89,19 @@ fn the_last_good_version_and_the_refusal_survive_a_restart() {
         job.run_to_end();
     }
     job.assert_each_once_in_order();
-    assert!(job.outputs().iter().all(|output| output.header("version") == "0000"));
+    assert!(
+        job.outputs()
+            .iter()
+            .all(|output| output.header("version") == "0000")
+    );
 
     job.set("probation", 0).send(0, ["echo"]);
     job.run_to_end();
-    assert_eq!(job.dead_letters().len(), 1, "`probation = 0` runs what is configured");
+    assert_eq!(
+        job.dead_letters().len(),
+        1,
+        "`probation = 0` runs what is configured"
+    );
 }
 
 #[test]
@@ -86,7 +111,10 @@ fn a_poison_message_that_fails_on_both_versions_causes_no_rollback() {
     job.send(0, ["panic poison", "echo"]);
     assert_eq!(rollbacks(&node, &job), 0.0);
     node.stop();
-    assert_eq!(job.dead_letters()[0].header("wasmill.handler"), hash(&probe(1, "none")));
+    assert_eq!(
+        job.dead_letters()[0].header("wasmill.handler"),
+        hash(&probe(1, "none"))
+    );
     assert_eq!(job.outputs().last().unwrap().header("version"), "0001");
 }
 
@@ -114,10 +142,22 @@ fn a_limit_that_is_too_tight_is_rolled_back_during_probation_and_not_after() {
 fn a_damaged_store_is_reported_and_passed_over() {
     let (job, node) = proven(1);
     node.stop();
-    let store = job.path("state/handlers").read_dir().unwrap().next().unwrap().unwrap().path().join("s.last-good");
+    let store = job
+        .path("state/handlers")
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path()
+        .join("s.last-good");
     let content = std::fs::read(&store).unwrap();
     std::fs::write(&store, &content[..content.len() - 1]).unwrap();
     job.send(0, ["echo"]);
-    assert!(job.run_to_end().log.contains("the stored last good version cannot be used"));
+    assert!(
+        job.run_to_end()
+            .log
+            .contains("the stored last good version cannot be used")
+    );
     job.assert_each_once_in_order();
 }

@@ -17,16 +17,26 @@ fn null_and_empty_stay_distinct_in_both_kinds_of_module() {
             value: value.map(Into::into),
             ..Record::default()
         };
-        let headers =
-            [("h", Some(&b"1"[..])), ("other", None), ("h", Some(b"")), ("", Some(b"\xff\0")), ("h", Some(b"1"))];
-        let headers = headers.map(|(key, value)| (key.into(), value.map(Into::into))).into();
+        let headers = [
+            ("h", Some(&b"1"[..])),
+            ("other", None),
+            ("h", Some(b"")),
+            ("", Some(b"\xff\0")),
+            ("h", Some(b"1")),
+        ];
+        let headers = headers
+            .map(|(key, value)| (key.into(), value.map(Into::into)))
+            .into();
         let mut records = vec![
             record(Some(b"k"), None),
             record(Some(b"k"), Some(b"")),
             record(None, Some(b"v")),
             record(Some(b""), Some(b"\0\xfe")),
             record(None, None),
-            Record { headers, ..record(Some(b"k"), Some(b"v")) },
+            Record {
+                headers,
+                ..record(Some(b"k"), Some(b"v"))
+            },
             record(Some(b"k"), Some(b"tombstone")),
         ];
         job.kafka.send(&job.input, records.clone());
@@ -45,21 +55,44 @@ fn a_header_key_that_is_not_utf8_reaches_the_handler_mended() {
     // SAFETY: the crate only passes the key's pointer and length on to librdkafka.
     #[allow(unsafe_code)]
     let key = unsafe { str::from_utf8_unchecked(&key) };
-    let headers =
-        OwnedHeaders::new().insert(Header { key, value: Some("1") }).insert(Header { key: "ok", value: Some("2") });
-    producer.send(BaseRecord::to(&job.input).key("k").payload("v").headers(headers)).unwrap();
+    let headers = OwnedHeaders::new()
+        .insert(Header {
+            key,
+            value: Some("1"),
+        })
+        .insert(Header {
+            key: "ok",
+            value: Some("2"),
+        });
+    producer
+        .send(
+            BaseRecord::to(&job.input)
+                .key("k")
+                .payload("v")
+                .headers(headers),
+        )
+        .unwrap();
     producer.flush(None).unwrap();
     job.run_to_end();
-    assert_eq!(job.outputs()[0].headers, [("a\u{fffd}b".into(), Some("1".into())), ("ok".into(), Some("2".into()))]);
+    assert_eq!(
+        job.outputs()[0].headers,
+        [
+            ("a\u{fffd}b".into(), Some("1".into())),
+            ("ok".into(), Some("2".into()))
+        ]
+    );
 }
 
 #[test]
 fn thousands_of_headers_and_many_megabytes_pass_or_fail_only_their_own_message() {
     let mut job = Job::new(1);
     for topic in [&job.input, &job.output, &job.dead] {
-        job.kafka.set_topic_config(topic, "max.message.bytes", "50000000");
+        job.kafka
+            .set_topic_config(topic, "max.message.bytes", "50000000");
     }
-    let headers = |count: usize| Vec::from_iter((0..count).map(|index| (format!("h{index}"), Some(b"v".to_vec()))));
+    let headers = |count: usize| {
+        Vec::from_iter((0..count).map(|index| (format!("h{index}"), Some(b"v".to_vec()))))
+    };
     let record = |key, value: Vec<u8>, count| Record {
         timestamp: Some(1),
         headers: headers(count),
@@ -71,26 +104,39 @@ fn thousands_of_headers_and_many_megabytes_pass_or_fail_only_their_own_message()
         record("over limits.output", vec![b'x'; 40 << 20], 0),
         record("after", b"v".into(), 0),
     ];
-    job.kafka.send_with(&[("message.max.bytes", "50000000")], &job.input, records.clone());
+    job.kafka.send_with(
+        &[("message.max.bytes", "50000000")],
+        &job.input,
+        records.clone(),
+    );
     job.set("retry.attempts", 1).run_to_end();
     let [headers, fits, over, after] = records;
     assert!(job.outputs() == [headers, fits, after]);
     let dead = job.dead_letters();
     assert!(
-        dead.len() == 1 && dead[0].value == over.value && dead[0].header("wasmill.error").contains("limits.output")
+        dead.len() == 1
+            && dead[0].value == over.value
+            && dead[0].header("wasmill.error").contains("limits.output")
     );
 }
 
 #[test]
 fn aborted_records_reach_no_handler_and_the_commit_passes_them() {
     let job = Job::new(1);
-    job.kafka.send_in_transaction(&job.input, job.numbered(0, ["one", "two"]), true);
-    job.kafka.send_in_transaction(&job.input, job.numbered(0, ["aborted", "aborted"]), false);
+    job.kafka
+        .send_in_transaction(&job.input, job.numbered(0, ["one", "two"]), true);
+    job.kafka
+        .send_in_transaction(&job.input, job.numbered(0, ["aborted", "aborted"]), false);
     wasmill_tests::wait_until("both markers", || job.kafka.end(&job.input, 0) == 6);
     let exit = job.run_to_end();
     assert_eq!(job.output_texts(), ["one", "two"]);
     assert_eq!(job.committed(0), Some(6));
-    assert!(exit.stdout.contains("s: 2 done, 0 dead-lettered, 0 skipped; 2 outputs"), "{}", exit.stdout);
+    assert!(
+        exit.stdout
+            .contains("s: 2 done, 0 dead-lettered, 0 skipped; 2 outputs"),
+        "{}",
+        exit.stdout
+    );
 }
 
 #[test]
@@ -98,7 +144,11 @@ fn every_codec_is_read_and_written() {
     let mut job = Job::new(1);
     for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
         let values = repeat_n(codec.repeat(100), 50);
-        job.kafka.send_with(&[("compression.type", codec)], &job.input, job.numbered(0, values));
+        job.kafka.send_with(
+            &[("compression.type", codec)],
+            &job.input,
+            job.numbered(0, values),
+        );
         job.property("compression.type", codec).run_to_end();
     }
     job.assert_each_once_in_order();
@@ -107,19 +157,32 @@ fn every_codec_is_read_and_written() {
 #[test]
 fn many_subscriptions_share_a_node_with_little_room() {
     let mut job = Job::new(3);
-    job.set_top("node.max_instances", 2).set_top("node.handler_memory", "2MiB").set_top("node.buffer", "64KiB");
+    job.set_top("node.max_instances", 2)
+        .set_top("node.handler_memory", "2MiB")
+        .set_top("node.buffer", "64KiB");
     let others: Vec<Job> = (0..4).map(|_| Job::new(3)).collect();
     for (index, other) in others.iter().enumerate() {
-        for (key, value) in [("topics", &*other.input), ("output", &other.output), ("handler", "handler.wasm")] {
+        for (key, value) in [
+            ("topics", &*other.input),
+            ("output", &other.output),
+            ("handler", "handler.wasm"),
+        ] {
             job.set_top(&format!("subscriptions.other{index}.{key}"), value);
         }
     }
     for each in others.iter().chain([&job]) {
-        let values = || repeat_n("x".repeat(20_000), 20).chain(["sleep 30", "allocate 4"].map(String::from));
-        each.kafka.send(&each.input, (0..3).flat_map(|partition| each.numbered(partition, values())));
+        let values =
+            || repeat_n("x".repeat(20_000), 20).chain(["sleep 30", "allocate 4"].map(String::from));
+        each.kafka.send(
+            &each.input,
+            (0..3).flat_map(|partition| each.numbered(partition, values())),
+        );
     }
     job.run_to_end();
-    others.iter().chain([&job]).for_each(Job::assert_each_once_in_order);
+    others
+        .iter()
+        .chain([&job])
+        .for_each(Job::assert_each_once_in_order);
 }
 
 #[test]
@@ -127,12 +190,35 @@ fn the_redact_plugin_runs_as_built_for_either_target() {
     for target in ["wasm32-wasip2", "wasm32-unknown-unknown"] {
         let mut job = Job::new(1);
         job.set("handler", handler("redact", target).to_str().unwrap());
-        job.set("settings.mask", vec!["user.email"]).set("settings.drop", vec!["cards[*].cvc"]);
-        job.send(0, [r#"{"user":{"email":"a@example.com"},"cards":[{"cvc":1,"n":2}]}"#, "not json"]);
-        job.kafka.send(&job.input, [Record { value: None, ..Record::new(0, "gone", "") }]);
+        job.set("settings.mask", vec!["user.email"])
+            .set("settings.drop", vec!["cards[*].cvc"]);
+        job.send(
+            0,
+            [
+                r#"{"user":{"email":"a@example.com"},"cards":[{"cvc":1,"n":2}]}"#,
+                "not json",
+            ],
+        );
+        job.kafka.send(
+            &job.input,
+            [Record {
+                value: None,
+                ..Record::new(0, "gone", "")
+            }],
+        );
         job.run_to_end();
-        let values: Vec<_> = job.outputs().into_iter().map(|record| record.value).collect();
-        assert_eq!(values, [Some(r#"{"user":{"email":"***"},"cards":[{"n":2}]}"#.into()), None]);
+        let values: Vec<_> = job
+            .outputs()
+            .into_iter()
+            .map(|record| record.value)
+            .collect();
+        assert_eq!(
+            values,
+            [
+                Some(r#"{"user":{"email":"***"},"cards":[{"n":2}]}"#.into()),
+                None
+            ]
+        );
         assert_eq!(job.dead_letters().len(), 1);
     }
 }

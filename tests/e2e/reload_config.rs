@@ -5,11 +5,16 @@ use std::io::Write;
 use wasmill_tests::{Job, Node, meanwhile, probe, wait_until};
 
 fn table(name: &str, job: &Job, handler: &str) -> String {
-    format!("[subscriptions.{name}]\ntopics = [{:?}]\noutput = {:?}\nhandler = {handler:?}\n", job.input, job.output)
+    format!(
+        "[subscriptions.{name}]\ntopics = [{:?}]\noutput = {:?}\nhandler = {handler:?}\n",
+        job.input, job.output
+    )
 }
 
 fn await_subscriptions(node: &Node, count: usize) {
-    wait_until("the subscriptions", || node.metrics().series("ready").count() == count);
+    wait_until("the subscriptions", || {
+        node.metrics().series("ready").count() == count
+    });
 }
 
 fn await_config_refused(node: &Node, refused: bool) {
@@ -23,11 +28,18 @@ fn subscriptions_come_change_and_go_without_disturbing_another() {
     node.await_ready();
     meanwhile(
         3000,
-        || [&job, &other].into_iter().for_each(|each| each.keep_busy(&node, 2)),
+        || {
+            [&job, &other]
+                .into_iter()
+                .for_each(|each| each.keep_busy(&node, 2))
+        },
         || {
             job.replace("more/other.toml", table("other", &other, "../handler.wasm"));
             node.await_metric("messages_total subscription=other", |count| count > 0.0);
-            job.replace("more/other.toml", table("other", &other, "../handler.wasm") + "retry.attempts = 9");
+            job.replace(
+                "more/other.toml",
+                table("other", &other, "../handler.wasm") + "retry.attempts = 9",
+            );
             node.await_metric("rebalances_total subscription=other", |count| count >= 2.0);
         },
     );
@@ -35,9 +47,17 @@ fn subscriptions_come_change_and_go_without_disturbing_another() {
     std::fs::remove_file(job.path("more/other.toml")).unwrap();
     await_subscriptions(&node, 1);
     let metrics = node.metrics();
-    assert_eq!((metrics.sum("rebalances_total"), metrics.sum("config_reloads_total outcome=loaded")), (1.0, 3.0));
     assert_eq!(
-        other.kafka.committed(&job.group.replace(".s", ".other"), &other.input, 0),
+        (
+            metrics.sum("rebalances_total"),
+            metrics.sum("config_reloads_total outcome=loaded")
+        ),
+        (1.0, 3.0)
+    );
+    assert_eq!(
+        other
+            .kafka
+            .committed(&job.group.replace(".s", ".other"), &other.input, 0),
         Some(other.sent() as i64 / 2)
     );
     node.stop();
@@ -57,12 +77,17 @@ fn new_settings_and_secret_files_make_a_new_version_without_a_rebalance() {
         } else {
             job.replace("tag", "third")
         }
-        node.await_metric("handler_reloads_total outcome=loaded", |loads| loads == f64::from(version));
+        node.await_metric("handler_reloads_total outcome=loaded", |loads| {
+            loads == f64::from(version)
+        });
         job.send(0, ["echo"]);
         assert_eq!(node.await_messages(job.sent()).sum("rebalances_total"), 1.0);
     }
     node.stop();
-    assert_eq!(Vec::from_iter(job.outputs().iter().map(|output| output.header("tag"))), ["first", "second", "third"]);
+    assert_eq!(
+        Vec::from_iter(job.outputs().iter().map(|output| output.header("tag"))),
+        ["first", "second", "third"]
+    );
 }
 
 #[test]
@@ -117,7 +142,8 @@ fn half_a_config_is_not_applied_while_its_writer_has_it_open() {
     file.write_all(first.as_bytes()).unwrap();
     other.send(0, ["sleep 1500"]);
     node.await_messages(1);
-    file.write_all((second + "probation = 7").as_bytes()).unwrap();
+    file.write_all((second + "probation = 7").as_bytes())
+        .unwrap();
     drop(file);
     let metrics = node.await_metric("config_reloads_total outcome=loaded", |loads| loads == 1.0);
     assert_eq!(metrics.sum("rebalances_total subscription=other"), 1.0);
@@ -129,11 +155,18 @@ fn keys_that_need_a_restart_are_named_and_left_as_they_were() {
     let mut job = Job::new(1);
     let node = job.start();
     node.await_ready();
-    job.set_top("node.cluster", "renamed").set_top("node.workers", 7).set_top("admin.token", "hunter2").save();
+    job.set_top("node.cluster", "renamed")
+        .set_top("node.workers", 7)
+        .set_top("admin.token", "hunter2")
+        .save();
     node.await_log("node.cluster, node.workers, admin.token");
     assert_eq!(node.metrics().sum("config_restart_needed"), 3.0);
     job.send(0, ["echo"]);
     node.await_messages(1);
     assert!(!node.stop().log.contains("hunter2"));
-    assert_eq!(job.committed(0), Some(1), "the group is still the old cluster's");
+    assert_eq!(
+        job.committed(0),
+        Some(1),
+        "the group is still the old cluster's"
+    );
 }

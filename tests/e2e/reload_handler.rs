@@ -22,17 +22,27 @@ fn version_at_work(job: &Job, node: &Node) -> u32 {
     job.send(0, ["echo"]);
     wait_until("its output", || job.outputs().len() as u64 == job.sent());
     assert_eq!(node.metrics().sum("rebalances_total"), 1.0);
-    job.outputs().last().unwrap().header("version").parse().unwrap()
+    job.outputs()
+        .last()
+        .unwrap()
+        .header("version")
+        .parse()
+        .unwrap()
 }
 
 fn cache_entries(job: &Job) -> Vec<PathBuf> {
-    job.path("state/compiled").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
+    job.path("state/compiled")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect()
 }
 
 #[test]
 fn each_way_of_saving_reloads() {
     let mut job = tagged(1);
-    job.set("handler", "target/release/h.wasm").replace("target/release/h.wasm", good(0));
+    job.set("handler", "target/release/h.wasm")
+        .replace("target/release/h.wasm", good(0));
     let (node, path) = (job.start(), job.path("target/release/h.wasm"));
     assert_eq!(version_at_work(&job, &node), 0);
     let await_refusal = || node.await_metric("handler_refused", |refused| refused == 1.0);
@@ -63,7 +73,10 @@ fn each_way_of_saving_reloads() {
     ];
     for (version, save) in (1..).zip(ways) {
         save(&good(version));
-        assert_eq!(node.await_handler(&good(version)).sum("handler_refused"), 0.0);
+        assert_eq!(
+            node.await_handler(&good(version)).sum("handler_refused"),
+            0.0
+        );
         assert_eq!(version_at_work(&job, &node), version);
     }
 }
@@ -87,11 +100,20 @@ fn the_old_version_runs_until_a_file_written_in_pieces_is_whole() {
     assert_eq!(version_at_work(&job, &node), 0);
     fs::write(job.path("handler.wasm"), "").unwrap();
     for (index, piece) in new.chunks(new.len().div_ceil(5)).enumerate() {
-        node.await_metric(&format!("handler_refused hash={}", hash(&new[..index * new.len().div_ceil(5)])), |count| {
-            count == 1.0
-        });
+        node.await_metric(
+            &format!(
+                "handler_refused hash={}",
+                hash(&new[..index * new.len().div_ceil(5)])
+            ),
+            |count| count == 1.0,
+        );
         assert_eq!(version_at_work(&job, &node), 0);
-        fs::File::options().append(true).open(job.path("handler.wasm")).unwrap().write_all(piece).unwrap();
+        fs::File::options()
+            .append(true)
+            .open(job.path("handler.wasm"))
+            .unwrap()
+            .write_all(piece)
+            .unwrap();
     }
     node.await_handler(&new);
     assert_eq!(version_at_work(&job, &node), 1);
@@ -128,7 +150,10 @@ fn a_refused_file_is_named_with_its_cause_and_the_old_version_carries_on() {
     for (wasm, cause) in [
         (&b"\"quoted\\\n"[..], "not WebAssembly"),
         (b"\0asm\x01\0\0\0", "does not export"),
-        (&wrong_settings, "`init` refused the settings: unknown field `tag`"),
+        (
+            &wrong_settings,
+            "`init` refused the settings: unknown field `tag`",
+        ),
     ] {
         job.replace("handler.wasm", wasm);
         let selector = format!("handler_refused hash={}", hash(wasm));
@@ -169,7 +194,13 @@ fn a_hundred_swaps_under_load_lose_repeat_and_reorder_nothing() {
         },
     );
     let metrics = node.await_messages(job.sent());
-    assert_eq!((metrics.sum("handler_reloads_total outcome=loaded"), metrics.sum("rebalances_total")), (100.0, 1.0));
+    assert_eq!(
+        (
+            metrics.sum("handler_reloads_total outcome=loaded"),
+            metrics.sum("rebalances_total")
+        ),
+        (100.0, 1.0)
+    );
     assert_eq!(metrics.sum("calls_total"), job.sent() as f64);
     node.stop();
     job.assert_each_once_in_order();
@@ -180,36 +211,57 @@ fn five_hundred_reloads_leave_nothing_behind() {
     let job = tagged(2);
     let (node, versions) = (job.start(), [1, 2, 3, 4, 5].map(good));
     node.await_ready();
-    let count = |name: &str| fs::read_dir(format!("/proc/{}/{name}", node.pid())).unwrap().count();
-    let mappings = || fs::read_to_string(format!("/proc/{}/maps", node.pid())).unwrap().lines().count();
+    let count = |name: &str| {
+        fs::read_dir(format!("/proc/{}/{name}", node.pid()))
+            .unwrap()
+            .count()
+    };
+    let mappings = || {
+        fs::read_to_string(format!("/proc/{}/maps", node.pid()))
+            .unwrap()
+            .lines()
+            .count()
+    };
     version_at_work(&job, &node);
     swap(&job, &node, &versions, 0..50);
     let (descriptors, mapped, resident) = (count("fd"), mappings(), node.status("VmRSS"));
     swap(&job, &node, &versions, 50..500);
     // One leaked version would hold a descriptor, several mappings and about a megabyte.
-    wait_until("the old versions to go", || count("fd") <= descriptors + 5 && mappings() <= mapped + 50);
+    wait_until("the old versions to go", || {
+        count("fd") <= descriptors + 5 && mappings() <= mapped + 50
+    });
     assert!(node.metrics().sum("instances") <= 3.0);
-    assert!(node.status("VmRSS") < resident + (64 << 10), "{resident} KiB became {}", node.status("VmRSS"));
+    assert!(
+        node.status("VmRSS") < resident + (64 << 10),
+        "{resident} KiB became {}",
+        node.status("VmRSS")
+    );
     assert_eq!(version_at_work(&job, &node), 5);
 }
 
 #[test]
 fn a_call_under_way_finishes_on_the_old_version() {
     let mut job = tagged(1);
-    job.set("limits.timeout", "1m").send(0, ["sleep 8000", "next"]);
+    job.set("limits.timeout", "1m")
+        .send(0, ["sleep 8000", "next"]);
     let node = job.start();
     node.await_metric("handler_count_total name=calls", |calls| calls == 1.0);
     job.replace("handler.wasm", good(1));
     assert_eq!(node.await_handler(&good(1)).sum("messages_total"), 0.0);
     node.await_messages(2);
     node.stop();
-    assert_eq!(Vec::from_iter(job.outputs().iter().map(|output| output.header("version"))), ["0000", "0001"]);
+    assert_eq!(
+        Vec::from_iter(job.outputs().iter().map(|output| output.header("version"))),
+        ["0000", "0001"]
+    );
 }
 
 #[test]
 fn a_blocked_partition_tries_the_new_version_at_once() {
     let mut job = tagged(1);
-    job.set("on_failure", "block").set("retry.max_backoff", "1h").send(0, ["unmended"]);
+    job.set("on_failure", "block")
+        .set("retry.max_backoff", "1h")
+        .send(0, ["unmended"]);
     let node = job.start();
     node.await_metric("partition_stuck", |stuck| stuck == 1.0);
     job.replace("handler.wasm", probe(1, "fixed"));
@@ -220,15 +272,24 @@ fn a_blocked_partition_tries_the_new_version_at_once() {
 fn compiled_code_is_shared_cached_privately_and_rebuilt_when_it_cannot_be_trusted() {
     let mut job = Job::cold(1);
     let input = job.input.clone();
-    job.set_top("subscriptions.twin.topics", input).set_top("subscriptions.twin.handler", "handler.wasm");
+    job.set_top("subscriptions.twin.topics", input)
+        .set_top("subscriptions.twin.handler", "handler.wasm");
     let start = || {
-        let node = Node::start(&job.save(), &["run", "--log-level", "info,wasmill::handler=debug"]);
+        let node = Node::start(
+            &job.save(),
+            &["run", "--log-level", "info,wasmill::handler=debug"],
+        );
         node.await_ready();
         let log = node.stop().log;
-        (log.matches("found in the cache").count(), log.matches("will be rebuilt").count())
+        (
+            log.matches("found in the cache").count(),
+            log.matches("will be rebuilt").count(),
+        )
     };
     assert_eq!([start(), start()], [(0, 0), (1, 0)]);
-    let [entry] = &cache_entries(&job)[..] else { panic!("expected one entry") };
+    let [entry] = &cache_entries(&job)[..] else {
+        panic!("expected one entry")
+    };
     let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!((mode(entry), mode(entry.parent().unwrap())), (0o600, 0o700));
 
@@ -245,11 +306,15 @@ fn the_cache_keeps_to_its_size() {
     let mut job = Job::cold(1);
     job.run_to_end();
     let entry_size = cache_entries(&job)[0].metadata().unwrap().len();
-    let node = job.set_top("node.cache_size", format!("{}B", entry_size * 5 / 2)).start();
+    let node = job
+        .set_top("node.cache_size", format!("{}B", entry_size * 5 / 2))
+        .start();
     node.await_ready();
     swap(&job, &node, &[1, 2, 3].map(good), 0..3);
     let mut kept = Vec::from_iter(
-        cache_entries(&job).iter().map(|path| path.file_name().unwrap().to_str().unwrap()[..12].to_owned()),
+        cache_entries(&job)
+            .iter()
+            .map(|path| path.file_name().unwrap().to_str().unwrap()[..12].to_owned()),
     );
     let mut newest = [2, 3].map(|version| hash(&good(version)));
     kept.sort();
@@ -263,6 +328,9 @@ fn a_state_dir_that_cannot_be_written_costs_only_warnings() {
     job.replace("state", "a file in the way");
     job.send(0, ["echo"]);
     let log = job.run_to_end().log;
-    assert!(log.contains("cannot be cached") && log.contains("cannot be stored"), "{log}");
+    assert!(
+        log.contains("cannot be cached") && log.contains("cannot be stored"),
+        "{log}"
+    );
     job.assert_each_once_in_order();
 }

@@ -14,7 +14,11 @@ fn terminate(node: Node, shutdown_timeout: u64) -> Exit {
     node.await_log("stopping");
     (0..4).for_each(|_| node.signal(Signal::TERM));
     let exit = node.wait();
-    assert!(start.elapsed() < Duration::from_secs(shutdown_timeout), "it took {:?}", start.elapsed());
+    assert!(
+        start.elapsed() < Duration::from_secs(shutdown_timeout),
+        "it took {:?}",
+        start.elapsed()
+    );
     exit
 }
 
@@ -23,7 +27,9 @@ fn stopping_and_starting_under_load_repeats_nothing() {
     let job = Job::new(3);
     job.kafka.send(
         &job.input,
-        (0..3).flat_map(|partition| job.numbered(partition, repeat_n(["a", "b", "sleep 3"], 2000).flatten())),
+        (0..3).flat_map(|partition| {
+            job.numbered(partition, repeat_n(["a", "b", "sleep 3"], 2000).flatten())
+        }),
     );
     for signal in [Signal::TERM, Signal::QUIT, Signal::INT] {
         let node = job.start();
@@ -31,7 +37,10 @@ fn stopping_and_starting_under_load_repeats_nothing() {
         node.signal(signal);
         node.wait().expect_code(0);
     }
-    assert!(job.committed(0) < Some(6000), "the stops did not come under load");
+    assert!(
+        job.committed(0) < Some(6000),
+        "the stops did not come under load"
+    );
     job.run_to_end();
     job.assert_each_once_in_order();
 }
@@ -40,7 +49,9 @@ fn stopping_and_starting_under_load_repeats_nothing() {
 fn a_stuck_call_is_cancelled_at_the_deadline_while_other_partitions_go_on() {
     for stuck in ["loop", "sleep 3600000"] {
         let mut job = Job::new(2);
-        job.set_top("node.shutdown_timeout", "4s").set_top("node.workers", 1).set("limits.timeout", "1h");
+        job.set_top("node.shutdown_timeout", "4s")
+            .set_top("node.workers", 1)
+            .set("limits.timeout", "1h");
         job.send(0, ["first", stuck]);
         let node = job.start();
         node.await_metric("handler_count_total name=calls", |calls| calls == 2.0);
@@ -48,7 +59,11 @@ fn a_stuck_call_is_cancelled_at_the_deadline_while_other_partitions_go_on() {
         node.await_messages(101);
         assert_eq!(node.get("/healthz", None).0, 200);
         terminate(node, 4).expect_code(3);
-        assert_eq!((job.committed(0), job.committed(1)), (Some(1), Some(100)), "{stuck}");
+        assert_eq!(
+            (job.committed(0), job.committed(1)),
+            (Some(1), Some(100)),
+            "{stuck}"
+        );
     }
 }
 
@@ -77,7 +92,9 @@ fn a_second_interrupt_forces_the_stop() {
 #[test]
 fn a_deleted_topic_does_not_hold_up_the_exit() {
     let mut job = Job::new(2);
-    job.set_top("node.shutdown_timeout", "8s").set("commit_interval", "1h").send(0, repeat_n("sleep 20", 5000));
+    job.set_top("node.shutdown_timeout", "8s")
+        .set("commit_interval", "1h")
+        .send(0, repeat_n("sleep 20", 5000));
     let node = job.start();
     node.await_messages(5);
     job.kafka.delete_topic(&job.input);
@@ -87,25 +104,36 @@ fn a_deleted_topic_does_not_hold_up_the_exit() {
 #[test]
 fn a_crash_loses_nothing() {
     let mut job = Job::new(2);
-    job.set("max_poll_interval", "6s").set("commit_interval", "50ms");
+    job.set("max_poll_interval", "6s")
+        .set("commit_interval", "50ms");
     job.kafka.send(
         &job.input,
-        (0..2).flat_map(|partition| job.numbered(partition, repeat_n(["a", "sleep 1"], 2000).flatten())),
+        (0..2).flat_map(|partition| {
+            job.numbered(partition, repeat_n(["a", "sleep 1"], 2000).flatten())
+        }),
     );
     let node = job.start();
     node.await_metric("commits_total", |commits| commits >= 3.0);
     node.signal(Signal::KILL);
     assert_eq!(node.wait().code, None);
     job.run_to_end();
-    assert_eq!(BTreeSet::from_iter(job.outputs().iter().map(Record::key_text)).len(), 8000);
+    assert_eq!(
+        BTreeSet::from_iter(job.outputs().iter().map(Record::key_text)).len(),
+        8000
+    );
 }
 
 #[test]
 fn a_broker_outage_loses_nothing_and_does_not_hold_up_the_exit() {
     let broker = Broker::launch();
     let mut job = Job::on(broker.kafka(), 2);
-    job.set_top("node.shutdown_timeout", "4s").set("commit_interval", "100ms").set("max_poll_interval", "18s");
-    job.kafka.send(&job.input, (0..2).flat_map(|partition| job.numbered(partition, repeat_n("sleep 5", 2000))));
+    job.set_top("node.shutdown_timeout", "4s")
+        .set("commit_interval", "100ms")
+        .set("max_poll_interval", "18s");
+    job.kafka.send(
+        &job.input,
+        (0..2).flat_map(|partition| job.numbered(partition, repeat_n("sleep 5", 2000))),
+    );
     let node = job.start();
     node.await_messages(100);
     broker.command("kill");
@@ -120,5 +148,8 @@ fn a_broker_outage_loses_nothing_and_does_not_hold_up_the_exit() {
     terminate(stopped, 4).expect_code(0);
     broker.command("start");
     waiting.wait().expect_code(0);
-    assert_eq!(BTreeSet::from_iter(job.outputs().iter().map(Record::key_text)).len(), 4000);
+    assert_eq!(
+        BTreeSet::from_iter(job.outputs().iter().map(Record::key_text)).len(),
+        4000
+    );
 }

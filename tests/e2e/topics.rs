@@ -22,8 +22,10 @@ fn a_group_can_start_from_a_time() {
         timestamp: Some(seconds * 1000),
         ..Record::new(partition, "k", seconds.to_string())
     };
-    job.kafka.send(&job.input, [at(0, 59), at(0, 60), at(0, 61), at(1, 10)]);
-    job.set("start_from", "1970-01-01T01:01:00+01:00").run_to_end();
+    job.kafka
+        .send(&job.input, [at(0, 59), at(0, 60), at(0, 61), at(1, 10)]);
+    job.set("start_from", "1970-01-01T01:01:00+01:00")
+        .run_to_end();
     assert_eq!(job.output_texts(), ["60", "61"]);
 }
 
@@ -32,8 +34,11 @@ fn new_partitions_and_matching_topics_are_read_from_their_start() {
     for protocol in ["classic", "consumer"] {
         let mut job = Job::new(1);
         let input = job.input.clone();
-        job.set("topics", vec![format!(r"^{input}($|-\d)")]).set("start_from", "latest");
-        job.property("group.protocol", protocol).property("topic.metadata.refresh.interval.ms", "500").send(0, ["old"]);
+        job.set("topics", vec![format!(r"^{input}($|-\d)")])
+            .set("start_from", "latest");
+        job.property("group.protocol", protocol)
+            .property("topic.metadata.refresh.interval.ms", "500")
+            .send(0, ["old"]);
         let node = job.start();
         node.await_metric("partitions", |count| count == 1.0);
         job.kafka.grow_topic(&input, 2);
@@ -41,11 +46,16 @@ fn new_partitions_and_matching_topics_are_read_from_their_start() {
         node.await_messages(1);
         for suffix in ["other", "2-eu"] {
             job.kafka.create_topic(&format!("{input}-{suffix}"), 1, &[]);
-            job.kafka.send(&format!("{input}-{suffix}"), [Record::new(0, "k", suffix)]);
+            job.kafka
+                .send(&format!("{input}-{suffix}"), [Record::new(0, "k", suffix)]);
         }
         node.await_messages(2);
         node.stop();
-        assert_eq!(job.output_texts(), ["added partition", "2-eu"], "{protocol}");
+        assert_eq!(
+            job.output_texts(),
+            ["added partition", "2-eu"],
+            "{protocol}"
+        );
     }
 }
 
@@ -54,8 +64,15 @@ fn run_waits_for_a_missing_topic_and_until_end_fails() {
     let mut job = Job::new(1);
     job.input += "-later";
     let input = job.input.clone();
-    job.set("topics", input.clone()).property("topic.metadata.refresh.interval.ms", "500");
-    assert!(job.start_until_end().wait().expect_code(1).log.contains(&format!("the topic {input} does not exist")));
+    job.set("topics", input.clone())
+        .property("topic.metadata.refresh.interval.ms", "500");
+    assert!(
+        job.start_until_end()
+            .wait()
+            .expect_code(1)
+            .log
+            .contains(&format!("the topic {input} does not exist"))
+    );
     let node = job.start();
     node.await_log("does not exist yet");
     job.kafka.create_topic(&input, 1, &[]);
@@ -81,10 +98,18 @@ fn an_offset_past_the_end_of_the_log_starts_again_from_the_earliest() {
     use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
     let job = Job::new(1);
     job.send(0, ["one", "two"]);
-    let consumer: BaseConsumer = job.kafka.client(&[("group.id", &job.group)]).create().unwrap();
+    let consumer: BaseConsumer = job
+        .kafka
+        .client(&[("group.id", &job.group)])
+        .create()
+        .unwrap();
     let mut offsets = rdkafka::TopicPartitionList::new();
-    offsets.add_partition_offset(&job.input, 0, rdkafka::Offset::Offset(1000)).unwrap();
-    wait_until("the stale commit", || consumer.commit(&offsets, CommitMode::Sync).is_ok());
+    offsets
+        .add_partition_offset(&job.input, 0, rdkafka::Offset::Offset(1000))
+        .unwrap();
+    wait_until("the stale commit", || {
+        consumer.commit(&offsets, CommitMode::Sync).is_ok()
+    });
     assert!(job.run_to_end().log.contains("past the end of the log"));
     job.assert_each_once_in_order();
     assert_eq!(job.committed(0), Some(2));
@@ -99,14 +124,19 @@ fn an_input_topic_that_is_made_anew_is_read_from_its_start() {
     job.kafka.delete_topic(&job.input);
     job.kafka.create_topic(&job.input, 1, &[]);
     job.send(0, ["three", "four", "five"]);
-    let missing = |texts: Vec<String>| ["three", "four", "five"].iter().any(|text| !texts.contains(&text.to_string()));
+    let missing = |texts: Vec<String>| {
+        ["three", "four", "five"]
+            .iter()
+            .any(|text| !texts.contains(&text.to_string()))
+    };
     wait_until("the new topic's messages", || !missing(job.output_texts()));
 }
 
 #[test]
 fn commits_advance_on_time_when_a_filter_drops_everything() {
     let mut job = Job::new(1);
-    job.set("commit_interval", "100ms").send(0, repeat_n("drop", 1000));
+    job.set("commit_interval", "100ms")
+        .send(0, repeat_n("drop", 1000));
     let _node = job.start();
     wait_until("the commit", || job.committed(0) == Some(1000));
 }

@@ -16,14 +16,27 @@ impl Broker {
 
     pub fn kafka(&self) -> Kafka {
         let variables = std::fs::read_to_string(self.0.path().join("env")).unwrap();
-        Kafka::at(variables.lines().find_map(|line| line.strip_prefix("WASMILL_TEST_BROKERS=")).unwrap())
+        Kafka::at(
+            variables
+                .lines()
+                .find_map(|line| line.strip_prefix("WASMILL_TEST_BROKERS="))
+                .unwrap(),
+        )
     }
 
     /// `start`, `stop` or `kill`.
     pub fn command(&self, command: &str) {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/kafka/broker");
-        let output = Command::new(script).arg(command).arg(self.0.path()).output().unwrap();
-        assert!(output.status.success(), "broker {command}: {}", String::from_utf8_lossy(&output.stderr));
+        let output = Command::new(script)
+            .arg(command)
+            .arg(self.0.path())
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "broker {command}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 }
 

@@ -35,11 +35,19 @@ pub struct Reply {
 
 impl Reply {
     pub fn new(status: u16) -> Self {
-        Self { status, delay: Duration::ZERO, header: None, body: String::new() }
+        Self {
+            status,
+            delay: Duration::ZERO,
+            header: None,
+            body: String::new(),
+        }
     }
 
     pub fn after(millis: u64) -> Self {
-        Self { delay: Duration::from_millis(millis), ..Self::new(200) }
+        Self {
+            delay: Duration::from_millis(millis),
+            ..Self::new(200)
+        }
     }
 }
 
@@ -91,30 +99,57 @@ impl Endpoint {
     }
 
     /// With the test broker's certificate, and offering this protocol: `h2` or `http/1.1`.
-    pub fn with_tls(protocol: &str, answer: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
+    pub fn with_tls(
+        protocol: &str,
+        answer: impl Fn(&Seen) -> Reply + Send + Sync + 'static,
+    ) -> Self {
         let pem = Path::new(&variable("WASMILL_TEST_CA")).with_file_name("server.pem");
-        let (chain, key) = (vec![CertificateDer::from_pem_file(&pem).unwrap()], PrivateKeyDer::from_pem_file(&pem));
+        let (chain, key) = (
+            vec![CertificateDer::from_pem_file(&pem).unwrap()],
+            PrivateKeyDer::from_pem_file(&pem),
+        );
         #[allow(deprecated, reason = "it is the provider that the engine links")]
         let builder = ServerConfig::builder_with_provider(crypto::ring::default_provider().into());
-        let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let builder = builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
         let mut config = builder.with_single_cert(chain, key.unwrap()).unwrap();
         config.alpn_protocols = vec![protocol.into()];
         Self::listen(Some(Arc::new(config).into()), Box::new(answer))
     }
 
     fn listen(tls: Option<TlsAcceptor>, answer: Box<dyn Fn(&Seen) -> Reply + Send + Sync>) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let origin = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
+        let origin = format!(
+            "{}://{}",
+            if tls.is_some() { "https" } else { "http" },
+            listener.local_addr().unwrap()
+        );
         let (seen, connections, calls, accepted) = Default::default();
-        let observed = Arc::new(Observed { answer, seen, connections, calls, accepted });
+        let observed = Arc::new(Observed {
+            answer,
+            seen,
+            connections,
+            calls,
+            accepted,
+        });
         let own = observed.clone();
         runtime.spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 tokio::spawn(serve(own.clone(), socket, tls.clone()));
             }
         });
-        Self { origin, observed, _runtime: runtime }
+        Self {
+            origin,
+            observed,
+            _runtime: runtime,
+        }
     }
 
     pub fn seen(&self) -> Vec<Seen> {
@@ -132,29 +167,56 @@ async fn serve(observed: Arc<Observed>, socket: TcpStream, tls: Option<TlsAccept
     socket.set_nodelay(true).unwrap();
     let service = hyper::service::service_fn(|request| respond(observed.clone(), request));
     let _ = match tls {
-        None => http1::Builder::new().serve_connection(TokioIo::new(socket), service).await,
+        None => {
+            http1::Builder::new()
+                .serve_connection(TokioIo::new(socket), service)
+                .await
+        }
         Some(tls) => match tls.accept(socket).await {
             Ok(stream) if stream.get_ref().1.alpn_protocol() == Some(b"h2") => {
-                http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await
+                http2::Builder::new(TokioExecutor::new())
+                    .serve_connection(TokioIo::new(stream), service)
+                    .await
             }
-            Ok(stream) => http1::Builder::new().serve_connection(TokioIo::new(stream), service).await,
+            Ok(stream) => {
+                http1::Builder::new()
+                    .serve_connection(TokioIo::new(stream), service)
+                    .await
+            }
             Err(_) => return,
         },
     };
 }
 
-async fn respond(observed: Arc<Observed>, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
+async fn respond(
+    observed: Arc<Observed>,
+    request: Request<Incoming>,
+) -> Result<Response<Full<Bytes>>, Infallible> {
     let _call = observed.calls.raise();
     let (head, body) = request.into_parts();
     let body = String::from_utf8_lossy(&body.collect().await.unwrap_or_default().to_bytes()).into();
-    let (path, is_http2) = (head.uri.path_and_query().unwrap().to_string(), head.version == Version::HTTP_2);
-    let seen = Seen { path, headers: head.headers, body, is_http2, at: Instant::now() };
+    let (path, is_http2) = (
+        head.uri.path_and_query().unwrap().to_string(),
+        head.version == Version::HTTP_2,
+    );
+    let seen = Seen {
+        path,
+        headers: head.headers,
+        body,
+        is_http2,
+        at: Instant::now(),
+    };
     let reply = (observed.answer)(&seen);
     observed.seen.lock().unwrap().push(seen);
     if !reply.delay.is_zero() {
         tokio::time::sleep(reply.delay).await;
     }
     let response = Response::builder().status(reply.status);
-    let response = reply.header.into_iter().fold(response, |response, (name, value)| response.header(name, value));
+    let response = reply
+        .header
+        .into_iter()
+        .fold(response, |response, (name, value)| {
+            response.header(name, value)
+        });
     Ok(response.body(reply.body.into()).unwrap())
 }

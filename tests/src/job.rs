@@ -35,16 +35,25 @@ fn copy_compiled(into: &Path) {
             ("2.wasm", probe(1, "fixed")),
             ("in", "1".into()),
         ];
-        files.iter().for_each(|(name, content)| std::fs::write(folder.join(name), content).unwrap());
+        files
+            .iter()
+            .for_each(|(name, content)| std::fs::write(folder.join(name), content).unwrap());
         for handler in ["0.wasm", "1.wasm", "2.wasm", "builtin:http-push"] {
             let mut command = Command::new(variable("WASMILL_BIN"));
             Exit::of(
-                command.args(["test", handler, "--input", "in"]).current_dir(&folder).env("XDG_CACHE_HOME", &folder),
+                command
+                    .args(["test", handler, "--input", "in"])
+                    .current_dir(&folder)
+                    .env("XDG_CACHE_HOME", &folder),
             );
         }
         folder.join("wasmill/compiled")
     });
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(into).unwrap();
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(into)
+        .unwrap();
     for entry in CACHE.read_dir().unwrap().map(Result::unwrap) {
         std::fs::copy(entry.path(), into.join(entry.file_name())).unwrap();
     }
@@ -62,7 +71,11 @@ impl Job {
             kafka.create_topic(topic, partitions, &[]);
         }
         let folder = tempfile::tempdir().unwrap();
-        std::fs::copy(handler("probe", "wasm32-wasip2"), folder.path().join("handler.wasm")).unwrap();
+        std::fs::copy(
+            handler("probe", "wasm32-wasip2"),
+            folder.path().join("handler.wasm"),
+        )
+        .unwrap();
         copy_compiled(&folder.path().join("state/compiled"));
         copy_compiled(&folder.path().join("cache/wasmill/compiled"));
         let group = format!("{name}.s");
@@ -77,10 +90,18 @@ impl Job {
             folder,
             sent: AtomicU64::new(0),
         };
-        let (brokers, input, output, dead) =
-            (job.kafka.brokers.clone(), job.input.clone(), job.output.clone(), job.dead.clone());
-        job.set_top("kafka.brokers", brokers).set_top("node.cluster", name).set_top("node.state_dir", "state");
-        job.set_top("admin.listen", "127.0.0.1:0").set("topics", vec![input]).set("handler", "handler.wasm");
+        let (brokers, input, output, dead) = (
+            job.kafka.brokers.clone(),
+            job.input.clone(),
+            job.output.clone(),
+            job.dead.clone(),
+        );
+        job.set_top("kafka.brokers", brokers)
+            .set_top("node.cluster", name)
+            .set_top("node.state_dir", "state");
+        job.set_top("admin.listen", "127.0.0.1:0")
+            .set("topics", vec![input])
+            .set("handler", "handler.wasm");
         job.set("output", output).set("dead_letter", dead);
         job
     }
@@ -88,7 +109,8 @@ impl Job {
     /// A job whose handler posts each message to `endpoint`.
     pub fn pushing(partitions: i32, endpoint: &Endpoint) -> Self {
         let mut job = Self::new(partitions);
-        job.set("handler", "builtin:http-push").set("settings.url", format!("{}/in?from=kafka", endpoint.origin));
+        job.set("handler", "builtin:http-push")
+            .set("settings.url", format!("{}/in?from=kafka", endpoint.origin));
         job
     }
 
@@ -100,7 +122,8 @@ impl Job {
     }
 
     pub fn set_toml(&mut self, key: &str, value: &str) -> &mut Self {
-        self.keys.insert(format!("subscriptions.s.{key}"), value.into());
+        self.keys
+            .insert(format!("subscriptions.s.{key}"), value.into());
         self
     }
 
@@ -125,8 +148,10 @@ impl Job {
     /// Adds a subscription with the keys that `s` has now.
     pub fn copy_subscription(&mut self, name: &str) -> &mut Self {
         for (key, value) in self.keys.clone() {
-            self.keys
-                .extend(key.strip_prefix("subscriptions.s.").map(|key| (format!("subscriptions.{name}.{key}"), value)));
+            self.keys.extend(
+                key.strip_prefix("subscriptions.s.")
+                    .map(|key| (format!("subscriptions.{name}.{key}"), value)),
+            );
         }
         self
     }
@@ -145,7 +170,14 @@ impl Job {
     }
 
     fn save_as(&self, name: &str, more: &str) -> PathBuf {
-        self.replace(name, String::from_iter(self.keys.iter().map(|(key, value)| format!("{key} = {value}\n"))) + more);
+        self.replace(
+            name,
+            String::from_iter(
+                self.keys
+                    .iter()
+                    .map(|(key, value)| format!("{key} = {value}\n")),
+            ) + more,
+        );
         self.path(name)
     }
 
@@ -162,7 +194,10 @@ impl Job {
 
     /// A node with this id, and a config file of its own that later changes do not reach.
     pub fn node(&self, id: &str) -> Node {
-        Node::start(&self.save_as(&format!("{id}.toml"), &format!("node.id = {id:?}")), &["run"])
+        Node::start(
+            &self.save_as(&format!("{id}.toml"), &format!("node.id = {id:?}")),
+            &["run"],
+        )
     }
 
     /// Starts a command other than `run` with this config.
@@ -189,7 +224,9 @@ impl Job {
 
     #[track_caller]
     pub fn await_status(&self, what: &str, check: impl Fn(&Value) -> bool) -> Value {
-        crate::wait_for(what, || Some(self.status()).filter(|status| !status.is_null() && check(status)))
+        crate::wait_for(what, || {
+            Some(self.status()).filter(|status| !status.is_null() && check(status))
+        })
     }
 
     pub fn start_until_end(&self) -> Node {
@@ -208,17 +245,27 @@ impl Job {
         values: impl IntoIterator<Item = S>,
     ) -> impl Iterator<Item = Record> {
         values.into_iter().map(move |value| {
-            Record::new(partition, format!("{partition}:{}", self.sent.fetch_add(1, Ordering::SeqCst)), value)
+            Record::new(
+                partition,
+                format!("{partition}:{}", self.sent.fetch_add(1, Ordering::SeqCst)),
+                value,
+            )
         })
     }
 
     pub fn send<S: Into<Vec<u8>>>(&self, partition: i32, values: impl IntoIterator<Item = S>) {
-        self.kafka.send(&self.input, self.numbered(partition, values));
+        self.kafka
+            .send(&self.input, self.numbered(partition, values));
     }
 
     /// Adds a fifth of a second of work to each partition, once `node` is not too far behind.
     pub fn keep_busy(&self, node: &Node, partitions: i32) {
-        let work = |partition| self.numbered(partition, std::iter::repeat_n(["a", "b", "sleep 10"], 20).flatten());
+        let work = |partition| {
+            self.numbered(
+                partition,
+                std::iter::repeat_n(["a", "b", "sleep 10"], 20).flatten(),
+            )
+        };
         self.kafka.send(&self.input, (0..partitions).flat_map(work));
         node.await_metric("lag", |lag| lag < 500.0);
     }
@@ -232,7 +279,10 @@ impl Job {
     }
 
     pub fn output_texts(&self) -> Vec<String> {
-        self.outputs().iter().map(|record| record.text().into()).collect()
+        self.outputs()
+            .iter()
+            .map(|record| record.text().into())
+            .collect()
     }
 
     pub fn dead_letters(&self) -> Vec<Record> {
@@ -253,7 +303,11 @@ impl Job {
                 let (partition, serial) = record.key_text().split_once(':').unwrap();
                 let serial: u64 = serial.parse().unwrap();
                 let before = last.insert(partition.to_owned(), serial);
-                assert!(before < Some(serial), "{} came after {before:?}", record.key_text());
+                assert!(
+                    before < Some(serial),
+                    "{} came after {before:?}",
+                    record.key_text()
+                );
                 count += 1;
             });
             (count >= self.sent()).then_some(count)

@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use futures_executor::block_on;
 use rdkafka::admin::{
-    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -28,7 +29,12 @@ pub struct Record {
 
 impl Record {
     pub fn new(partition: i32, key: impl ToString, value: impl Into<Vec<u8>>) -> Self {
-        Self { partition, key: Some(key.to_string().into()), value: Some(value.into()), ..Self::default() }
+        Self {
+            partition,
+            key: Some(key.to_string().into()),
+            value: Some(value.into()),
+            ..Self::default()
+        }
     }
 
     pub fn key_text(&self) -> &str {
@@ -40,7 +46,11 @@ impl Record {
     }
 
     pub fn header(&self, name: &str) -> &str {
-        let (_, value) = self.headers.iter().find(|(key, _)| key == name).unwrap_or_else(|| panic!("no header {name}"));
+        let (_, value) = self
+            .headers
+            .iter()
+            .find(|(key, _)| key == name)
+            .unwrap_or_else(|| panic!("no header {name}"));
         str::from_utf8(value.as_deref().unwrap()).unwrap()
     }
 
@@ -51,7 +61,9 @@ impl Record {
             timestamp: message.timestamp().to_millis(),
             key: message.key().map(Into::into),
             value: message.payload().map(Into::into),
-            headers: headers.map(|header| (header.key.into(), header.value.map(Into::into))).collect(),
+            headers: headers
+                .map(|header| (header.key.into(), header.value.map(Into::into)))
+                .collect(),
         }
     }
 }
@@ -83,13 +95,19 @@ impl Kafka {
     }
 
     pub fn at(brokers: &str) -> Self {
-        Self { brokers: brokers.into() }
+        Self {
+            brokers: brokers.into(),
+        }
     }
 
     pub fn client(&self, properties: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
-        for (name, value) in
-            [("bootstrap.servers", &*self.brokers), ("fetch.wait.max.ms", "10")].iter().chain(properties)
+        for (name, value) in [
+            ("bootstrap.servers", &*self.brokers),
+            ("fetch.wait.max.ms", "10"),
+        ]
+        .iter()
+        .chain(properties)
         {
             config.set(*name, *value);
         }
@@ -101,48 +119,90 @@ impl Kafka {
     }
 
     pub fn create_topic(&self, name: &str, partitions: i32, config: &[(&str, &str)]) {
-        let topic = NewTopic { config: config.into(), ..NewTopic::new(name, partitions, TopicReplication::Fixed(1)) };
-        block_on(self.admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        let topic = NewTopic {
+            config: config.into(),
+            ..NewTopic::new(name, partitions, TopicReplication::Fixed(1))
+        };
+        block_on(self.admin().create_topics([&topic], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
         self.await_partition(name, partitions - 1);
     }
 
     pub fn grow_topic(&self, name: &str, partitions: i32) {
         let request = NewPartitions::new(name, partitions as usize);
-        block_on(self.admin().create_partitions([&request], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        block_on(
+            self.admin()
+                .create_partitions([&request], &AdminOptions::new()),
+        )
+        .unwrap()
+        .remove(0)
+        .unwrap();
         self.await_partition(name, partitions - 1);
     }
 
     fn await_partition(&self, topic: &str, partition: i32) {
-        let ask = || self.admin().inner().fetch_watermarks(topic, partition, Duration::from_secs(2));
+        let ask = || {
+            self.admin()
+                .inner()
+                .fetch_watermarks(topic, partition, Duration::from_secs(2))
+        };
         wait_until("a new partition's leader", || ask().is_ok());
     }
 
     pub fn set_topic_config(&self, topic: &str, name: &str, value: &str) {
-        let (admin, options, resource) = (self.admin(), AdminOptions::new(), ResourceSpecifier::Topic(topic));
+        let (admin, options, resource) = (
+            self.admin(),
+            AdminOptions::new(),
+            ResourceSpecifier::Topic(topic),
+        );
         block_on(admin.alter_configs([&AlterConfig::new(resource).set(name, value)], &options))
             .unwrap()
             .remove(0)
             .unwrap();
-        wait_until("the new setting", || self.topic_config(topic, name) == value);
+        wait_until("the new setting", || {
+            self.topic_config(topic, name) == value
+        });
     }
 
     pub fn topic_config(&self, topic: &str, name: &str) -> String {
-        let described =
-            block_on(self.admin().describe_configs([&ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
-        described.unwrap().remove(0).unwrap().get(name).unwrap().value.clone().unwrap()
+        let described = block_on(
+            self.admin()
+                .describe_configs([&ResourceSpecifier::Topic(topic)], &AdminOptions::new()),
+        );
+        described
+            .unwrap()
+            .remove(0)
+            .unwrap()
+            .get(name)
+            .unwrap()
+            .value
+            .clone()
+            .unwrap()
     }
 
     pub fn has_topic(&self, name: &str) -> bool {
-        self.admin().inner().fetch_metadata(None, TIMEOUT).unwrap().topics().iter().any(|topic| topic.name() == name)
+        self.admin()
+            .inner()
+            .fetch_metadata(None, TIMEOUT)
+            .unwrap()
+            .topics()
+            .iter()
+            .any(|topic| topic.name() == name)
     }
 
     pub fn delete_topic(&self, name: &str) {
-        block_on(self.admin().delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        block_on(self.admin().delete_topics(&[name], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
     }
 
     pub fn delete_records(&self, topic: &str, partition: i32, before: i64) {
         let mut list = TopicPartitionList::new();
-        list.add_partition_offset(topic, partition, Offset::Offset(before)).unwrap();
+        list.add_partition_offset(topic, partition, Offset::Offset(before))
+            .unwrap();
         block_on(self.admin().delete_records(&list, &AdminOptions::new())).unwrap();
     }
 
@@ -150,21 +210,39 @@ impl Kafka {
         self.send_with(&[], topic, records);
     }
 
-    pub fn send_with(&self, properties: &[(&str, &str)], topic: &str, records: impl IntoIterator<Item = Record>) {
+    pub fn send_with(
+        &self,
+        properties: &[(&str, &str)],
+        topic: &str,
+        records: impl IntoIterator<Item = Record>,
+    ) {
         produce(&self.producer(properties), topic, records);
     }
 
-    pub fn send_in_transaction(&self, topic: &str, records: impl IntoIterator<Item = Record>, commit: bool) {
+    pub fn send_in_transaction(
+        &self,
+        topic: &str,
+        records: impl IntoIterator<Item = Record>,
+        commit: bool,
+    ) {
         let producer = self.producer(&[("transactional.id", topic)]);
         producer.init_transactions(TIMEOUT).unwrap();
         producer.begin_transaction().unwrap();
         produce(&producer, topic, records);
-        if commit { producer.commit_transaction(TIMEOUT) } else { producer.abort_transaction(TIMEOUT) }.unwrap();
+        if commit {
+            producer.commit_transaction(TIMEOUT)
+        } else {
+            producer.abort_transaction(TIMEOUT)
+        }
+        .unwrap();
     }
 
     fn producer(&self, properties: &[(&str, &str)]) -> BaseProducer<Deliveries> {
         // One request at a time keeps the order, and spares the wait for an idempotent producer's id.
-        self.client(properties).set("max.in.flight", "1").create_with_context(Deliveries::default()).unwrap()
+        self.client(properties)
+            .set("max.in.flight", "1")
+            .create_with_context(Deliveries::default())
+            .unwrap()
     }
 
     /// Visits all that the topic holds now, each partition in order.
@@ -177,14 +255,23 @@ impl Kafka {
         ];
         let consumer: BaseConsumer = self.client(&properties).create().unwrap();
         let metadata = consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap();
-        let mut open: Vec<i32> = metadata.topics()[0].partitions().iter().map(|partition| partition.id()).collect();
+        let mut open: Vec<i32> = metadata.topics()[0]
+            .partitions()
+            .iter()
+            .map(|partition| partition.id())
+            .collect();
         let mut list = TopicPartitionList::new();
-        open.iter().for_each(|&partition| list.add_partition_offset(topic, partition, Offset::Beginning).unwrap());
+        open.iter().for_each(|&partition| {
+            list.add_partition_offset(topic, partition, Offset::Beginning)
+                .unwrap()
+        });
         consumer.assign(&list).unwrap();
         while !open.is_empty() {
             match wait_for("a record", || consumer.poll(Duration::from_secs(1))) {
                 Ok(message) => visit(Record::copy(&message)),
-                Err(KafkaError::PartitionEOF(ended)) => open.retain(|&partition| partition != ended),
+                Err(KafkaError::PartitionEOF(ended)) => {
+                    open.retain(|&partition| partition != ended)
+                }
                 Err(error) => panic!("cannot read {topic}: {error}"),
             }
         }
@@ -197,7 +284,11 @@ impl Kafka {
     }
 
     pub fn end(&self, topic: &str, partition: i32) -> i64 {
-        self.admin().inner().fetch_watermarks(topic, partition, TIMEOUT).unwrap().1
+        self.admin()
+            .inner()
+            .fetch_watermarks(topic, partition, TIMEOUT)
+            .unwrap()
+            .1
     }
 
     pub fn committed(&self, group: &str, topic: &str, partition: i32) -> Option<i64> {
@@ -209,22 +300,41 @@ impl Kafka {
         let consumer: BaseConsumer = self.client(&[("group.id", group)]).create().unwrap();
         let mut list = TopicPartitionList::new();
         list.add_partition_range(topic, 0, partitions - 1);
-        let list = wait_for("the group's offsets", || consumer.committed_offsets(list.clone(), TIMEOUT).ok());
-        list.elements().iter().map(|entry| entry.offset().to_raw().filter(|&offset| offset >= 0)).collect()
+        let list = wait_for("the group's offsets", || {
+            consumer.committed_offsets(list.clone(), TIMEOUT).ok()
+        });
+        list.elements()
+            .iter()
+            .map(|entry| entry.offset().to_raw().filter(|&offset| offset >= 0))
+            .collect()
     }
 }
 
-fn produce(producer: &BaseProducer<Deliveries>, topic: &str, records: impl IntoIterator<Item = Record>) {
+fn produce(
+    producer: &BaseProducer<Deliveries>,
+    topic: &str,
+    records: impl IntoIterator<Item = Record>,
+) {
     for record in records {
         let add = |headers: OwnedHeaders, (key, value): &(String, Option<Vec<u8>>)| {
-            headers.insert(Header { key, value: value.as_ref() })
+            headers.insert(Header {
+                key,
+                value: value.as_ref(),
+            })
         };
         let mut outgoing = BaseRecord::<[u8], [u8]>::to(topic).partition(record.partition);
-        (outgoing.key, outgoing.payload, outgoing.timestamp) =
-            (record.key.as_deref(), record.value.as_deref(), record.timestamp);
-        outgoing.headers = (!record.headers.is_empty()).then(|| record.headers.iter().fold(OwnedHeaders::new(), add));
+        (outgoing.key, outgoing.payload, outgoing.timestamp) = (
+            record.key.as_deref(),
+            record.value.as_deref(),
+            record.timestamp,
+        );
+        outgoing.headers = (!record.headers.is_empty())
+            .then(|| record.headers.iter().fold(OwnedHeaders::new(), add));
         while let Err((error, returned)) = producer.send(outgoing) {
-            assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
+            assert_eq!(
+                error.rdkafka_error_code(),
+                Some(RDKafkaErrorCode::QueueFull)
+            );
             producer.poll(Duration::from_millis(5));
             outgoing = returned;
         }

@@ -30,16 +30,23 @@ pub fn variable(name: &str) -> String {
 
 /// A handler that `tests/run` has built for `target`.
 pub fn handler(name: &str, target: &str) -> PathBuf {
-    PathBuf::from(variable("CARGO_TARGET_DIR")).join(target).join("handler").join(format!("{name}.wasm"))
+    PathBuf::from(variable("CARGO_TARGET_DIR"))
+        .join(target)
+        .join("handler")
+        .join(format!("{name}.wasm"))
 }
 
 /// The probe as another version. `flaw` is `none`, `crash`, `deny`, or `fixed` for the `unmended` command.
 pub fn probe(version: u32, flaw: &str) -> Vec<u8> {
     let mut wasm = std::fs::read(handler("probe", "wasm32-wasip2")).unwrap();
-    for (old, new) in
-        [("<version:0000>", format!("<version:{version:04}>")), ("<flaw:none >", format!("<flaw:{flaw:5}>"))]
-    {
-        let at = wasm.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
+    for (old, new) in [
+        ("<version:0000>", format!("<version:{version:04}>")),
+        ("<flaw:none >", format!("<flaw:{flaw:5}>")),
+    ] {
+        let at = wasm
+            .windows(old.len())
+            .position(|window| window == old.as_bytes())
+            .unwrap();
         wasm[at..at + old.len()].copy_from_slice(new.as_bytes());
     }
     wasm
@@ -60,7 +67,11 @@ pub fn meanwhile(limit: usize, step: impl Fn() + Sync, work: impl FnOnce()) {
     }
     let finished = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        scope.spawn(|| (0..limit).take_while(|_| !finished.load(Ordering::SeqCst)).for_each(|_| step()));
+        scope.spawn(|| {
+            (0..limit)
+                .take_while(|_| !finished.load(Ordering::SeqCst))
+                .for_each(|_| step())
+        });
         let _finish = Finish(&finished);
         work();
     });
@@ -75,7 +86,9 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
             return answer;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(100)));
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(100)),
+        );
     }
 }
 

@@ -24,8 +24,13 @@ pub struct Exit {
 impl Exit {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [stdout, log] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
-        Self { code: output.status.code(), stdout, log }
+        let [stdout, log] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Self {
+            code: output.status.code(),
+            stdout,
+            log,
+        }
     }
 
     #[track_caller]
@@ -36,14 +41,22 @@ impl Exit {
 }
 
 fn tail(log: &str) -> String {
-    let lines: Vec<String> = log.lines().rev().take(25).map(|line| format!("{line:.500}\n")).collect();
+    let lines: Vec<String> = log
+        .lines()
+        .rev()
+        .take(25)
+        .map(|line| format!("{line:.500}\n"))
+        .collect();
     lines.into_iter().rev().collect()
 }
 
 impl Node {
     pub fn start(config: &Path, arguments: &[&str]) -> Self {
         let mut command = Command::new(variable("WASMILL_BIN"));
-        command.args(arguments).args(["--log-format", "json", "-c"]).arg(config);
+        command
+            .args(arguments)
+            .args(["--log-format", "json", "-c"])
+            .arg(config);
         Self::spawn(command.env("XDG_CACHE_HOME", config.with_file_name("cache")))
     }
 
@@ -51,8 +64,17 @@ impl Node {
     pub fn spawn(command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command.stdin(Stdio::null());
-        let child = command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
-        Self { child, stdout, stderr, address: Default::default() }
+        let child = command
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        Self {
+            child,
+            stdout,
+            stderr,
+            address: Default::default(),
+        }
     }
 
     pub fn log(&self) -> String {
@@ -62,54 +84,114 @@ impl Node {
     /// The log's entries whose message holds `words`.
     pub fn entries(&self, words: &str) -> Vec<Value> {
         let log = self.log();
-        let entries =
-            log.lines().filter(|line| line.contains(words)).filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        entries.filter(|entry| entry["message"].as_str().is_some_and(|message| message.contains(words))).collect()
+        let entries = log
+            .lines()
+            .filter(|line| line.contains(words))
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        entries
+            .filter(|entry| {
+                entry["message"]
+                    .as_str()
+                    .is_some_and(|message| message.contains(words))
+            })
+            .collect()
     }
 
     #[track_caller]
     pub fn await_log(&self, words: &str) {
-        wait_until(&format!("{words:?} in the log"), || self.log().contains(words));
+        wait_until(&format!("{words:?} in the log"), || {
+            self.log().contains(words)
+        });
     }
 
     pub fn get(&self, path: &str, token: Option<&str>) -> (u16, String) {
         let authorization = token.map(|token| format!("Bearer {token}"));
-        self.request("GET", path, &Vec::from_iter(authorization.as_deref().map(|value| ("authorization", value))), "")
+        self.request(
+            "GET",
+            path,
+            &Vec::from_iter(
+                authorization
+                    .as_deref()
+                    .map(|value| ("authorization", value)),
+            ),
+            "",
+        )
     }
 
     /// The answer is `null` if there is no body.
-    pub fn api(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> (u16, Value) {
+    pub fn api(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> (u16, Value) {
         let (status, text) = self.request(method, path, headers, body);
-        (status, if text.is_empty() { Value::Null } else { serde_json::from_str(&text).expect(&text) })
+        (
+            status,
+            if text.is_empty() {
+                Value::Null
+            } else {
+                serde_json::from_str(&text).expect(&text)
+            },
+        )
     }
 
-    fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
+    fn request(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> (u16, String) {
         let address = self.address.get_or_init(|| {
-            wait_for("the admin port", || self.entries("the admin port is open").pop())["address"]
+            wait_for("the admin port", || {
+                self.entries("the admin port is open").pop()
+            })["address"]
                 .as_str()
                 .unwrap()
                 .into()
         });
-        let request = ureq::http::Request::builder().method(method).uri(format!("http://{address}{path}"));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("http://{address}{path}"));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
+        let agent = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .build()
+            .new_agent();
         let mut response = agent.run(request.body(body).unwrap()).unwrap();
-        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+        (
+            response.status().as_u16(),
+            response.body_mut().read_to_string().unwrap(),
+        )
     }
 
     #[track_caller]
     pub fn await_ready(&self) {
-        wait_until("the node to be ready", || self.get("/readyz", None).0 == 200);
+        wait_until("the node to be ready", || {
+            self.get("/readyz", None).0 == 200
+        });
     }
 
     pub fn metrics(&self) -> Metrics {
-        Metrics(wait_for("metrics", || Some(self.get("/metrics", None)).filter(|(status, _)| *status == 200)).1)
+        Metrics(
+            wait_for("metrics", || {
+                Some(self.get("/metrics", None)).filter(|(status, _)| *status == 200)
+            })
+            .1,
+        )
     }
 
     /// Waits until the sum for `selector` passes `check`, and returns the page that showed it.
     #[track_caller]
     pub fn await_metric(&self, selector: &str, check: impl Fn(f64) -> bool) -> Metrics {
-        wait_for(selector, || Some(self.metrics()).filter(|metrics| check(metrics.sum(selector))))
+        wait_for(selector, || {
+            Some(self.metrics()).filter(|metrics| check(metrics.sum(selector)))
+        })
     }
 
     #[track_caller]
@@ -120,7 +202,10 @@ impl Node {
     /// Waits until subscription `s` runs this handler.
     #[track_caller]
     pub fn await_handler(&self, wasm: &[u8]) -> Metrics {
-        self.await_metric(&format!("handler_info subscription=s hash={}", crate::hash(wasm)), |count| count == 1.0)
+        self.await_metric(
+            &format!("handler_info subscription=s hash={}", crate::hash(wasm)),
+            |count| count == 1.0,
+        )
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -134,21 +219,33 @@ impl Node {
     /// A line of `/proc/PID/status`, such as `VmHWM` (in KiB) or `Threads`.
     pub fn status(&self, name: &str) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+            .unwrap();
         line.split_whitespace().next().unwrap().parse().unwrap()
     }
 
     /// User and system time so far.
     pub fn cpu_seconds(&self) -> f64 {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap();
-        let ticks: f64 = stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum();
+        let ticks: f64 = stat
+            .split(' ')
+            .skip(13)
+            .take(2)
+            .map(|ticks| ticks.parse::<f64>().unwrap())
+            .sum();
         ticks / rustix::param::clock_ticks_per_second() as f64
     }
 
     #[track_caller]
     pub fn wait(mut self) -> Exit {
         let status = wait_for("the node to exit", || self.child.try_wait().unwrap());
-        Exit { code: status.code(), stdout: std::fs::read_to_string(self.stdout.path()).unwrap(), log: self.log() }
+        Exit {
+            code: status.code(),
+            stdout: std::fs::read_to_string(self.stdout.path()).unwrap(),
+            log: self.log(),
+        }
     }
 
     /// Sends TERM, and expects a clean exit.
@@ -164,7 +261,11 @@ impl Drop for Node {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
-            eprintln!("--- the end of node {}'s log\n{}", self.pid(), tail(&self.log()));
+            eprintln!(
+                "--- the end of node {}'s log\n{}",
+                self.pid(),
+                tail(&self.log())
+            );
         }
     }
 }
@@ -176,11 +277,14 @@ impl Metrics {
     pub fn series<'a>(&'a self, selector: &'a str) -> impl Iterator<Item = (&'a str, f64)> {
         let mut words = selector.split(' ');
         let name = format!("wasmill_{}", words.next().unwrap());
-        let labels: Vec<String> = words.map(|label| label.replacen('=', "=\"", 1) + "\"").collect();
+        let labels: Vec<String> = words
+            .map(|label| label.replacen('=', "=\"", 1) + "\"")
+            .collect();
         let samples = self.0.lines().filter_map(|line| line.rsplit_once(' '));
         samples
             .filter(move |(series, _)| {
-                series.split('{').next() == Some(&name) && labels.iter().all(|label| series.contains(label))
+                series.split('{').next() == Some(&name)
+                    && labels.iter().all(|label| series.contains(label))
             })
             .map(|(series, value)| (series, value.parse().unwrap()))
     }

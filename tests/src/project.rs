@@ -17,15 +17,23 @@ pub fn checkout(path: &str) -> PathBuf {
 
 impl Project {
     pub fn empty() -> Self {
-        let root = tempfile::Builder::new().prefix("a folder é").tempdir().unwrap();
+        let root = tempfile::Builder::new()
+            .prefix("a folder é")
+            .tempdir()
+            .unwrap();
         let folder = root.path().join("project");
         std::fs::create_dir(&folder).unwrap();
-        Self { _root: root, folder }
+        Self {
+            _root: root,
+            folder,
+        }
     }
 
     pub fn new(language: &str) -> Self {
         let project = Self::empty();
-        project.run(&["new", project.folder.to_str().unwrap(), "--lang", language]).expect_code(0);
+        project
+            .run(&["new", project.folder.to_str().unwrap(), "--lang", language])
+            .expect_code(0);
         project
     }
 
@@ -33,7 +41,13 @@ impl Project {
     pub fn built_from(path: &str) -> Self {
         let project = Self::empty();
         assert!(
-            Command::new("cp").arg("-R").arg(checkout(path).join(".")).arg(&project.folder).status().unwrap().success()
+            Command::new("cp")
+                .arg("-R")
+                .arg(checkout(path).join("."))
+                .arg(&project.folder)
+                .status()
+                .unwrap()
+                .success()
         );
         project.run(&["build"]).expect_code(0);
         project
@@ -46,8 +60,14 @@ impl Project {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(variable("WASMILL_BIN"));
         let target = Path::new(&variable("CARGO_TARGET_DIR")).join("projects");
-        command.env("CARGO_TARGET_DIR", target).env("GOCACHE", Path::new(&variable("WASMILL_CACHE")).join("go-build"));
-        command.env("XDG_CACHE_HOME", self.folder.join("../cache")).current_dir(&self.folder).args(arguments);
+        command.env("CARGO_TARGET_DIR", target).env(
+            "GOCACHE",
+            Path::new(&variable("WASMILL_CACHE")).join("go-build"),
+        );
+        command
+            .env("XDG_CACHE_HOME", self.folder.join("../cache"))
+            .current_dir(&self.folder)
+            .args(arguments);
         command
     }
 

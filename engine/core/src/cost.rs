@@ -102,12 +102,19 @@ impl CostModel {
 
     /// Starts again for new code. How slow the old code was lives on as a spike.
     pub fn restart(&mut self) {
-        *self = Self { spike: self.spike.max(self.running + self.waiting), ..Self::default() };
+        *self = Self {
+            spike: self.spike.max(self.running + self.waiting),
+            ..Self::default()
+        };
     }
 
     fn remember_spike(&mut self, expected: f64, actual: f64) {
         // Flushed to zero, since arithmetic on ever smaller floats ends up slow.
-        self.spike = if self.spike < 1e-9 { 0.0 } else { self.spike * SPIKE_DECAY };
+        self.spike = if self.spike < 1e-9 {
+            0.0
+        } else {
+            self.spike * SPIKE_DECAY
+        };
         if actual > expected * SPIKE_RATIO && actual > expected + SPIKE_FLOOR {
             self.spike = self.spike.max(actual);
         }
@@ -118,24 +125,36 @@ impl CostModel {
     }
 
     fn expected(&self, size: usize) -> f64 {
-        if self.is_warm() { self.fuel_for(size) * self.price() + self.waiting } else { 0.0 }
+        if self.is_warm() {
+            self.fuel_for(size) * self.price() + self.waiting
+        } else {
+            0.0
+        }
     }
 
     /// Reads the curve: straight lines between the known points, continued with care beyond them.
     fn fuel_for(&self, size: usize) -> f64 {
         let (size, class) = locate(size);
-        let own = if self.points[class].size <= size { 1 << class } else { 0 };
+        let own = if self.points[class].size <= size {
+            1 << class
+        } else {
+            0
+        };
         let below = self.known & (((1 << class) - 1) | own);
         let above = self.known & !below;
         match (self.highest(below), self.lowest(above)) {
             (Some((low, _)), Some((high, _))) => low.fuel + low.slope_to(high) * (size - low.size),
             (Some((last, rest)), None) => {
                 let proportional = last.fuel / last.size;
-                let slope = self.highest(rest).map_or(proportional, |(other, _)| other.slope_to(last));
+                let slope = self
+                    .highest(rest)
+                    .map_or(proportional, |(other, _)| other.slope_to(last));
                 last.fuel + slope.clamp(0.0, 2.0 * proportional) * (size - last.size)
             }
             (None, Some((first, rest))) => {
-                let slope = self.lowest(rest).map_or(0.0, |(other, _)| first.slope_to(other));
+                let slope = self
+                    .lowest(rest)
+                    .map_or(0.0, |(other, _)| first.slope_to(other));
                 first.fuel - slope.clamp(0.0, first.fuel / first.size) * (first.size - size)
             }
             (None, None) => 0.0,
@@ -149,7 +168,10 @@ impl CostModel {
     }
 
     fn lowest(&self, set: u32) -> Option<(Point, u32)> {
-        Some((*self.points.get(set.trailing_zeros() as usize)?, set & (set - 1)))
+        Some((
+            *self.points.get(set.trailing_zeros() as usize)?,
+            set & (set - 1),
+        ))
     }
 }
 
@@ -170,12 +192,19 @@ mod tests {
     use super::*;
 
     fn cpu(fuel: u64, nanos_per_fuel: u64) -> Cost {
-        Cost { fuel, running: Duration::from_nanos(fuel * nanos_per_fuel), waiting: Duration::ZERO }
+        Cost {
+            fuel,
+            running: Duration::from_nanos(fuel * nanos_per_fuel),
+            waiting: Duration::ZERO,
+        }
     }
 
     #[track_caller]
     fn assert_near(actual: f64, expected: f64, tolerance: f64) {
-        assert!((actual / expected - 1.0).abs() <= tolerance, "{actual} is not near {expected}");
+        assert!(
+            (actual / expected - 1.0).abs() <= tolerance,
+            "{actual} is not near {expected}"
+        );
     }
 
     fn trained(fuel: impl Fn(usize) -> u64) -> CostModel {
@@ -192,7 +221,11 @@ mod tests {
     fn follows_fuel_that_grows_with_size() {
         let model = trained(|size| 20_000 + 80 * size as u64);
         for size in [50, 100, 3_000, 100_000, 1_000_000] {
-            assert_near(model.predict(size), (20_000 + 80 * size) as f64 * 1e-9, 0.02);
+            assert_near(
+                model.predict(size),
+                (20_000 + 80 * size) as f64 * 1e-9,
+                0.02,
+            );
         }
     }
 
@@ -200,7 +233,11 @@ mod tests {
     fn follows_a_curve_that_is_not_a_line() {
         let model = trained(|size| (size * size / 1000) as u64 + 1000);
         for size in [1_000, 7_000, 60_000] {
-            assert_near(model.predict(size), (size * size / 1000 + 1000) as f64 * 1e-9, 0.2);
+            assert_near(
+                model.predict(size),
+                (size * size / 1000 + 1000) as f64 * 1e-9,
+                0.2,
+            );
         }
     }
 
@@ -216,14 +253,26 @@ mod tests {
     #[test]
     fn adds_waiting_time() {
         let mut model = CostModel::default();
-        model.observe(100, Cost { waiting: Duration::from_millis(30), ..cpu(10_000_000, 1) });
+        model.observe(
+            100,
+            Cost {
+                waiting: Duration::from_millis(30),
+                ..cpu(10_000_000, 1)
+            },
+        );
         assert_near(model.predict(100), 0.04, 0.001);
     }
 
     #[test]
     fn remembers_a_spike_and_lets_it_fade() {
         let mut model = trained(|_| 1000);
-        model.observe(100, Cost { waiting: Duration::from_secs(2), ..cpu(1000, 1) });
+        model.observe(
+            100,
+            Cost {
+                waiting: Duration::from_secs(2),
+                ..cpu(1000, 1)
+            },
+        );
         assert_near(model.predict(100), 2.0, 0.001);
         model.observe(100, cpu(1000, 1));
         assert_near(model.predict(100), 1.8, 0.001);

@@ -30,7 +30,13 @@ pub(crate) struct AdaptiveIterator {
 
 impl AdaptiveIterator {
     pub fn new(budget: Option<Duration>, max_width: usize) -> Self {
-        Self { budget, model: CostModel::default(), delay: None, width: 1.0, max_width }
+        Self {
+            budget,
+            model: CostModel::default(),
+            delay: None,
+            width: 1.0,
+            max_width,
+        }
     }
 
     /// The seconds of work that a lane may add to `count` messages of `bytes` in all.
@@ -41,21 +47,26 @@ impl AdaptiveIterator {
             Some(budget) => {
                 // A little more than has been seen, or the lane could never find out that more can run.
                 let width = (self.width * 1.25 + 0.5).min(self.max_width as f64);
-                budget.as_secs_f64() * FILL * width - count as f64 * self.estimate(bytes / count.max(1))
+                budget.as_secs_f64() * FILL * width
+                    - count as f64 * self.estimate(bytes / count.max(1))
             }
         }
     }
 
     /// Whether a message with this estimate may join others. One that is not would only cause a stop.
     pub fn is_brief(&self, estimate: f64) -> bool {
-        self.budget.is_none_or(|budget| estimate <= budget.as_secs_f64() * FILL)
+        self.budget
+            .is_none_or(|budget| estimate <= budget.as_secs_f64() * FILL)
     }
 
     /// How many messages of one key may wait in turn while higher offsets start. A hand-over, or
     /// a stop within `stop`, must finish them, and a spike that comes later cannot undo them, so cheap ones are limited too.
     pub fn longest_chain(&self, size: usize, stop: Duration) -> usize {
-        let fitting = |budget: Duration| (budget.min(stop).as_secs_f64() * FILL / self.estimate(size)) as usize;
-        self.budget.map_or(usize::MAX, |budget| fitting(budget).clamp(1, MAX_CHAIN))
+        let fitting = |budget: Duration| {
+            (budget.min(stop).as_secs_f64() * FILL / self.estimate(size)) as usize
+        };
+        self.budget
+            .map_or(usize::MAX, |budget| fitting(budget).clamp(1, MAX_CHAIN))
     }
 
     /// The seconds that a message of `size` bytes will keep the lane busy.
@@ -66,7 +77,8 @@ impl AdaptiveIterator {
     /// Whether a message started now would end within the budget of the poll that brought it.
     pub fn fits(&self, size: usize, polled_at: Instant, now: Instant) -> bool {
         self.budget.is_none_or(|budget| {
-            now.saturating_duration_since(polled_at).as_secs_f64() + self.estimate(size) <= budget.as_secs_f64()
+            now.saturating_duration_since(polled_at).as_secs_f64() + self.estimate(size)
+                <= budget.as_secs_f64()
         })
     }
 

@@ -43,8 +43,18 @@ impl OffsetTracker {
     /// Notes that the message at `offset` has `outputs` records under way.
     pub fn sent(&mut self, offset: i64, outputs: usize, bytes: usize) {
         if outputs > 0 {
-            let index = self.open.iter().rposition(|open| open.offset < offset).map_or(0, |before| before + 1);
-            self.open.insert(index, Open { offset, missing: outputs });
+            let index = self
+                .open
+                .iter()
+                .rposition(|open| open.offset < offset)
+                .map_or(0, |before| before + 1);
+            self.open.insert(
+                index,
+                Open {
+                    offset,
+                    missing: outputs,
+                },
+            );
             self.reports_due += outputs;
             self.bytes_due += bytes;
         }
@@ -60,11 +70,19 @@ impl OffsetTracker {
         self.reports_due = self.reports_due.saturating_sub(1);
         self.bytes_due = self.bytes_due.saturating_sub(bytes);
         match delivery {
-            Delivery::Acknowledged => self.open[index].missing = self.open[index].missing.saturating_sub(1),
+            Delivery::Acknowledged => {
+                self.open[index].missing = self.open[index].missing.saturating_sub(1)
+            }
             Delivery::Refused | Delivery::Undelivered => {
-                let refusal = self.refused.get_or_insert(Refusal { offsets: offset..=offset, last_suspect: None });
-                refusal.offsets = offset.min(*refusal.offsets.start())..=offset.max(*refusal.offsets.end());
-                refusal.last_suspect = refusal.last_suspect.max((delivery == Delivery::Refused).then_some(offset));
+                let refusal = self.refused.get_or_insert(Refusal {
+                    offsets: offset..=offset,
+                    last_suspect: None,
+                });
+                refusal.offsets =
+                    offset.min(*refusal.offsets.start())..=offset.max(*refusal.offsets.end());
+                refusal.last_suspect = refusal
+                    .last_suspect
+                    .max((delivery == Delivery::Refused).then_some(offset));
             }
         }
         while self.open.pop_front_if(|open| open.missing == 0).is_some() {}

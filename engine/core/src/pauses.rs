@@ -20,8 +20,17 @@ pub struct Pauses(pub BTreeMap<Scope, PauseSetting>);
 impl Pauses {
     /// When the partition's pause ends, if it has one at `now`.
     pub fn until(&self, topic: &str, partition: i32, now: i64) -> Option<i64> {
-        let scopes = || [None, Some((topic.to_owned(), None)), Some((topic.to_owned(), Some(partition)))];
-        let words = (!self.0.is_empty()).then(scopes)?.into_iter().filter_map(|scope| self.0.get(&scope));
+        let scopes = || {
+            [
+                None,
+                Some((topic.to_owned(), None)),
+                Some((topic.to_owned(), Some(partition))),
+            ]
+        };
+        let words = (!self.0.is_empty())
+            .then(scopes)?
+            .into_iter()
+            .filter_map(|scope| self.0.get(&scope));
         Some(words.max_by_key(|word| word.order)?.until).filter(|&until| until > now)
     }
 }
@@ -34,7 +43,13 @@ fn the_latest_word_holds_however_wide_its_scope() {
         [("a", 0), ("a", 1), ("b", 0)].map(|(topic, partition)| pauses.until(topic, partition, 100))
     };
     assert_eq!(say(1, None, 500), [Some(500); 3]);
-    assert_eq!(say(2, Some(("a".into(), Some(1))), 0), [Some(500), None, Some(500)]);
-    assert_eq!(say(3, Some(("a".into(), None)), 101), [Some(101), Some(101), Some(500)]);
+    assert_eq!(
+        say(2, Some(("a".into(), Some(1))), 0),
+        [Some(500), None, Some(500)]
+    );
+    assert_eq!(
+        say(3, Some(("a".into(), None)), 101),
+        [Some(101), Some(101), Some(500)]
+    );
     assert_eq!(say(4, None, 100), [None; 3]);
 }

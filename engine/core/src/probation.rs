@@ -46,7 +46,14 @@ impl<V: Clone + PartialEq> Probation<V> {
     /// `successes` is the length of the probation.
     pub fn new(version: V, successes: u32, good: Option<Good<V>>) -> Self {
         let (remaining, undecided, experience, good_is_untried) = Default::default();
-        let mut probation = Self { current: version.clone(), remaining, undecided, experience, good, good_is_untried };
+        let mut probation = Self {
+            current: version.clone(),
+            remaining,
+            undecided,
+            experience,
+            good,
+            good_is_untried,
+        };
         probation.switch(version, successes);
         probation
     }
@@ -68,7 +75,8 @@ impl<V: Clone + PartialEq> Probation<V> {
     pub fn began(&mut self, version: &V) -> bool {
         let counts = *version == self.current && self.remaining > 0;
         if counts {
-            (self.undecided, self.experience) = (self.undecided + 1, self.experience.max(Experience::Called));
+            (self.undecided, self.experience) =
+                (self.undecided + 1, self.experience.max(Experience::Called));
         }
         counts
     }
@@ -89,7 +97,8 @@ impl<V: Clone + PartialEq> Probation<V> {
             Experience::Worked => good.is_none_or(|good| !good.passed),
             Experience::Called => false,
             Experience::Untried => {
-                version != self.current && good.is_none_or(|good| self.good_is_untried && good.version != version)
+                version != self.current
+                    && good.is_none_or(|good| self.good_is_untried && good.version != version)
             }
         };
         if stands_in {
@@ -100,7 +109,10 @@ impl<V: Clone + PartialEq> Probation<V> {
 
     fn switch(&mut self, version: V, successes: u32) {
         (self.experience, self.undecided) = (Experience::Untried, 0);
-        let passed = self.good.as_ref().is_some_and(|good| good.passed && good.version == version);
+        let passed = self
+            .good
+            .as_ref()
+            .is_some_and(|good| good.passed && good.version == version);
         (self.current, self.remaining) = (version, if passed { 0 } else { successes });
         if self.remaining == 0 {
             self.promote();
@@ -114,13 +126,17 @@ impl<V: Clone + PartialEq> Probation<V> {
         }
         self.remaining -= 1;
         self.experience = Experience::Worked;
-        (self.remaining() == 0 || self.good.is_none()).then(|| self.promote()).is_some()
+        (self.remaining() == 0 || self.good.is_none())
+            .then(|| self.promote())
+            .is_some()
     }
 
     pub fn faulted(&self, version: &V) -> AfterFault<V> {
         match &self.good {
             _ if *version != self.current => AfterFault::TryCurrent,
-            Some(good) if self.remaining() > 0 && good.version != *version => AfterFault::TryGood(good.version.clone()),
+            Some(good) if self.remaining() > 0 && good.version != *version => {
+                AfterFault::TryGood(good.version.clone())
+            }
             _ => AfterFault::Blame,
         }
     }
@@ -128,14 +144,19 @@ impl<V: Clone + PartialEq> Probation<V> {
     /// The good version succeeded where `version` faulted. Returns false if that no longer
     /// matters, because `version` has been replaced or has passed in the meantime.
     pub fn roll_back(&mut self, version: &V, successes: u32) -> bool {
-        let AfterFault::TryGood(good) = self.faulted(version) else { return false };
+        let AfterFault::TryGood(good) = self.faulted(version) else {
+            return false;
+        };
         self.switch(good, successes);
         true
     }
 
     fn promote(&mut self) {
         let passed = self.remaining() == 0;
-        self.good = Some(Good { version: self.current.clone(), passed });
+        self.good = Some(Good {
+            version: self.current.clone(),
+            passed,
+        });
         self.good_is_untried = !passed && self.experience == Experience::Untried;
     }
 }
@@ -146,13 +167,24 @@ mod tests {
     use super::*;
 
     fn on_trial() -> Probation<&'static str> {
-        Probation::new("new", 3, Some(Good { version: "old", passed: true }))
+        Probation::new(
+            "new",
+            3,
+            Some(Good {
+                version: "old",
+                passed: true,
+            }),
+        )
     }
 
     #[test]
     fn the_old_version_backs_the_new_one_until_its_last_owed_success() {
         let mut probation = on_trial();
-        assert!(!probation.succeeded(&"new") && !probation.succeeded(&"old") && !probation.succeeded(&"new"));
+        assert!(
+            !probation.succeeded(&"new")
+                && !probation.succeeded(&"old")
+                && !probation.succeeded(&"new")
+        );
         assert_eq!(probation.faulted(&"new"), TryGood("old"));
         assert!(probation.succeeded(&"new"));
         assert_eq!(probation.faulted(&"new"), Blame);
@@ -164,7 +196,10 @@ mod tests {
         let mut probation = on_trial();
         assert!(probation.began(&"new"));
         assert!((0..5).all(|_| !probation.succeeded(&"new")) && !probation.began(&"new"));
-        assert_eq!((probation.faulted(&"new"), probation.remaining()), (TryGood("old"), 1));
+        assert_eq!(
+            (probation.faulted(&"new"), probation.remaining()),
+            (TryGood("old"), 1)
+        );
         assert!(probation.decided(&"new"));
         assert_eq!(probation.faulted(&"new"), Blame);
     }

@@ -32,7 +32,12 @@ mod tests {
     fn admitted(per_second: f64, millis: impl Iterator<Item = u64>) -> usize {
         let (start, mut pace) = (Instant::now(), Pace::default());
         let ask = |millis| {
-            (0..).take_while(|_| pace.admit(per_second, start + Duration::from_millis(millis)).is_ok()).count()
+            (0..)
+                .take_while(|_| {
+                    pace.admit(per_second, start + Duration::from_millis(millis))
+                        .is_ok()
+                })
+                .count()
         };
         millis.map(ask).sum()
     }

@@ -33,10 +33,15 @@ impl RetryPolicy {
     /// The wait after `failures` failures. `random` lies in `0.0..1.0`.
     fn backoff(&self, failures: u32, random: f64) -> Duration {
         let max = self.max_backoff.as_secs_f64();
-        let grown = self.backoff.as_secs_f64() * self.multiplier.powf(f64::from(failures - 1)).min(1e18);
+        let grown =
+            self.backoff.as_secs_f64() * self.multiplier.powf(f64::from(failures - 1)).min(1e18);
         let jittered = grown.min(max) * (1.0 + JITTER * (2.0 * random - 1.0));
         let wait = Duration::try_from_secs_f64(jittered.min(max)).unwrap_or(self.max_backoff);
-        if failures > FLOOR.0 { wait.max(FLOOR.1.min(self.max_backoff)) } else { wait }
+        if failures > FLOOR.0 {
+            wait.max(FLOOR.1.min(self.max_backoff))
+        } else {
+            wait
+        }
     }
 }
 
@@ -72,7 +77,11 @@ pub struct Tries {
 
 impl Tries {
     pub fn new(first: Instant) -> Self {
-        Self { first, spent: 0, unavailable: 0 }
+        Self {
+            first,
+            spent: 0,
+            unavailable: 0,
+        }
     }
 
     /// The number of the coming attempt, from 1.
@@ -81,26 +90,37 @@ impl Tries {
     }
 
     /// Records a setback and decides what follows. `random` lies in `0.0..1.0`.
-    pub fn judge(&mut self, policy: &RetryPolicy, setback: HandlerFailure, now: Instant, random: f64) -> Verdict {
+    pub fn judge(
+        &mut self,
+        policy: &RetryPolicy,
+        setback: HandlerFailure,
+        now: Instant,
+        random: f64,
+    ) -> Verdict {
         // A wait of nothing would make a busy loop.
         let asked = |after: Option<Duration>| after.filter(|wait| !wait.is_zero());
-        let wait = match setback {
-            HandlerFailure::Unavailable { after } => {
-                self.unavailable = self.unavailable.saturating_add(1);
-                Some(asked(after).unwrap_or_else(|| policy.backoff(self.unavailable, random).min(MAX_PROBE_GAP)))
-            }
-            HandlerFailure::Retry { after } => {
-                self.spent = self.attempt();
-                let more = policy.attempts.is_none_or(|attempts| self.spent < attempts);
-                more.then(|| asked(after).unwrap_or_else(|| policy.backoff(self.spent, random)))
-            }
-            HandlerFailure::Reject => {
-                self.spent = self.attempt();
-                None
-            }
-        };
+        let wait =
+            match setback {
+                HandlerFailure::Unavailable { after } => {
+                    self.unavailable = self.unavailable.saturating_add(1);
+                    Some(asked(after).unwrap_or_else(|| {
+                        policy.backoff(self.unavailable, random).min(MAX_PROBE_GAP)
+                    }))
+                }
+                HandlerFailure::Retry { after } => {
+                    self.spent = self.attempt();
+                    let more = policy.attempts.is_none_or(|attempts| self.spent < attempts);
+                    more.then(|| asked(after).unwrap_or_else(|| policy.backoff(self.spent, random)))
+                }
+                HandlerFailure::Reject => {
+                    self.spent = self.attempt();
+                    None
+                }
+            };
         let age = now.saturating_duration_since(self.first);
-        let time_left = policy.ttl.map_or(Duration::MAX, |ttl| ttl.saturating_sub(age));
+        let time_left = policy
+            .ttl
+            .map_or(Duration::MAX, |ttl| ttl.saturating_sub(age));
         match (wait, policy.on_failure) {
             (Some(wait), _) if !time_left.is_zero() => Verdict::RetryAfter(wait.min(time_left)),
             (_, OnFailure::Block) => Verdict::BlockFor(policy.max_backoff),
@@ -133,18 +153,26 @@ mod tests {
     fn judge(policy: RetryPolicy, setbacks: &[(u64, HandlerFailure)]) -> Vec<Verdict> {
         let start = Instant::now();
         let mut tries = Tries::new(start);
-        let judge = |&(at, setback)| tries.judge(&policy, setback, start + Duration::from_secs(at), 0.5);
+        let judge =
+            |&(at, setback)| tries.judge(&policy, setback, start + Duration::from_secs(at), 0.5);
         setbacks.iter().map(judge).collect()
     }
 
     #[test]
     fn backoff_grows_to_its_cap_until_attempts_run_out() {
-        assert_eq!(judge(POLICY, &[(0, RETRY); 4]), [after(1000), after(2000), after(3000), Verdict::DeadLetter]);
+        assert_eq!(
+            judge(POLICY, &[(0, RETRY); 4]),
+            [after(1000), after(2000), after(3000), Verdict::DeadLetter]
+        );
     }
 
     #[test]
     fn a_backoff_of_nothing_does_not_spin() {
-        let eager = RetryPolicy { attempts: None, backoff: Duration::ZERO, ..POLICY };
+        let eager = RetryPolicy {
+            attempts: None,
+            backoff: Duration::ZERO,
+            ..POLICY
+        };
         assert_eq!(judge(eager, &[(0, RETRY); 11])[9..], [after(0), after(10)]);
     }
 
@@ -162,7 +190,16 @@ mod tests {
             (OnFailure::Skip, Verdict::Skip),
             (OnFailure::Block, Verdict::BlockFor(POLICY.max_backoff)),
         ] {
-            assert_eq!(judge(RetryPolicy { on_failure, ..POLICY }, &[(0, HandlerFailure::Reject)]), [verdict]);
+            assert_eq!(
+                judge(
+                    RetryPolicy {
+                        on_failure,
+                        ..POLICY
+                    },
+                    &[(0, HandlerFailure::Reject)]
+                ),
+                [verdict]
+            );
         }
     }
 
@@ -170,19 +207,39 @@ mod tests {
     fn unavailable_spends_no_attempt() {
         let mut setbacks = vec![(0, DOWN); 50];
         setbacks.push((0, RETRY));
-        assert_eq!(judge(POLICY, &setbacks)[49..], [Verdict::RetryAfter(MAX_PROBE_GAP), after(1000)]);
+        assert_eq!(
+            judge(POLICY, &setbacks)[49..],
+            [Verdict::RetryAfter(MAX_PROBE_GAP), after(1000)]
+        );
     }
 
     #[test]
     fn the_handlers_own_wait_is_obeyed() {
-        let setback = HandlerFailure::Retry { after: Some(Duration::from_secs(60)) };
+        let setback = HandlerFailure::Retry {
+            after: Some(Duration::from_secs(60)),
+        };
         assert_eq!(judge(POLICY, &[(0, setback)]), [after(60_000)]);
-        assert_eq!(judge(POLICY, &[(0, HandlerFailure::Unavailable { after: Some(Duration::ZERO) })]), [after(1000)]);
+        assert_eq!(
+            judge(
+                POLICY,
+                &[(
+                    0,
+                    HandlerFailure::Unavailable {
+                        after: Some(Duration::ZERO)
+                    }
+                )]
+            ),
+            [after(1000)]
+        );
     }
 
     #[test]
     fn the_ttl_ends_unlimited_retries_and_unavailability() {
-        let policy = RetryPolicy { attempts: None, ttl: Some(Duration::from_secs(10)), ..POLICY };
+        let policy = RetryPolicy {
+            attempts: None,
+            ttl: Some(Duration::from_secs(10)),
+            ..POLICY
+        };
         for setback in [RETRY, DOWN] {
             let verdicts = judge(policy, &[(0, setback), (9, setback), (10, setback)]);
             assert_eq!(verdicts, [after(1000), after(1000), Verdict::DeadLetter]);

@@ -16,7 +16,10 @@ pub struct Settle<S> {
 
 impl<S> Default for Settle<S> {
     fn default() -> Self {
-        Self { stamp: None, due: None }
+        Self {
+            stamp: None,
+            due: None,
+        }
     }
 }
 
@@ -42,18 +45,29 @@ mod tests {
     /// Looks every 10 ms, and returns the times of the reports.
     fn reports(file: impl Fn(u64) -> (u64, bool)) -> Vec<u64> {
         let (start, mut settle) = (Instant::now(), Settle::default());
-        let mut look =
-            |millis: &u64| settle.observe(file(*millis).0, file(*millis).1, start + Duration::from_millis(*millis));
+        let mut look = |millis: &u64| {
+            settle.observe(
+                file(*millis).0,
+                file(*millis).1,
+                start + Duration::from_millis(*millis),
+            )
+        };
         (0..3000).step_by(10).filter(&mut look).collect()
     }
 
     #[test]
     fn a_burst_of_writes_is_reported_once_after_its_end() {
-        assert_eq!(reports(|millis| (millis.clamp(1000, 2000) / 50, false)), [100, 2100]);
+        assert_eq!(
+            reports(|millis| (millis.clamp(1000, 2000) / 50, false)),
+            [100, 2100]
+        );
     }
 
     #[test]
     fn a_writer_that_pauses_with_the_file_open_is_waited_for() {
-        assert_eq!(reports(|millis| (u64::from(millis >= 1000), (1000..=2000).contains(&millis))), [100, 2100]);
+        assert_eq!(
+            reports(|millis| (u64::from(millis >= 1000), (1000..=2000).contains(&millis))),
+            [100, 2100]
+        );
     }
 }

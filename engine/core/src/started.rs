@@ -47,7 +47,15 @@ pub struct Started<M> {
 impl<M> Default for Started<M> {
     fn default() -> Self {
         let (running, parked, ready, chains) = Default::default();
-        Self { running, parked, ready, chains, failing: 0, behind_failing: 0, longest: 0 }
+        Self {
+            running,
+            parked,
+            ready,
+            chains,
+            failing: 0,
+            behind_failing: 0,
+            longest: 0,
+        }
     }
 }
 
@@ -61,7 +69,13 @@ impl<M> Started<M> {
     }
 
     pub fn lowest(&self) -> Option<i64> {
-        self.running.keys().next().into_iter().chain(self.ready.first()).min().copied()
+        self.running
+            .keys()
+            .next()
+            .into_iter()
+            .chain(self.ready.first())
+            .min()
+            .copied()
     }
 
     pub fn first_ready(&self) -> Option<i64> {
@@ -81,7 +95,10 @@ impl<M> Started<M> {
     pub fn has_chain_over(&mut self, limit: usize) -> bool {
         if self.longest > limit {
             let moving = self.chains.values().filter(|chain| !chain.failing);
-            self.longest = moving.map(|chain| chain.parked.len() + 1).max().unwrap_or(0);
+            self.longest = moving
+                .map(|chain| chain.parked.len() + 1)
+                .max()
+                .unwrap_or(0);
         }
         self.longest > limit
     }
@@ -109,12 +126,21 @@ impl<M> Started<M> {
 
     pub fn start_ready(&mut self, now: Instant, route_epoch: u64) -> Option<(i64, M)> {
         let (offset, (message, entry)) = self.parked.remove_entry(&self.ready.pop_first()?)?;
-        self.running.insert(offset, Running { ready_at: now, route_epoch, ..entry });
+        self.running.insert(
+            offset,
+            Running {
+                ready_at: now,
+                route_epoch,
+                ..entry
+            },
+        );
         Some((offset, message))
     }
 
     pub fn mark_failing(&mut self, offset: i64) {
-        let Some(entry) = self.running.get_mut(&offset).filter(|entry| !entry.failing) else { return };
+        let Some(entry) = self.running.get_mut(&offset).filter(|entry| !entry.failing) else {
+            return;
+        };
         (entry.failing, self.failing) = (true, self.failing + 1);
         if let Some(chain) = entry.key.and_then(|key| self.chains.get_mut(&key)) {
             (chain.failing, self.behind_failing) = (true, self.behind_failing + chain.parked.len());
@@ -143,7 +169,10 @@ impl<M> Started<M> {
     pub fn free_parked(&mut self, offset: i64) -> (usize, usize) {
         let freed = self.parked.split_off(&offset);
         for (offset, (_, entry)) in freed.iter().rev() {
-            let Some(Entry::Occupied(mut chain)) = entry.key.map(|key| self.chains.entry(key)) else { continue };
+            let Some(Entry::Occupied(mut chain)) = entry.key.map(|key| self.chains.entry(key))
+            else {
+                continue;
+            };
             if self.ready.remove(offset) {
                 chain.remove();
             } else {
@@ -151,6 +180,9 @@ impl<M> Started<M> {
                 self.behind_failing -= usize::from(chain.get().failing);
             }
         }
-        (freed.len(), freed.values().map(|(_, entry)| entry.size).sum())
+        (
+            freed.len(),
+            freed.values().map(|(_, entry)| entry.size).sum(),
+        )
     }
 }

@@ -30,7 +30,8 @@ impl CircuitBreaker {
     /// A call said `unavailable`. Returns whether that started the probing.
     pub fn unavailable(&mut self, now: Instant) -> bool {
         let started = self.probing.is_none();
-        self.probing.get_or_insert((now + FIRST_PROBE_GAP, FIRST_PROBE_GAP));
+        self.probing
+            .get_or_insert((now + FIRST_PROBE_GAP, FIRST_PROBE_GAP));
         started
     }
 
@@ -41,14 +42,19 @@ impl CircuitBreaker {
 
     /// A probe got an answer. Returns whether that ended the probing.
     pub fn succeeded(&mut self) -> bool {
-        self.probing.take().inspect(|_| self.recoveries += 1).is_some()
+        self.probing
+            .take()
+            .inspect(|_| self.recoveries += 1)
+            .is_some()
     }
 
     /// Whether a message that has just said `unavailable` is alone in that: it does so again and
     /// again, while others get through in between. Such a message must not slow the rest.
     pub fn is_alone(&self, suspicion: &mut Suspicion) -> bool {
-        let others_got_through =
-            suspicion.recoveries.replace(self.recoveries).is_some_and(|seen| seen < self.recoveries);
+        let others_got_through = suspicion
+            .recoveries
+            .replace(self.recoveries)
+            .is_some_and(|seen| seen < self.recoveries);
         suspicion.times += u32::from(others_got_through);
         suspicion.times >= 3
     }
@@ -73,7 +79,9 @@ mod tests {
         assert!(throttle.unavailable(start));
         assert!(!throttle.unavailable(start));
 
-        let probes: Vec<u64> = (0..8000).filter(|&millis| throttle.admit(at(millis)).is_ok()).collect();
+        let probes: Vec<u64> = (0..8000)
+            .filter(|&millis| throttle.admit(at(millis)).is_ok())
+            .collect();
         assert_eq!(probes, [100, 300, 700, 1500, 3100, 5100, 7100]);
 
         assert!(throttle.succeeded());

@@ -31,8 +31,14 @@ type Cluster = Extension<Arc<Member>>;
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let challenge = (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.0, challenge, Json(json!({ "code": self.1, "message": self.2 }))).into_response()
+        let challenge =
+            (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (
+            self.0,
+            challenge,
+            Json(json!({ "code": self.1, "message": self.2 })),
+        )
+            .into_response()
     }
 }
 
@@ -61,28 +67,62 @@ rejections!(BytesRejection, PathRejection, QueryRejection);
 
 fn endpoints() -> Vec<(&'static str, MethodRouter<Arc<Server>>)> {
     vec![
-        ("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json")))),
+        (
+            "/api/v1/openapi.json",
+            get((
+                [(header::CONTENT_TYPE, "application/json")],
+                include_str!("openapi.json"),
+            )),
+        ),
         ("/api/v1/session", get(session)),
-        ("/api/v1/status", get(|Extension(member): Cluster| async move { Json(member.operator.status()) })),
-        ("/api/v1/samples", get(|Extension(member): Cluster| async move { Json(member.samples()) })),
+        (
+            "/api/v1/status",
+            get(|Extension(member): Cluster| async move { Json(member.operator.status()) }),
+        ),
+        (
+            "/api/v1/samples",
+            get(|Extension(member): Cluster| async move { Json(member.samples()) }),
+        ),
         ("/api/v1/commands", get(history).post(send)),
         ("/api/v1/commands/{id}", get(command)),
         ("/api/v1/subscriptions/{name}/offsets", get(offsets)),
-        ("/api/v1/subscriptions/{name}/dead-letters", get(dead_letters)),
+        (
+            "/api/v1/subscriptions/{name}/dead-letters",
+            get(dead_letters),
+        ),
         ("/workload-constraints", get(constraints)),
-        ("/workload-constraints/topic", put(|member, body| constrain(member, Subject::Topic, body))),
-        ("/workload-constraints/subscription", put(|member, body| constrain(member, Subject::Subscription, body))),
+        (
+            "/workload-constraints/topic",
+            put(|member, body| constrain(member, Subject::Topic, body)),
+        ),
+        (
+            "/workload-constraints/subscription",
+            put(|member, body| constrain(member, Subject::Subscription, body)),
+        ),
         ("/workload-constraints/topic/{topic}", delete(release)),
-        ("/workload-constraints/subscription/{topic}/{subscription}", delete(release)),
+        (
+            "/workload-constraints/subscription/{topic}/{subscription}",
+            delete(release),
+        ),
     ]
 }
 
 pub fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
-    let routes = endpoints().into_iter().fold(Router::new(), |routes, (path, methods)| routes.route(path, methods));
+    let routes = endpoints()
+        .into_iter()
+        .fold(Router::new(), |routes, (path, methods)| {
+            routes.route(path, methods)
+        });
     let wrong_method = || async {
-        Error(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED", "this route has no such method".into())
+        Error(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "METHOD_NOT_ALLOWED",
+            "this route has no such method".into(),
+        )
     };
-    let routes = routes.method_not_allowed_fallback(wrong_method).layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    let routes = routes
+        .method_not_allowed_fallback(wrong_method)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     routes.route_layer(middleware::from_fn_with_state(server.clone(), guard))
 }
 
@@ -91,26 +131,44 @@ pub async fn not_found() -> Error {
 }
 
 pub fn unauthorized() -> Error {
-    Error(StatusCode::UNAUTHORIZED, "UNAUTHORIZED", "send `admin.token` as a bearer token".into())
+    Error(
+        StatusCode::UNAUTHORIZED,
+        "UNAUTHORIZED",
+        "send `admin.token` as a bearer token".into(),
+    )
 }
 
 async fn guard(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Answer {
     let forbidden = |why: &str| Err(Error(StatusCode::FORBIDDEN, "FORBIDDEN", why.into()));
     let role = access::role(&server.admin, request.headers()).ok_or_else(unauthorized)?;
     if server.admin.token.is_none() && access::is_foreign(request.headers()) {
-        return forbidden("without `admin.token`, the API answers only under a loopback name, and no other web origin");
+        return forbidden(
+            "without `admin.token`, the API answers only under a loopback name, and no other web origin",
+        );
     } else if role == Role::Read && ![Method::GET, Method::HEAD].contains(request.method()) {
         return forbidden("this token can only read");
     }
-    let member = server.member.get().ok_or_else(|| Refusal::Unavailable("the node is starting".into()))?;
+    let member = server
+        .member
+        .get()
+        .ok_or_else(|| Refusal::Unavailable("the node is starting".into()))?;
     request.extensions_mut().insert(member.clone());
     request.extensions_mut().insert(role);
-    let late = |_| Error(StatusCode::GATEWAY_TIMEOUT, "TIMEOUT", "the request took more than 60 seconds".into());
-    tokio::time::timeout(TIMEOUT, next.run(request)).await.map_err(late)
+    let late = |_| {
+        Error(
+            StatusCode::GATEWAY_TIMEOUT,
+            "TIMEOUT",
+            "the request took more than 60 seconds".into(),
+        )
+    };
+    tokio::time::timeout(TIMEOUT, next.run(request))
+        .await
+        .map_err(late)
 }
 
 fn parse<T: DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Result<T, Error> {
-    Ok(serde_json::from_slice(&body?).map_err(|error| Refusal::Invalid(format!("the body is not valid: {error}")))?)
+    Ok(serde_json::from_slice(&body?)
+        .map_err(|error| Refusal::Invalid(format!("the body is not valid: {error}")))?)
 }
 
 async fn session(Extension(member): Cluster, Extension(role): Extension<Role>) -> Json<Value> {
@@ -140,8 +198,18 @@ async fn send(
     body: Result<Bytes, BytesRejection>,
 ) -> Answer {
     let (patience, operator) = (wait?.patience(), &member.operator);
-    let command = operator.await_command(&operator.send(parse(body)?).await?, patience).await?;
-    Ok((if command.state.is_final() { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(command)).into_response())
+    let command = operator
+        .await_command(&operator.send(parse(body)?).await?, patience)
+        .await?;
+    Ok((
+        if command.state.is_final() {
+            StatusCode::OK
+        } else {
+            StatusCode::ACCEPTED
+        },
+        Json(command),
+    )
+        .into_response())
 }
 
 async fn command(
@@ -149,7 +217,13 @@ async fn command(
     id: Result<Path<String>, PathRejection>,
     wait: Result<Query<Wait>, QueryRejection>,
 ) -> Answer {
-    Ok(Json(member.operator.await_command(&id?, wait?.patience()).await?).into_response())
+    Ok(Json(
+        member
+            .operator
+            .await_command(&id?, wait?.patience())
+            .await?,
+    )
+    .into_response())
 }
 
 fn page_size(limit: Option<usize>) -> Result<usize, Refusal> {
@@ -165,14 +239,23 @@ struct HistoryPage {
     limit: Option<usize>,
 }
 
-async fn history(Extension(member): Cluster, page: Result<Query<HistoryPage>, QueryRejection>) -> Answer {
+async fn history(
+    Extension(member): Cluster,
+    page: Result<Query<HistoryPage>, QueryRejection>,
+) -> Answer {
     let Query(HistoryPage { before, limit }) = page?;
     let limit = page_size(limit)?;
     let mut commands = member.operator.history(before, limit + 1)?;
-    let next = commands.get(limit).and(commands.get(limit - 1)).map(|last| last.serial);
+    let next = commands
+        .get(limit)
+        .and(commands.get(limit - 1))
+        .map(|last| last.serial);
     commands.truncate(limit);
     // Traces are large, so they come only with a single command.
-    commands.iter_mut().flat_map(|command| &mut command.results).for_each(|result| result.outcome.data = Value::Null);
+    commands
+        .iter_mut()
+        .flat_map(|command| &mut command.results)
+        .for_each(|result| result.outcome.data = Value::Null);
     Ok(Json(json!({ "commands": commands, "next": next })).into_response())
 }
 
@@ -194,28 +277,57 @@ async fn dead_letters(
     page: Result<Query<LetterPage>, QueryRejection>,
 ) -> Answer {
     let Query(LetterPage { skip, limit }) = page?;
-    Ok(Json(member.operator.dead_letters(&name?, skip.into(), page_size(limit)?).await?).into_response())
+    Ok(Json(
+        member
+            .operator
+            .dead_letters(&name?, skip.into(), page_size(limit)?)
+            .await?,
+    )
+    .into_response())
 }
 
 async fn constraints(Extension(member): Cluster) -> Answer {
     Ok(Json(member.operator.constraints()?.to_json()).into_response())
 }
 
-async fn constrain(Extension(member): Cluster, subject: Subject, body: Result<Bytes, BytesRejection>) -> Answer {
-    let (body, key): (Value, _) =
-        (parse(body)?, if subject == Subject::Topic { "topicName" } else { "subscriptionName" });
+async fn constrain(
+    Extension(member): Cluster,
+    subject: Subject,
+    body: Result<Bytes, BytesRejection>,
+) -> Answer {
+    let (body, key): (Value, _) = (
+        parse(body)?,
+        if subject == Subject::Topic {
+            "topicName"
+        } else {
+            "subscriptionName"
+        },
+    );
     let missing = |what: &str| Refusal::Invalid(format!("the body needs {what}"));
-    let name = body[key].as_str().ok_or_else(|| missing(&format!("`{key}` as text")))?;
+    let name = body[key]
+        .as_str()
+        .ok_or_else(|| missing(&format!("`{key}` as text")))?;
     let nodes = body["constraints"]["consumersNumber"]
         .as_i64()
         .ok_or_else(|| missing("`constraints.consumersNumber` as a whole number"))?;
-    let reason =
-        Option::deserialize(&body["constraints"]["reason"]).map_err(|_| missing("`reason` as text, if at all"))?;
-    let is_new = member.operator.set_constraint(subject, name, nodes, reason).await?;
-    Ok(if is_new { StatusCode::CREATED } else { StatusCode::OK }.into_response())
+    let reason = Option::deserialize(&body["constraints"]["reason"])
+        .map_err(|_| missing("`reason` as text, if at all"))?;
+    let is_new = member
+        .operator
+        .set_constraint(subject, name, nodes, reason)
+        .await?;
+    Ok(if is_new {
+        StatusCode::CREATED
+    } else {
+        StatusCode::OK
+    }
+    .into_response())
 }
 
-async fn release(Extension(member): Cluster, parts: Result<Path<Vec<String>>, PathRejection>) -> Answer {
+async fn release(
+    Extension(member): Cluster,
+    parts: Result<Path<Vec<String>>, PathRejection>,
+) -> Answer {
     member.operator.remove_constraint(&parts?.join("$")).await?;
     Ok(StatusCode::OK.into_response())
 }
@@ -223,7 +335,15 @@ async fn release(Extension(member): Cluster, parts: Result<Path<Vec<String>>, Pa
 #[test]
 fn the_openapi_file_has_exactly_the_paths_that_are_served() {
     let file: Value = serde_json::from_str(include_str!("openapi.json")).unwrap();
-    let documented =
-        std::collections::BTreeSet::from_iter(file["paths"].as_object().unwrap().keys().map(String::as_str));
-    assert_eq!(documented, endpoints().into_iter().map(|(path, _)| path).collect());
+    let documented = std::collections::BTreeSet::from_iter(
+        file["paths"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(String::as_str),
+    );
+    assert_eq!(
+        documented,
+        endpoints().into_iter().map(|(path, _)| path).collect()
+    );
 }

@@ -9,7 +9,11 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 pub async fn serve(uri: Uri) -> Response {
-    let wanted = if uri.path() == "/" { Some("index.html") } else { uri.path().strip_prefix("/console/") };
+    let wanted = if uri.path() == "/" {
+        Some("index.html")
+    } else {
+        uri.path().strip_prefix("/console/")
+    };
     let Some((name, text)) = FILES.iter().find(|(name, _)| Some(*name) == wanted) else {
         return super::api::not_found().await.into_response();
     };
@@ -20,5 +24,12 @@ pub async fn serve(uri: Uri) -> Response {
         Some("svg") => "image/svg+xml",
         _ => "text/plain; charset=utf-8",
     };
-    ([(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)], *text).into_response()
+    (
+        [
+            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+        ],
+        *text,
+    )
+        .into_response()
 }

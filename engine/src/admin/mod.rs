@@ -30,7 +30,11 @@ impl Server {
     /// Serves at once, so that a node that is still compiling handlers is alive but not ready.
     pub async fn start(admin: Admin) -> std::io::Result<Arc<Self>> {
         let listener = TcpListener::bind(admin.listen.0).await?;
-        let server = Arc::new(Self { address: listener.local_addr()?, admin, member: OnceLock::new() });
+        let server = Arc::new(Self {
+            address: listener.local_addr()?,
+            admin,
+            member: OnceLock::new(),
+        });
         let routes = Router::new()
             .route("/", get(console::serve))
             .route("/console/{*file}", get(console::serve))
@@ -51,8 +55,13 @@ impl Server {
 }
 
 async fn neither_kept_nor_guessed_at(mut response: Response) -> Response {
-    let headers = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    let headers = [
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
@@ -60,32 +69,48 @@ fn verdict(complaints: &[String]) -> Response {
     if complaints.is_empty() {
         "ok\n".into_response()
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, complaints.join("\n") + "\n").into_response()
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            complaints.join("\n") + "\n",
+        )
+            .into_response()
     }
 }
 
 async fn health(State(server): State<Arc<Server>>) -> Response {
-    verdict(&server.member.get().map(|member| member.node.snapshot().health_problems(Instant::now())).unwrap_or_default())
-}
-
-async fn readiness(State(server): State<Arc<Server>>) -> Response {
     verdict(
         &server
             .member
             .get()
-            .map_or_else(|| vec!["starting".into()], |member| member.node.snapshot().reasons_not_ready()),
+            .map(|member| member.node.snapshot().health_problems(Instant::now()))
+            .unwrap_or_default(),
     )
+}
+
+async fn readiness(State(server): State<Arc<Server>>) -> Response {
+    verdict(&server.member.get().map_or_else(
+        || vec!["starting".into()],
+        |member| member.node.snapshot().reasons_not_ready(),
+    ))
 }
 
 async fn metrics(State(server): State<Arc<Server>>, headers: HeaderMap) -> Response {
     if access::role(&server.admin, &headers).is_none() {
         return api::unauthorized().into_response();
     }
-    match server.member.get().map(|member| metrics::render(&member.node.snapshot(), &member.figures())) {
-        Some(Ok(text)) => {
-            ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
-                .into_response()
-        }
+    match server
+        .member
+        .get()
+        .map(|member| metrics::render(&member.node.snapshot(), &member.figures()))
+    {
+        Some(Ok(text)) => (
+            [(
+                header::CONTENT_TYPE,
+                "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            )],
+            text,
+        )
+            .into_response(),
         Some(Err(_)) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         None => verdict(&["starting".into()]),
     }

@@ -25,8 +25,13 @@ pub async fn run(Options { folder, watch }: &Options) -> Result<(), Error> {
     let language = Language::of(folder).map_err(Error::Usage)?;
     let build = || {
         let start = Instant::now();
-        project::build(folder, language)
-            .map(|handler| say(format!("built {} in {:.1} s", handler.display(), start.elapsed().as_secs_f64())))
+        project::build(folder, language).map(|handler| {
+            say(format!(
+                "built {} in {:.1} s",
+                handler.display(),
+                start.elapsed().as_secs_f64()
+            ))
+        })
     };
     if !watch {
         return build().map_err(Error::Failed);
@@ -35,7 +40,10 @@ pub async fn run(Options { folder, watch }: &Options) -> Result<(), Error> {
     loop {
         // Listed anew each time, for new folders. The first report comes at once.
         watcher.watch([((), sources(folder, language))].into());
-        watcher.changes().await.ok_or_else(|| Error::Failed("the watching of files has ended".into()))?;
+        watcher
+            .changes()
+            .await
+            .ok_or_else(|| Error::Failed("the watching of files has ended".into()))?;
         if let Err(error) = build() {
             note(format!("error: {error}"));
         }
@@ -44,13 +52,22 @@ pub async fn run(Options { folder, watch }: &Options) -> Result<(), Error> {
 }
 
 fn sources(folder: &Path, language: Language) -> Vec<Source> {
-    let own = language.source_endings().iter().map(|ending| Source::Pattern(folder.into(), format!("*.{ending}")));
+    let own = language
+        .source_endings()
+        .iter()
+        .map(|ending| Source::Pattern(folder.into(), format!("*.{ending}")));
     let is_source = |entry: &std::fs::DirEntry| {
         let name = entry.file_name().to_string_lossy().into_owned();
         entry.file_type().is_ok_and(|kind| kind.is_dir())
             && !name.starts_with('.')
             && !GENERATED.contains(&name.as_str())
     };
-    let below = folder.read_dir().into_iter().flatten().flatten().filter(is_source);
-    own.chain(below.flat_map(|entry| sources(&entry.path(), language))).collect()
+    let below = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(is_source);
+    own.chain(below.flat_map(|entry| sources(&entry.path(), language)))
+        .collect()
 }

@@ -20,7 +20,13 @@ pub static SCREEN: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 #[group(skip)]
 pub struct Options {
     /// How log lines are written
-    #[arg(long, global = true, env = "WASMILL_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        global = true,
+        env = "WASMILL_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     log_format: Format,
     /// off, error, warn, info, debug or trace, or a filter such as "warn,handler=debug" [default for run: info]
     #[arg(long, global = true, env = "WASMILL_LOG", value_name = "FILTER", value_parser = filter)]
@@ -35,11 +41,17 @@ enum Format {
 
 /// To the filter's own parser a misspelt level is the name of a module, which silences everything.
 fn filter(text: &str) -> Result<String, String> {
-    let has_level = |part: &str| part.rsplit('=').next().is_some_and(|level| level.parse::<LevelFilter>().is_ok());
+    let has_level = |part: &str| {
+        part.rsplit('=')
+            .next()
+            .is_some_and(|level| level.parse::<LevelFilter>().is_ok())
+    };
     if !text.split(',').all(has_level) {
         return Err("the levels are off, error, warn, info, debug and trace".into());
     }
-    text.parse::<Targets>().map(|_| text.into()).map_err(|error| error.to_string())
+    text.parse::<Targets>()
+        .map(|_| text.into())
+        .map_err(|error| error.to_string())
 }
 
 struct Stderr;
@@ -47,7 +59,11 @@ struct Stderr;
 impl Write for Stderr {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
         let write = || std::io::stderr().write_all(line).map(|()| line.len());
-        if SCREEN.is_hidden() { write() } else { SCREEN.suspend(write) }
+        if SCREEN.is_hidden() {
+            write()
+        } else {
+            SCREEN.suspend(write)
+        }
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
@@ -57,24 +73,39 @@ impl Write for Stderr {
 
 /// Dropping the guard writes what is still queued.
 pub fn start(options: &Options, usual_level: &str) -> WorkerGuard {
-    let (writer, guard) =
-        NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES).thread_name("log").finish(Stderr);
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(QUEUED_LINES)
+        .thread_name("log")
+        .finish(Stderr);
     // The compiler has much to say at the lower levels, and none of it is for users.
     let level = options.log_level.as_deref().unwrap_or(usual_level);
-    let shown: Targets = format!("cranelift=warn,regalloc2=warn,wasmtime=warn,{level}").parse().unwrap_or_default();
+    let shown: Targets = format!("cranelift=warn,regalloc2=warn,wasmtime=warn,{level}")
+        .parse()
+        .unwrap_or_default();
     // The cluster is told of trouble whatever the level. Each layer cannot have a filter of its own:
     // with those, a library's question whether a level is enabled loses the thread's next line.
-    let kept = Targets::new().with_target("wasmill", Level::WARN).with_target("handler", Level::INFO);
-    let most = shown.iter().map(|(_, level)| level).chain(shown.default_level()).fold(LevelFilter::INFO, Ord::max);
+    let kept = Targets::new()
+        .with_target("wasmill", Level::WARN)
+        .with_target("handler", Level::INFO);
+    let most = shown
+        .iter()
+        .map(|(_, level)| level)
+        .chain(shown.default_level())
+        .fold(LevelFilter::INFO, Ord::max);
     let is_shown = move |line: &Metadata<'_>| shown.would_enable(line.target(), line.level());
     let logs = tracing_subscriber::fmt::layer().with_writer(writer.with_filter(is_shown.clone()));
-    let wanted = filter_fn(move |line| is_shown(line) || kept.would_enable(line.target(), line.level()));
+    let wanted =
+        filter_fn(move |line| is_shown(line) || kept.would_enable(line.target(), line.level()));
     let logs = match options.log_format {
-        Format::Text => {
-            logs.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed()
-        }
+        Format::Text => logs
+            .with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+            .boxed(),
         Format::Json => logs.json().flatten_event(true).boxed(),
     };
-    tracing_subscriber::registry().with(logs).with(Journal).with(wanted.with_max_level_hint(most)).init();
+    tracing_subscriber::registry()
+        .with(logs)
+        .with(Journal)
+        .with(wanted.with_max_level_hint(most))
+        .init();
     guard
 }

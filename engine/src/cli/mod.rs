@@ -28,7 +28,9 @@ const USUAL_CONFIG: &str = "wasmill.toml";
 /// A Kafka consumer engine that runs WebAssembly handlers.
 #[derive(Parser)]
 #[command(name = "wasmill", version)]
-#[command(after_help = "Exit codes: 0 success, 1 failure, 2 bad usage or config, 3 a stop that had to be forced.")]
+#[command(
+    after_help = "Exit codes: 0 success, 1 failure, 2 bad usage or config, 3 a stop that had to be forced."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -97,7 +99,9 @@ pub fn main() -> ExitCode {
     let log = logging::start(&cli.logging, usual_level);
     let result = execute(&cli);
     drop(log);
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
     note(format!("error: {error}"));
     ExitCode::from(match error {
         Error::Failed(_) => 1,

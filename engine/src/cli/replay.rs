@@ -51,23 +51,38 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     kafka::check_properties(&subscription).map_err(config::Problems::from)?;
     let loader = crate::node::lone_loader(options.allow_http.then_some(&config))?;
     let mut configured = Trial::load(&loader, "configured", subscription.handler.clone()).await?;
-    let mut candidate =
-        Trial::load(&loader, "candidate", config::Handler::alone(&options.handler, Some(&subscription.handler)))
-            .await?;
+    let mut candidate = Trial::load(
+        &loader,
+        "candidate",
+        config::Handler::alone(&options.handler, Some(&subscription.handler)),
+    )
+    .await?;
     let mut reader = Reader::new(subscription.client())?;
     let unreadable = |reader: &Reader, error: kafka::Error| {
-        let reported_error = reader.reported_error().map(|reported_error| format!(" ({reported_error})")).unwrap_or_default();
+        let reported_error = reader
+            .reported_error()
+            .map(|reported_error| format!(" ({reported_error})"))
+            .unwrap_or_default();
         Error::Failed(format!("cannot read the topics: {error}{reported_error}"))
     };
 
     let (mut messages, mut outcomes, mut outputs, mut examples) = (0, 0, 0, Vec::new());
     let (mut old_costs, mut new_costs) = (Costs::default(), Costs::default());
-    for (id, offsets) in ranges(&reader, &subscription, options).map_err(|error| unreadable(&reader, error))? {
-        reader.open(&id, offsets).map_err(|error| unreadable(&reader, error))?;
+    for (id, offsets) in
+        ranges(&reader, &subscription, options).map_err(|error| unreadable(&reader, error))?
+    {
+        reader
+            .open(&id, offsets)
+            .map_err(|error| unreadable(&reader, error))?;
         while let Some(record) = reader.next().map_err(|error| unreadable(&reader, error))? {
             let mut repaired_keys = Vec::new();
             let headers = Header::list(|| record.headers(), &mut repaired_keys);
-            let (offset, timestamp, key, value) = (record.offset, record.timestamp, record.key(), record.value());
+            let (offset, timestamp, key, value) = (
+                record.offset,
+                record.timestamp,
+                record.key(),
+                record.value(),
+            );
             let message = Message {
                 topic: &id.topic,
                 partition: id.partition,
@@ -84,8 +99,14 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             new_costs.add(new_cost);
             messages += 1;
             if old.outcome != new.outcome || !old.same_outputs(&new) {
-                *if old.outcome == new.outcome { &mut outputs } else { &mut outcomes } += 1;
-                examples.extend((examples.len() < options.show).then(|| (id.clone(), offset, old, new)));
+                *if old.outcome == new.outcome {
+                    &mut outputs
+                } else {
+                    &mut outcomes
+                } += 1;
+                examples.extend(
+                    (examples.len() < options.show).then(|| (id.clone(), offset, old, new)),
+                );
             }
         }
     }
@@ -101,13 +122,24 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         }));
     } else {
         for (id, offset, old, new) in &examples {
-            say(format!("{id} offset {offset}\n  configured: {}\n  candidate: {}", old.describe(""), new.describe("")));
+            say(format!(
+                "{id} offset {offset}\n  configured: {}\n  candidate: {}",
+                old.describe(""),
+                new.describe("")
+            ));
         }
-        say(format!("{messages} messages: {outcomes} differ in outcome, {outputs} in outputs"));
-        say(format!("configured ({}): {old_costs}\ncandidate  ({}): {new_costs}", configured.hash, candidate.hash));
+        say(format!(
+            "{messages} messages: {outcomes} differ in outcome, {outputs} in outputs"
+        ));
+        say(format!(
+            "configured ({}): {old_costs}\ncandidate  ({}): {new_costs}",
+            configured.hash, candidate.hash
+        ));
     }
     match (messages, outcomes + outputs) {
-        (0, _) => Err(Error::Failed("there are no messages in that range, so nothing was compared".into())),
+        (0, _) => Err(Error::Failed(
+            "there are no messages in that range, so nothing was compared".into(),
+        )),
         (_, 0) => Ok(()),
         _ => Err(Error::Failed("the candidate behaves differently".into())),
     }
@@ -120,21 +152,33 @@ fn ranges(
 ) -> Result<Vec<(TopicPartition, Range<i64>)>, kafka::Error> {
     let queries = reader.queries();
     let (mut partitions, missing) = queries.partitions_of(&subscription.topics)?;
-    if let Some(topic) = missing.iter().find(|topic| options.topic.as_ref().is_none_or(|only| only == *topic)) {
-        return Err(kafka::Error::other(format!("the topic {topic} does not exist")));
+    if let Some(topic) = missing
+        .iter()
+        .find(|topic| options.topic.as_ref().is_none_or(|only| only == *topic))
+    {
+        return Err(kafka::Error::other(format!(
+            "the topic {topic} does not exist"
+        )));
     }
     partitions.retain(|id| {
-        options.topic.as_ref().is_none_or(|only| **only == *id.topic)
+        options
+            .topic
+            .as_ref()
+            .is_none_or(|only| **only == *id.topic)
             && options.partition.is_none_or(|only| only == id.partition)
     });
-    let (earliest, latest) =
-        (queries.offsets(&partitions, Edge::Earliest)?, queries.offsets(&partitions, Edge::Latest)?);
+    let (earliest, latest) = (
+        queries.offsets(&partitions, Edge::Earliest)?,
+        queries.offsets(&partitions, Edge::Latest)?,
+    );
     let find = |edge| queries.offsets(&partitions, edge);
     let (from, to) = (options.from.map(find).transpose()?, find(options.to)?);
     let range = |(id, end): (TopicPartition, i64)| {
         // A time after the last message stands for the end.
         let within = |offsets: &Offsets| offsets.get(&id).map_or(end, |&offset| offset.min(end));
-        let start = from.as_ref().map_or(within(&to) - i64::from(options.last.unwrap_or(100)), within);
+        let start = from
+            .as_ref()
+            .map_or(within(&to) - i64::from(options.last.unwrap_or(100)), within);
         let range = start.max(within(&earliest))..within(&to);
         (id, range)
     };

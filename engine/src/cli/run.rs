@@ -38,7 +38,8 @@ fn unfinished() -> Error {
 async fn until_end(mut session: Session) -> Result<(), Error> {
     let start = Instant::now();
     let template = "{wide_bar} {human_pos}/{human_len}  {elapsed} gone, about {eta} left";
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = SCREEN.add(ProgressBar::new(0).with_style(style));
     let mut finished = false;
     session

@@ -31,7 +31,9 @@ pub struct Session {
 }
 
 pub fn join(checked: Checked, until_end: bool) -> Result<Arc<Member>, Error> {
-    Node::start(checked, until_end).and_then(Member::start).map_err(Error::failed("cannot start the node"))
+    Node::start(checked, until_end)
+        .and_then(Member::start)
+        .map_err(Error::failed("cannot start the node"))
 }
 
 /// Stops a node, and tells the cluster, within `node.shutdown_timeout`.
@@ -40,7 +42,9 @@ pub async fn leave(member: &Member) -> Ending {
     // A tenth is kept back for the process to exit in.
     let end = Instant::now() + timeout - (timeout / 10).min(Duration::from_secs(1));
     let ending = member.node.stop().await;
-    member.leave(end.saturating_duration_since(Instant::now()).min(FAREWELL)).await;
+    member
+        .leave(end.saturating_duration_since(Instant::now()).min(FAREWELL))
+        .await;
     ending
 }
 
@@ -48,11 +52,19 @@ impl Session {
     /// Returns `None` if a signal came before the node had started.
     pub async fn start(config: Config, until_end: bool) -> Result<Option<Self>, Error> {
         let listen = |number: Number| {
-            signal(SignalKind::from_raw(number.as_raw())).map_err(Error::failed("cannot listen for signals"))
+            signal(SignalKind::from_raw(number.as_raw()))
+                .map_err(Error::failed("cannot listen for signals"))
         };
-        let (mut terminate, mut quit, mut interrupt) =
-            (listen(Number::TERM)?, listen(Number::QUIT)?, listen(Number::INT)?);
-        let (hangup, quiet, trace) = (listen(Number::HUP)?, listen(Number::TSTP)?, listen(Number::TTIN)?);
+        let (mut terminate, mut quit, mut interrupt) = (
+            listen(Number::TERM)?,
+            listen(Number::QUIT)?,
+            listen(Number::INT)?,
+        );
+        let (hangup, quiet, trace) = (
+            listen(Number::HUP)?,
+            listen(Number::TSTP)?,
+            listen(Number::TTIN)?,
+        );
         for warning in &config.warnings {
             warn!(warning = warning.to_string(), "the config deserves a look");
         }
@@ -73,7 +85,17 @@ impl Session {
         let member = join(checked, until_end)?;
         server.attach(&member);
         let (node, admin) = (member.node.clone(), server.address);
-        Ok(Some(Self { node, member, admin, terminate, quit, interrupt, hangup, quiet, trace }))
+        Ok(Some(Self {
+            node,
+            member,
+            admin,
+            terminate,
+            quit,
+            interrupt,
+            hangup,
+            quiet,
+            trace,
+        }))
     }
 
     /// Calls `is_finished` now and then, until it says so, a stop is asked for or a subscription fails.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 
-use crate::node::{MessageOutcome, Snapshot, Counters};
+use crate::node::{Counters, MessageOutcome, Snapshot};
 
 pub fn count(counters: &Counters, fate: MessageOutcome) -> HumanCount {
     HumanCount(counters.messages[fate as usize])
@@ -18,8 +18,16 @@ pub fn failed_tries(counters: &Counters) -> HumanCount {
 /// What each subscription has done, on all the nodes in the snapshot.
 pub fn tallies(snapshot: &Snapshot) -> BTreeMap<&str, Counters> {
     let mut tallies: BTreeMap<_, Counters> = BTreeMap::new();
-    let running = snapshot.subscriptions.iter().map(|each| (&each.name, &each.status.counters));
-    for (name, counters) in running.chain(snapshot.retired.iter().map(|(name, counters)| (name, counters))) {
+    let running = snapshot
+        .subscriptions
+        .iter()
+        .map(|each| (&each.name, &each.status.counters));
+    for (name, counters) in running.chain(
+        snapshot
+            .retired
+            .iter()
+            .map(|(name, counters)| (name, counters)),
+    ) {
         *tallies.entry(&**name).or_default() += counters.clone();
     }
     tallies

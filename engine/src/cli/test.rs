@@ -42,8 +42,15 @@ pub struct Options {
 
 pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     let samples = input::samples(&options.input, options.format)?;
-    let expected = options.expect.as_deref().map(|path| input::lines(path, Verdict::parse)).transpose()?;
-    if let Some(expected) = expected.as_ref().filter(|expected| expected.len() != samples.len()) {
+    let expected = options
+        .expect
+        .as_deref()
+        .map(|path| input::lines(path, Verdict::parse))
+        .transpose()?;
+    if let Some(expected) = expected
+        .as_ref()
+        .filter(|expected| expected.len() != samples.len())
+    {
         return Err(Error::Failed(format!(
             "there are {} messages, but {} expected results",
             samples.len(),
@@ -52,17 +59,28 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     }
 
     let subscription = find_subscription(config, options)?;
-    let mut handler = config::Handler::alone(&options.handler, subscription.as_ref().map(|found| &found.handler));
+    let mut handler = config::Handler::alone(
+        &options.handler,
+        subscription.as_ref().map(|found| &found.handler),
+    );
     if let Some(settings) = &options.settings {
         // The parser's message could quote a secret.
-        let wrong = |_| Error::Usage(r#"--settings takes a JSON object, such as '{"currency":"EUR"}'"#.into());
+        let wrong = |_| {
+            Error::Usage(r#"--settings takes a JSON object, such as '{"currency":"EUR"}'"#.into())
+        };
         serde_json::from_str::<serde_json::Map<_, _>>(settings).map_err(wrong)?;
         handler = handler.with_settings(settings.clone());
     }
     let name = subscription.as_ref().map_or("test", |found| &found.name);
-    let http = options.allow_http.then(|| Config::load(config)).transpose()?;
+    let http = options
+        .allow_http
+        .then(|| Config::load(config))
+        .transpose()?;
     let mut trial = Trial::load(&crate::node::lone_loader(http.as_ref())?, name, handler).await?;
-    let usual_topic = subscription.as_ref().and_then(|found| found.topics.names().next()).unwrap_or("test");
+    let usual_topic = subscription
+        .as_ref()
+        .and_then(|found| found.topics.names().next())
+        .unwrap_or("test");
 
     let (mut costs, mut done, mut unmet) = (Costs::default(), 0, 0);
     for (index, (line, sample)) in samples.iter().enumerate() {
@@ -83,33 +101,51 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         let micros = cost.time().as_nanos() as f64 / 1000.0;
         if options.json {
             let mut json = verdict.to_json();
-            (json["line"], json["fuel"], json["micros"]) = ((*line).into(), cost.fuel.into(), micros.into());
+            (json["line"], json["fuel"], json["micros"]) =
+                ((*line).into(), cost.fuel.into(), micros.into());
             say(json);
         } else {
             say(format!(
                 "line {line}: {}",
-                verdict.describe(format!("  ({} fuel, {micros:.0} µs)", HumanCount(cost.fuel)))
+                verdict.describe(format!(
+                    "  ({} fuel, {micros:.0} µs)",
+                    HumanCount(cost.fuel)
+                ))
             ));
         }
-        if let Some((at, expected)) =
-            expected.as_ref().map(|all| &all[index]).filter(|(_, expected)| !verdict.meets(expected))
+        if let Some((at, expected)) = expected
+            .as_ref()
+            .map(|all| &all[index])
+            .filter(|(_, expected)| !verdict.meets(expected))
         {
             unmet += 1;
-            note(format!("line {line} DIFFERS from line {at} of the expected results: {}", expected.describe("")));
+            note(format!(
+                "line {line} DIFFERS from line {at} of the expected results: {}",
+                expected.describe("")
+            ));
         }
     }
-    note(format!("{done} of {} messages done; {costs}", samples.len()));
+    note(format!(
+        "{done} of {} messages done; {costs}",
+        samples.len()
+    ));
     match (expected, unmet) {
         (None, _) => {}
         (Some(_), 0) => note("all as expected"),
         (Some(_), _) => {
-            return Err(Error::Failed(format!("{unmet} of {} results differ from what was expected", samples.len())));
+            return Err(Error::Failed(format!(
+                "{unmet} of {} results differ from what was expected",
+                samples.len()
+            )));
         }
     }
     Ok(())
 }
 
-fn find_subscription(path: &Path, options: &Options) -> Result<Option<Arc<config::Subscription>>, Error> {
+fn find_subscription(
+    path: &Path,
+    options: &Options,
+) -> Result<Option<Arc<config::Subscription>>, Error> {
     if let Some(name) = &options.subscription {
         return Ok(Some(Config::load(path)?.subscription(name)?));
     }
@@ -119,7 +155,8 @@ fn find_subscription(path: &Path, options: &Options) -> Result<Option<Arc<config
     let real = options.handler.canonicalize().ok();
     let mut found = Config::load(path)?.subscriptions;
     found.retain(|_, each| {
-        each.handler.path == options.handler || (real.is_some() && each.handler.path.canonicalize().ok() == real)
+        each.handler.path == options.handler
+            || (real.is_some() && each.handler.path.canonicalize().ok() == real)
     });
     if found.len() > 1 {
         let names = Vec::from_iter(found.into_keys()).join(", ");

@@ -18,17 +18,26 @@ pub enum Subject {
 
 impl Subject {
     pub fn of(name: &str) -> Self {
-        if name.contains('$') { Self::Subscription } else { Self::Topic }
+        if name.contains('$') {
+            Self::Subscription
+        } else {
+            Self::Topic
+        }
     }
 
     fn check(self, name: &str) -> Result<(), Refusal> {
         // A subscription that reads a pattern goes by that pattern, which may end in a `$` of its own.
-        let is_topic = |topic: &str| is_topic_name(topic) || (topic.starts_with('^') && topic.len() < 250);
+        let is_topic =
+            |topic: &str| is_topic_name(topic) || (topic.starts_with('^') && topic.len() < 250);
         match (self, name.rsplit_once('$')) {
             (Self::Topic, None) if is_topic(name) => Ok(()),
-            (Self::Subscription, Some((topic, name))) if is_topic(topic) && is_topic_name(name) => Ok(()),
+            (Self::Subscription, Some((topic, name))) if is_topic(topic) && is_topic_name(name) => {
+                Ok(())
+            }
             (Self::Topic, _) => Err(Refusal::Invalid("the name is not a topic's".into())),
-            (Self::Subscription, _) => Err(Refusal::Invalid("a subscription is named as topic$subscription".into())),
+            (Self::Subscription, _) => Err(Refusal::Invalid(
+                "a subscription is named as topic$subscription".into(),
+            )),
         }
     }
 }
@@ -42,25 +51,45 @@ impl Constraints {
         if self.0.is_empty() {
             return None;
         }
-        let patterns = Vec::from_iter(topics.iter().filter_map(|topic| crate::config::topic_pattern(topic)));
+        let patterns = Vec::from_iter(
+            topics
+                .iter()
+                .filter_map(|topic| crate::config::topic_pattern(topic)),
+        );
         let reads = |topic: &str| {
-            topics.iter().any(|own| own == topic) || patterns.iter().any(|pattern| pattern.is_match(topic))
+            topics.iter().any(|own| own == topic)
+                || patterns.iter().any(|pattern| pattern.is_match(topic))
         };
         let rank = |constraint: &Constraint| match constraint.name.rsplit_once('$') {
-            Some((topic, name)) => (name == subscription && reads(topic)).then_some((true, constraint.nodes)),
+            Some((topic, name)) => {
+                (name == subscription && reads(topic)).then_some((true, constraint.nodes))
+            }
             None => reads(&constraint.name).then_some((false, constraint.nodes)),
         };
-        self.0.values().filter(|constraint| rank(constraint).is_some()).max_by_key(|constraint| rank(constraint))
+        self.0
+            .values()
+            .filter(|constraint| rank(constraint).is_some())
+            .max_by_key(|constraint| rank(constraint))
     }
 
     /// In the form that Hermes's clients expect.
     pub fn to_json(&self) -> Value {
         let entry = |constraint: &Constraint| {
             let mut value = json!({ "consumersNumber": constraint.nodes });
-            constraint.reason.iter().for_each(|reason| value["reason"] = reason.as_str().into());
+            constraint
+                .reason
+                .iter()
+                .for_each(|reason| value["reason"] = reason.as_str().into());
             (constraint.name.clone(), value)
         };
-        let of = |subject| Map::from_iter(self.0.values().filter(|each| Subject::of(&each.name) == subject).map(entry));
+        let of = |subject| {
+            Map::from_iter(
+                self.0
+                    .values()
+                    .filter(|each| Subject::of(&each.name) == subject)
+                    .map(entry),
+            )
+        };
         json!({ "topicConstraints": of(Subject::Topic), "subscriptionConstraints": of(Subject::Subscription) })
     }
 }
@@ -68,7 +97,12 @@ impl Constraints {
 impl Operator {
     /// The names that a subscription's own constraints have, one for each of its topics.
     pub fn constraint_names(&self, subscription: &str) -> Result<Vec<String>, Refusal> {
-        Ok(self.know(subscription)?.topics.as_written().map(|topic| format!("{topic}${subscription}")).collect())
+        Ok(self
+            .know(subscription)?
+            .topics
+            .as_written()
+            .map(|topic| format!("{topic}${subscription}"))
+            .collect())
     }
 
     pub fn constraints(&self) -> Result<Constraints, Refusal> {
@@ -86,34 +120,86 @@ impl Operator {
     ) -> Result<bool, Refusal> {
         subject.check(name)?;
         let nodes = u32::try_from(nodes).ok().filter(|&nodes| nodes >= 1);
-        let nodes = nodes.ok_or_else(|| Refusal::Invalid("the number of consumers must be 1 or more".into()))?;
-        if reason.as_ref().is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARACTERS) {
-            return Err(Refusal::Invalid(format!("the reason is longer than {MAX_REASON_CHARACTERS} characters")));
+        let nodes = nodes
+            .ok_or_else(|| Refusal::Invalid("the number of consumers must be 1 or more".into()))?;
+        if reason
+            .as_ref()
+            .is_some_and(|reason| reason.chars().count() > MAX_REASON_CHARACTERS)
+        {
+            return Err(Refusal::Invalid(format!(
+                "the reason is longer than {MAX_REASON_CHARACTERS} characters"
+            )));
         }
         let is_new = !self.constraints()?.0.contains_key(name);
-        let constraint = Constraint { name: name.into(), nodes, reason };
-        self.link.write(&Record::Constraint(constraint.clone())).await?;
-        self.link.read_back(|view| view.constraints.0.get(name) == Some(&constraint)).await;
+        let constraint = Constraint {
+            name: name.into(),
+            nodes,
+            reason,
+        };
+        self.link
+            .write(&Record::Constraint(constraint.clone()))
+            .await?;
+        self.link
+            .read_back(|view| view.constraints.0.get(name) == Some(&constraint))
+            .await;
         Ok(is_new)
     }
 
     pub async fn remove_constraint(&self, name: &str) -> Result<(), Refusal> {
         self.require_workload()?;
-        self.link.send(Topic::State, &format!("constraint/{name}"), None).await?;
-        self.link.read_back(|view| !view.constraints.0.contains_key(name)).await;
+        self.link
+            .send(Topic::State, &format!("constraint/{name}"), None)
+            .await?;
+        self.link
+            .read_back(|view| !view.constraints.0.contains_key(name))
+            .await;
         Ok(())
     }
 }
 
 #[test]
 fn a_subscriptions_own_constraint_beats_the_largest_of_its_topics() {
-    let constraint =
-        |(name, nodes): (&str, u32)| (name.to_owned(), Constraint { name: name.into(), nodes, reason: None });
-    let constraints = Constraints([("a", 2), ("b-1", 4), ("a$first", 3), ("b-1$small", 1)].map(constraint).into());
-    let wanted = |name, topics: &[&str]| {
-        constraints.find(name, &Vec::from_iter(topics.iter().map(ToString::to_string))).map(|found| found.nodes)
+    let constraint = |(name, nodes): (&str, u32)| {
+        (
+            name.to_owned(),
+            Constraint {
+                name: name.into(),
+                nodes,
+                reason: None,
+            },
+        )
     };
-    assert_eq!([wanted("first", &["a"]), wanted("second", &["a"]), wanted("first", &["c"])], [Some(3), Some(2), None]);
-    assert_eq!([wanted("second", &["a", "^b-"]), wanted("small", &["a", "^b-"])], [Some(4), Some(1)]);
-    assert_eq!(wanted("second", &["^c|-1"]), None, "each alternative is matched from the start");
+    let constraints = Constraints(
+        [("a", 2), ("b-1", 4), ("a$first", 3), ("b-1$small", 1)]
+            .map(constraint)
+            .into(),
+    );
+    let wanted = |name, topics: &[&str]| {
+        constraints
+            .find(
+                name,
+                &Vec::from_iter(topics.iter().map(ToString::to_string)),
+            )
+            .map(|found| found.nodes)
+    };
+    assert_eq!(
+        [
+            wanted("first", &["a"]),
+            wanted("second", &["a"]),
+            wanted("first", &["c"])
+        ],
+        [Some(3), Some(2), None]
+    );
+    assert_eq!(
+        [
+            wanted("second", &["a", "^b-"]),
+            wanted("small", &["a", "^b-"])
+        ],
+        [Some(4), Some(1)]
+    );
+    assert_eq!(
+        wanted("second", &["^c|-1"]),
+        None,
+        "each alternative is matched from the start"
+    );
 }

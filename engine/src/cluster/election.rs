@@ -25,16 +25,18 @@ impl Election {
     pub fn join(link: Arc<Link>) -> std::io::Result<Self> {
         let flags = Arc::new(Flags::default());
         let own = flags.clone();
-        let thread = std::thread::Builder::new().name("election".into()).spawn(move || {
-            while let Err(error) = stand(&link, &own) {
-                own.elected.store(false, SeqCst);
-                if own.resigning.load(SeqCst) {
-                    return;
+        let thread = std::thread::Builder::new()
+            .name("election".into())
+            .spawn(move || {
+                while let Err(error) = stand(&link, &own) {
+                    own.elected.store(false, SeqCst);
+                    if own.resigning.load(SeqCst) {
+                        return;
+                    }
+                    link.report_error(format!("in the election of a leader: {error}"), false);
+                    std::thread::sleep(Duration::from_secs(5));
                 }
-                link.report_error(format!("in the election of a leader: {error}"), false);
-                std::thread::sleep(Duration::from_secs(5));
-            }
-        })?;
+            })?;
         Ok(Self { flags, thread })
     }
 
@@ -61,13 +63,19 @@ fn stand(link: &Link, flags: &Flags) -> Result<(), Error> {
         match consumer.poll() {
             Some(ConsumerEvent::Assigned(partitions)) => {
                 consumer.assign_idle(&partitions)?;
-                flags.elected.fetch_or(partitions.iter().any(|id| id.partition == 0), SeqCst);
+                flags
+                    .elected
+                    .fetch_or(partitions.iter().any(|id| id.partition == 0), SeqCst);
             }
             Some(ConsumerEvent::Revoked(partitions)) => {
-                flags.elected.fetch_and(partitions.iter().all(|id| id.partition != 0), SeqCst);
+                flags
+                    .elected
+                    .fetch_and(partitions.iter().all(|id| id.partition != 0), SeqCst);
                 consumer.unassign(&partitions)?;
             }
-            Some(ConsumerEvent::Failed(error)) if error.fatal || error.kind == crate::kafka::ErrorKind::Denied => {
+            Some(ConsumerEvent::Failed(error))
+                if error.fatal || error.kind == crate::kafka::ErrorKind::Denied =>
+            {
                 return Err(error);
             }
             // The link reports an outage.

@@ -17,24 +17,49 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(node: String, patience: Duration) -> Self {
-        Self { node, patience, running: BTreeSet::new(), uncovered_since: BTreeMap::new() }
+        Self {
+            node,
+            patience,
+            running: BTreeSet::new(),
+            uncovered_since: BTreeMap::new(),
+        }
     }
 
     /// What to run of `own`. `None` while the node has yet to learn anything about what it should run.
-    pub fn step(&mut self, view: &View, own: &[Arc<str>], now: Instant, clock: i64) -> Option<BTreeSet<Arc<str>>> {
-        let plan = view.plan.as_ref().filter(|plan| plan.nodes.contains(&self.node));
-        let (before, waiting) = (std::mem::take(&mut self.running), std::mem::take(&mut self.uncovered_since));
+    pub fn step(
+        &mut self,
+        view: &View,
+        own: &[Arc<str>],
+        now: Instant,
+        clock: i64,
+    ) -> Option<BTreeSet<Arc<str>>> {
+        let plan = view
+            .plan
+            .as_ref()
+            .filter(|plan| plan.nodes.contains(&self.node));
+        let (before, waiting) = (
+            std::mem::take(&mut self.running),
+            std::mem::take(&mut self.uncovered_since),
+        );
         for name in own {
             let has_taken_over = |node: &str| {
                 view.nodes.get(node).is_some_and(|heard| {
-                    let work = heard.report.subscriptions.get(&**name).and_then(|each| each.work.as_ref());
+                    let work = heard
+                        .report
+                        .subscriptions
+                        .get(&**name)
+                        .and_then(|each| each.work.as_ref());
                     matches!(heard.state(clock), NodeState::Running | NodeState::Quiet)
                         && work.is_some_and(|work| work.ready)
                 })
             };
-            let runs = match plan.and_then(|plan| plan.nodes_of(name)).map(Vec::from_iter) {
+            let runs = match plan
+                .and_then(|plan| plan.nodes_of(name))
+                .map(Vec::from_iter)
+            {
                 Some(nodes) => {
-                    nodes.contains(&&*self.node) || (before.contains(name) && !nodes.into_iter().all(has_taken_over))
+                    nodes.contains(&&*self.node)
+                        || (before.contains(name) && !nodes.into_iter().all(has_taken_over))
                 }
                 None => {
                     let since = waiting.get(name).map_or(now, |&since| since);
@@ -63,9 +88,23 @@ mod tests {
                 .map(|names| Vec::from_iter(names).join(" "))
         };
         let mut view = View::default();
-        assert_eq!([step(&view, 0), step(&view, 14), step(&view, 15)], [None, None, Some("x y".into())]);
+        assert_eq!(
+            [step(&view, 0), step(&view, 14), step(&view, 15)],
+            [None, None, Some("x y".into())]
+        );
         let subscriptions = [("x".into(), vec![1]), ("y".into(), vec![])].into();
-        view.plan = Some(Plan { nodes: vec!["a".into(), "b".into()], subscriptions, ..Plan::default() }.into());
-        assert_eq!(step(&view, 99).unwrap(), "x", "b has not reported that it runs x");
+        view.plan = Some(
+            Plan {
+                nodes: vec!["a".into(), "b".into()],
+                subscriptions,
+                ..Plan::default()
+            }
+            .into(),
+        );
+        assert_eq!(
+            step(&view, 99).unwrap(),
+            "x",
+            "b has not reported that it runs x"
+        );
     }
 }

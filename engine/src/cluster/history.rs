@@ -40,40 +40,90 @@ pub struct Command {
 impl Command {
     /// Works out `state` and `note`. Expiry needs no record: it follows from the time, and from who is alive.
     pub fn judged(mut self, now: i64, is_gone: impl Fn(&NodeRun) -> bool) -> Self {
-        let Self { request, acceptances, results, .. } = &self;
-        let has = |answers: &[Answer], target: &NodeRun| answers.iter().any(|answer| answer.by.run == target.run);
+        let Self {
+            request,
+            acceptances,
+            results,
+            ..
+        } = &self;
+        let has = |answers: &[Answer], target: &NodeRun| {
+            answers.iter().any(|answer| answer.by.run == target.run)
+        };
         let outcomes = || results.iter().flat_map(|result| &result.outcome.partitions);
-        let covered = BTreeSet::from_iter(outcomes().map(|outcome| (&outcome.topic, outcome.partition)));
+        let covered =
+            BTreeSet::from_iter(outcomes().map(|outcome| (&outcome.topic, outcome.partition)));
         let unowned = Vec::from_iter(
-            request.partitions.iter().filter(|place| !covered.contains(&(&place.topic, place.partition))),
+            request
+                .partitions
+                .iter()
+                .filter(|place| !covered.contains(&(&place.topic, place.partition))),
         );
         // Once every partition's owner has answered, the others have nothing to add.
         let matters = request.partitions.is_empty() || !unowned.is_empty();
-        let silent = Vec::from_iter(request.targets.iter().filter(|target| matters && !has(results, target)));
-        let may_answer = |target: &&NodeRun| now <= request.expires_at || (has(acceptances, target) && !is_gone(target));
-        let failed = results.iter().any(|result| result.outcome.failed) || outcomes().any(|outcome| outcome.failed);
+        let silent = Vec::from_iter(
+            request
+                .targets
+                .iter()
+                .filter(|target| matters && !has(results, target)),
+        );
+        let may_answer = |target: &&NodeRun| {
+            now <= request.expires_at || (has(acceptances, target) && !is_gone(target))
+        };
+        let failed = results.iter().any(|result| result.outcome.failed)
+            || outcomes().any(|outcome| outcome.failed);
         let is_stored = matches!(request.action, Action::Pause { .. } | Action::Resume { .. });
-        let stored = if is_stored { "; it is stored, and holds for whichever node runs them" } else { "" };
+        let stored = if is_stored {
+            "; it is stored, and holds for whichever node runs them"
+        } else {
+            ""
+        };
 
         (self.state, self.note) = if silent.iter().any(may_answer) {
-            (if acceptances.is_empty() { State::Requested } else { State::Accepted }, String::new())
+            (
+                if acceptances.is_empty() {
+                    State::Requested
+                } else {
+                    State::Accepted
+                },
+                String::new(),
+            )
         } else if !silent.is_empty() {
             (
                 State::Expired,
-                format!("no result came from {}{stored}", list(silent.iter().map(|target| target.node.clone()))),
+                format!(
+                    "no result came from {}{stored}",
+                    list(silent.iter().map(|target| target.node.clone()))
+                ),
             )
         } else if !unowned.is_empty() && !results.iter().any(|result| result.outcome.failed) {
-            let names = list(unowned.iter().map(|place| format!("{}/{}", place.topic, place.partition)));
-            (if is_stored && !failed { State::Done } else { State::Failed }, format!("no node owns {names}{stored}"))
+            let names = list(
+                unowned
+                    .iter()
+                    .map(|place| format!("{}/{}", place.topic, place.partition)),
+            );
+            (
+                if is_stored && !failed {
+                    State::Done
+                } else {
+                    State::Failed
+                },
+                format!("no node owns {names}{stored}"),
+            )
         } else {
-            (if failed { State::Failed } else { State::Done }, String::new())
+            (
+                if failed { State::Failed } else { State::Done },
+                String::new(),
+            )
         };
         self
     }
 }
 
 fn list(names: impl ExactSizeIterator<Item = String>) -> String {
-    let more = names.len().checked_sub(11).map(|more| format!("and {} more", more + 1));
+    let more = names
+        .len()
+        .checked_sub(11)
+        .map(|more| format!("and {} more", more + 1));
     Vec::from_iter(names.take(10).chain(more)).join(", ")
 }
 
@@ -92,15 +142,35 @@ impl History {
             return false;
         }
         let (note, acceptances, results) = Default::default();
-        self.commands
-            .insert(serial, (Command { serial, state: State::Requested, note, request, acceptances, results }, bytes));
+        self.commands.insert(
+            serial,
+            (
+                Command {
+                    serial,
+                    state: State::Requested,
+                    note,
+                    request,
+                    acceptances,
+                    results,
+                },
+                bytes,
+            ),
+        );
         self.grow(bytes);
         true
     }
 
     pub fn add_answer(&mut self, answer: Answer, is_result: bool, bytes: usize) {
-        if let Some((command, size)) = self.serials.get(&answer.id).and_then(|serial| self.commands.get_mut(serial)) {
-            let answers = if is_result { &mut command.results } else { &mut command.acceptances };
+        if let Some((command, size)) = self
+            .serials
+            .get(&answer.id)
+            .and_then(|serial| self.commands.get_mut(serial))
+        {
+            let answers = if is_result {
+                &mut command.results
+            } else {
+                &mut command.acceptances
+            };
             // A write that timed out may have arrived all the same.
             answers.retain(|known| known.by != answer.by);
             answers.push(answer);
@@ -125,7 +195,10 @@ impl History {
 
     /// The newest first.
     pub fn before(&self, serial: i64) -> impl Iterator<Item = &Command> {
-        self.commands.range(..serial).rev().map(|(_, (command, _))| command)
+        self.commands
+            .range(..serial)
+            .rev()
+            .map(|(_, (command, _))| command)
     }
 }
 
@@ -136,19 +209,31 @@ mod tests {
     use super::*;
 
     /// A skip on `t/0`, sent to nodes `a` and `b`, that expires at 100.
-    fn state(accepted: &[&str], results: &[(&str, Value)], now: i64, gone: bool) -> (State, String) {
+    fn state(
+        accepted: &[&str],
+        results: &[(&str, Value)],
+        now: i64,
+        gone: bool,
+    ) -> (State, String) {
         let node_run = |node: &str| json!({ "node": node, "run": node });
         let request = json!({
             "id": "1", "at": 0, "expires_at": 100, "who": "", "why": "", "targets": [node_run("a"), node_run("b")],
             "action": { "kind": "skip", "subscription": "s", "offset": 1 }, "partitions": [{ "topic": "t", "partition": 0 }],
         });
         let answer = |node, partitions| {
-            from_value(json!({ "id": "1", "by": node_run(node), "at": 1, "partitions": partitions })).unwrap()
+            from_value(
+                json!({ "id": "1", "by": node_run(node), "at": 1, "partitions": partitions }),
+            )
+            .unwrap()
         };
         let mut history = History::default();
         history.add_request(0, from_value(request).unwrap(), 0);
-        accepted.iter().for_each(|node| history.add_answer(answer(node, json!([])), false, 0));
-        results.iter().for_each(|(node, partitions)| history.add_answer(answer(node, partitions.clone()), true, 0));
+        accepted
+            .iter()
+            .for_each(|node| history.add_answer(answer(node, json!([])), false, 0));
+        results.iter().for_each(|(node, partitions)| {
+            history.add_answer(answer(node, partitions.clone()), true, 0)
+        });
         let command = history.get("1").unwrap().clone().judged(now, |_| gone);
         (command.state, command.note)
     }
@@ -156,7 +241,10 @@ mod tests {
     #[test]
     fn a_command_expires_unless_a_living_node_has_accepted_it() {
         assert_eq!(state(&[], &[], 100, false).0, State::Requested);
-        assert_eq!(state(&[], &[], 101, false), (State::Expired, "no result came from a, b".into()));
+        assert_eq!(
+            state(&[], &[], 101, false),
+            (State::Expired, "no result came from a, b".into())
+        );
         assert_eq!(state(&["a"], &[], 101, false).0, State::Accepted);
         assert_eq!(state(&["a"], &[], 101, true).0, State::Expired);
     }

@@ -25,10 +25,26 @@ pub struct Journal;
 
 impl<S: Subscriber> Layer<S> for Journal {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (level, from_handler) = (*event.metadata().level(), event.metadata().target() == "handler");
-        if level <= if from_handler { Level::INFO } else { Level::WARN } && event.metadata().target() != "trace" {
+        let (level, from_handler) = (
+            *event.metadata().level(),
+            event.metadata().target() == "handler",
+        );
+        if level
+            <= if from_handler {
+                Level::INFO
+            } else {
+                Level::WARN
+            }
+            && event.metadata().target() != "trace"
+        {
             let level = level.as_str().to_lowercase();
-            let mut line = LogLine { at: super::now(), level, subscription: None, from_handler, text: String::new() };
+            let mut line = LogLine {
+                at: super::now(),
+                level,
+                subscription: None,
+                from_handler,
+                text: String::new(),
+            };
             event.record(&mut line);
             line.text = format!("{:.MAX_CHARACTERS$}", line.text.trim());
             let kept = &mut KEPT.lock()[usize::from(from_handler)];

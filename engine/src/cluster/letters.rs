@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::operator::{Operator, Refusal};
 use crate::kafka::{Record, TopicPartition};
-use crate::node::{DeadLetterHeaders, DeadLetterPartition, redrive_group, dead_letter_partitions};
+use crate::node::{DeadLetterHeaders, DeadLetterPartition, dead_letter_partitions, redrive_group};
 
 /// The most of a key, a value or a header that is shown.
 const MAX_SHOWN_BYTES: usize = 64 << 10;
@@ -47,14 +47,27 @@ pub struct Bytes {
 
 fn bytes(all: Option<&[u8]>, most: usize) -> Option<Bytes> {
     let all = all?;
-    let text = str::from_utf8(all).ok().map(|text| text[..text.floor_char_boundary(most)].to_owned());
-    let base64 = text.is_none().then(|| BASE64_STANDARD.encode(&all[..all.len().min(most)]));
-    Some(Bytes { text, base64, size: all.len() })
+    let text = str::from_utf8(all)
+        .ok()
+        .map(|text| text[..text.floor_char_boundary(most)].to_owned());
+    let base64 = text
+        .is_none()
+        .then(|| BASE64_STANDARD.encode(&all[..all.len().min(most)]));
+    Some(Bytes {
+        text,
+        base64,
+        size: all.len(),
+    })
 }
 
 fn letter(id: &TopicPartition, record: &Record, redriven_to: i64) -> Option<Letter> {
     let (message, original) = DeadLetterHeaders::split(record)?;
-    let header = |(key, value): (&[u8], _)| (format!("{:.200}", String::from_utf8_lossy(key)), bytes(value, 1024));
+    let header = |(key, value): (&[u8], _)| {
+        (
+            format!("{:.200}", String::from_utf8_lossy(key)),
+            bytes(value, 1024),
+        )
+    };
     Some(Letter {
         topic: id.topic.to_string(),
         partition: id.partition,
@@ -70,16 +83,31 @@ fn letter(id: &TopicPartition, record: &Record, redriven_to: i64) -> Option<Lett
 
 impl Operator {
     /// The newest `limit` letters, after the newest `skip`.
-    pub async fn dead_letters(&self, subscription: &str, skip: usize, limit: usize) -> Result<Letters, Refusal> {
+    pub async fn dead_letters(
+        &self,
+        subscription: &str,
+        skip: usize,
+        limit: usize,
+    ) -> Result<Letters, Refusal> {
         if skip.saturating_add(limit) > MAX_REACH {
-            return Err(Refusal::Invalid(format!("only the newest {MAX_REACH} dead letters can be listed")));
+            return Err(Refusal::Invalid(format!(
+                "only the newest {MAX_REACH} dead letters can be listed"
+            )));
         }
         self.ask(subscription, move |known| {
-            let template =
-                known.dead_letter.as_ref().ok_or(Refusal::Off("the subscription has no `dead_letter` topic"))?;
+            let template = known
+                .dead_letter
+                .as_ref()
+                .ok_or(Refusal::Off("the subscription has no `dead_letter` topic"))?;
             let mut reader = known.reader(&redrive_group(&known.group))?;
             let (wanted, mut letters, mut waiting) = (skip.saturating_add(limit), Vec::new(), 0);
-            for DeadLetterPartition { id, first, redriven_to, end } in dead_letter_partitions(&reader.queries(), &known.topics, template)? {
+            for DeadLetterPartition {
+                id,
+                first,
+                redriven_to,
+                end,
+            } in dead_letter_partitions(&reader.queries(), &known.topics, template)?
+            {
                 waiting += end - redriven_to;
                 let (floor, mut until, mut found) = (first.max(end - MAX_SEARCHED), end, 0);
                 while found < wanted && until > floor {
@@ -91,12 +119,17 @@ impl Operator {
                         found += usize::from(own.is_some());
                         letters.extend(own);
                     }
-                    letters.sort_by_key(|letter: &Letter| std::cmp::Reverse((letter.at, letter.offset)));
+                    letters.sort_by_key(|letter: &Letter| {
+                        std::cmp::Reverse((letter.at, letter.offset))
+                    });
                     letters.truncate(wanted);
                     until = from;
                 }
             }
-            Ok(Letters { letters: letters.into_iter().skip(skip).collect(), waiting })
+            Ok(Letters {
+                letters: letters.into_iter().skip(skip).collect(),
+                waiting,
+            })
         })
         .await
     }

@@ -16,7 +16,7 @@ use super::link::{Link, Purpose};
 use super::operator::Operator;
 use super::report::Reporter;
 use super::status::{self, Sample};
-use super::wire::{NodeFacts, NodeState, NodeRun, Record, Report};
+use super::wire::{NodeFacts, NodeRun, NodeState, Record, Report};
 use super::{journal, new_id, now};
 use crate::node::Node;
 
@@ -63,7 +63,13 @@ struct State {
 
 impl Member {
     pub fn start(node: Arc<Node>) -> std::io::Result<Arc<Self>> {
-        let (config, me) = (node.config().clone(), NodeRun { node: node.id().into(), run: new_id() });
+        let (config, me) = (
+            node.config().clone(),
+            NodeRun {
+                node: node.id().into(),
+                run: new_id(),
+            },
+        );
         let state = Mutex::new(State {
             election: None,
             leader: Leader::new(me.clone(), config.workload),
@@ -100,7 +106,11 @@ impl Member {
     }
 
     fn step(self: &Arc<Self>) {
-        let (config, health, state) = (self.node.config(), self.link().health(), &mut *self.state.lock());
+        let (config, health, state) = (
+            self.node.config(),
+            self.link().health(),
+            &mut *self.state.lock(),
+        );
         if state.ended {
             return;
         }
@@ -110,8 +120,15 @@ impl Member {
                 (view.pauses.clone(), std::mem::take(&mut view.inbox))
             };
             state.obeyed.retain(|_, expiry| *expiry >= now());
-            for request in requests.into_iter().filter(|request| request.targets.contains(&self.me)) {
-                if request.expires_at >= now() && state.obeyed.insert(request.id.clone(), request.expires_at).is_none()
+            for request in requests
+                .into_iter()
+                .filter(|request| request.targets.contains(&self.me))
+            {
+                if request.expires_at >= now()
+                    && state
+                        .obeyed
+                        .insert(request.id.clone(), request.expires_at)
+                        .is_none()
                 {
                     state.commands += 1;
                     self.obey(request);
@@ -123,26 +140,51 @@ impl Member {
         // Subscriptions wait for the stored pauses and for a plan, but never for long.
         let is_overdue = now() - self.started_at >= config.workload.dead_after.0.as_millis() as i64;
         if config.workload.active {
-            let patience = if health.refused { Duration::ZERO } else { config.workload.dead_after.0 };
-            let own = Vec::from_iter(self.node.catalog().into_iter().map(|(config, _)| config.name.clone()));
+            let patience = if health.refused {
+                Duration::ZERO
+            } else {
+                config.workload.dead_after.0
+            };
+            let own = Vec::from_iter(
+                self.node
+                    .catalog()
+                    .into_iter()
+                    .map(|(config, _)| config.name.clone()),
+            );
             state.follower.patience = patience;
-            let assigned = state.follower.step(&self.link().view(), &own, Instant::now(), now());
-            assigned.into_iter().for_each(|names| self.node.assign(Some(names)));
+            let assigned = state
+                .follower
+                .step(&self.link().view(), &own, Instant::now(), now());
+            assigned
+                .into_iter()
+                .for_each(|names| self.node.assign(Some(names)));
             self.lead(state, health.loaded);
         } else if health.loaded || health.refused || is_overdue {
             self.node.assign(None);
         }
 
-        let (every, outline) = ((config.workload.dead_after.0 / 5).min(Duration::from_secs(2)), self.node.outline());
+        let (every, outline) = (
+            (config.workload.dead_after.0 / 5).min(Duration::from_secs(2)),
+            self.node.outline(),
+        );
         let is_due = |(at, said, write): &(Instant, u64, JoinHandle<()>)| {
             write.is_finished() && (at.elapsed() >= every || *said != outline)
         };
         if health.loaded && state.reported.as_ref().is_none_or(is_due) {
             state.reported = Some((Instant::now(), outline, tokio::spawn(self.report(None))));
         }
-        if health.loaded && state.samples.back().is_none_or(|last| now() - last.at >= SAMPLE_EVERY_MS) {
-            state.samples.push_back(Sample::of(&self.link().view(), now()));
-            state.samples.drain(..state.samples.len().saturating_sub(SAMPLES));
+        if health.loaded
+            && state
+                .samples
+                .back()
+                .is_none_or(|last| now() - last.at >= SAMPLE_EVERY_MS)
+        {
+            state
+                .samples
+                .push_back(Sample::of(&self.link().view(), now()));
+            state
+                .samples
+                .drain(..state.samples.len().saturating_sub(SAMPLES));
         }
     }
 
@@ -152,14 +194,21 @@ impl Member {
         if self.node.is_stopping() || !is_heard {
             state.election.take_if(|election| election.resign());
         } else if state.election.as_ref().is_none_or(Election::has_ended) {
-            state.election =
-                Election::join(self.link().clone()).inspect_err(|error| warn!(%error, "cannot stand for leader")).ok();
+            state.election = Election::join(self.link().clone())
+                .inspect_err(|error| warn!(%error, "cannot stand for leader"))
+                .ok();
         }
         let elected = state.election.as_ref().is_some_and(Election::is_won);
-        let record = state.leader.step(&self.link().view(), elected, Instant::now());
+        let record = state
+            .leader
+            .step(&self.link().view(), elected, Instant::now());
         match &record {
             Some(Record::Plan(plan)) => {
-                info!(nodes = plan.nodes.len(), subscriptions = plan.subscriptions.len(), "a new plan was made")
+                info!(
+                    nodes = plan.nodes.len(),
+                    subscriptions = plan.subscriptions.len(),
+                    "a new plan was made"
+                )
             }
             Some(_) => info!("this node leads"),
             None => {}
@@ -169,13 +218,23 @@ impl Member {
 
     pub(super) fn write(&self, record: &Record) -> impl Future<Output = ()> + use<> {
         let (link, written) = (self.link().clone(), self.link().write(record));
-        async move { written.await.unwrap_or_else(|error| link.report_error(error.to_string(), false)) }
+        async move {
+            written
+                .await
+                .unwrap_or_else(|error| link.report_error(error.to_string(), false))
+        }
     }
 
     /// The report is queued at once.
     pub(super) fn report(&self, state: Option<NodeState>) -> impl Future<Output = ()> + use<> {
-        let (config, snapshot, catalog) = (self.node.config(), self.node.snapshot(), self.node.catalog());
-        let catalog = catalog.iter().map(|(config, handler)| (&**config, handler.report()));
+        let (config, snapshot, catalog) = (
+            self.node.config(),
+            self.node.snapshot(),
+            self.node.catalog(),
+        );
+        let catalog = catalog
+            .iter()
+            .map(|(config, handler)| (&**config, handler.report()));
         let present = match () {
             () if self.node.is_stopping() => NodeState::Stopping,
             () if snapshot.quiet => NodeState::Quiet,
@@ -185,7 +244,10 @@ impl Member {
             node: self.me.node.clone(),
             run: self.me.run.clone(),
             state: state.unwrap_or(present),
-            subscriptions: self.reporter.lock().subscriptions(catalog, &snapshot, Instant::now()),
+            subscriptions: self
+                .reporter
+                .lock()
+                .subscriptions(catalog, &snapshot, Instant::now()),
             facts: NodeFacts {
                 started_at: self.started_at,
                 version: env!("CARGO_PKG_VERSION").into(),
@@ -222,7 +284,13 @@ impl Member {
         let farewell = async {
             drop(self.exit.write().await);
             self.report(Some(NodeState::Stopped)).await;
-            while !self.state.lock().election.as_ref().is_none_or(Election::resign) {
+            while !self
+                .state
+                .lock()
+                .election
+                .as_ref()
+                .is_none_or(Election::resign)
+            {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
@@ -237,18 +305,29 @@ impl Member {
     pub fn figures(&self) -> ClusterMetrics {
         let (state, link) = (self.state.lock(), self.link());
         let (health, view) = (link.health(), link.view());
-        let leads = state.election.as_ref().is_some_and(Election::is_won) && view.leader.as_ref() == Some(&self.me);
-        let planned =
-            view.plan.iter().flat_map(|plan| plan.subscriptions.keys().filter_map(|name| plan.nodes_of(name)));
+        let leads = state.election.as_ref().is_some_and(Election::is_won)
+            && view.leader.as_ref() == Some(&self.me);
+        let planned = view.plan.iter().flat_map(|plan| {
+            plan.subscriptions
+                .keys()
+                .filter_map(|name| plan.nodes_of(name))
+        });
         ClusterMetrics {
             connected: link.config.has_control() && health.loaded && health.error.is_none(),
             errors: link.errors.load(Relaxed),
             passed_over: link.passed_over.load(Relaxed),
             commands: state.commands,
             leads,
-            assigned: planned.flatten().filter(|node| *node == self.me.node).count(),
+            assigned: planned
+                .flatten()
+                .filter(|node| *node == self.me.node)
+                .count(),
             moves: state.leader.moves,
-            missing: if leads { status::missing_places(&view, now()) } else { 0 },
+            missing: if leads {
+                status::missing_places(&view, now())
+            } else {
+                0
+            },
         }
     }
 }

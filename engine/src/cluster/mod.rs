@@ -25,12 +25,13 @@ pub use history::{Command, State};
 pub use letters::Letters;
 pub use link::{Link, Purpose, control_topics};
 pub use member::{ClusterMetrics, Member};
-pub use operator::{Operator, CommandRequest, Refusal};
+pub use operator::{CommandRequest, Operator, Refusal};
 
 pub use crate::node::now_millis as now;
 
 pub fn time_text(millis: i64) -> String {
-    jiff::Timestamp::from_second(millis / 1000).map_or_else(|_| millis.to_string(), |time| time.to_string())
+    jiff::Timestamp::from_second(millis / 1000)
+        .map_or_else(|_| millis.to_string(), |time| time.to_string())
 }
 
 fn new_id() -> String {

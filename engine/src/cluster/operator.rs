@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::history::Command;
 use super::link::Link;
 use super::view::LastReport;
-use super::wire::{ALL, Action, NodeRun, Pause, PartitionTarget, Record, Request};
+use super::wire::{ALL, Action, NodeRun, PartitionTarget, Pause, Record, Request};
 use super::{new_id, now};
 use crate::config::{self, Topics};
 use crate::kafka::{self, Reader, TopicPartition};
@@ -69,19 +69,28 @@ impl SubscriptionInfo {
         topic: Option<&str>,
         partition: Option<i32>,
     ) -> Result<Vec<TopicPartition>, Refusal> {
-        let (mut found, _) =
-            reader.queries().partitions_of(&self.topics).map_err(|error| reader.reported_error().unwrap_or(error))?;
-        if topic.is_none() && partition.is_some() && found.iter().any(|id| id.topic != found[0].topic) {
+        let (mut found, _) = reader
+            .queries()
+            .partitions_of(&self.topics)
+            .map_err(|error| reader.reported_error().unwrap_or(error))?;
+        if topic.is_none()
+            && partition.is_some()
+            && found.iter().any(|id| id.topic != found[0].topic)
+        {
             return Err(Refusal::Invalid(format!(
                 "`{}` reads several topics, so name one with the partition",
                 self.name
             )));
         }
         found.retain(|id| {
-            topic.is_none_or(|topic| *topic == *id.topic) && partition.is_none_or(|only| only == id.partition)
+            topic.is_none_or(|topic| *topic == *id.topic)
+                && partition.is_none_or(|only| only == id.partition)
         });
         if found.is_empty() {
-            return Err(Refusal::Unknown(format!("`{}` reads no such topic or partition", self.name)));
+            return Err(Refusal::Unknown(format!(
+                "`{}` reads no such topic or partition",
+                self.name
+            )));
         }
         Ok(found)
     }
@@ -101,20 +110,34 @@ impl Operator {
 
     fn require(&self, active: bool, off: &'static str) -> Result<(), Refusal> {
         let health = self.link.health();
-        let cause = || health.error.clone().unwrap_or_else(|| "it is starting".into());
+        let cause = || {
+            health
+                .error
+                .clone()
+                .unwrap_or_else(|| "it is starting".into())
+        };
         match () {
             () if !active => Err(Refusal::Off(off)),
-            () if !health.loaded => Err(Refusal::Unavailable(format!("the control connection is not up: {}", cause()))),
+            () if !health.loaded => Err(Refusal::Unavailable(format!(
+                "the control connection is not up: {}",
+                cause()
+            ))),
             () => Ok(()),
         }
     }
 
     pub fn require_commanding(&self) -> Result<(), Refusal> {
-        self.require(self.link.config.commanding.active, "commanding is off: `commanding.active` is false")
+        self.require(
+            self.link.config.commanding.active,
+            "commanding is off: `commanding.active` is false",
+        )
     }
 
     pub(super) fn require_workload(&self) -> Result<(), Refusal> {
-        self.require(self.link.config.workload.active, "workload assignment is off: `workload.active` is false")
+        self.require(
+            self.link.config.workload.active,
+            "workload assignment is off: `workload.active` is false",
+        )
     }
 
     /// From the config, or else from a node that has it.
@@ -125,19 +148,53 @@ impl Operator {
             .flat_map(|node| node.catalog())
             .map(|(config, _)| config)
             .find(|config| *config.name == *name);
-        if let Some(config) = reloaded.as_ref().or(self.link.config.subscriptions.get(name)) {
-            let dead_letter = config.dead_letter.as_ref().map(|template| template.as_str().to_owned());
-            let (group, topics, kafka) = (config.group.clone(), config.topics.clone(), config.kafka.clone());
-            return Ok(SubscriptionInfo { name: name.into(), group, topics, dead_letter, kafka });
+        if let Some(config) = reloaded
+            .as_ref()
+            .or(self.link.config.subscriptions.get(name))
+        {
+            let dead_letter = config
+                .dead_letter
+                .as_ref()
+                .map(|template| template.as_str().to_owned());
+            let (group, topics, kafka) = (
+                config.group.clone(),
+                config.topics.clone(),
+                config.kafka.clone(),
+            );
+            return Ok(SubscriptionInfo {
+                name: name.into(),
+                group,
+                topics,
+                dead_letter,
+                kafka,
+            });
         }
         let view = self.link.view();
-        let known = view.nodes.values().filter_map(|heard| heard.report.subscriptions.get(name)).find_map(|report| {
-            let topics = serde_json::from_value(serde_json::json!(report.topics)).ok()?;
-            let (group, dead_letter, kafka) =
-                (report.group.clone(), report.dead_letter.clone(), self.link.config.control.kafka.clone());
-            Some(SubscriptionInfo { name: name.into(), group, topics, dead_letter, kafka })
-        });
-        known.ok_or_else(|| Refusal::Unknown(format!("there is no subscription {:?}", format!("{name:.100}"))))
+        let known = view
+            .nodes
+            .values()
+            .filter_map(|heard| heard.report.subscriptions.get(name))
+            .find_map(|report| {
+                let topics = serde_json::from_value(serde_json::json!(report.topics)).ok()?;
+                let (group, dead_letter, kafka) = (
+                    report.group.clone(),
+                    report.dead_letter.clone(),
+                    self.link.config.control.kafka.clone(),
+                );
+                Some(SubscriptionInfo {
+                    name: name.into(),
+                    group,
+                    topics,
+                    dead_letter,
+                    kafka,
+                })
+            });
+        known.ok_or_else(|| {
+            Refusal::Unknown(format!(
+                "there is no subscription {:?}",
+                format!("{name:.100}")
+            ))
+        })
     }
 
     /// Runs questions to the brokers, which block.
@@ -161,28 +218,53 @@ impl Operator {
     }
 
     fn runners(&self, subscription: &str) -> Vec<NodeRun> {
-        self.targets(|heard| heard.report.subscriptions.get(subscription).is_some_and(|each| each.work.is_some()))
+        self.targets(|heard| {
+            heard
+                .report
+                .subscriptions
+                .get(subscription)
+                .is_some_and(|each| each.work.is_some())
+        })
     }
 
     /// A node that is gone is sent the command all the same, under its last run, and the command expires.
     fn node_targets(&self, node: &str) -> Result<Vec<NodeRun>, Refusal> {
         if node == ALL {
-            return some(self.targets(|_| true), "no node that takes commands is running");
+            return some(
+                self.targets(|_| true),
+                "no node that takes commands is running",
+            );
         }
         match self.link.view().nodes.get(node) {
             Some(heard) if !heard.report.facts.commanding => {
                 Err(Refusal::Off("that node has `commanding.active = false`"))
             }
             Some(heard) => Ok(vec![heard.node_run()]),
-            None => Ok(vec![NodeRun { node: format!("{node:.120}"), run: String::new() }]),
+            None => Ok(vec![NodeRun {
+                node: format!("{node:.120}"),
+                run: String::new(),
+            }]),
         }
     }
 
     /// Returns the command's id, once its request is in the log.
-    pub async fn send(&self, CommandRequest { action, who, why, timeout_ms }: CommandRequest) -> Result<String, Refusal> {
+    pub async fn send(
+        &self,
+        CommandRequest {
+            action,
+            who,
+            why,
+            timeout_ms,
+        }: CommandRequest,
+    ) -> Result<String, Refusal> {
         self.require_commanding()?;
-        let (who, timeout_ms) = (who.unwrap_or_else(|| "the API".into()), timeout_ms.unwrap_or(USUAL_TIMEOUT_MS));
-        if [&who, &why].iter().any(|text| text.chars().count() > MAX_TEXT_CHARACTERS)
+        let (who, timeout_ms) = (
+            who.unwrap_or_else(|| "the API".into()),
+            timeout_ms.unwrap_or(USUAL_TIMEOUT_MS),
+        );
+        if [&who, &why]
+            .iter()
+            .any(|text| text.chars().count() > MAX_TEXT_CHARACTERS)
             || !(1..=MAX_TIMEOUT_MS).contains(&timeout_ms)
         {
             return Err(Refusal::Invalid(
@@ -190,9 +272,10 @@ impl Operator {
             ));
         }
         let (targets, partitions) = match &action {
-            Action::Trace { node } | Action::Quiet { node } | Action::Wake { node } | Action::Stop { node } => {
-                (self.node_targets(node)?, Vec::new())
-            }
+            Action::Trace { node }
+            | Action::Quiet { node }
+            | Action::Wake { node }
+            | Action::Stop { node } => (self.node_targets(node)?, Vec::new()),
             Action::Rollback { subscription } => {
                 let name = self.know(subscription)?.name;
                 (
@@ -209,61 +292,130 @@ impl Operator {
                     .ok_or(Refusal::Off("the subscription has no `dead_letter` topic"))?;
                 // Always the same node, which takes one redrive at a time.
                 let owns = |heard: &LastReport| {
-                    heard.report.subscriptions.get(subscription).is_some_and(|each| !each.partitions.is_empty())
+                    heard
+                        .report
+                        .subscriptions
+                        .get(subscription)
+                        .is_some_and(|each| !each.partitions.is_empty())
                 };
-                (some(self.targets(owns), "no node runs that subscription")?[..1].into(), Vec::new())
+                (
+                    some(self.targets(owns), "no node runs that subscription")?[..1].into(),
+                    Vec::new(),
+                )
             }
-            Action::Pause { subscription, topic, partition, .. }
-            | Action::Resume { subscription, topic, partition, .. }
-            | Action::Seek { subscription, topic, partition, .. }
-            | Action::Skip { subscription, topic, partition, .. } => {
+            Action::Pause {
+                subscription,
+                topic,
+                partition,
+                ..
+            }
+            | Action::Resume {
+                subscription,
+                topic,
+                partition,
+                ..
+            }
+            | Action::Seek {
+                subscription,
+                topic,
+                partition,
+                ..
+            }
+            | Action::Skip {
+                subscription,
+                topic,
+                partition,
+                ..
+            } => {
                 let (topic, partition, action) = (topic.clone(), *partition, action.clone());
-                let places = self
-                    .ask(subscription, move |known| super::seek::resolve(known, topic.as_deref(), partition, &action));
+                let places = self.ask(subscription, move |known| {
+                    super::seek::resolve(known, topic.as_deref(), partition, &action)
+                });
                 (self.runners(subscription), places.await?)
             }
         };
         let (id, at) = (new_id(), now());
-        let request =
-            Request { id: id.clone(), at, expires_at: at + timeout_ms as i64, who, why, action, targets, partitions };
+        let request = Request {
+            id: id.clone(),
+            at,
+            expires_at: at + timeout_ms as i64,
+            who,
+            why,
+            action,
+            targets,
+            partitions,
+        };
         if let Action::Seek { dry_run, .. } = request.action
             && (dry_run || request.targets.is_empty())
         {
             self.seek_unaided(request).await?;
         } else {
             // A node must hear of a reset before it resumes, and nobody of a pause before it is stored.
-            let (mut steps, is_resume) =
-                ([self.pause_records(&request), Vec::new()], matches!(request.action, Action::Resume { .. }));
+            let (mut steps, is_resume) = (
+                [self.pause_records(&request), Vec::new()],
+                matches!(request.action, Action::Resume { .. }),
+            );
             steps[1].push(Record::Request(request));
             steps.rotate_left(is_resume.into());
             for records in steps {
-                for written in Vec::from_iter(records.iter().map(|record| self.link.write(record))) {
+                for written in Vec::from_iter(records.iter().map(|record| self.link.write(record)))
+                {
                     written.await?;
                 }
             }
         }
-        self.link.read_back(|view| view.history.get(&id).is_some()).await;
+        self.link
+            .read_back(|view| view.history.get(&id).is_some())
+            .await;
         Ok(id)
     }
 
     /// A pause is cluster state, so it is stored whether or not a node is there to obey it.
     fn pause_records(&self, request: &Request) -> Vec<Record> {
         let (subscription, topic, partition, until, keep_existing) = match &request.action {
-            Action::Pause { subscription, topic, partition, for_ms, keep_existing } => (
+            Action::Pause {
+                subscription,
+                topic,
+                partition,
+                for_ms,
+                keep_existing,
+            } => (
                 subscription,
                 topic,
                 *partition,
                 (*for_ms > 0).then(|| request.at.saturating_add_unsigned(*for_ms)),
                 *keep_existing,
             ),
-            Action::Resume { subscription, topic, partition, .. } => (subscription, topic, *partition, Some(0), false),
+            Action::Resume {
+                subscription,
+                topic,
+                partition,
+                ..
+            } => (subscription, topic, *partition, Some(0), false),
             _ => return Vec::new(),
         };
-        let pauses = self.link.view().pauses.get(subscription).cloned().unwrap_or_default();
-        let is_free = |place: &&PartitionTarget| pauses.until(&place.topic, place.partition, request.at).is_none();
-        if partition.is_some() || (keep_existing && !request.partitions.iter().all(|place| is_free(&place))) {
-            let places = request.partitions.iter().filter(|place| !keep_existing || is_free(place));
-            return places.map(|place| place.pause(subscription, until, &request.id)).collect();
+        let pauses = self
+            .link
+            .view()
+            .pauses
+            .get(subscription)
+            .cloned()
+            .unwrap_or_default();
+        let is_free = |place: &&PartitionTarget| {
+            pauses
+                .until(&place.topic, place.partition, request.at)
+                .is_none()
+        };
+        if partition.is_some()
+            || (keep_existing && !request.partitions.iter().all(|place| is_free(&place)))
+        {
+            let places = request
+                .partitions
+                .iter()
+                .filter(|place| !keep_existing || is_free(place));
+            return places
+                .map(|place| place.pause(subscription, until, &request.id))
+                .collect();
         }
         vec![Record::Pause(Pause {
             subscription: subscription.clone(),
@@ -281,10 +433,16 @@ impl Operator {
         loop {
             let command = {
                 let view = self.link.view();
-                view.history.get(id).map(|command| view.judge(command, now()))
+                view.history
+                    .get(id)
+                    .map(|command| view.judge(command, now()))
             };
-            match command.ok_or_else(|| Refusal::Unknown("there is no command with this id in the history".into()))? {
-                command if command.state.is_final() || start.elapsed() >= patience => return Ok(command),
+            match command.ok_or_else(|| {
+                Refusal::Unknown("there is no command with this id in the history".into())
+            })? {
+                command if command.state.is_final() || start.elapsed() >= patience => {
+                    return Ok(command);
+                }
                 _ => _ = tokio::time::timeout(Duration::from_millis(100), changes.changed()).await,
             }
         }
@@ -293,12 +451,25 @@ impl Operator {
     /// The newest first, from below the serial `before`.
     pub fn history(&self, before: Option<i64>, limit: usize) -> Result<Vec<Command>, Refusal> {
         self.require_commanding()?;
-        let (view, oldest) = (self.link.view(), now() - self.link.config.commanding.retention.0.as_millis() as i64);
-        let kept = view.history.before(before.unwrap_or(i64::MAX)).filter(|command| command.request.at >= oldest);
-        Ok(kept.take(limit).map(|command| view.judge(command, now())).collect())
+        let (view, oldest) = (
+            self.link.view(),
+            now() - self.link.config.commanding.retention.0.as_millis() as i64,
+        );
+        let kept = view
+            .history
+            .before(before.unwrap_or(i64::MAX))
+            .filter(|command| command.request.at >= oldest);
+        Ok(kept
+            .take(limit)
+            .map(|command| view.judge(command, now()))
+            .collect())
     }
 }
 
 fn some(targets: Vec<NodeRun>, otherwise: &str) -> Result<Vec<NodeRun>, Refusal> {
-    if targets.is_empty() { Err(Refusal::Unknown(otherwise.into())) } else { Ok(targets) }
+    if targets.is_empty() {
+        Err(Refusal::Unknown(otherwise.into()))
+    } else {
+        Ok(targets)
+    }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::wire::{PartitionReport, PartitionState, SubscriptionReport, FailingMessage, Work};
+use super::wire::{FailingMessage, PartitionReport, PartitionState, SubscriptionReport, Work};
 use crate::config;
-use crate::node::{MessageOutcome, HandlerReport, PartitionStatus, Phase, Snapshot, Status};
+use crate::node::{HandlerReport, MessageOutcome, PartitionStatus, Phase, Snapshot, Status};
 
 /// Rates over less than this would be mostly noise.
 const MIN_SPAN: Duration = Duration::from_millis(900);
@@ -34,24 +34,40 @@ impl Reporter {
         now: Instant,
     ) -> BTreeMap<String, SubscriptionReport> {
         let running = BTreeMap::from_iter(
-            snapshot.subscriptions.iter().filter(|each| !each.watching).map(|each| (&each.name, &each.status)),
+            snapshot
+                .subscriptions
+                .iter()
+                .filter(|each| !each.watching)
+                .map(|each| (&each.name, &each.status)),
         );
         let span = self.base.as_ref().map_or(MIN_SPAN, |(at, _)| now - *at);
         let seconds = (span >= MIN_SPAN).then_some(span.as_secs_f64());
         let describe = |(config, handler): (&config::Subscription, HandlerReport)| {
-            let (status, before) =
-                (running.get(&config.name), self.base.as_ref().and_then(|(_, base)| base.get(&*config.name)));
+            let (status, before) = (
+                running.get(&config.name),
+                self.base
+                    .as_ref()
+                    .and_then(|(_, base)| base.get(&*config.name)),
+            );
             let earlier = before.iter().flat_map(|(report, _)| &report.partitions);
-            let earlier = BTreeMap::from_iter(earlier.map(|each| ((&*each.topic, each.partition), each)));
+            let earlier =
+                BTreeMap::from_iter(earlier.map(|each| ((&*each.topic, each.partition), each)));
             let partitions = status.iter().flat_map(|status| &status.partitions);
             let report = SubscriptionReport {
                 topics: config.topics.as_written().map(Into::into).collect(),
                 group: config.group.clone(),
-                dead_letter: config.dead_letter.as_ref().map(|template| template.as_str().to_owned()),
+                dead_letter: config
+                    .dead_letter
+                    .as_ref()
+                    .map(|template| template.as_str().to_owned()),
                 definition: config.definition.0.clone(),
                 handler,
                 work: status.map(|status| {
-                    work(status, before.and_then(|(report, clocks)| Some((report.work.as_ref()?, *clocks))), seconds)
+                    work(
+                        status,
+                        before.and_then(|(report, clocks)| Some((report.work.as_ref()?, *clocks))),
+                        seconds,
+                    )
                 }),
                 partitions: partitions
                     .map(|each| {
@@ -67,12 +83,22 @@ impl Reporter {
             let measured = before.map_or(0.0, |(_, clocks)| clocks.measured) + span.as_secs_f64();
             let clocks = status.map(|status| Clocks {
                 running: status.counters.running_seconds,
-                measured: if status.phase == Phase::Running { measured } else { 0.0 },
+                measured: if status.phase == Phase::Running {
+                    measured
+                } else {
+                    0.0
+                },
             });
-            (config.name.to_string(), (report, clocks.unwrap_or_default()))
+            (
+                config.name.to_string(),
+                (report, clocks.unwrap_or_default()),
+            )
         };
         let all = BTreeMap::from_iter(catalog.map(describe));
-        let reports = all.iter().map(|(name, (report, _))| (name.clone(), report.clone())).collect();
+        let reports = all
+            .iter()
+            .map(|(name, (report, _))| (name.clone(), report.clone()))
+            .collect();
         if seconds.is_some() {
             self.base = Some((now, all));
         }
@@ -104,8 +130,10 @@ fn work(status: &Status, before: Option<(&Work, Clocks)>, seconds: Option<f64>) 
     if let (Some((old, Clocks { running, measured })), Some(seconds)) = (before, seconds) {
         let rate = |new: u64, old: u64| new.saturating_sub(old) as f64 / seconds;
         let ended = |work: &Work| work.done + work.dead_lettered + work.skipped;
-        (work.rate, work.failure_rate) =
-            (round(rate(ended(&work), ended(old))), round(rate(work.failed_calls, old.failed_calls)));
+        (work.rate, work.failure_rate) = (
+            round(rate(ended(&work), ended(old))),
+            round(rate(work.failed_calls, old.failed_calls)),
+        );
         // A plain mean at first, or a subscription that has just arrived would seem to cost nothing.
         let gain = (seconds / (measured + seconds).min(AVERAGE_OVER)).min(1.0);
         work.cores += gain * ((counters.running_seconds - running).max(0.0) / seconds - work.cores);
@@ -135,7 +163,9 @@ fn partition(
         committed: status.committed,
         end: status.end,
         lag: status.lag(),
-        rate: measured().or(before.map(|before| before.rate)).unwrap_or(0.0),
+        rate: measured()
+            .or(before.map(|before| before.rate))
+            .unwrap_or(0.0),
         in_flight: status.in_flight,
         trouble: status.trouble.as_ref().map(FailingMessage::shortened),
     }

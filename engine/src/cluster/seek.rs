@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::operator::{SubscriptionInfo, Operator, Refusal};
-use super::wire::{Action, Answer, Outcome, NodeRun, PartitionTarget, Record, Request};
+use super::operator::{Operator, Refusal, SubscriptionInfo};
+use super::wire::{Action, Answer, NodeRun, Outcome, PartitionTarget, Record, Request};
 use super::{new_id, now};
 use crate::kafka::{Edge, ErrorKind, Offsets, TopicPartition};
 use crate::node::{seek_note, seek_outcome};
@@ -31,22 +31,40 @@ pub(super) fn resolve(
 ) -> Result<Vec<PartitionTarget>, Refusal> {
     let reader = known.reader(&known.group)?;
     let (ids, queries) = (known.select(&reader, topic, partition)?, reader.queries());
-    let place = |id: &TopicPartition, offset| PartitionTarget { topic: id.topic.to_string(), partition: id.partition, offset };
+    let place = |id: &TopicPartition, offset| PartitionTarget {
+        topic: id.topic.to_string(),
+        partition: id.partition,
+        offset,
+    };
     let (wanted, is_skip) = match action {
-        Action::Skip { offset, .. } if ids.len() == 1 => (queries.offsets(&ids, Edge::Offset(*offset))?, true),
-        Action::Skip { .. } => return Err(Refusal::Invalid("a skip is for one partition, so name it".into())),
+        Action::Skip { offset, .. } if ids.len() == 1 => {
+            (queries.offsets(&ids, Edge::Offset(*offset))?, true)
+        }
+        Action::Skip { .. } => {
+            return Err(Refusal::Invalid(
+                "a skip is for one partition, so name it".into(),
+            ));
+        }
         Action::Seek { to, .. } => {
-            let edge = to.parse().map_err(|help| Refusal::Invalid(format!("that is no place to seek to; {help}")))?;
+            let edge = to
+                .parse()
+                .map_err(|help| Refusal::Invalid(format!("that is no place to seek to; {help}")))?;
             (queries.offsets(&ids, edge)?, false)
         }
         _ => return Ok(ids.iter().map(|id| place(id, None)).collect()),
     };
-    let (firsts, ends) = (queries.offsets(&ids, Edge::Earliest)?, queries.offsets(&ids, Edge::Latest)?);
+    let (firsts, ends) = (
+        queries.offsets(&ids, Edge::Earliest)?,
+        queries.offsets(&ids, Edge::Latest)?,
+    );
     let check = |id| {
         let unknown = || Refusal::Unavailable(format!("the broker gave no offsets for {id}"));
         let (&first, &end) = firsts.get(id).zip(ends.get(id)).ok_or_else(unknown)?;
         // A time after the last message stands for the end.
-        let (offset, last) = (wanted.get(id).map_or(end, |&offset| offset), end - i64::from(is_skip));
+        let (offset, last) = (
+            wanted.get(id).map_or(end, |&offset| offset),
+            end - i64::from(is_skip),
+        );
         if !(first..=last).contains(&offset) {
             return Err(Refusal::Invalid(format!(
                 "offset {offset} is outside {id}, where {first} to {last} are valid"
@@ -68,8 +86,15 @@ impl Operator {
                 queries.committed(&ids)?,
             ];
             let range = |id: &TopicPartition| {
-                let [earliest, end, committed] = found.each_ref().map(|offsets| offsets.get(id).copied());
-                Range { topic: id.topic.to_string(), partition: id.partition, earliest, end, committed }
+                let [earliest, end, committed] =
+                    found.each_ref().map(|offsets| offsets.get(id).copied());
+                Range {
+                    topic: id.topic.to_string(),
+                    partition: id.partition,
+                    earliest,
+                    end,
+                    committed,
+                }
             };
             Ok(ids.iter().map(range).collect())
         })
@@ -78,22 +103,52 @@ impl Operator {
 
     /// A dry run, or a seek for a subscription that no node runs. The sender answers its own request.
     pub(super) async fn seek_unaided(&self, mut request: Request) -> Result<(), Refusal> {
-        let Action::Seek { subscription, resume, dry_run, .. } = request.action.clone() else { return Ok(()) };
-        let by = NodeRun { node: "(the sender)".into(), run: new_id() };
-        (request.targets, request.expires_at) = (vec![by.clone()], request.expires_at + LAST_TRY_MS);
+        let Action::Seek {
+            subscription,
+            resume,
+            dry_run,
+            ..
+        } = request.action.clone()
+        else {
+            return Ok(());
+        };
+        let by = NodeRun {
+            node: "(the sender)".into(),
+            run: new_id(),
+        };
+        (request.targets, request.expires_at) =
+            (vec![by.clone()], request.expires_at + LAST_TRY_MS);
         self.link.write(&Record::Request(request.clone())).await?;
         let operator = self.clone();
         tokio::spawn(async move {
             let own = request.clone();
-            let outcome = match operator.ask(&subscription, move |known| commit(known, &own)).await {
+            let outcome = match operator
+                .ask(&subscription, move |known| commit(known, &own))
+                .await
+            {
                 Ok(Some(outcome)) => outcome,
                 Ok(None) => return Ok(()),
                 Err(refusal) => Err(refusal.to_string()).into(),
             };
-            let answer = |outcome| Answer { id: request.id.clone(), by: by.clone(), at: now(), outcome };
-            operator.link.write(&Record::Acceptance(answer(Outcome::default()))).await?;
-            for place in request.partitions.iter().filter(|_| resume && !dry_run && !outcome.failed) {
-                operator.link.write(&place.pause(&subscription, Some(0), &request.id)).await?;
+            let answer = |outcome| Answer {
+                id: request.id.clone(),
+                by: by.clone(),
+                at: now(),
+                outcome,
+            };
+            operator
+                .link
+                .write(&Record::Acceptance(answer(Outcome::default())))
+                .await?;
+            for place in request
+                .partitions
+                .iter()
+                .filter(|_| resume && !dry_run && !outcome.failed)
+            {
+                operator
+                    .link
+                    .write(&place.pause(&subscription, Some(0), &request.id))
+                    .await?;
             }
             operator.link.write(&Record::Result(answer(outcome))).await
         });
@@ -103,19 +158,39 @@ impl Operator {
 
 /// `None` if the command has expired. Kafka refuses the commit while the group has a member, even a dead one.
 fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Option<Outcome>, Refusal> {
-    let Action::Seek { dry_run, unless_past, .. } = request.action else { return Ok(None) };
+    let Action::Seek {
+        dry_run,
+        unless_past,
+        ..
+    } = request.action
+    else {
+        return Ok(None);
+    };
     let queries = known.reader(&known.group)?.queries();
     while now() < request.expires_at - LAST_TRY_MS {
-        let committed = queries.committed(&Vec::from_iter(request.partitions.iter().map(PartitionTarget::id)))?;
+        let committed = queries.committed(&Vec::from_iter(
+            request.partitions.iter().map(PartitionTarget::id),
+        ))?;
         let (mut offsets, mut outcome) = (Offsets::new(), Outcome::default());
         for place in &request.partitions {
-            let (from, to) = (committed.get(&place.id()).copied(), place.offset.unwrap_or(0));
+            let (from, to) = (
+                committed.get(&place.id()).copied(),
+                place.offset.unwrap_or(0),
+            );
             let stays = unless_past && from > Some(to);
             offsets.extend((!stays && !dry_run).then(|| (place.id(), to)));
-            outcome.partitions.push(place.outcome(Ok(seek_outcome(from, to, stays, dry_run))));
+            outcome
+                .partitions
+                .push(place.outcome(Ok(seek_outcome(from, to, stays, dry_run))));
         }
-        match if offsets.is_empty() { Ok(()) } else { queries.commit(&offsets, &seek_note(&request.id)) } {
-            Err(error) if error.kind == ErrorKind::NotAMember => std::thread::sleep(Duration::from_millis(500)),
+        match if offsets.is_empty() {
+            Ok(())
+        } else {
+            queries.commit(&offsets, &seek_note(&request.id))
+        } {
+            Err(error) if error.kind == ErrorKind::NotAMember => {
+                std::thread::sleep(Duration::from_millis(500))
+            }
             result => return Ok(result.map(|()| Some(outcome))?),
         }
     }

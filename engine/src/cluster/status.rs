@@ -9,7 +9,8 @@ use super::now;
 use super::operator::Operator;
 use super::view::{LastReport, View};
 use super::wire::{
-    HandlerReport, LogLine, NodeFacts, NodeState, PartitionReport, PartitionState, SubscriptionReport, Work,
+    HandlerReport, LogLine, NodeFacts, NodeState, PartitionReport, PartitionState,
+    SubscriptionReport, Work,
 };
 
 #[derive(Serialize)]
@@ -95,18 +96,30 @@ pub struct Sample {
 
 impl Sample {
     pub(super) fn of(view: &View, at: i64) -> Self {
-        let reports = || view.alive(at).flat_map(|heard| heard.report.subscriptions.values());
+        let reports = || {
+            view.alive(at)
+                .flat_map(|heard| heard.report.subscriptions.values())
+        };
         let (rate, failure_rate) = rates(reports().flat_map(|each| &each.work));
-        Self { at, rate, failure_rate, lag: lag(reports().flat_map(|each| &each.partitions)) }
+        Self {
+            at,
+            rate,
+            failure_rate,
+            lag: lag(reports().flat_map(|each| &each.partitions)),
+        }
     }
 }
 
 fn rates<'a>(works: impl Iterator<Item = &'a Work>) -> (f64, f64) {
-    works.fold((0.0, 0.0), |sum, work| (sum.0 + work.rate, sum.1 + work.failure_rate))
+    works.fold((0.0, 0.0), |sum, work| {
+        (sum.0 + work.rate, sum.1 + work.failure_rate)
+    })
 }
 
 fn lag<'a>(partitions: impl Iterator<Item = &'a PartitionReport>) -> u64 {
-    partitions.filter_map(|partition| partition.lag).fold(0, u64::saturating_add)
+    partitions
+        .filter_map(|partition| partition.lag)
+        .fold(0, u64::saturating_add)
 }
 
 /// Each subscription with the nodes that have it, the living ones last.
@@ -119,7 +132,9 @@ fn catalog(view: &View, now: i64) -> BTreeMap<&str, Vec<(&LastReport, &Subscript
             .report
             .subscriptions
             .iter()
-            .for_each(|(name, report)| catalog.entry(&**name).or_default().push((&**heard, report)));
+            .for_each(|(name, report)| {
+                catalog.entry(&**name).or_default().push((&**heard, report))
+            });
     }
     catalog
 }
@@ -132,42 +147,88 @@ pub(super) fn missing_places(view: &View, now: i64) -> usize {
         .sum()
 }
 
-fn placement(view: &View, name: &str, holders: &[(&LastReport, &SubscriptionReport)], now: i64) -> Option<Placement> {
+fn placement(
+    view: &View,
+    name: &str,
+    holders: &[(&LastReport, &SubscriptionReport)],
+    now: i64,
+) -> Option<Placement> {
     let plan = view.plan.as_ref()?;
     let nodes = Vec::from_iter(plan.nodes_of(name)?.map(String::from));
     let able = Vec::from_iter(holders.iter().filter(|(heard, _)| takes_part(heard, now)));
-    let constraint = view.constraints.find(name, &able.iter().min_by_key(|(heard, _)| &heard.report.node)?.1.topics);
-    let wanted = constraint.map_or(plan.consumers_per_subscription, |constraint| constraint.nodes) as usize;
+    let constraint = view.constraints.find(
+        name,
+        &able
+            .iter()
+            .min_by_key(|(heard, _)| &heard.report.node)?
+            .1
+            .topics,
+    );
+    let wanted = constraint.map_or(plan.consumers_per_subscription, |constraint| {
+        constraint.nodes
+    }) as usize;
     let missing = wanted.min(able.len()).saturating_sub(nodes.len());
-    let source =
-        constraint.map_or("`consumers_per_subscription`".into(), |found| format!("the constraint on {}", found.name));
+    let source = constraint.map_or("`consumers_per_subscription`".into(), |found| {
+        format!("the constraint on {}", found.name)
+    });
     let mut why = format!("{source} asks for {wanted}");
-    why.extend(constraint.and_then(|found| found.reason.as_ref()).map(|reason| format!(" ({reason})")));
+    why.extend(
+        constraint
+            .and_then(|found| found.reason.as_ref())
+            .map(|reason| format!(" ({reason})")),
+    );
     why.extend((able.len() < wanted).then(|| format!("; only {} can run it", able.len())));
     let limit = plan.max_subscriptions_per_consumer;
-    why.extend(
-        (missing > 0)
-            .then(|| format!("; {missing} missing, as the other nodes are quiet or at their limit of {limit}")),
-    );
-    Some(Placement { nodes, wanted, missing, constraint: constraint.map(|found| found.name.clone()), why })
+    why.extend((missing > 0).then(|| {
+        format!("; {missing} missing, as the other nodes are quiet or at their limit of {limit}")
+    }));
+    Some(Placement {
+        nodes,
+        wanted,
+        missing,
+        constraint: constraint.map(|found| found.name.clone()),
+        why,
+    })
 }
 
-fn subscription(view: &View, name: &str, holders: &[(&LastReport, &SubscriptionReport)], now: i64) -> Option<Subscription> {
-    let (latest, alive) = (holders.last()?.1, || holders.iter().filter(|(heard, _)| heard.is_alive(now)));
+fn subscription(
+    view: &View,
+    name: &str,
+    holders: &[(&LastReport, &SubscriptionReport)],
+    now: i64,
+) -> Option<Subscription> {
+    let (latest, alive) = (holders.last()?.1, || {
+        holders.iter().filter(|(heard, _)| heard.is_alive(now))
+    });
     // Removed from every living node's config.
     if alive().next().is_none()
-        && holders.iter().all(|(heard, _)| heard.state(now) == NodeState::Stopped)
+        && holders
+            .iter()
+            .all(|(heard, _)| heard.state(now) == NodeState::Stopped)
         && view.alive(now).next().is_some()
     {
         return None;
     }
     let mut partitions = BTreeMap::new();
-    let released = view.released.get(name).into_iter().flat_map(BTreeMap::values).map(|(report, _)| (None, report));
+    let released = view
+        .released
+        .get(name)
+        .into_iter()
+        .flat_map(BTreeMap::values)
+        .map(|(report, _)| (None, report));
     let reported = holders.iter().flat_map(|(heard, report)| {
-        report.partitions.iter().map(|report| (heard.is_alive(now).then(|| heard.report.node.clone()), report))
+        report.partitions.iter().map(|report| {
+            (
+                heard.is_alive(now).then(|| heard.report.node.clone()),
+                report,
+            )
+        })
     });
     for (owner, report) in released.chain(reported) {
-        let until = view.pauses.get(name).and_then(|pauses| pauses.until(&report.topic, report.partition, now));
+        let until = view
+            .pauses
+            .get(name)
+            .and_then(|pauses| pauses.until(&report.topic, report.partition, now));
         let unowned = || PartitionReport {
             state: PartitionState::Unowned,
             rate: 0.0,
@@ -175,11 +236,22 @@ fn subscription(view: &View, name: &str, holders: &[(&LastReport, &SubscriptionR
             trouble: None,
             ..report.clone()
         };
-        let (key, report) =
-            ((&report.topic, report.partition), if owner.is_some() { report.clone() } else { unowned() });
+        let (key, report) = (
+            (&report.topic, report.partition),
+            if owner.is_some() {
+                report.clone()
+            } else {
+                unowned()
+            },
+        );
         partitions.insert(
             key,
-            Partition { owner, report, paused: until.is_some(), paused_until: until.filter(|&until| until < i64::MAX) },
+            Partition {
+                owner,
+                report,
+                paused: until.is_some(),
+                paused_until: until.filter(|&until| until < i64::MAX),
+            },
         );
     }
     let on_node = |(heard, report): &(&LastReport, &SubscriptionReport)| OnNode {
@@ -190,7 +262,8 @@ fn subscription(view: &View, name: &str, holders: &[(&LastReport, &SubscriptionR
     };
     let mut nodes = Vec::from_iter(alive().map(on_node));
     nodes.sort_by(|a, b| a.node.cmp(&b.node));
-    let differ = |read: fn(&OnNode) -> &String| BTreeSet::from_iter(nodes.iter().map(read)).len() > 1;
+    let differ =
+        |read: fn(&OnNode) -> &String| BTreeSet::from_iter(nodes.iter().map(read)).len() > 1;
     let (rate, failure_rate) = rates(nodes.iter().flat_map(|node| &node.work));
     Some(Subscription {
         name: name.into(),
@@ -232,7 +305,10 @@ fn node(heard: &LastReport, now: i64) -> Node {
 impl Operator {
     pub fn status(&self) -> Status {
         let (control_error, view, now) = (self.link.health().error, self.link.view(), now());
-        let leader = view.leader.as_ref().filter(|leader| view.alive(now).any(|heard| heard.node_run() == **leader));
+        let leader = view
+            .leader
+            .as_ref()
+            .filter(|leader| view.alive(now).any(|heard| heard.node_run() == **leader));
         Status {
             cluster: self.link.config.node.cluster.0.clone(),
             at: now,
@@ -248,24 +324,56 @@ impl Operator {
 
     /// Adds the subscriptions of the config that no node has reported.
     pub fn add_configured(&self, status: &mut Status) {
-        let reported = BTreeSet::from_iter(status.subscriptions.iter().map(|each| each.name.clone()));
-        let unreported = self.link.config.subscriptions.iter().filter(|(name, _)| !reported.contains(*name));
-        status.subscriptions.extend(unreported.map(|(name, config)| Subscription {
-            name: name.clone(),
-            topics: config.topics.as_written().map(Into::into).collect(),
-            group: config.group.clone(),
-            dead_letter: config.dead_letter.as_ref().map(|template| template.as_str().to_owned()),
-            ..Subscription::default()
-        }));
+        let reported =
+            BTreeSet::from_iter(status.subscriptions.iter().map(|each| each.name.clone()));
+        let unreported = self
+            .link
+            .config
+            .subscriptions
+            .iter()
+            .filter(|(name, _)| !reported.contains(*name));
+        status
+            .subscriptions
+            .extend(unreported.map(|(name, config)| {
+                Subscription {
+                    name: name.clone(),
+                    topics: config.topics.as_written().map(Into::into).collect(),
+                    group: config.group.clone(),
+                    dead_letter: config
+                        .dead_letter
+                        .as_ref()
+                        .map(|template| template.as_str().to_owned()),
+                    ..Subscription::default()
+                }
+            }));
     }
 
     /// Asks the brokers about a subscription whose partitions no living node reports on.
     pub async fn complete(&self, subscription: &mut Subscription) {
-        let Ok(ranges) = self.ranges(&subscription.name).await else { return };
-        let pauses = self.link.view().pauses.get(&subscription.name).cloned().unwrap_or_default();
-        let partition = |super::seek::Range { topic, partition, earliest, end, committed }| {
-            let (until, offset) = (pauses.until(&topic, partition, now()), committed.max(earliest));
-            let lag = end.zip(offset).map(|(end, offset)| (end - offset).max(0).unsigned_abs());
+        let Ok(ranges) = self.ranges(&subscription.name).await else {
+            return;
+        };
+        let pauses = self
+            .link
+            .view()
+            .pauses
+            .get(&subscription.name)
+            .cloned()
+            .unwrap_or_default();
+        let partition = |super::seek::Range {
+                             topic,
+                             partition,
+                             earliest,
+                             end,
+                             committed,
+                         }| {
+            let (until, offset) = (
+                pauses.until(&topic, partition, now()),
+                committed.max(earliest),
+            );
+            let lag = end
+                .zip(offset)
+                .map(|(end, offset)| (end - offset).max(0).unsigned_abs());
             let state = PartitionState::Unowned;
             let report = PartitionReport {
                 topic,
@@ -287,6 +395,9 @@ impl Operator {
             }
         };
         subscription.partitions = ranges.into_iter().map(partition).collect();
-        subscription.lag = lag(subscription.partitions.iter().map(|partition| &partition.report));
+        subscription.lag = lag(subscription
+            .partitions
+            .iter()
+            .map(|partition| &partition.report));
     }
 }

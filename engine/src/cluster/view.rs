@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use wasmill_core::pauses::{Pauses, PauseSetting};
+use wasmill_core::pauses::{PauseSetting, Pauses};
 
 use super::constraints::Constraints;
 use super::history::{Command, History};
-use super::wire::{NodeState, PartitionReport, NodeRun, Plan, Record, Report, Request, Topic};
+use super::wire::{NodeRun, NodeState, PartitionReport, Plan, Record, Report, Request, Topic};
 
 /// By topic and partition: its last report, and the time of that.
 type Released = BTreeMap<(String, i32), (PartitionReport, i64)>;
@@ -27,7 +27,11 @@ pub struct LastReport {
 impl LastReport {
     pub fn state(&self, now: i64) -> NodeState {
         let is_silent = now.saturating_sub(self.at) > self.report.facts.dead_after_ms;
-        if is_silent && self.report.state != NodeState::Stopped { NodeState::Vanished } else { self.report.state }
+        if is_silent && self.report.state != NodeState::Stopped {
+            NodeState::Vanished
+        } else {
+            self.report.state
+        }
     }
 
     pub fn is_alive(&self, now: i64) -> bool {
@@ -35,7 +39,10 @@ impl LastReport {
     }
 
     pub fn node_run(&self) -> NodeRun {
-        NodeRun { node: self.report.node.clone(), run: self.report.run.clone() }
+        NodeRun {
+            node: self.report.node.clone(),
+            run: self.report.run.clone(),
+        }
     }
 }
 
@@ -79,7 +86,10 @@ impl View {
         }
         match record {
             Record::Request(request) => {
-                if self.history.add_request(offset, request.clone(), value.len()) {
+                if self
+                    .history
+                    .add_request(offset, request.clone(), value.len())
+                {
                     self.inbox.push(request);
                 }
             }
@@ -87,16 +97,33 @@ impl View {
             Record::Result(answer) => self.history.add_answer(answer, true, value.len()),
             Record::Report(report) => self.hear(report, at),
             Record::Pause(pause) => {
-                let word = PauseSetting { order: offset, until: pause.until.unwrap_or(i64::MAX) };
-                let pauses = Arc::make_mut(&mut self.pauses).entry(pause.subscription).or_default();
-                pauses.0.insert(pause.topic.map(|topic| (topic, pause.partition)), word);
+                let word = PauseSetting {
+                    order: offset,
+                    until: pause.until.unwrap_or(i64::MAX),
+                };
+                let pauses = Arc::make_mut(&mut self.pauses)
+                    .entry(pause.subscription)
+                    .or_default();
+                pauses
+                    .0
+                    .insert(pause.topic.map(|topic| (topic, pause.partition)), word);
             }
-            Record::Constraint(constraint) if constraint.nodes == 0 => return Err("it asks for no nodes".into()),
-            Record::Constraint(constraint) => _ = self.constraints.0.insert(constraint.name.clone(), constraint),
+            Record::Constraint(constraint) if constraint.nodes == 0 => {
+                return Err("it asks for no nodes".into());
+            }
+            Record::Constraint(constraint) => {
+                _ = self
+                    .constraints
+                    .0
+                    .insert(constraint.name.clone(), constraint)
+            }
             Record::Leader(node_run) => self.leader = Some(node_run),
             // With no claim before it, compaction has removed its own claim in favour of a later one.
             Record::Plan(plan) => {
-                self.plan_is_overwritten = self.leader.as_ref().is_some_and(|leader| leader.run != plan.leader);
+                self.plan_is_overwritten = self
+                    .leader
+                    .as_ref()
+                    .is_some_and(|leader| leader.run != plan.leader);
                 if !self.plan_is_overwritten {
                     self.plan = Some(plan.into());
                 }
@@ -108,25 +135,45 @@ impl View {
     pub fn hear(&mut self, report: Box<Report>, at: i64) {
         let mut hasher = DefaultHasher::new();
         (&report.run, report.state).hash(&mut hasher);
-        report.subscriptions.iter().for_each(|(name, subscription)| (name, &subscription.topics).hash(&mut hasher));
-        self.nodes.retain(|_, heard| at.saturating_sub(heard.at) < REMEMBER_MS);
+        report
+            .subscriptions
+            .iter()
+            .for_each(|(name, subscription)| (name, &subscription.topics).hash(&mut hasher));
+        self.nodes
+            .retain(|_, heard| at.saturating_sub(heard.at) < REMEMBER_MS);
         self.note_released(&report, at);
         // The last words of an old run must not hide its successor.
-        let is_outdated =
-            |known: &Arc<LastReport>| known.report.facts.started_at > report.facts.started_at && known.is_alive(at);
+        let is_outdated = |known: &Arc<LastReport>| {
+            known.report.facts.started_at > report.facts.started_at && known.is_alive(at)
+        };
         if !self.nodes.get(&report.node).is_some_and(is_outdated) {
-            self.nodes.insert(report.node.clone(), Arc::new(LastReport { report, at, fingerprint: hasher.finish() }));
+            self.nodes.insert(
+                report.node.clone(),
+                Arc::new(LastReport {
+                    report,
+                    at,
+                    fingerprint: hasher.finish(),
+                }),
+            );
         }
     }
 
     fn note_released(&mut self, report: &Report, at: i64) {
         for (name, new) in &report.subscriptions {
-            let old = self.nodes.get(&report.node).and_then(|heard| heard.report.subscriptions.get(name));
+            let old = self
+                .nodes
+                .get(&report.node)
+                .and_then(|heard| heard.report.subscriptions.get(name));
             let released = self.released.entry(name.clone()).or_default();
             let key = |partition: &PartitionReport| (partition.topic.clone(), partition.partition);
-            let before = old.filter(|old| old.topics == new.topics).into_iter().flat_map(|old| &old.partitions);
+            let before = old
+                .filter(|old| old.topics == new.topics)
+                .into_iter()
+                .flat_map(|old| &old.partitions);
             released.extend(before.map(|partition| (key(partition), (partition.clone(), at))));
-            new.partitions.iter().for_each(|partition| _ = released.remove(&key(partition)));
+            new.partitions
+                .iter()
+                .for_each(|partition| _ = released.remove(&key(partition)));
             released.retain(|_, (_, since)| at.saturating_sub(*since) < REMEMBER_MS);
         }
         self.released.retain(|_, released| !released.is_empty());
@@ -138,7 +185,9 @@ impl View {
 
     pub fn judge(&self, command: &Command, now: i64) -> Command {
         let is_alive = |node_run: &NodeRun| {
-            self.nodes.get(&node_run.node).is_some_and(|heard| heard.report.run == node_run.run && heard.is_alive(now))
+            self.nodes
+                .get(&node_run.node)
+                .is_some_and(|heard| heard.report.run == node_run.run && heard.is_alive(now))
         };
         command.clone().judged(now, |node_run| !is_alive(node_run))
     }
@@ -149,16 +198,40 @@ mod tests {
     use super::*;
 
     fn feed(view: &mut View, record: &Record) {
-        view.apply(record.topic(), (0, 0), record.key().as_bytes(), Some(&record.encode())).unwrap();
+        view.apply(
+            record.topic(),
+            (0, 0),
+            record.key().as_bytes(),
+            Some(&record.encode()),
+        )
+        .unwrap();
     }
 
     #[test]
     fn a_plan_from_a_deposed_leader_is_ignored() {
-        let claim = |run: &str| Record::Leader(NodeRun { node: run.into(), run: run.into() });
-        let plan = |run: &str| Record::Plan(Plan { leader: run.into(), ..Plan::default() });
+        let claim = |run: &str| {
+            Record::Leader(NodeRun {
+                node: run.into(),
+                run: run.into(),
+            })
+        };
+        let plan = |run: &str| {
+            Record::Plan(Plan {
+                leader: run.into(),
+                ..Plan::default()
+            })
+        };
         let mut view = View::default();
-        [claim("a"), plan("a"), claim("b"), plan("b"), plan("a")].iter().for_each(|record| feed(&mut view, record));
-        assert_eq!((&*view.plan.as_ref().unwrap().leader, view.plan_is_overwritten), ("b", true));
+        [claim("a"), plan("a"), claim("b"), plan("b"), plan("a")]
+            .iter()
+            .for_each(|record| feed(&mut view, record));
+        assert_eq!(
+            (
+                &*view.plan.as_ref().unwrap().leader,
+                view.plan_is_overwritten
+            ),
+            ("b", true)
+        );
     }
 
     #[test]
@@ -167,10 +240,20 @@ mod tests {
         for (value, why) in [
             (&b"\xff"[..], "garbled"),
             (br#"{"v":1,"type":"leader"}"#, "garbled"),
-            (br#"{"v":2,"type":"leader","node":"a","run":"a"}"#, "unknown version 2"),
-            (br#"{"v":1,"type":"constraint","name":"t","nodes":1}"#, "does not belong"),
+            (
+                br#"{"v":2,"type":"leader","node":"a","run":"a"}"#,
+                "unknown version 2",
+            ),
+            (
+                br#"{"v":1,"type":"constraint","name":"t","nodes":1}"#,
+                "does not belong",
+            ),
         ] {
-            assert!(view.apply(Topic::State, (0, 0), b"leader", Some(value)).unwrap_err().contains(why));
+            assert!(
+                view.apply(Topic::State, (0, 0), b"leader", Some(value))
+                    .unwrap_err()
+                    .contains(why)
+            );
         }
         assert!(view.leader.is_none() && view.constraints.0.is_empty());
     }

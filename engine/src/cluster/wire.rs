@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::node::{HandlerReport, FailingMessage};
+pub use crate::node::{FailingMessage, HandlerReport};
 
 const VERSION: u64 = 1;
 /// In place of a node's id: all nodes.
@@ -39,7 +39,11 @@ impl Record {
             #[serde(flatten)]
             record: &'a Record,
         }
-        serde_json::to_vec(&Versioned { v: VERSION, record: self }).unwrap_or_default()
+        serde_json::to_vec(&Versioned {
+            v: VERSION,
+            record: self,
+        })
+        .unwrap_or_default()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, String> {
@@ -47,7 +51,8 @@ impl Record {
         struct Version {
             v: u64,
         }
-        let garbled = |error: serde_json::Error| format!("it is garbled: {:.200}", error.to_string());
+        let garbled =
+            |error: serde_json::Error| format!("it is garbled: {:.200}", error.to_string());
         match serde_json::from_slice(bytes).map_err(garbled)? {
             Version { v: VERSION } => serde_json::from_slice(bytes).map_err(garbled),
             Version { v } => Err(format!("it has the unknown version {v}")),
@@ -68,9 +73,19 @@ impl Record {
             | Self::Acceptance(Answer { id, .. })
             | Self::Result(Answer { id, .. }) => id.clone(),
             Self::Report(report) => report.run.clone(),
-            Self::Pause(Pause { subscription, topic, partition, .. }) => {
-                let parts = topic.iter().cloned().chain(partition.map(|partition| partition.to_string()));
-                parts.fold(format!("pause/{subscription}"), |key, part| format!("{key}/{part}"))
+            Self::Pause(Pause {
+                subscription,
+                topic,
+                partition,
+                ..
+            }) => {
+                let parts = topic
+                    .iter()
+                    .cloned()
+                    .chain(partition.map(|partition| partition.to_string()));
+                parts.fold(format!("pause/{subscription}"), |key, part| {
+                    format!("{key}/{part}")
+                })
             }
             Self::Constraint(constraint) => format!("constraint/{}", constraint.name),
             Self::Leader(_) => "leader".into(),
@@ -192,7 +207,11 @@ pub struct Outcome {
 
 impl From<Result<String, String>> for Outcome {
     fn from(result: Result<String, String>) -> Self {
-        Self { failed: result.is_err(), message: result.unwrap_or_else(|why| why), ..Self::default() }
+        Self {
+            failed: result.is_err(),
+            message: result.unwrap_or_else(|why| why),
+            ..Self::default()
+        }
     }
 }
 
@@ -238,7 +257,10 @@ pub struct Plan {
 impl Plan {
     pub fn nodes_of(&self, subscription: &str) -> Option<impl Iterator<Item = &str>> {
         Some(
-            self.subscriptions.get(subscription)?.iter().filter_map(|&index| self.nodes.get(index).map(String::as_str)),
+            self.subscriptions
+                .get(subscription)?
+                .iter()
+                .filter_map(|&index| self.nodes.get(index).map(String::as_str)),
         )
     }
 }

@@ -5,9 +5,15 @@ use std::path::Path;
 const PREFIX: &str = "builtin:";
 pub const HTTP_PUSH: &str = "builtin:http-push";
 pub const ALL: [(&str, &[u8]); 4] = [
-    ("builtin:filter", include_bytes!("../../embedded/filter.wasm")),
+    (
+        "builtin:filter",
+        include_bytes!("../../embedded/filter.wasm"),
+    ),
     (HTTP_PUSH, include_bytes!("../../embedded/http_push.wasm")),
-    ("builtin:redact", include_bytes!("../../embedded/redact.wasm")),
+    (
+        "builtin:redact",
+        include_bytes!("../../embedded/redact.wasm"),
+    ),
     ("builtin:route", include_bytes!("../../embedded/route.wasm")),
 ];
 
@@ -16,5 +22,7 @@ pub fn is_meant(name: &str) -> bool {
 }
 
 pub fn find(path: &Path) -> Option<&'static [u8]> {
-    ALL.iter().find(|(name, _)| path == *name).map(|(_, wasm)| *wasm)
+    ALL.iter()
+        .find(|(name, _)| path == *name)
+        .map(|(_, wasm)| *wasm)
 }

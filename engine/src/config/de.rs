@@ -3,7 +3,9 @@
 use std::fmt::Display;
 
 use serde::de::value::{SeqDeserializer, StrDeserializer};
-use serde::de::{self, DeserializeSeed, Expected, IntoDeserializer, MapAccess, Unexpected, Visitor};
+use serde::de::{
+    self, DeserializeSeed, Expected, IntoDeserializer, MapAccess, Unexpected, Visitor,
+};
 
 use super::document::{Node, Value};
 use super::problem::{Problem, closest};
@@ -28,7 +30,10 @@ impl de::Error for Problem {
             _ => "text",
         };
         let (expected, help) = describe(expected);
-        Problem { help: help.map(Into::into), ..Problem::new(format!("expected {expected}, found {found}")) }
+        Problem {
+            help: help.map(Into::into),
+            ..Problem::new(format!("expected {expected}, found {found}"))
+        }
     }
 
     fn invalid_value(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
@@ -40,13 +45,16 @@ impl de::Error for Problem {
     }
 
     fn unknown_field(found: &str, expected: &'static [&'static str]) -> Self {
-        Problem::new(format!("unknown key `{}`", found.escape_debug())).help(suggest(found, expected, '`'))
+        Problem::new(format!("unknown key `{}`", found.escape_debug()))
+            .help(suggest(found, expected, '`'))
     }
 
     fn missing_field(key: &'static str) -> Self {
         let problem = Problem::new(format!("`{key}` is missing"));
         match key {
-            "kafka" | "brokers" => problem.help(r#"under [kafka], add a line such as brokers = "localhost:9092""#),
+            "kafka" | "brokers" => {
+                problem.help(r#"under [kafka], add a line such as brokers = "localhost:9092""#)
+            }
             _ => problem,
         }
     }
@@ -66,7 +74,9 @@ fn describe(expected: &dyn Expected) -> (String, Option<&'static str>) {
         text if text.starts_with("struct") || text == "a map" => {
             ("a table", "write it as a [section] with keys under it")
         }
-        text if text.starts_with("enum") => ("one of the choices", "put the choice in double quotes"),
+        text if text.starts_with("enum") => {
+            ("one of the choices", "put the choice in double quotes")
+        }
         _ => return (expected, None),
     };
     (words.into(), Some(help))
@@ -76,7 +86,10 @@ fn suggest(found: &str, expected: &[&str], quote: char) -> String {
     match closest(found, expected.iter().copied()) {
         Some(word) => format!("did you mean {quote}{word}{quote}?"),
         None => {
-            let words: Vec<String> = expected.iter().map(|word| format!("{quote}{word}{quote}")).collect();
+            let words: Vec<String> = expected
+                .iter()
+                .map(|word| format!("{quote}{word}{quote}"))
+                .collect();
             format!("use one of {}", words.join(", "))
         }
     }
@@ -84,12 +97,19 @@ fn suggest(found: &str, expected: &[&str], quote: char) -> String {
 
 impl Node {
     fn locate<T>(&self, result: Result<T, Problem>) -> Result<T, Problem> {
-        result.map_err(|problem| Problem { origin: problem.origin.or_else(|| Some(self.origin.clone())), ..problem })
+        result.map_err(|problem| Problem {
+            origin: problem.origin.or_else(|| Some(self.origin.clone())),
+            ..problem
+        })
     }
 
     /// A number or a flag may be given as a string, so that it can come from a variable.
     fn parsed<T: std::str::FromStr>(&self) -> Option<T> {
-        if let Value::String(text) = &self.value { text.trim().replace('_', "").parse().ok() } else { None }
+        if let Value::String(text) = &self.value {
+            text.trim().replace('_', "").parse().ok()
+        } else {
+            None
+        }
     }
 }
 
@@ -167,15 +187,28 @@ struct Entries<'de>(&'de [(String, Node)]);
 impl<'de> MapAccess<'de> for Entries<'de> {
     type Error = Problem;
 
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Problem> {
-        let Some((key, node)) = self.0.first() else { return Ok(None) };
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Problem> {
+        let Some((key, node)) = self.0.first() else {
+            return Ok(None);
+        };
         // The value stays out of the error: an unknown key may be a misspelt secret.
-        let at_key = |problem| Problem { origin: Some(node.origin.key_only()), ..problem };
-        seed.deserialize(StrDeserializer::new(key)).map(Some).map_err(at_key)
+        let at_key = |problem| Problem {
+            origin: Some(node.origin.key_only()),
+            ..problem
+        };
+        seed.deserialize(StrDeserializer::new(key))
+            .map(Some)
+            .map_err(at_key)
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Problem> {
-        let (_, node) = self.0.split_off_first().ok_or_else(|| Problem::new("a key has no value"))?;
+        let (_, node) = self
+            .0
+            .split_off_first()
+            .ok_or_else(|| Problem::new("a key has no value"))?;
         node.locate(seed.deserialize(node))
     }
 }

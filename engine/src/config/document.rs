@@ -39,9 +39,14 @@ pub fn load(path: &Path, sources: &mut Vec<Source>) -> Result<Node, Problem> {
     for included in includes(&root, path, sources)? {
         for (key, node) in parse_file(&included, sources)?.entries() {
             if key != "subscriptions" || !matches!(node.value, Value::Table(_)) {
-                let problem = node.origin.key_only().problem("an included file may hold only subscriptions");
-                return Err(problem
-                    .help(format!("put keys under [subscriptions.NAME], or move this one to {}", path.display())));
+                let problem = node
+                    .origin
+                    .key_only()
+                    .problem("an included file may hold only subscriptions");
+                return Err(problem.help(format!(
+                    "put keys under [subscriptions.NAME], or move this one to {}",
+                    path.display()
+                )));
             }
             root.add_subscriptions(node)?;
         }
@@ -50,7 +55,9 @@ pub fn load(path: &Path, sources: &mut Vec<Source>) -> Result<Node, Problem> {
 }
 
 fn includes(root: &Node, main: &Path, sources: &mut Vec<Source>) -> Result<Vec<PathBuf>, Problem> {
-    let Some(list) = root.get("include") else { return Ok(Vec::new()) };
+    let Some(list) = root.get("include") else {
+        return Ok(Vec::new());
+    };
     let mut seen = vec![main.canonicalize().ok()];
     let mut paths = Vec::new();
     for pattern in one_or_many::<_, String>(list)? {
@@ -74,7 +81,11 @@ fn includes(root: &Node, main: &Path, sources: &mut Vec<Source>) -> Result<Vec<P
 /// A text file of bounded size, without its byte order mark.
 pub fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+    if std::fs::File::open(path)?
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)? as u64
+        > MAX_FILE_BYTES
+    {
         return Err(io::Error::other("it is larger than 16 MiB"));
     }
     match String::from_utf8(bytes) {
@@ -85,14 +96,27 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 
 fn parse_file(path: &Path, sources: &mut Vec<Source>) -> Result<Node, Problem> {
     let file = Origin::file(path);
-    let text = read_text(path).map_err(|error| file.problem(format!("cannot read the config: {error}")))?;
-    let mut reader = Reader { text: &text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), sources };
+    let text = read_text(path)
+        .map_err(|error| file.problem(format!("cannot read the config: {error}")))?;
+    let mut reader = Reader {
+        text: &text,
+        line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
+        sources,
+    };
     // The parser's own rendering quotes the line, which may hold a password.
     let table = DeTable::parse(&text).map_err(|error| {
         let line = error.span().map_or(0, |span| reader.line(span.start));
-        Origin { line, ..file.clone() }.problem(format!("not valid TOML: {}", error.message()))
+        Origin {
+            line,
+            ..file.clone()
+        }
+        .problem(format!("not valid TOML: {}", error.message()))
     })?;
-    Ok(Node { value: reader.table(table.get_ref(), &file, false)?, origin: file, secrets: Vec::new() })
+    Ok(Node {
+        value: reader.table(table.get_ref(), &file, false)?,
+        origin: file,
+        secrets: Vec::new(),
+    })
 }
 
 struct Reader<'a> {
@@ -106,30 +130,57 @@ impl Reader<'_> {
         self.line_ends.partition_point(|&end| end < at) + 1
     }
 
-    fn table(&mut self, table: &DeTable<'_>, parent: &Origin, private: bool) -> Result<Value, Problem> {
+    fn table(
+        &mut self,
+        table: &DeTable<'_>,
+        parent: &Origin,
+        private: bool,
+    ) -> Result<Value, Problem> {
         let mut entries: Vec<_> = table.iter().collect();
         entries.sort_by_key(|(key, _)| key.span().start);
         let entry = |(key, value): (&Spanned<toml::de::DeString<'_>>, _)| {
             let name = key.get_ref().to_string();
             let written = &self.text[key.span()];
-            let path = if parent.key.is_empty() { written.to_owned() } else { format!("{}.{written}", parent.key) };
+            let path = if parent.key.is_empty() {
+                written.to_owned()
+            } else {
+                format!("{}.{written}", parent.key)
+            };
             let names_subscription = parent.key == "subscriptions";
-            let free_form = matches!(name.as_str(), "settings" | "kafka" | "properties") && !parent.key.is_empty();
+            let free_form = matches!(name.as_str(), "settings" | "kafka" | "properties")
+                && !parent.key.is_empty();
             let secret = is_secret_name(&name) && !names_subscription;
             let private = private || secret || (free_form && !names_subscription);
-            let origin = Origin { line: self.line(key.span().start), key: path, ..parent.key_only() };
+            let origin = Origin {
+                line: self.line(key.span().start),
+                key: path,
+                ..parent.key_only()
+            };
             let mut node = self.node(value, origin, private)?;
             if secret {
-                let texts = node
-                    .gather(&|node| Vec::from_iter(node.scalar().filter(|_| !matches!(node.value, Value::Boolean(_)))));
+                let texts = node.gather(&|node| {
+                    Vec::from_iter(
+                        node.scalar()
+                            .filter(|_| !matches!(node.value, Value::Boolean(_))),
+                    )
+                });
                 node.secrets.extend(texts);
             }
             Ok((name, node))
         };
-        entries.into_iter().map(entry).collect::<Result<_, _>>().map(Value::Table)
+        entries
+            .into_iter()
+            .map(entry)
+            .collect::<Result<_, _>>()
+            .map(Value::Table)
     }
 
-    fn node(&mut self, value: &Spanned<DeValue<'_>>, mut origin: Origin, private: bool) -> Result<Node, Problem> {
+    fn node(
+        &mut self,
+        value: &Spanned<DeValue<'_>>,
+        mut origin: Origin,
+        private: bool,
+    ) -> Result<Node, Problem> {
         let written = self.text.get(value.span()).unwrap_or_default();
         let is_table = matches!(value.get_ref(), DeValue::Table(_));
         let plain = !written.contains(['\n', '=', '@']) && written.len() <= 200;
@@ -138,42 +189,68 @@ impl Reader<'_> {
         let mut secrets = Vec::new();
         let value = match value.get_ref() {
             // Which keys exist is not known yet, so this one might be a misspelt secret.
-            DeValue::String(text) => Value::String(expand(text, &origin.key_only(), &mut secrets, self.sources)?),
-            DeValue::Integer(n) => {
-                Value::Integer(i64::from_str_radix(n.as_str(), n.radix()).map_err(|_| out_of_range())?)
-            }
+            DeValue::String(text) => Value::String(expand(
+                text,
+                &origin.key_only(),
+                &mut secrets,
+                self.sources,
+            )?),
+            DeValue::Integer(n) => Value::Integer(
+                i64::from_str_radix(n.as_str(), n.radix()).map_err(|_| out_of_range())?,
+            ),
             DeValue::Float(n) => Value::Float(n.as_str().parse().map_err(|_| out_of_range())?),
             DeValue::Boolean(flag) => Value::Boolean(*flag),
             DeValue::Datetime(time) => Value::String(time.to_string()),
             DeValue::Table(table) => self.table(table, &origin, private)?,
             DeValue::Array(items) => {
                 let item = |item: &Spanned<_>| {
-                    self.node(item, Origin { line: self.line(item.span().start), ..origin.clone() }, private)
+                    self.node(
+                        item,
+                        Origin {
+                            line: self.line(item.span().start),
+                            ..origin.clone()
+                        },
+                        private,
+                    )
                 };
                 Value::Array(items.iter().map(item).collect::<Result<_, _>>()?)
             }
         };
-        Ok(Node { value, origin, secrets })
+        Ok(Node {
+            value,
+            origin,
+            secrets,
+        })
     }
 }
 
 impl Node {
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Node)> {
-        let entries = if let Value::Table(entries) = &self.value { entries.as_slice() } else { &[] };
+        let entries = if let Value::Table(entries) = &self.value {
+            entries.as_slice()
+        } else {
+            &[]
+        };
         entries.iter().map(|(key, node)| (key.as_str(), node))
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entries().find(|(name, _)| *name == key).map(|(_, node)| node)
+        self.entries()
+            .find(|(name, _)| *name == key)
+            .map(|(_, node)| node)
     }
 
     /// The node at `path`, or the nearest table above it that exists.
     pub fn at(&self, path: &[&str]) -> &Node {
-        path.split_first().and_then(|(key, rest)| Some(self.get(key)?.at(rest))).unwrap_or(self)
+        path.split_first()
+            .and_then(|(key, rest)| Some(self.get(key)?.at(rest)))
+            .unwrap_or(self)
     }
 
     pub fn missing(&self, key: &str, example: &str) -> Problem {
-        self.origin.problem(format!("`{key}` is missing")).help(format!("add a line such as {example}"))
+        self.origin
+            .problem(format!("`{key}` is missing"))
+            .help(format!("add a line such as {example}"))
     }
 
     /// The value as text, unless it is a list or a table.
@@ -189,11 +266,21 @@ impl Node {
 
     /// This node, with what it leaves unsaid taken from `defaults`. Tables merge; lists do not.
     pub fn over(&self, defaults: Option<&Node>) -> Node {
-        let (Value::Table(own), Some(defaults)) = (&self.value, defaults) else { return self.clone() };
-        let merged = own.iter().map(|(key, node)| (key.clone(), node.over(defaults.get(key))));
-        let inherited = defaults.entries().filter(|(key, _)| self.get(key).is_none());
+        let (Value::Table(own), Some(defaults)) = (&self.value, defaults) else {
+            return self.clone();
+        };
+        let merged = own
+            .iter()
+            .map(|(key, node)| (key.clone(), node.over(defaults.get(key))));
+        let inherited = defaults
+            .entries()
+            .filter(|(key, _)| self.get(key).is_none());
         let entries = merged.chain(inherited.map(|(key, node)| (key.to_owned(), node.clone())));
-        Node { value: Value::Table(entries.collect()), origin: self.origin.clone(), secrets: Vec::new() }
+        Node {
+            value: Value::Table(entries.collect()),
+            origin: self.origin.clone(),
+            secrets: Vec::new(),
+        }
     }
 
     pub fn to_json(&self) -> Result<serde_json::Value, Problem> {
@@ -201,12 +288,18 @@ impl Node {
             Value::String(text) => text.clone().into(),
             Value::Integer(n) => (*n).into(),
             Value::Float(n) if n.is_finite() => (*n).into(),
-            Value::Float(_) => return Err(self.origin.problem("settings are JSON, which has no `inf` or `nan`")),
+            Value::Float(_) => {
+                return Err(self
+                    .origin
+                    .problem("settings are JSON, which has no `inf` or `nan`"));
+            }
             Value::Boolean(flag) => (*flag).into(),
             Value::Array(items) => items.iter().map(Node::to_json).collect::<Result<_, _>>()?,
             Value::Table(entries) => {
                 let entry = |(key, node): &(String, Node)| Ok((key.clone(), node.to_json()?));
-                serde_json::Value::Object(entries.iter().map(entry).collect::<Result<_, Problem>>()?)
+                serde_json::Value::Object(
+                    entries.iter().map(entry).collect::<Result<_, Problem>>()?,
+                )
             }
         })
     }
@@ -221,21 +314,37 @@ impl Node {
 
     /// What `pick` finds in this node and in all below it.
     fn gather(&self, pick: &dyn Fn(&Node) -> Vec<String>) -> Vec<String> {
-        let items = if let Value::Array(items) = &self.value { items.as_slice() } else { &[] };
+        let items = if let Value::Array(items) = &self.value {
+            items.as_slice()
+        } else {
+            &[]
+        };
         let children = items.iter().chain(self.entries().map(|(_, node)| node));
-        children.flat_map(|child| child.gather(pick)).chain(pick(self)).collect()
+        children
+            .flat_map(|child| child.gather(pick))
+            .chain(pick(self))
+            .collect()
     }
 
     fn add_subscriptions(&mut self, more: &Node) -> Result<(), Problem> {
-        let Value::Table(root) = &mut self.value else { return Ok(()) };
+        let Value::Table(root) = &mut self.value else {
+            return Ok(());
+        };
         let Some((_, known)) = root.iter_mut().find(|(key, _)| key == "subscriptions") else {
             root.push(("subscriptions".into(), more.clone()));
             return Ok(());
         };
         for (name, node) in more.entries() {
             if let Some(Node { origin, .. }) = known.get(name) {
-                let help = format!("rename it, or remove the one at {}:{}", origin.file.display(), origin.line);
-                return Err(node.origin.problem("this subscription is defined twice").help(help));
+                let help = format!(
+                    "rename it, or remove the one at {}:{}",
+                    origin.file.display(),
+                    origin.line
+                );
+                return Err(node
+                    .origin
+                    .problem("this subscription is defined twice")
+                    .help(help));
             }
             if let Value::Table(entries) = &mut known.value {
                 entries.push((name.to_owned(), node.clone()));

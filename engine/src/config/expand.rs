@@ -37,14 +37,19 @@ fn look_up(
     if let Some(path) = reference.strip_prefix("file:") {
         let path = origin.resolve(path);
         sources.push(Source::File(path.clone()));
-        let text =
-            read_text(&path).map_err(|error| origin.problem(format!("cannot read {}: {error}", path.display())))?;
+        let text = read_text(&path)
+            .map_err(|error| origin.problem(format!("cannot read {}: {error}", path.display())))?;
         let value = text.trim_end_matches(['\r', '\n']).to_owned();
         secrets.push(value.clone());
         return Ok(value);
     }
-    let (name, default) = reference.split_once(":-").map_or((reference, None), |(name, text)| (name, Some(text)));
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') || reference.contains("${") {
+    let (name, default) = reference
+        .split_once(":-")
+        .map_or((reference, None), |(name, text)| (name, Some(text)));
+    if name.is_empty()
+        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        || reference.contains("${")
+    {
         return Err(malformed(origin));
     }
     let value = match (std::env::var(name), default) {
@@ -65,6 +70,8 @@ fn look_up(
 }
 
 fn malformed(origin: &Origin) -> Problem {
-    let problem = origin.key_only().problem("this `${` starts no valid expansion");
+    let problem = origin
+        .key_only()
+        .problem("this `${` starts no valid expansion");
     problem.help("write ${VAR}, ${VAR:-default} or ${file:PATH}; for a literal `${`, write `$${`")
 }

@@ -31,10 +31,17 @@ impl HttpOrigin {
         let (authority, host) = (uri.authority()?.as_str(), uri.host()?);
         let port = match authority.strip_prefix(host)? {
             "" => usual_port,
-            rest => rest.strip_prefix(':')?.parse::<std::num::NonZeroU16>().ok()?.get(),
+            rest => rest
+                .strip_prefix(':')?
+                .parse::<std::num::NonZeroU16>()
+                .ok()?
+                .get(),
         };
         let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
-        let plain = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c));
+        let plain = !host.is_empty()
+            && host
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".-_:".contains(c));
         plain.then_some(Self { tls, host, port })
     }
 }
@@ -44,9 +51,14 @@ impl FromStr for HttpOrigin {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let uri = text.parse::<Uri>().ok();
-        match uri.as_ref().and_then(|uri| Some((Self::of(uri)?, uri.path_and_query()))) {
+        match uri
+            .as_ref()
+            .and_then(|uri| Some((Self::of(uri)?, uri.path_and_query())))
+        {
             Some((origin, path)) if path.is_none_or(|path| path == "/") => Ok(origin),
-            Some(_) => Err("an origin has no path\nleave out all after the host and port; the whole origin is allowed"),
+            Some(_) => Err(
+                "an origin has no path\nleave out all after the host and port; the whole origin is allowed",
+            ),
             None => Err(
                 "not an origin\nwrite a scheme, a host and perhaps a port, with no wildcard or user: \"https://api.example.com\"",
             ),
@@ -56,8 +68,18 @@ impl FromStr for HttpOrigin {
 
 impl fmt::Display for HttpOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (open, close) = if self.host.contains(':') { ("[", "]") } else { ("", "") };
-        write!(f, "{}://{open}{}{close}:{}", if self.tls { "https" } else { "http" }, self.host, self.port)
+        let (open, close) = if self.host.contains(':') {
+            ("[", "]")
+        } else {
+            ("", "")
+        };
+        write!(
+            f,
+            "{}://{open}{}{close}:{}",
+            if self.tls { "https" } else { "http" },
+            self.host,
+            self.port
+        )
     }
 }
 
@@ -68,9 +90,20 @@ mod tests {
     #[test]
     fn spellings_of_one_origin_are_equal_and_disguises_are_none() {
         let of = |url: &str| HttpOrigin::of(&url.parse().unwrap()).map(|origin| origin.to_string());
-        assert_eq!(of("HTTPS://Api.Example.com/a?b").unwrap(), "https://api.example.com:443");
+        assert_eq!(
+            of("HTTPS://Api.Example.com/a?b").unwrap(),
+            "https://api.example.com:443"
+        );
         assert_eq!(of("http://[::1]:81").unwrap(), "http://[::1]:81");
-        for url in ["http://a@b", "http://a:80@a", "http://a:99999", "http://a:0", "ftp://a", "http://*.a", "a:80"] {
+        for url in [
+            "http://a@b",
+            "http://a:80@a",
+            "http://a:99999",
+            "http://a:0",
+            "ftp://a",
+            "http://*.a",
+            "a:80",
+        ] {
             assert_eq!(of(url), None, "{url}");
         }
     }

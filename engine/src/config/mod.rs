@@ -31,7 +31,9 @@ pub use http::HttpOrigin;
 pub use problem::{Origin, Problem, Problems, closest};
 pub use properties::Properties;
 pub use reach::TopicScope;
-pub use schema::{Admin, Balancer, Commanding, Http, Limits, Node as NodeSettings, Workload, json_schema};
+pub use schema::{
+    Admin, Balancer, Commanding, Http, Limits, Node as NodeSettings, Workload, json_schema,
+};
 pub use secrets::Secrets;
 pub use source::Source;
 pub use subscription::{Handler, Subscription};
@@ -80,7 +82,13 @@ pub struct Client<'a> {
 impl<'a> Client<'a> {
     /// With Kafka's own defaults for the two times.
     pub fn new(name: &'a Arc<str>, group: &'a str, kafka: &'a Properties) -> Self {
-        Self { name, group, kafka, max_poll_interval: Duration::from_secs(300), session: USUAL_SESSION }
+        Self {
+            name,
+            group,
+            kafka,
+            max_poll_interval: Duration::from_secs(300),
+            session: USUAL_SESSION,
+        }
     }
 }
 
@@ -112,18 +120,30 @@ impl Config {
     /// Its session is the shortest that a stock broker allows, so that a dead leader is soon replaced.
     pub fn control_client(&self) -> Client<'_> {
         let Control { name, group, kafka } = &self.control;
-        Client { max_poll_interval: Duration::from_secs(6), ..Client::new(name, group, kafka) }
+        Client {
+            max_poll_interval: Duration::from_secs(6),
+            ..Client::new(name, group, kafka)
+        }
     }
 
     /// A dead node's partitions should be free soon after its subscriptions are planned elsewhere.
     pub fn session_timeout(&self) -> Duration {
         let after_the_plan = self.workload.dead_after.0 + Duration::from_secs(5);
-        if self.workload.active { after_the_plan.min(USUAL_SESSION) } else { USUAL_SESSION }
+        if self.workload.active {
+            after_the_plan.min(USUAL_SESSION)
+        } else {
+            USUAL_SESSION
+        }
     }
 
     /// Moves the config onto an embedded broker, where every subscription starts at the beginning.
     pub fn staged(mut self, stage: Option<DemoEnvironment>) -> Self {
-        if let Some(DemoEnvironment { broker, listen, node }) = &stage {
+        if let Some(DemoEnvironment {
+            broker,
+            listen,
+            node,
+        }) = &stage
+        {
             self.node.id = Some(values::Name(node.clone()));
             self.admin.listen.0 = *listen;
             self.control.kafka = Properties::for_embedded(broker, Origin::file(&self.path));
@@ -138,13 +158,13 @@ impl Config {
     pub fn subscription(&self, name: &str) -> Result<Arc<Subscription>, Problems> {
         let names = || Vec::from_iter(self.subscriptions.keys().map(String::as_str)).join(", ");
         let unknown = || {
-            Origin::file(&self.path).problem(format!("there is no subscription {name:?}")).help(
-                if self.subscriptions.is_empty() {
+            Origin::file(&self.path)
+                .problem(format!("there is no subscription {name:?}"))
+                .help(if self.subscriptions.is_empty() {
                     "this config has none".into()
                 } else {
                     format!("use one of {}", names())
-                },
-            )
+                })
         };
         Ok(self.subscriptions.get(name).ok_or_else(unknown)?.clone())
     }
@@ -154,7 +174,10 @@ impl Config {
         let mut sources = Vec::new();
         // Groups are named after the cluster, so a new name must not reach them before the restart.
         let config = Self::read(&self.path, Some(&self.node.cluster.0), true, &mut sources);
-        (config.map(|config| config.staged(self.stage.clone())), sources)
+        (
+            config.map(|config| config.staged(self.stage.clone())),
+            sources,
+        )
     }
 
     pub fn keys_that_need_a_restart(&self, new: &Self) -> Vec<&'static str> {
@@ -169,38 +192,73 @@ impl Config {
             cluster, id, workers, max_instances, handler_memory, buffer, shutdown_timeout, state_dir, cache_size
         });
         let admin = differing!(admin: Admin { listen, token, read_token });
-        let http = differing!(http: Http { max_connections_per_destination, connect_timeout, ca_file });
-        let authorities = ("the content of http.ca_file", self.authorities != new.authorities);
-        let commanding = differing!(commanding: Commanding { active, retention, replication_factor });
+        let http =
+            differing!(http: Http { max_connections_per_destination, connect_timeout, ca_file });
+        let authorities = (
+            "the content of http.ca_file",
+            self.authorities != new.authorities,
+        );
+        let commanding =
+            differing!(commanding: Commanding { active, retention, replication_factor });
         let workload = differing!(workload: Workload {
             active, consumers_per_subscription, max_subscriptions_per_consumer, balancer, rebalance_interval, dead_after
         });
-        let control = ("kafka, for the control connection", self.has_control() && self.control != new.control);
-        let all =
-            node.into_iter().chain(admin).chain(http).chain(commanding).chain(workload).chain([authorities, control]);
-        all.filter_map(|(key, differs)| differs.then_some(key)).collect()
+        let control = (
+            "kafka, for the control connection",
+            self.has_control() && self.control != new.control,
+        );
+        let all = node
+            .into_iter()
+            .chain(admin)
+            .chain(http)
+            .chain(commanding)
+            .chain(workload)
+            .chain([authorities, control]);
+        all.filter_map(|(key, differs)| differs.then_some(key))
+            .collect()
     }
 
-    fn read(path: &Path, cluster: Option<&str>, runs: bool, sources: &mut Vec<Source>) -> Result<Self, Problems> {
+    fn read(
+        path: &Path,
+        cluster: Option<&str>,
+        runs: bool,
+        sources: &mut Vec<Source>,
+    ) -> Result<Self, Problems> {
         let root = document::load(path, sources)?;
         let mut file = schema::File::deserialize(&root)?;
-        file.node.state_dir = file.node.state_dir.map(|folder| root.origin.resolve(folder));
+        file.node.state_dir = file
+            .node
+            .state_dir
+            .map(|folder| root.origin.resolve(folder));
         let origin = root.at(&["http", "ca_file"]).origin.clone();
         let read = |path: &PathBuf| {
             sources.push(Source::File(origin.resolve(path)));
             let text = document::read_text(&origin.resolve(path));
             text.map_err(|error| origin.problem(format!("cannot read the certificates: {error}")))
         };
-        let authorities = (file.http.ca_file.iter().map(read).collect::<Result<_, _>>()?, origin);
+        let authorities = (
+            file.http
+                .ca_file
+                .iter()
+                .map(read)
+                .collect::<Result<_, _>>()?,
+            origin,
+        );
         let cluster = cluster.unwrap_or(&file.node.cluster.0);
         let mut warnings = Vec::new();
         let mut problems = Vec::from_iter(rules::check_file(&file, &root, runs).err());
 
         let mut subscriptions = BTreeMap::new();
-        for (name, own) in root.get("subscriptions").into_iter().flat_map(Node::entries) {
+        for (name, own) in root
+            .get("subscriptions")
+            .into_iter()
+            .flat_map(Node::entries)
+        {
             let merged = own.over(root.get("defaults"));
             match subscription::resolve(name, cluster, &merged, &file, &root, &mut warnings) {
-                Ok(subscription) => drop(subscriptions.insert(name.to_owned(), Arc::new(subscription))),
+                Ok(subscription) => {
+                    drop(subscriptions.insert(name.to_owned(), Arc::new(subscription)))
+                }
                 Err(problem) => problems.push(problem),
             }
         }
@@ -208,9 +266,15 @@ impl Config {
         if !problems.is_empty() {
             return Err(Problems::new(problems));
         }
-        let kafka = Properties::gather(&file.kafka.brokers, root.at(&["kafka"]).get("properties").into_iter())?;
-        let control =
-            Control { name: "(control)".into(), group: format!("{cluster}.@leader"), kafka: kafka.for_control() };
+        let kafka = Properties::gather(
+            &file.kafka.brokers,
+            root.at(&["kafka"]).get("properties").into_iter(),
+        )?;
+        let control = Control {
+            name: "(control)".into(),
+            group: format!("{cluster}.@leader"),
+            kafka: kafka.for_control(),
+        };
         Ok(Self {
             control,
             commanding: file.commanding,

@@ -24,7 +24,12 @@ impl PartialEq for Origin {
 
 impl Origin {
     pub(super) fn file(path: &Path) -> Self {
-        Self { file: path.into(), line: 0, key: String::new(), excerpt: None }
+        Self {
+            file: path.into(),
+            line: 0,
+            key: String::new(),
+            excerpt: None,
+        }
     }
 
     /// A path as it is meant in this file.
@@ -34,11 +39,18 @@ impl Origin {
 
     /// The same place, without the value.
     pub(super) fn key_only(&self) -> Self {
-        Self { excerpt: None, ..self.clone() }
+        Self {
+            excerpt: None,
+            ..self.clone()
+        }
     }
 
     pub fn problem(&self, message: impl Into<String>) -> Problem {
-        Problem { origin: Some(self.clone()), message: message.into(), help: None }
+        Problem {
+            origin: Some(self.clone()),
+            message: message.into(),
+            help: None,
+        }
     }
 }
 
@@ -52,11 +64,18 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { origin: None, message: message.into(), help: None }
+        Self {
+            origin: None,
+            message: message.into(),
+            help: None,
+        }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 }
 
@@ -75,7 +94,9 @@ impl fmt::Display for Problem {
                 write!(f, " = {excerpt}")?;
             }
         }
-        self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
+        self.help
+            .iter()
+            .try_for_each(|help| write!(f, "\n  help: {help}"))
     }
 }
 
@@ -107,6 +128,11 @@ impl From<Problem> for Problems {
 /// The candidate that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate));
+    scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
 }

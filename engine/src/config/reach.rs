@@ -12,24 +12,37 @@ pub enum TopicScope {
 
 impl Subscription {
     pub fn reads(&self) -> impl Iterator<Item = TopicScope> {
-        let reach = |text: &str| text.strip_prefix('^').map_or_else(|| TopicScope::Name(text.into()), of_pattern);
+        let reach = |text: &str| {
+            text.strip_prefix('^')
+                .map_or_else(|| TopicScope::Name(text.into()), of_pattern)
+        };
         self.topics.as_written().map(reach)
     }
 
     /// What `output` or `dead_letter` can become.
     pub fn writes(&self, template: &TopicTemplate) -> Vec<TopicScope> {
         let filled = |source| match (source, template.as_str().split_once("{topic}")) {
-            (TopicScope::Prefix(prefix), Some((before, _))) => TopicScope::Prefix(format!("{before}{prefix}")),
-            (TopicScope::Name(name) | TopicScope::Prefix(name), _) => TopicScope::Name(template.for_topic(&name)),
+            (TopicScope::Prefix(prefix), Some((before, _))) => {
+                TopicScope::Prefix(format!("{before}{prefix}"))
+            }
+            (TopicScope::Name(name) | TopicScope::Prefix(name), _) => {
+                TopicScope::Name(template.for_topic(&name))
+            }
         };
         self.reads().map(filled).collect()
     }
 
     pub fn may_write(&self) -> impl Iterator<Item = TopicScope> {
         let reach = |glob: &str| {
-            glob.split_once('*').map_or(TopicScope::Name(glob.into()), |(start, _)| TopicScope::Prefix(start.into()))
+            glob.split_once('*')
+                .map_or(TopicScope::Name(glob.into()), |(start, _)| {
+                    TopicScope::Prefix(start.into())
+                })
         };
-        self.handler.allowed_topics.iter().map(move |glob| reach(glob.as_str()))
+        self.handler
+            .allowed_topics
+            .iter()
+            .map(move |glob| reach(glob.as_str()))
     }
 }
 
@@ -45,10 +58,15 @@ pub(super) fn of_pattern(pattern: &str) -> TopicScope {
         }
         character == '|' && depth == 0
     });
-    let (mut prefix, mut rest) = (String::new(), pattern.chars().filter(|_| !has_alternatives).peekable());
+    let (mut prefix, mut rest) = (
+        String::new(),
+        pattern.chars().filter(|_| !has_alternatives).peekable(),
+    );
     while let Some(character) = rest.next() {
         match character {
-            '\\' if rest.peek().is_some_and(|next| "._-".contains(*next)) => prefix.extend(rest.next()),
+            '\\' if rest.peek().is_some_and(|next| "._-".contains(*next)) => {
+                prefix.extend(rest.next())
+            }
             'a'..='z' | 'A'..='Z' | '0'..='9' | '_' | '-' => prefix.push(character),
             _ => {
                 // These may repeat the character before them no times.

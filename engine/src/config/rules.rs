@@ -20,22 +20,61 @@ fn require(table: &Node, path: &str, ok: bool, message: &str, help: &str) -> Res
     if ok {
         return Ok(());
     }
-    Err(table.at(&path.split('.').collect::<Vec<_>>()).origin.problem(message).help(help))
+    Err(table
+        .at(&path.split('.').collect::<Vec<_>>())
+        .origin
+        .problem(message)
+        .help(help))
 }
 
 fn in_range(table: &Node, path: &str, ok: bool, range: &str) -> Result<(), Problem> {
-    require(table, path, ok, &format!("`{path}` is out of range"), &format!("use {range}"))
+    require(
+        table,
+        path,
+        ok,
+        &format!("`{path}` is out of range"),
+        &format!("use {range}"),
+    )
 }
 
 pub fn check_file(file: &schema::File, root: &Node, runs: bool) -> Result<(), Problem> {
     let (node, admin) = (&file.node, &file.admin);
-    in_range(root, "node.workers", node.workers.is_none_or(|workers| workers.get() <= 1024), "1 to 1024")?;
-    in_range(root, "node.buffer", node.buffer >= Size(64 << 10), "64KiB or more")?;
-    in_range(root, "node.handler_memory", node.handler_memory >= Size(1 << 20), "1MiB or more")?;
-    in_range(root, "node.shutdown_timeout", node.shutdown_timeout.0 >= SECOND, "1s or more")?;
-    in_range(root, "http.connect_timeout", file.http.connect_timeout.0 >= MILLISECOND, "1ms or more")?;
-    let token_is_plain = |token: &String| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-    for (key, token) in [("admin.token", &admin.token), ("admin.read_token", &admin.read_token)] {
+    in_range(
+        root,
+        "node.workers",
+        node.workers.is_none_or(|workers| workers.get() <= 1024),
+        "1 to 1024",
+    )?;
+    in_range(
+        root,
+        "node.buffer",
+        node.buffer >= Size(64 << 10),
+        "64KiB or more",
+    )?;
+    in_range(
+        root,
+        "node.handler_memory",
+        node.handler_memory >= Size(1 << 20),
+        "1MiB or more",
+    )?;
+    in_range(
+        root,
+        "node.shutdown_timeout",
+        node.shutdown_timeout.0 >= SECOND,
+        "1s or more",
+    )?;
+    in_range(
+        root,
+        "http.connect_timeout",
+        file.http.connect_timeout.0 >= MILLISECOND,
+        "1ms or more",
+    )?;
+    let token_is_plain =
+        |token: &String| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+    for (key, token) in [
+        ("admin.token", &admin.token),
+        ("admin.read_token", &admin.read_token),
+    ] {
         require(
             root,
             key,
@@ -66,15 +105,32 @@ pub fn check_file(file: &schema::File, root: &Node, runs: bool) -> Result<(), Pr
         "add a [subscriptions.NAME] table with `topics` and `handler`",
     )?;
     let (commanding, workload) = (&file.commanding, &file.workload);
-    in_range(root, "commanding.retention", commanding.retention.0 >= 60 * SECOND, "1m or more")?;
+    in_range(
+        root,
+        "commanding.retention",
+        commanding.retention.0 >= 60 * SECOND,
+        "1m or more",
+    )?;
     in_range(
         root,
         "commanding.replication_factor",
-        commanding.replication_factor.is_none_or(|count| count.get() <= 100),
+        commanding
+            .replication_factor
+            .is_none_or(|count| count.get() <= 100),
         "1 to 100",
     )?;
-    in_range(root, "workload.rebalance_interval", workload.rebalance_interval.0 >= SECOND, "1s or more")?;
-    in_range(root, "workload.dead_after", (2 * SECOND..=300 * SECOND).contains(&workload.dead_after.0), "2s to 5m")
+    in_range(
+        root,
+        "workload.rebalance_interval",
+        workload.rebalance_interval.0 >= SECOND,
+        "1s or more",
+    )?;
+    in_range(
+        root,
+        "workload.dead_after",
+        (2 * SECOND..=300 * SECOND).contains(&workload.dead_after.0),
+        "2s to 5m",
+    )
 }
 
 pub fn check_subscription(
@@ -83,18 +139,34 @@ pub fn check_subscription(
     table: &Node,
     warnings: &mut Vec<Problem>,
 ) -> Result<(), Problem> {
-    let Subscription { retry, topics, group, .. } = subscription;
+    let Subscription {
+        retry,
+        topics,
+        group,
+        ..
+    } = subscription;
     let limits = keys.limits;
     let name = Name::deserialize(StrDeserializer::<Problem>::new(&subscription.name));
     let plain = name.is_ok_and(|name| *name.0 == *subscription.name);
-    require(table, "", plain, "not a valid subscription name", "use up to 100 letters, digits, `.`, `_` and `-`")?;
+    require(
+        table,
+        "",
+        plain,
+        "not a valid subscription name",
+        "use up to 100 letters, digits, `.`, `_` and `-`",
+    )?;
     in_range(
         table,
         "group",
         (1..=249).contains(&group.len()) && !group.contains(char::is_control),
         "1 to 249 characters",
     )?;
-    in_range(table, "commit_interval", subscription.commit_interval >= MILLISECOND, "1ms or more")?;
+    in_range(
+        table,
+        "commit_interval",
+        subscription.commit_interval >= MILLISECOND,
+        "1ms or more",
+    )?;
     in_range(
         table,
         "max_poll_interval",
@@ -107,9 +179,24 @@ pub fn check_subscription(
         (1..=99).contains(&keys.adaptive_iterator.safety_margin),
         "1 to 99",
     )?;
-    in_range(table, "limits.timeout", limits.timeout.0 >= MILLISECOND, "1ms or more")?;
-    in_range(table, "limits.memory", limits.memory >= Size(64 << 10), "64KiB or more")?;
-    in_range(table, "retry.multiplier", (1.0..=1000.0).contains(&retry.multiplier), "1 to 1000")?;
+    in_range(
+        table,
+        "limits.timeout",
+        limits.timeout.0 >= MILLISECOND,
+        "1ms or more",
+    )?;
+    in_range(
+        table,
+        "limits.memory",
+        limits.memory >= Size(64 << 10),
+        "64KiB or more",
+    )?;
+    in_range(
+        table,
+        "retry.multiplier",
+        (1.0..=1000.0).contains(&retry.multiplier),
+        "1 to 1000",
+    )?;
     in_range(
         table,
         "retry.max_backoff",
@@ -126,22 +213,34 @@ pub fn check_subscription(
     require(
         table,
         "dead_letter",
-        !subscription.dead_letter.as_ref().is_some_and(|topic| topics.fed_by(topic)),
+        !subscription
+            .dead_letter
+            .as_ref()
+            .is_some_and(|topic| topics.fed_by(topic)),
         "the subscription reads its own dead-letter topic, so a failing message would circle for ever",
         "choose a topic that `topics` neither names nor matches",
     )?;
-    in_range(table, "inflight", keys.inflight.get() <= 100_000, "1 to 100000")?;
+    in_range(
+        table,
+        "inflight",
+        keys.inflight.get() <= 100_000,
+        "1 to 100000",
+    )?;
     let path = &subscription.handler.path;
     require(
         table,
         "handler",
         !builtin::is_meant(&path.to_string_lossy()) || builtin::find(path).is_some(),
         "there is no such built-in handler",
-        &format!("use one of {}", builtin::ALL.map(|(name, _)| name).join(", ")),
+        &format!(
+            "use one of {}",
+            builtin::ALL.map(|(name, _)| name).join(", ")
+        ),
     )?;
 
-    let sets_session =
-        ["group.protocol", "session.timeout.ms"].iter().any(|name| subscription.kafka.get(name).is_some());
+    let sets_session = ["group.protocol", "session.timeout.ms"]
+        .iter()
+        .any(|name| subscription.kafka.get(name).is_some());
     let doubts = [
         require(
             table,
@@ -153,7 +252,10 @@ pub fn check_subscription(
         require(
             table,
             "output",
-            !subscription.output.as_ref().is_some_and(|topic| topics.fed_by(topic)),
+            !subscription
+                .output
+                .as_ref()
+                .is_some_and(|topic| topics.fed_by(topic)),
             "the subscription reads its own output topic",
             "unless the handler passes over its own outputs, each message will circle for ever",
         ),
@@ -163,12 +265,17 @@ pub fn check_subscription(
 }
 
 /// Two subscriptions in one group would each get only some of the messages.
-pub fn check_groups(subscriptions: &BTreeMap<String, Arc<Subscription>>, root: &Node) -> Result<(), Problem> {
+pub fn check_groups(
+    subscriptions: &BTreeMap<String, Arc<Subscription>>,
+    root: &Node,
+) -> Result<(), Problem> {
     let mut owners = BTreeMap::new();
     for (name, subscription) in subscriptions {
         if let Some(other) = owners.insert(&subscription.group, name) {
             let origin = &root.at(&["subscriptions", name, "group"]).origin;
-            let problem = origin.problem(format!("`{name}` and `{other}` use the same consumer group"));
+            let problem = origin.problem(format!(
+                "`{name}` and `{other}` use the same consumer group"
+            ));
             return Err(problem.help("give each its own `group`, or leave the key out"));
         }
     }

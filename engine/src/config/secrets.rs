@@ -9,7 +9,17 @@ const MIN_LENGTH: usize = 4;
 /// Whether the name of a key or variable suggests a secret.
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    ["pass", "pwd", "secret", "token", "credential", "authorization", "jaas"].iter().any(|word| name.contains(word))
+    [
+        "pass",
+        "pwd",
+        "secret",
+        "token",
+        "credential",
+        "authorization",
+        "jaas",
+    ]
+    .iter()
+    .any(|word| name.contains(word))
         || name.ends_with("key")
         || name.ends_with("pem")
 }
@@ -21,12 +31,23 @@ pub struct Secrets(Arc<[String]>);
 impl FromIterator<String> for Secrets {
     fn from_iter<I: IntoIterator<Item = String>>(values: I) -> Self {
         // Printed output is logged line by line, so each line of a key file must be known too.
-        let with_lines = |value: String| Vec::from_iter(value.lines().chain([&*value]).map(str::to_owned));
-        let mut values: Vec<String> =
-            values.into_iter().flat_map(with_lines).filter(|value| value.len() >= MIN_LENGTH).collect();
+        let with_lines =
+            |value: String| Vec::from_iter(value.lines().chain([&*value]).map(str::to_owned));
+        let mut values: Vec<String> = values
+            .into_iter()
+            .flat_map(with_lines)
+            .filter(|value| value.len() >= MIN_LENGTH)
+            .collect();
         // A handler sees its settings as JSON, and may print them in that spelling.
-        let quoted: Vec<String> = values.iter().filter_map(|value| serde_json::to_string(value).ok()).collect();
-        values.extend(quoted.iter().map(|quoted| quoted[1..quoted.len() - 1].to_owned()));
+        let quoted: Vec<String> = values
+            .iter()
+            .filter_map(|value| serde_json::to_string(value).ok())
+            .collect();
+        values.extend(
+            quoted
+                .iter()
+                .map(|quoted| quoted[1..quoted.len() - 1].to_owned()),
+        );
         values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         values.dedup();
         Self(values.into())
@@ -46,7 +67,11 @@ impl Secrets {
 
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.0.iter().fold(Cow::Borrowed(text), |text, secret| {
-            if text.contains(secret.as_str()) { text.replace(secret.as_str(), "[secret]").into() } else { text }
+            if text.contains(secret.as_str()) {
+                text.replace(secret.as_str(), "[secret]").into()
+            } else {
+                text
+            }
         })
     }
 }

@@ -14,17 +14,24 @@ impl Source {
     pub fn files(&self) -> Result<Vec<PathBuf>, String> {
         let (folder, pattern) = match self {
             Self::File(path) => return Ok(vec![path.clone()]),
-            Self::Pattern(folder, pattern) => (glob::Pattern::escape(&folder.to_string_lossy()), pattern),
+            Self::Pattern(folder, pattern) => {
+                (glob::Pattern::escape(&folder.to_string_lossy()), pattern)
+            }
         };
         let found = glob::glob(&Path::new(&folder).join(pattern).to_string_lossy());
         let found = found.map_err(|error| format!("not a valid file pattern: {}", error.msg))?;
         // Editors keep their locks and backups under names that start with a dot, and so does
         // Kubernetes its older copies. The crate's own option for this panics on a name that is not UTF-8.
-        let dots =
-            |path: &Path| path.iter().filter(|part| part.as_encoded_bytes().starts_with(b".") && *part != ".").count();
+        let dots = |path: &Path| {
+            path.iter()
+                .filter(|part| part.as_encoded_bytes().starts_with(b".") && *part != ".")
+                .count()
+        };
         let written = dots(&Path::new(&folder).join(pattern));
         let visible = found.filter(|path| !path.as_ref().is_ok_and(|path| dots(path) > written));
-        visible.collect::<Result<_, _>>().map_err(|error| error.to_string())
+        visible
+            .collect::<Result<_, _>>()
+            .map_err(|error| error.to_string())
     }
 
     /// A path in the folder where a new file of this source would appear.

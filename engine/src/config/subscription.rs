@@ -11,8 +11,8 @@ use wasmill_core::retry::{OnFailure, RetryPolicy};
 
 use super::document::Node;
 use super::{
-    Client, HttpOrigin, Limits, Origin, Problem, Properties, Secrets, StartFrom, TopicTemplate, Topics, builtin, rules,
-    schema, topics,
+    Client, HttpOrigin, Limits, Origin, Problem, Properties, Secrets, StartFrom, TopicTemplate,
+    Topics, builtin, rules, schema, topics,
 };
 
 /// One subscription, with `[defaults]` and `[kafka]` folded in.
@@ -59,7 +59,11 @@ impl Handler {
     pub fn alone(path: &Path, like: Option<&Self>) -> Self {
         let (path, origin) = (path.to_owned(), Origin::file(path));
         match like {
-            Some(like) => Self { path, origin, ..like.clone() },
+            Some(like) => Self {
+                path,
+                origin,
+                ..like.clone()
+            },
             None => {
                 let (limits, secrets) = (Limits::default(), Secrets::default());
                 Self {
@@ -82,37 +86,62 @@ impl Handler {
             let settings: serde_json::Value = serde_json::from_str(&settings).ok()?;
             HttpOrigin::of(&settings["url"].as_str()?.parse().ok()?)
         };
-        self.allowed_origins.extend((self.path == Path::new(builtin::HTTP_PUSH)).then(origin).flatten());
+        self.allowed_origins.extend(
+            (self.path == Path::new(builtin::HTTP_PUSH))
+                .then(origin)
+                .flatten(),
+        );
         Self { settings, ..self }
     }
 
     /// The topic for an output that names `chosen`, where the subscription's `output` is `usual`.
-    pub fn destination<'a>(&self, chosen: Option<&'a str>, usual: Option<&'a str>) -> Result<&'a str, String> {
-        let name = chosen
-            .or(usual)
-            .ok_or("the handler returned an output with no topic, and the subscription has no `output`")?;
-        let allowed = Some(name) == usual || self.allowed_topics.iter().any(|glob| glob.matches(name));
+    pub fn destination<'a>(
+        &self,
+        chosen: Option<&'a str>,
+        usual: Option<&'a str>,
+    ) -> Result<&'a str, String> {
+        let name = chosen.or(usual).ok_or(
+            "the handler returned an output with no topic, and the subscription has no `output`",
+        )?;
+        let allowed =
+            Some(name) == usual || self.allowed_topics.iter().any(|glob| glob.matches(name));
         if allowed && topics::is_topic_name(name) {
             return Ok(name);
         }
-        let why = if allowed { "is not a topic name" } else { "is neither `output` nor in `allow.topics`" };
-        Err(format!("the handler wrote to {:?}, which {why}", format!("{name:.250}")))
+        let why = if allowed {
+            "is not a topic name"
+        } else {
+            "is neither `output` nor in `allow.topics`"
+        };
+        Err(format!(
+            "the handler wrote to {:?}, which {why}",
+            format!("{name:.250}")
+        ))
     }
 
     /// Why the handler cannot be used, as a problem with the key that names it.
     pub fn refused(&self, reason: impl std::fmt::Display) -> Problem {
-        self.origin.problem(format!("the handler {} cannot be used: {reason}", self.path.display()))
+        self.origin.problem(format!(
+            "the handler {} cannot be used: {reason}",
+            self.path.display()
+        ))
     }
 }
 
 impl Subscription {
     /// Whether more differs than the handler, which can be changed while the subscription runs.
     pub fn needs_restart_for(&self, new: &Self) -> bool {
-        *new != Self { handler: new.handler.clone(), ..self.clone() }
+        *new != Self {
+            handler: new.handler.clone(),
+            ..self.clone()
+        }
     }
 
     pub fn client(&self) -> Client<'_> {
-        Client { max_poll_interval: self.max_poll_interval, ..Client::new(&self.name, &self.group, &self.kafka) }
+        Client {
+            max_poll_interval: self.max_poll_interval,
+            ..Client::new(&self.name, &self.group, &self.kafka)
+        }
     }
 
     pub fn lane_settings(&self, stop: Duration) -> wasmill_core::lane::Settings {
@@ -144,7 +173,10 @@ impl Definition {
     fn of(table: &Node) -> Result<Self, Problem> {
         let mut json = table.to_json()?;
         json.as_object_mut().map(|keys| keys.remove("kafka"));
-        Ok(Self(format!("{:.12x}", Sha256::digest(&*table.secrets().hide(&json.to_string())))))
+        Ok(Self(format!(
+            "{:.12x}",
+            Sha256::digest(&*table.secrets().hide(&json.to_string()))
+        )))
     }
 }
 
@@ -157,21 +189,39 @@ pub(super) fn resolve(
     warnings: &mut Vec<Problem>,
 ) -> Result<Subscription, Problem> {
     let keys = schema::Subscription::deserialize(table)?;
-    let topics = keys.topics.clone().ok_or_else(|| table.missing("topics", r#"topics = ["orders"]"#))?;
-    let handler = keys.handler.as_ref().ok_or_else(|| table.missing("handler", r#"handler = "orders.wasm""#))?;
-    let output = keys.output.as_ref().map(|template| template.for_subscription(name));
-    let dead_letter = keys.dead_letter.as_ref().map(|template| template.for_subscription(name));
+    let topics = keys
+        .topics
+        .clone()
+        .ok_or_else(|| table.missing("topics", r#"topics = ["orders"]"#))?;
+    let handler = keys
+        .handler
+        .as_ref()
+        .ok_or_else(|| table.missing("handler", r#"handler = "orders.wasm""#))?;
+    let output = keys
+        .output
+        .as_ref()
+        .map(|template| template.for_subscription(name));
+    let dead_letter = keys
+        .dead_letter
+        .as_ref()
+        .map(|template| template.for_subscription(name));
     let on_failure = match (keys.on_failure, &dead_letter) {
         (Some(schema::OnFailure::Skip), _) => OnFailure::Skip,
         (Some(schema::OnFailure::Block), _) | (None, None) => OnFailure::Block,
         (Some(schema::OnFailure::DeadLetter), _) | (None, Some(_)) => OnFailure::DeadLetter,
     };
-    let tables = [root.get("kafka").and_then(|kafka| kafka.get("properties")), table.get("kafka")];
+    let tables = [
+        root.get("kafka").and_then(|kafka| kafka.get("properties")),
+        table.get("kafka"),
+    ];
     let handler_origin = &table.at(&["handler"]).origin;
     let subscription = Subscription {
         name: name.into(),
         definition: Definition::of(table)?,
-        group: keys.group.clone().unwrap_or_else(|| format!("{cluster}.{name}")),
+        group: keys
+            .group
+            .clone()
+            .unwrap_or_else(|| format!("{cluster}.{name}")),
         topics,
         start_from: keys.start_from,
         kafka: Properties::gather(&file.kafka.brokers, tables.into_iter().flatten())?,
@@ -187,7 +237,10 @@ pub(super) fn resolve(
         rate_limit: keys.rate_limit.map(|rate| rate.0),
         commit_interval: keys.commit_interval.0,
         max_poll_interval: keys.max_poll_interval.0,
-        budget: wasmill_core::iterator::budget(keys.max_poll_interval.0, keys.adaptive_iterator.safety_margin),
+        budget: wasmill_core::iterator::budget(
+            keys.max_poll_interval.0,
+            keys.adaptive_iterator.safety_margin,
+        ),
         adaptive_iterator: keys.adaptive_iterator,
         retry: RetryPolicy {
             attempts: keys.retry.attempts.0,
@@ -198,7 +251,11 @@ pub(super) fn resolve(
             on_failure,
         },
         handler: Handler {
-            path: if builtin::is_meant(handler) { handler.into() } else { handler_origin.resolve(handler) },
+            path: if builtin::is_meant(handler) {
+                handler.into()
+            } else {
+                handler_origin.resolve(handler)
+            },
             origin: handler_origin.clone(),
             settings: String::new(),
             limits: keys.limits,
@@ -207,7 +264,9 @@ pub(super) fn resolve(
             probation: keys.probation,
             secrets: table.get("settings").map(Node::secrets).unwrap_or_default(),
         }
-        .with_settings(table.get("settings").map_or(Ok("{}".into()), |node| node.to_json().map(|v| v.to_string()))?),
+        .with_settings(table.get("settings").map_or(Ok("{}".into()), |node| {
+            node.to_json().map(|v| v.to_string())
+        })?),
     };
     rules::check_subscription(&subscription, &keys, table, warnings)?;
     Ok(subscription)

@@ -25,12 +25,27 @@ pub struct Terms {
 
 impl Handler {
     pub fn terms(&self) -> Terms {
-        let Limits { timeout, fuel, memory, output, log, http } = self.limits;
+        let Limits {
+            timeout,
+            fuel,
+            memory,
+            output,
+            log,
+            http,
+        } = self.limits;
         Terms {
             settings: self.settings.clone(),
             secrets: self.secrets.values().into(),
-            allow_topics: self.allowed_topics.iter().map(|glob| glob.as_str().into()).collect(),
-            allow_http: self.allowed_origins.iter().map(ToString::to_string).collect(),
+            allow_topics: self
+                .allowed_topics
+                .iter()
+                .map(|glob| glob.as_str().into())
+                .collect(),
+            allow_http: self
+                .allowed_origins
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             timeout_micros: timeout.0.as_micros() as u64,
             fuel,
             memory_bytes: memory.0,
@@ -51,12 +66,20 @@ impl Handler {
             log: size(terms.log_bytes)?,
             http: size(terms.http_bytes)?,
         };
-        let allowed_topics = terms.allow_topics.iter().map(|glob| glob.parse().ok()).collect::<Option<_>>()?;
+        let allowed_topics = terms
+            .allow_topics
+            .iter()
+            .map(|glob| glob.parse().ok())
+            .collect::<Option<_>>()?;
         Some(Self {
             settings: terms.settings,
             limits,
             allowed_topics,
-            allowed_origins: terms.allow_http.iter().map(|origin| origin.parse().ok()).collect::<Option<_>>()?,
+            allowed_origins: terms
+                .allow_http
+                .iter()
+                .map(|origin| origin.parse().ok())
+                .collect::<Option<_>>()?,
             secrets: terms.secrets.into_iter().collect(),
             ..self.clone()
         })
@@ -64,7 +87,16 @@ impl Handler {
 
     /// Whether the same file would make the same version under both.
     pub fn same_terms(&self, other: &Self) -> bool {
-        (&self.settings, self.limits, &self.allowed_topics, &self.allowed_origins)
-            == (&other.settings, other.limits, &other.allowed_topics, &other.allowed_origins)
+        (
+            &self.settings,
+            self.limits,
+            &self.allowed_topics,
+            &self.allowed_origins,
+        ) == (
+            &other.settings,
+            other.limits,
+            &other.allowed_topics,
+            &other.allowed_origins,
+        )
     }
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::expand::expand;
 use super::topics::Topics;
 use super::values::{Brokers, Rate, Size};
-use super::{HttpOrigin, Origin, TopicScope, Span, StartFrom, reach};
+use super::{HttpOrigin, Origin, Span, StartFrom, TopicScope, reach};
 
 fn read<T: serde::de::DeserializeOwned>(value: impl Into<serde_json::Value>) -> Result<T, String> {
     serde_json::from_value(value.into()).map_err(|error| error.to_string())
@@ -17,7 +17,16 @@ fn read<T: serde::de::DeserializeOwned>(value: impl Into<serde_json::Value>) -> 
 
 #[test]
 fn common_spellings_mean_the_same() {
-    for text in ["90s", " 90 s ", "90sec", "90 seconds", "1.5m", "1m30s", "1min 30s", "90000ms"] {
+    for text in [
+        "90s",
+        " 90 s ",
+        "90sec",
+        "90 seconds",
+        "1.5m",
+        "1m30s",
+        "1min 30s",
+        "90000ms",
+    ] {
         assert_eq!(read(text), Ok(Span::seconds(90)), "{text}");
     }
     for text in ["2MiB", "2 MiB", "2Mi", "2mib", "2048KiB", "2097152B"] {
@@ -26,11 +35,21 @@ fn common_spellings_mean_the_same() {
     for text in ["1.5GB", "1500 MB", "1500M", "1500mb"] {
         assert_eq!(read(text), Ok(Size(1_500_000_000)), "{text}");
     }
-    for text in ["2026-01-31T08:00:00Z", "2026-01-31 08:00:00Z", "2026-01-31T09:00+01:00", "2026-01-31t08:00:00.000z"] {
+    for text in [
+        "2026-01-31T08:00:00Z",
+        "2026-01-31 08:00:00Z",
+        "2026-01-31T09:00+01:00",
+        "2026-01-31t08:00:00.000z",
+    ] {
         assert_eq!(read(text), Ok(StartFrom::Time(1_769_846_400_000)), "{text}");
     }
-    for list in [json!("a:1,b:2"), json!(" a:1, b:2,"), json!("a:1;b:2"), json!("a:1\r\n\tb:2"), json!(["a:1", "b:2"])]
-    {
+    for list in [
+        json!("a:1,b:2"),
+        json!(" a:1, b:2,"),
+        json!("a:1;b:2"),
+        json!("a:1\r\n\tb:2"),
+        json!(["a:1", "b:2"]),
+    ] {
         assert_eq!(read(list), Ok(Brokers("a:1,b:2".into())));
     }
 }
@@ -41,13 +60,24 @@ fn an_ambiguous_spelling_is_told_how_to_write_it() {
     assert!(read::<Span>("5M").unwrap_err().contains("\"5m\""));
     assert!(read::<Size>("256").unwrap_err().contains("\"256MiB\""));
     for time in ["2026-01-31", "2026-01-31 08:00", "31/01/2026"] {
-        assert!(read::<StartFrom>(time).unwrap_err().contains("\"2026-01-31T00:00:00Z\""), "{time}");
+        assert!(
+            read::<StartFrom>(time)
+                .unwrap_err()
+                .contains("\"2026-01-31T00:00:00Z\""),
+            "{time}"
+        );
     }
 }
 
 #[test]
 fn rates_take_any_unit_of_time() {
-    for (text, rate) in [("400/s", 400.0), ("30 / min", 0.5), ("1_800/h", 0.5), ("100/10s", 10.0), ("0.5/s", 0.5)] {
+    for (text, rate) in [
+        ("400/s", 400.0),
+        ("30 / min", 0.5),
+        ("1_800/h", 0.5),
+        ("100/10s", 10.0),
+        ("0.5/s", 0.5),
+    ] {
         assert_eq!(text.parse(), Ok(Rate(rate)));
     }
     for text in ["400", "0/s", "-1/s", "nan/s", "1/0s", "1/M", "/s"] {
@@ -56,7 +86,13 @@ fn rates_take_any_unit_of_time() {
 }
 
 fn expanded(text: &str) -> Option<String> {
-    expand(text, &Origin::file("x.toml".as_ref()), &mut Vec::new(), &mut Vec::new()).ok()
+    expand(
+        text,
+        &Origin::file("x.toml".as_ref()),
+        &mut Vec::new(),
+        &mut Vec::new(),
+    )
+    .ok()
 }
 
 proptest! {

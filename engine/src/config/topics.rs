@@ -17,7 +17,9 @@ from_text! {
 pub fn is_topic_name(name: &str) -> bool {
     (1..=249).contains(&name.len())
         && !matches!(name, "." | "..")
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 #[derive(Clone, Debug)]
@@ -44,9 +46,12 @@ impl FromStr for Selector {
             let portable = portable(&text[1..]).ok_or(
                 "this pattern uses syntax that Kafka clients do not agree on\nuse only . * + ? | ( ) [ ] { } $, \\d, \\w and \\.",
             )?;
-            let pattern =
-                Regex::new(text).and(Regex::new(&portable)).map(|pattern| Self::Pattern(text.into(), pattern));
-            pattern.map_err(|_| "not a valid regular expression\ncheck its brackets; `.*` matches any text")
+            let pattern = Regex::new(text)
+                .and(Regex::new(&portable))
+                .map(|pattern| Self::Pattern(text.into(), pattern));
+            pattern.map_err(
+                |_| "not a valid regular expression\ncheck its brackets; `.*` matches any text",
+            )
         } else if is_topic_name(text) {
             Ok(Self::Name(text.into()))
         } else {
@@ -65,7 +70,8 @@ pub fn topic_pattern(written: &str) -> Option<Regex> {
 /// A pattern is matched in three dialects: here, by librdkafka (POSIX, from the start of the name)
 /// and by a Kafka 4 broker (RE2, the whole name). This is a form that means the same to all.
 fn portable(pattern: &str) -> Option<String> {
-    let (mut portable, mut in_class, mut characters) = (String::from("^("), false, pattern.chars().peekable());
+    let (mut portable, mut in_class, mut characters) =
+        (String::from("^("), false, pattern.chars().peekable());
     while let Some(character) = characters.next() {
         match (character, in_class) {
             ('\\', _) => {
@@ -77,10 +83,16 @@ fn portable(pattern: &str) -> Option<String> {
                     '-' if !in_class || characters.peek() == Some(&']') => "-",
                     _ => return None,
                 };
-                portable.extend(if in_class { ["", class, ""] } else { ["[", class, "]"] });
+                portable.extend(if in_class {
+                    ["", class, ""]
+                } else {
+                    ["[", class, "]"]
+                });
                 continue;
             }
-            ('(' | '*' | '+' | '?' | '}', false) if matches!(characters.peek(), Some('?' | '+' | '*' | '{')) => {
+            ('(' | '*' | '+' | '?' | '}', false)
+                if matches!(characters.peek(), Some('?' | '+' | '*' | '{')) =>
+            {
                 return None;
             }
             ('[' | '&' | '~', true) => return None,
@@ -108,7 +120,9 @@ impl<'de> Deserialize<'de> for Topics {
         selectors.sort_by(|a, b| a.as_str().cmp(b.as_str()));
         selectors.dedup_by(|a, b| a.as_str() == b.as_str());
         if selectors.is_empty() {
-            return Err(de::Error::custom("no topic is named\nname at least one, as in [\"orders\"]"));
+            return Err(de::Error::custom(
+                "no topic is named\nname at least one, as in [\"orders\"]",
+            ));
         }
         Ok(Self(selectors))
     }
@@ -152,7 +166,9 @@ impl Topics {
                 .replace(r"\w+", "x")
                 .replace(['^', '$', '\\'], "")
         };
-        self.as_written().map(sample).any(|topic| self.matches(&template.for_topic(&topic)))
+        self.as_written()
+            .map(sample)
+            .any(|topic| self.matches(&template.for_topic(&topic)))
     }
 }
 
@@ -197,8 +213,12 @@ impl FromStr for TopicGlob {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let pattern = glob::Pattern::new(text).ok().filter(|_| is_topic_name(&text.replace('*', "x")));
-        pattern.map(Self).ok_or("not a topic name\nuse letters, digits, `.`, `_` and `-`, and * for any text")
+        let pattern = glob::Pattern::new(text)
+            .ok()
+            .filter(|_| is_topic_name(&text.replace('*', "x")));
+        pattern
+            .map(Self)
+            .ok_or("not a topic name\nuse letters, digits, `.`, `_` and `-`, and * for any text")
     }
 }
 

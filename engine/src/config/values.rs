@@ -108,7 +108,9 @@ impl FromStr for Span {
             Err(_) if text.parse::<f64>().is_ok() => Err(
                 "this duration has no unit\nwrite it with one, in quotes: \"30ms\", \"30s\", \"30m\", \"30h\" or \"30d\"",
             ),
-            Err(_) => Err("not a duration\nwrite a number and a unit, such as \"100ms\", \"30s\" or \"1h 30m\""),
+            Err(_) => Err(
+                "not a duration\nwrite a number and a unit, such as \"100ms\", \"30s\" or \"1h 30m\"",
+            ),
         }
     }
 }
@@ -125,10 +127,15 @@ impl FromStr for Size {
                 "this size has no unit\nwrite it with one, in quotes: \"256B\", \"256KiB\", \"256MiB\" or \"2GiB\"",
             );
         }
-        match text.parse::<bytesize::ByteSize>().map(|size| usize::try_from(size.0)) {
+        match text
+            .parse::<bytesize::ByteSize>()
+            .map(|size| usize::try_from(size.0))
+        {
             Ok(Ok(bytes)) if bytes <= 1 << 46 => Ok(Self(bytes)),
             Ok(_) => Err("a size can be at most 64 TiB"),
-            Err(_) => Err("not a size\nwrite a number and a unit, such as \"64KiB\", \"256MiB\" or \"2GB\""),
+            Err(_) => Err(
+                "not a size\nwrite a number and a unit, such as \"64KiB\", \"256MiB\" or \"2GB\"",
+            ),
         }
     }
 }
@@ -150,7 +157,9 @@ impl FromStr for Attempts {
         match text.parse() {
             Ok(attempts @ 1..) => Ok(Self(Some(attempts))),
             _ if text == "unlimited" => Ok(Self(None)),
-            _ => Err("not a number of tries\nthe first try counts, so write 1 or more, or \"unlimited\""),
+            _ => Err(
+                "not a number of tries\nthe first try counts, so write 1 or more, or \"unlimited\"",
+            ),
         }
     }
 }
@@ -165,14 +174,23 @@ impl FromStr for Rate {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || {
             let (count, unit) = text.split_once('/')?;
-            let (count, unit) = (count.trim().replace('_', "").parse::<f64>().ok()?, unit.trim());
-            let one = if unit.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
+            let (count, unit) = (
+                count.trim().replace('_', "").parse::<f64>().ok()?,
+                unit.trim(),
+            );
+            let one = if unit.starts_with(|c: char| c.is_ascii_digit()) {
+                ""
+            } else {
+                "1"
+            };
             Some(count / format!("{one}{unit}").parse::<Span>().ok()?.0.as_secs_f64())
         };
         match parse() {
             Some(rate) if (1.0 / 86_400.0..=1e9).contains(&rate) => Ok(Self(rate)),
             Some(_) => Err("this rate is out of range\nuse from \"1/d\" to \"1000000000/s\""),
-            None => Err("not a rate\nwrite a count and a time, such as \"400/s\", \"30/min\" or \"100/10s\""),
+            None => Err(
+                "not a rate\nwrite a count and a time, such as \"400/s\", \"30/min\" or \"100/10s\"",
+            ),
         }
     }
 }
@@ -196,7 +214,9 @@ impl FromStr for StartFrom {
             _ if text.parse::<jiff::civil::DateTime>().is_ok() => Err(
                 "this time has no zone\nwrite it in full, such as \"2026-01-31T00:00:00Z\" or \"2026-01-31T09:00:00+01:00\"",
             ),
-            _ => Err("not a place to start\nwrite \"earliest\", \"latest\" or a time such as \"2026-01-31T00:00:00Z\""),
+            _ => Err(
+                "not a place to start\nwrite \"earliest\", \"latest\" or a time such as \"2026-01-31T00:00:00Z\"",
+            ),
         }
     }
 }
@@ -244,10 +264,16 @@ impl<'de> serde::Deserialize<'de> for Brokers {
             .filter(|b| !b.is_empty())
             .collect();
         let valid = |broker: &&str| {
-            let address = broker.split_once("://").map_or(*broker, |(_, address)| address);
-            let (host, port) =
-                address.rsplit_once(':').filter(|_| !address.ends_with(']')).unwrap_or((address, "9092"));
-            let host_is_plain = host.chars().all(|c| c.is_alphanumeric() || "._-:[]%".contains(c));
+            let address = broker
+                .split_once("://")
+                .map_or(*broker, |(_, address)| address);
+            let (host, port) = address
+                .rsplit_once(':')
+                .filter(|_| !address.ends_with(']'))
+                .unwrap_or((address, "9092"));
+            let host_is_plain = host
+                .chars()
+                .all(|c| c.is_alphanumeric() || "._-:[]%".contains(c));
             !host.is_empty() && host_is_plain && port.parse::<std::num::NonZeroU16>().is_ok()
         };
         if brokers.is_empty() || !brokers.iter().all(valid) {

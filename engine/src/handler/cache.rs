@@ -29,7 +29,9 @@ impl Cache {
                 return Ok(code);
             }
             Ok(None) => {}
-            Err(error) => warn!(path = %path.display(), %error, "a cache entry cannot be used, and will be rebuilt"),
+            Err(error) => {
+                warn!(path = %path.display(), %error, "a cache entry cannot be used, and will be rebuilt")
+            }
         }
         let code = sandbox.compile(wasm)?;
         if let Err(error) = self.store(&name, &code) {
@@ -40,8 +42,12 @@ impl Cache {
 
     fn load(&self, sandbox: &Sandbox, name: &str) -> io::Result<Option<Code>> {
         let path = self.folder.join(name);
-        let Some(entry) = files::read(&path)? else { return Ok(None) };
-        let sound = entry.split_at_checked(32).filter(|(sum, code)| **sum == checksum(name, code));
+        let Some(entry) = files::read(&path)? else {
+            return Ok(None);
+        };
+        let sound = entry
+            .split_at_checked(32)
+            .filter(|(sum, code)| **sum == checksum(name, code));
         let (_, code) = sound.ok_or_else(|| io::Error::other("it is damaged"))?;
         // SAFETY: only this user could write the file, and the checksum shows it to be what `store` wrote.
         #[allow(unsafe_code)]
@@ -54,7 +60,11 @@ impl Cache {
     fn store(&self, name: &str, code: &Code) -> io::Result<()> {
         let code = code.serialize().map_err(io::Error::other)?;
         if (code.len() as u64) < self.max_bytes {
-            files::write(&self.folder.join(name), &[&checksum(name, &code), &code], false)?;
+            files::write(
+                &self.folder.join(name),
+                &[&checksum(name, &code), &code],
+                false,
+            )?;
         }
         self.evict();
         Ok(())
@@ -66,7 +76,14 @@ impl Cache {
             let metadata = entry.metadata().ok()?;
             Some((metadata.modified().ok()?, metadata.len(), entry.path()))
         };
-        let mut entries: Vec<_> = self.folder.read_dir().into_iter().flatten().flatten().filter_map(describe).collect();
+        let mut entries: Vec<_> = self
+            .folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(describe)
+            .collect();
         entries.sort();
         let mut total = 0;
         for (_, bytes, path) in entries.into_iter().rev() {
@@ -79,5 +96,9 @@ impl Cache {
 }
 
 fn checksum(name: &str, code: &[u8]) -> [u8; 32] {
-    Sha256::new().chain_update(name).chain_update(code).finalize().into()
+    Sha256::new()
+        .chain_update(name)
+        .chain_update(code)
+        .finalize()
+        .into()
 }

@@ -8,7 +8,12 @@ use std::path::Path;
 /// The file's content, unless someone else may have written it. `None` if it does not exist.
 pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let mut file = match File::open(path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             return Ok(None);
         }
         file => file?,
@@ -25,7 +30,10 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
 /// `durable` waits for the disk, so that the file also survives a loss of power.
 pub fn write(path: &Path, parts: &[&[u8]], durable: bool) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     if folder.metadata()?.mode() & 0o077 != 0 {
         std::fs::set_permissions(folder, Permissions::from_mode(0o700))?;
     }
@@ -35,5 +43,9 @@ pub fn write(path: &Path, parts: &[&[u8]], durable: bool) -> io::Result<()> {
         draft.as_file().sync_all()?;
     }
     draft.persist(path)?;
-    if durable { File::open(folder)?.sync_all() } else { Ok(()) }
+    if durable {
+        File::open(folder)?.sync_all()
+    } else {
+        Ok(())
+    }
 }

@@ -7,7 +7,7 @@ use tracing::warn;
 use wasmill_core::probation::Good;
 
 use super::loader::Wasm;
-use super::store::{StoredHistory, RolledBack, Store};
+use super::store::{RolledBack, Store, StoredHistory};
 use super::{Version, VersionFactory};
 use crate::config;
 
@@ -51,8 +51,13 @@ impl History {
         factory: &VersionFactory,
         config: &config::Handler,
     ) -> (Self, Option<Good<Arc<Version>>>) {
-        let Some(store) = store.map(Arc::new) else { return Default::default() };
-        let mut history = Self { store: Some(store.clone()), ..Self::default() };
+        let Some(store) = store.map(Arc::new) else {
+            return Default::default();
+        };
+        let mut history = Self {
+            store: Some(store.clone()),
+            ..Self::default()
+        };
         let good = history.read(store.clone(), factory, config).await.unwrap_or_else(|error| {
             warn!(subscription = &*factory.name, path = %store.0.display(), error, "the stored last good version cannot be used");
             None
@@ -66,24 +71,50 @@ impl History {
         factory: &VersionFactory,
         config: &config::Handler,
     ) -> Result<Option<Good<Arc<Version>>>, String> {
-        let stored = tokio::task::spawn_blocking(move || store.read()).await.map_err(|error| error.to_string())?;
-        let Some((past, wasm)) = stored.map_err(|error| error.to_string())? else { return Ok(None) };
-        let version = factory.make(wasm, config.with_terms(past.terms).ok_or("it is damaged")?).await;
+        let stored = tokio::task::spawn_blocking(move || store.read())
+            .await
+            .map_err(|error| error.to_string())?;
+        let Some((past, wasm)) = stored.map_err(|error| error.to_string())? else {
+            return Ok(None);
+        };
+        let version = factory
+            .make(wasm, config.with_terms(past.terms).ok_or("it is damaged")?)
+            .await;
         let version = version.map_err(|refusal| refusal.to_string())?;
-        let rolled_back = past.rolled_back.into_iter().filter_map(|RolledBack { sha256, terms, reason }| {
-            Some(RolledBackVersion { sha256: sha256.into(), config: config.with_terms(terms)?, reason })
-        });
+        let rolled_back = past.rolled_back.into_iter().filter_map(
+            |RolledBack {
+                 sha256,
+                 terms,
+                 reason,
+             }| {
+                Some(RolledBackVersion {
+                    sha256: sha256.into(),
+                    config: config.with_terms(terms)?,
+                    reason,
+                })
+            },
+        );
         let rolled_back: Vec<_> = rolled_back.collect();
-        self.saved =
-            Saved { version: Arc::downgrade(&version), passed: past.passed, rolled_back: rolled_back.clone() }.into();
+        self.saved = Saved {
+            version: Arc::downgrade(&version),
+            passed: past.passed,
+            rolled_back: rolled_back.clone(),
+        }
+        .into();
         self.rolled_back = rolled_back.into();
-        Ok(Some(Good { version, passed: past.passed }))
+        Ok(Some(Good {
+            version,
+            passed: past.passed,
+        }))
     }
 
     /// Why this version was rolled back, if it was. `probation = 0` overrules that.
     pub fn objection(&self, wasm: &Wasm, config: &config::Handler) -> Option<String> {
         let rolled_back = self.rolled_back.lock();
-        rolled_back.iter().find(|each| config.probation > 0 && each.is(wasm, config)).map(|each| each.reason.clone())
+        rolled_back
+            .iter()
+            .find(|each| config.probation > 0 && each.is(wasm, config))
+            .map(|each| each.reason.clone())
     }
 
     /// Returns the reason as it is kept.
@@ -93,20 +124,30 @@ impl History {
         if rolled_back.len() >= REMEMBERED {
             rolled_back.remove(0);
         }
-        rolled_back.push(RolledBackVersion { sha256: version.wasm.sha256.clone(), config, reason: reason.clone() });
+        rolled_back.push(RolledBackVersion {
+            sha256: version.wasm.sha256.clone(),
+            config,
+            reason: reason.clone(),
+        });
         reason
     }
 
     pub fn forget_rollback(&self, version: &Version) {
-        self.rolled_back.lock().retain(|each| !each.is(&version.wasm, version.config()));
+        self.rolled_back
+            .lock()
+            .retain(|each| !each.is(&version.wasm, version.config()));
     }
 
     /// Blocks while it writes, which it does only if something has changed.
     pub fn save(&self, good: impl FnOnce() -> Option<Good<Arc<Version>>>) {
         let mut saved = self.saved.lock();
-        let (Some(store), Some(Good { version, passed })) = (&self.store, good()) else { return };
+        let (Some(store), Some(Good { version, passed })) = (&self.store, good()) else {
+            return;
+        };
         let rolled_back = self.rolled_back.lock().clone();
-        if saved.version.as_ptr() == Arc::as_ptr(&version) && (saved.passed, &saved.rolled_back) == (passed, &rolled_back) {
+        if saved.version.as_ptr() == Arc::as_ptr(&version)
+            && (saved.passed, &saved.rolled_back) == (passed, &rolled_back)
+        {
             return;
         }
         let stored = |each: &RolledBackVersion| RolledBack {
@@ -114,10 +155,19 @@ impl History {
             terms: each.config.terms(),
             reason: each.reason.clone(),
         };
-        let past =
-            StoredHistory { passed, terms: version.config().terms(), rolled_back: rolled_back.iter().map(stored).collect() };
+        let past = StoredHistory {
+            passed,
+            terms: version.config().terms(),
+            rolled_back: rolled_back.iter().map(stored).collect(),
+        };
         match store.write(&past, &version.wasm) {
-            Ok(()) => *saved = Saved { version: Arc::downgrade(&version), passed, rolled_back },
+            Ok(()) => {
+                *saved = Saved {
+                    version: Arc::downgrade(&version),
+                    passed,
+                    rolled_back,
+                }
+            }
             Err(error) => {
                 warn!(path = %store.0.display(), %error, "the last good version cannot be stored, so a restart will forget it")
             }

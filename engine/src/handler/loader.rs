@@ -39,7 +39,10 @@ pub struct Wasm {
 
 impl Wasm {
     pub fn new(bytes: Vec<u8>) -> Self {
-        Self { sha256: format!("{:x}", Sha256::digest(&bytes)).into(), bytes: bytes.into() }
+        Self {
+            sha256: format!("{:x}", Sha256::digest(&bytes)).into(),
+            bytes: bytes.into(),
+        }
     }
 
     /// The name of this content in logs, metrics and dead letters.
@@ -71,11 +74,21 @@ impl Loader {
         cache: Option<Cache>,
         http: Option<Arc<HttpClient>>,
     ) -> Result<Arc<Self>, LoadError> {
-        Ok(Arc::new(Self { sandbox: Sandbox::new()?, capacity, cache, http, slots: Mutex::default() }))
+        Ok(Arc::new(Self {
+            sandbox: Sandbox::new()?,
+            capacity,
+            cache,
+            http,
+            slots: Mutex::default(),
+        }))
     }
 
     /// Compiles the file, and proves it with a call to `init`.
-    pub(super) async fn load(self: &Arc<Self>, wasm: Wasm, environment: Environment) -> Result<Arc<Version>, Refusal> {
+    pub(super) async fn load(
+        self: &Arc<Self>,
+        wasm: Wasm,
+        environment: Environment,
+    ) -> Result<Arc<Version>, Refusal> {
         let loader = self.clone();
         let (wasm, code) = off_the_runtime(move || loader.compile(wasm)).await?;
         let pool = Pool::new(code, environment, self.capacity.clone());
@@ -86,12 +99,19 @@ impl Loader {
     fn compile(&self, wasm: Wasm) -> Result<(Wasm, Arc<Code>), Refusal> {
         let slot = {
             let mut slots = self.slots.lock();
-            let in_use = |slot: &Slot| slot.lock().as_ref().is_some_and(|(_, code)| code.strong_count() > 0);
+            let in_use = |slot: &Slot| {
+                slot.lock()
+                    .as_ref()
+                    .is_some_and(|(_, code)| code.strong_count() > 0)
+            };
             slots.retain(|_, slot| Arc::strong_count(slot) > 1 || in_use(slot));
             slots.entry(wasm.sha256.clone()).or_default().clone()
         };
         let mut slot = slot.lock();
-        if let Some((bytes, code)) = slot.as_ref().and_then(|(bytes, code)| bytes.upgrade().zip(code.upgrade())) {
+        if let Some((bytes, code)) = slot
+            .as_ref()
+            .and_then(|(bytes, code)| bytes.upgrade().zip(code.upgrade()))
+        {
             return Ok((Wasm { bytes, ..wasm }, code));
         }
         let code = Arc::new(match &self.cache {
@@ -107,7 +127,9 @@ impl Loader {
 async fn off_the_runtime<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| LoadError::Compile(error.to_string()))?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| LoadError::Compile(error.to_string()))?
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Refusal> {
@@ -121,7 +143,8 @@ fn read(path: &Path) -> Result<Vec<u8>, Refusal> {
     }
     let (file, mut wasm) = (std::fs::File::open(path)?, Vec::new());
     let opened = file.metadata()?.modified()?;
-    if before.len() > MAX_FILE_BYTES || (&file).take(MAX_FILE_BYTES + 1).read_to_end(&mut wasm)? as u64 > MAX_FILE_BYTES
+    if before.len() > MAX_FILE_BYTES
+        || (&file).take(MAX_FILE_BYTES + 1).read_to_end(&mut wasm)? as u64 > MAX_FILE_BYTES
     {
         return Err(Refusal::TooLarge);
     }

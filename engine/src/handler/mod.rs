@@ -29,7 +29,7 @@ pub use version::Version;
 pub use watch::Watcher;
 
 use crate::config;
-use crate::sandbox::{HandlerCounters, Environment, LogAllowance, CallInspectors};
+use crate::sandbox::{CallInspectors, Environment, HandlerCounters, LogAllowance};
 use history::History;
 use loader::Wasm;
 
@@ -91,16 +91,24 @@ pub struct VersionFactory {
 
 impl VersionFactory {
     pub fn new(name: Arc<str>, loader: &Arc<Loader>) -> Self {
-        Self { name, loader: loader.clone(), counters: Arc::default(), log: Arc::default(), inspectors: Arc::default() }
+        Self {
+            name,
+            loader: loader.clone(),
+            counters: Arc::default(),
+            log: Arc::default(),
+            inspectors: Arc::default(),
+        }
     }
 
     /// The file as it is, with no regard to any history.
     pub async fn load(&self, config: config::Handler) -> Result<Arc<Version>, Refusal> {
-        self.make(Wasm::read(config.path.clone()).await?, config).await
+        self.make(Wasm::read(config.path.clone()).await?, config)
+            .await
     }
 
     async fn make(&self, wasm: Wasm, config: config::Handler) -> Result<Arc<Version>, Refusal> {
-        let (subscription, counters, log) = (self.name.clone(), self.counters.clone(), self.log.clone());
+        let (subscription, counters, log) =
+            (self.name.clone(), self.counters.clone(), self.log.clone());
         self.loader
             .load(
                 wasm,
@@ -123,9 +131,17 @@ impl VersionFactory {
         known: &[Arc<Version>],
         history: &History,
     ) -> Result<Arc<Version>, Refused> {
-        let wasm = Wasm::read(config.path.clone()).await.map_err(|why| Refused { hash: String::new(), why })?;
+        let wasm = Wasm::read(config.path.clone())
+            .await
+            .map_err(|why| Refused {
+                hash: String::new(),
+                why,
+            })?;
         let hash = wasm.hash().to_owned();
-        let version = match (known.iter().find(|version| version.is(&wasm, config)), history.objection(&wasm, config)) {
+        let version = match (
+            known.iter().find(|version| version.is(&wasm, config)),
+            history.objection(&wasm, config),
+        ) {
             (Some(version), _) => Ok(version.clone()),
             (None, Some(reason)) => Err(Refusal::RolledBack(reason)),
             (None, None) => self.make(wasm, config.clone()).await,
@@ -171,16 +187,35 @@ impl Handler {
         let factory = VersionFactory::new(name, loader);
         let (history, good) = History::restore(store, &factory, &config).await;
         let known = Vec::from_iter(good.iter().map(|good| good.version.clone()));
-        let (version, refused) = match (factory.prepare(&config, &known, &history).await, known.into_iter().next()) {
+        let (version, refused) = match (
+            factory.prepare(&config, &known, &history).await,
+            known.into_iter().next(),
+        ) {
             (Ok(version), _) => (version, None),
             (Err(refused), Some(good)) => (good, Some(refused)),
             (Err(refused), None) => return Err(refused.why),
         };
         let probation = Probation::new(version.clone(), config.probation, good);
-        let report = Report { since: unix_time(), ..Report::default() };
-        let state = Mutex::new(State { config, probation, previous: None, report, reloading: None });
+        let report = Report {
+            since: unix_time(),
+            ..Report::default()
+        };
+        let state = Mutex::new(State {
+            config,
+            probation,
+            previous: None,
+            report,
+            reloading: None,
+        });
         let (current, control) = (Sender::new(version), Handle::current());
-        let handler = Arc::new(Self { factory, history, state, current, on_probation: true.into(), control });
+        let handler = Arc::new(Self {
+            factory,
+            history,
+            state,
+            current,
+            on_probation: true.into(),
+            control,
+        });
         refused.inspect(|refused| handler.refuse(&mut handler.state.lock(), refused));
         handler.publish(&mut handler.state.lock());
         Ok(handler)
@@ -192,15 +227,27 @@ impl Handler {
 
     pub fn report(&self) -> Report {
         let state = self.state.lock();
-        let (hash, probation_remaining) = (state.probation.current().hash().into(), state.probation.remaining());
-        Report { hash, probation_remaining, ..state.report.clone() }
+        let (hash, probation_remaining) = (
+            state.probation.current().hash().into(),
+            state.probation.remaining(),
+        );
+        Report {
+            hash,
+            probation_remaining,
+            ..state.report.clone()
+        }
     }
 
     /// Makes a version ready for [`Handler::deploy`], and changes nothing.
     pub async fn prepare(&self, config: &config::Handler) -> Result<Arc<Version>, Refused> {
         let known = {
             let probation = &self.state.lock().probation;
-            Vec::from_iter([probation.current()].into_iter().chain(probation.good().map(|good| &good.version)).cloned())
+            Vec::from_iter(
+                [probation.current()]
+                    .into_iter()
+                    .chain(probation.good().map(|good| &good.version))
+                    .cloned(),
+            )
         };
         self.factory.prepare(config, &known, &self.history).await
     }
@@ -221,14 +268,21 @@ impl Handler {
             let prepared = handler.prepare(&config).await;
             let mut state = handler.state.lock();
             // An abort comes too late for a task that is past its last wait.
-            if state.reloading.take_if(|latest| latest.id() == tokio::task::id()).is_some() {
+            if state
+                .reloading
+                .take_if(|latest| latest.id() == tokio::task::id())
+                .is_some()
+            {
                 match prepared {
                     Ok(version) => handler.install(&mut state, version),
                     Err(refused) => handler.refuse(&mut state, &refused),
                 }
             }
         });
-        state.reloading.replace(task.abort_handle()).inspect(|older| older.abort());
+        state
+            .reloading
+            .replace(task.abort_handle())
+            .inspect(|older| older.abort());
     }
 
     pub fn begin(self: &Arc<Self>, version: &Arc<Version>) -> Option<Undecided> {
@@ -242,7 +296,11 @@ impl Handler {
         }
     }
 
-    fn judge(self: &Arc<Self>, version: &Arc<Version>, event: fn(&mut Probation<Arc<Version>>, &Arc<Version>) -> bool) {
+    fn judge(
+        self: &Arc<Self>,
+        version: &Arc<Version>,
+        event: fn(&mut Probation<Arc<Version>>, &Arc<Version>) -> bool,
+    ) {
         let mut state = self.state.lock();
         if event(&mut state.probation, version) {
             if state.probation.remaining() == 0 {
@@ -274,8 +332,12 @@ impl Handler {
         let mut state = self.state.lock();
         let current = state.probation.current().clone();
         let good = state.probation.good().map(|good| good.version.clone());
-        let earlier = good.into_iter().chain(state.previous.take()).find(|version| *version != current);
-        let earlier = earlier.ok_or_else(|| format!("it knows no version before {}", current.hash()))?;
+        let earlier = good
+            .into_iter()
+            .chain(state.previous.take())
+            .find(|version| *version != current);
+        let earlier =
+            earlier.ok_or_else(|| format!("it knows no version before {}", current.hash()))?;
         let outcome = format!("rolled back from {} to {}", current.hash(), earlier.hash());
         state.probation.deploy(earlier, 0);
         self.rolled_back(&mut state, &current, &format!("{who} commanded it"));
@@ -285,24 +347,39 @@ impl Handler {
     fn rolled_back(self: &Arc<Self>, state: &mut State, version: &Version, reason: &str) {
         let reason = self.history.record_rollback(version, reason);
         let (refused, handler) = (version.hash(), state.probation.current().hash());
-        error!(subscription = &*self.factory.name, refused, handler, reason, "rolled back to the last good version");
+        error!(
+            subscription = &*self.factory.name,
+            refused, handler, reason, "rolled back to the last good version"
+        );
         state.report.rollbacks += 1;
         state.report.note("rolled_back", refused, &reason);
-        (state.report.refusal, state.previous) =
-            (Some((refused.into(), Refusal::RolledBack(reason).to_string())), None);
+        (state.report.refusal, state.previous) = (
+            Some((refused.into(), Refusal::RolledBack(reason).to_string())),
+            None,
+        );
         self.publish(state);
     }
 
     /// Ends once the last good version is on disk.
     pub fn save(self: &Arc<Self>) -> tokio::task::JoinHandle<()> {
         let handler = self.clone();
-        self.control.spawn_blocking(move || handler.history.save(|| handler.state.lock().probation.good().cloned()))
+        self.control.spawn_blocking(move || {
+            handler
+                .history
+                .save(|| handler.state.lock().probation.good().cloned())
+        })
     }
 
     fn install(self: &Arc<Self>, state: &mut State, version: Arc<Version>) {
         // It may have been rolled back since it was prepared, as the version that was running.
         if let Some(reason) = self.history.objection(&version.wasm, &state.config) {
-            return self.refuse(state, &Refused { hash: version.hash().into(), why: Refusal::RolledBack(reason) });
+            return self.refuse(
+                state,
+                &Refused {
+                    hash: version.hash().into(),
+                    why: Refusal::RolledBack(reason),
+                },
+            );
         }
         state.report.refusal = None;
         let (previous, successes) = (state.probation.current().clone(), state.config.probation);
@@ -323,8 +400,10 @@ impl Handler {
         let was_good = good(state);
         state.probation.deploy(version.clone(), successes);
         if version != previous {
-            state.previous =
-                [good(state), was_good, Some(previous)].into_iter().flatten().find(|each| *each != version);
+            state.previous = [good(state), was_good, Some(previous)]
+                .into_iter()
+                .flatten()
+                .find(|each| *each != version);
         }
         self.publish(state);
     }
@@ -332,7 +411,10 @@ impl Handler {
     fn refuse(&self, state: &mut State, Refused { hash, why }: &Refused) {
         let refusal = Some((hash.clone(), why.to_string()));
         if state.report.refusal != refusal {
-            let (path, handler) = (state.config.path.display(), state.probation.current().hash());
+            let (path, handler) = (
+                state.config.path.display(),
+                state.probation.current().hash(),
+            );
             let (subscription, reason) = (&*self.factory.name, why.to_string());
             warn!(subscription, %path, refused = hash, handler, reason, "a handler was refused; the one that runs carries on");
             state.report.note("refused", hash, &reason);
@@ -342,7 +424,8 @@ impl Handler {
 
     /// Passes a change of `state` on to the lanes and the disk.
     fn publish(self: &Arc<Self>, state: &mut State) {
-        self.on_probation.store(state.probation.remaining() > 0, Relaxed);
+        self.on_probation
+            .store(state.probation.remaining() > 0, Relaxed);
         if *self.current.borrow() != *state.probation.current() {
             self.current.send_replace(state.probation.current().clone());
             state.report.since = unix_time();
@@ -352,5 +435,8 @@ impl Handler {
 }
 
 fn unix_time() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs()
 }

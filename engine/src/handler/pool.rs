@@ -48,7 +48,10 @@ impl Pool {
         let slot = loop {
             let idle = self.idle.lock().pop();
             if let Some((instance, _)) = idle {
-                return Ok(Lease { pool: self.clone(), instance: Some(instance) });
+                return Ok(Lease {
+                    pool: self.clone(),
+                    instance: Some(instance),
+                });
             }
             tokio::select! {
                 biased;
@@ -60,7 +63,10 @@ impl Pool {
         drop(turn);
         // Boxed, since the future is large and seldom needed.
         let instance = Box::pin(Instance::new(&self.code, &self.environment, slot)).await?;
-        Ok(Lease { pool: self.clone(), instance: Some(Box::new(instance)) })
+        Ok(Lease {
+            pool: self.clone(),
+            instance: Some(Box::new(instance)),
+        })
     }
 }
 
@@ -75,7 +81,11 @@ async fn reap(pool: Weak<Pool>, capacity: Arc<Capacity>) {
         let reaped: Vec<_> = pool.idle.lock().extract_if(.., spare).collect();
         drop((reaped, pool));
         // A waiting call says so only once, and an instance may come to rest after that.
-        let pause = if capacity.is_wanted() { Duration::from_millis(20) } else { IDLE / 6 };
+        let pause = if capacity.is_wanted() {
+            Duration::from_millis(20)
+        } else {
+            IDLE / 6
+        };
         let _ = tokio::time::timeout(pause, wanted).await;
     }
 }
@@ -102,7 +112,11 @@ impl Lease {
                 continue;
             };
             let call = instance.call(message).await;
-            if !call.result.as_ref().is_err_and(|fault| instance.may_have_leaked(fault)) {
+            if !call
+                .result
+                .as_ref()
+                .is_err_and(|fault| instance.may_have_leaked(fault))
+            {
                 return Ok(call);
             }
         }
@@ -111,7 +125,11 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(instance) = self.instance.take().filter(|instance| instance.is_reusable()) {
+        if let Some(instance) = self
+            .instance
+            .take()
+            .filter(|instance| instance.is_reusable())
+        {
             self.pool.idle.lock().push((instance, Instant::now()));
             self.pool.returned.notify_one();
         }

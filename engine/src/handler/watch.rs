@@ -40,9 +40,12 @@ impl<K: Clone + Ord + Send + 'static> Watcher<K> {
     pub fn start() -> std::io::Result<Self> {
         let ((messages, inbox), (report, changes)) = (mpsc::channel(), unbounded_channel());
         let events = messages.clone();
-        let notifier = notify::recommended_watcher(move |event| _ = events.send(Message::Event(event)));
+        let notifier =
+            notify::recommended_watcher(move |event| _ = events.send(Message::Event(event)));
         let notifier = notifier
-            .inspect_err(|error| warn!(%error, "files cannot be watched, so they are looked at every 2 s"))
+            .inspect_err(
+                |error| warn!(%error, "files cannot be watched, so they are looked at every 2 s"),
+            )
             .ok();
         let state = WatchState {
             notifier,
@@ -51,7 +54,9 @@ impl<K: Clone + Ord + Send + 'static> Watcher<K> {
             files: BTreeSet::new(),
             open: HashMap::new(),
         };
-        std::thread::Builder::new().name("watcher".into()).spawn(move || state.run(&inbox, &report))?;
+        std::thread::Builder::new()
+            .name("watcher".into())
+            .spawn(move || state.run(&inbox, &report))?;
         Ok(Self { messages, changes })
     }
 
@@ -92,7 +97,10 @@ impl<K: Clone + Ord> WatchState<K> {
                 Ok(Message::Watch(groups)) => {
                     let mut old = std::mem::take(&mut self.groups);
                     for (key, sources) in groups {
-                        let settle = old.remove(&key).map(|(_, settle)| settle).unwrap_or_default();
+                        let settle = old
+                            .remove(&key)
+                            .map(|(_, settle)| settle)
+                            .unwrap_or_default();
                         self.groups.insert(key, (sources, settle));
                     }
                     true
@@ -110,7 +118,11 @@ impl<K: Clone + Ord> WatchState<K> {
                 if !changed.is_empty() && report.send(changed).is_err() {
                     return;
                 }
-                next = self.groups.values().filter_map(|(_, settle)| settle.deadline()).fold(last + POLL, Instant::min);
+                next = self
+                    .groups
+                    .values()
+                    .filter_map(|(_, settle)| settle.deadline())
+                    .fold(last + POLL, Instant::min);
             }
         }
     }
@@ -121,11 +133,15 @@ impl<K: Clone + Ord> WatchState<K> {
         match event.kind {
             // Only Linux says when a file is closed.
             EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
-                self.open.extend(event.paths.into_iter().map(|path| (path, Instant::now())));
+                self.open
+                    .extend(event.paths.into_iter().map(|path| (path, Instant::now())));
                 matters
             }
             EventKind::Access(AccessKind::Close(AccessMode::Write)) => {
-                event.paths.iter().for_each(|path| _ = self.open.remove(path));
+                event
+                    .paths
+                    .iter()
+                    .for_each(|path| _ = self.open.remove(path));
                 matters
             }
             EventKind::Access(_) => false,
@@ -143,17 +159,38 @@ impl<K: Clone + Ord> WatchState<K> {
 
     fn look(&mut self, now: Instant) -> Vec<K> {
         let list = |sources: &Vec<Source>| {
-            Vec::from_iter(sources.iter().flat_map(|source| source.files().unwrap_or_default()))
+            Vec::from_iter(
+                sources
+                    .iter()
+                    .flat_map(|source| source.files().unwrap_or_default()),
+            )
         };
-        let lists: Vec<Vec<PathBuf>> = self.groups.values().map(|(sources, _)| list(sources)).collect();
-        let anchors = self.groups.values().flat_map(|(sources, _)| sources).map(Source::anchor);
-        self.follow(anchors.chain(lists.iter().flatten().cloned()).flat_map(|path| folders_behind(&path)).collect());
+        let lists: Vec<Vec<PathBuf>> = self
+            .groups
+            .values()
+            .map(|(sources, _)| list(sources))
+            .collect();
+        let anchors = self
+            .groups
+            .values()
+            .flat_map(|(sources, _)| sources)
+            .map(Source::anchor);
+        self.follow(
+            anchors
+                .chain(lists.iter().flatten().cloned())
+                .flat_map(|path| folders_behind(&path))
+                .collect(),
+        );
 
-        self.open.retain(|_, written| now.saturating_duration_since(*written) < WRITER_PATIENCE);
+        self.open
+            .retain(|_, written| now.saturating_duration_since(*written) < WRITER_PATIENCE);
         self.files.clear();
         let mut changed = Vec::new();
         for ((key, (_, settle)), files) in self.groups.iter_mut().zip(lists) {
-            let real: Vec<PathBuf> = files.iter().filter_map(|path| path.canonicalize().ok()).collect();
+            let real: Vec<PathBuf> = files
+                .iter()
+                .filter_map(|path| path.canonicalize().ok())
+                .collect();
             let busy = real.iter().any(|path| self.open.contains_key(path));
             self.files.extend(real);
             if settle.observe(files.into_iter().map(stamp).collect(), busy, now) {
@@ -164,8 +201,12 @@ impl<K: Clone + Ord> WatchState<K> {
     }
 
     fn follow(&mut self, wanted: BTreeSet<PathBuf>) {
-        Vec::from_iter(self.folders.difference(&wanted).cloned()).iter().for_each(|folder| self.unwatch(folder));
-        let Some(notifier) = &mut self.notifier else { return };
+        Vec::from_iter(self.folders.difference(&wanted).cloned())
+            .iter()
+            .for_each(|folder| self.unwatch(folder));
+        let Some(notifier) = &mut self.notifier else {
+            return;
+        };
         for folder in wanted {
             if !self.folders.contains(&folder) {
                 match notifier.watch(&folder, RecursiveMode::NonRecursive) {
@@ -179,7 +220,11 @@ impl<K: Clone + Ord> WatchState<K> {
     }
 
     fn unwatch(&mut self, folder: &Path) {
-        if let Some(notifier) = self.notifier.as_mut().filter(|_| self.folders.remove(folder)) {
+        if let Some(notifier) = self
+            .notifier
+            .as_mut()
+            .filter(|_| self.folders.remove(folder))
+        {
             let _ = notifier.unwatch(folder);
         }
     }
@@ -203,10 +248,20 @@ fn stamp(path: PathBuf) -> (PathBuf, Option<[i64; 7]>) {
 /// The real folders in which a change could make `path` mean other content: the nearest that exists
 /// above it, the one that it leads into, and those that hold a symlink on the way.
 fn folders_behind(path: &Path) -> Vec<PathBuf> {
-    let Ok(path) = std::path::absolute(path) else { return Vec::new() };
+    let Ok(path) = std::path::absolute(path) else {
+        return Vec::new();
+    };
     let nearest = path.ancestors().skip(1).find(|folder| folder.is_dir());
-    let links = path.ancestors().filter(|step| step.is_symlink()).filter_map(Path::parent);
+    let links = path
+        .ancestors()
+        .filter(|step| step.is_symlink())
+        .filter_map(Path::parent);
     let real = path.canonicalize().ok();
-    let folders = nearest.into_iter().chain(links).chain(real.as_deref().and_then(Path::parent));
-    folders.filter_map(|folder| folder.canonicalize().ok()).collect()
+    let folders = nearest
+        .into_iter()
+        .chain(links)
+        .chain(real.as_deref().and_then(Path::parent));
+    folders
+        .filter_map(|folder| folder.canonicalize().ok())
+        .collect()
 }

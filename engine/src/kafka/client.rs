@@ -41,7 +41,9 @@ impl Drop for Handle {
     fn drop(&mut self) {
         // SAFETY: every queue and topic holds the client, so none is left. The context is dropped
         // after this call, which ends the threads that log.
-        unsafe { rd::rd_kafka_destroy_flags(self.raw.as_ptr(), rd::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE) }
+        unsafe {
+            rd::rd_kafka_destroy_flags(self.raw.as_ptr(), rd::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE)
+        }
     }
 }
 
@@ -56,30 +58,45 @@ impl Client {
     ) -> Result<Arc<Self>, Error> {
         // The crate's own error quotes the value. `check_properties` gives the details.
         let config = config.create_native_config().map_err(|error| match error {
-            KafkaError::ClientConfig(_, _, name, _) => Error::other(format!("the property `{name}` is not valid")),
+            KafkaError::ClientConfig(_, _, name, _) => {
+                Error::other(format!("the property `{name}` is not valid"))
+            }
             _ => Error::other("a property holds a NUL character"),
         })?;
-        let context = Box::new(LogContext { subscription: subscription.clone(), secrets: secrets.clone() });
+        let context = Box::new(LogContext {
+            subscription: subscription.clone(),
+            secrets: secrets.clone(),
+        });
         let (kind, events) = match role {
             Role::Consumer => (
                 rd::rd_kafka_type_t::RD_KAFKA_CONSUMER,
                 rd::RD_KAFKA_EVENT_REBALANCE | rd::RD_KAFKA_EVENT_OFFSET_COMMIT,
             ),
-            Role::Producer => (rd::rd_kafka_type_t::RD_KAFKA_PRODUCER, rd::RD_KAFKA_EVENT_DR),
+            Role::Producer => (
+                rd::rd_kafka_type_t::RD_KAFKA_PRODUCER,
+                rd::RD_KAFKA_EVENT_DR,
+            ),
         };
-        let uses_tokens = config.get("sasl.mechanisms").is_ok_and(|mechanism| mechanism == "OAUTHBEARER");
+        let uses_tokens = config
+            .get("sasl.mechanisms")
+            .is_ok_and(|mechanism| mechanism == "OAUTHBEARER");
         let mut reason: [c_char; 512] = [0; 512];
         // SAFETY: the config is alive, and the context outlives the handle that points to it.
         let raw = unsafe {
             rd::rd_kafka_conf_set_events(config.ptr(), events | rd::RD_KAFKA_EVENT_ERROR);
-            rd::rd_kafka_conf_set_opaque(config.ptr(), std::ptr::from_ref(&*context).cast_mut().cast());
+            rd::rd_kafka_conf_set_opaque(
+                config.ptr(),
+                std::ptr::from_ref(&*context).cast_mut().cast(),
+            );
             rd::rd_kafka_conf_set_log_cb(config.ptr(), Some(log));
             rd::rd_kafka_conf_enable_sasl_queue(config.ptr(), uses_tokens.into());
             rd::rd_kafka_new(kind, config.ptr(), reason.as_mut_ptr(), reason.len())
         };
         let Some(raw) = NonNull::new(raw) else {
             // SAFETY: librdkafka wrote a C string.
-            return Err(Error::other(secrets.hide(&unsafe { text(reason.as_ptr()) })));
+            return Err(Error::other(
+                secrets.hide(&unsafe { text(reason.as_ptr()) }),
+            ));
         };
         // The handle now owns the config.
         let _ = ManuallyDrop::new(config);
@@ -93,11 +110,16 @@ impl Client {
     }
 
     pub fn raw(&self) -> *mut rd::rd_kafka_t {
-        self.0.as_ref().map_or(std::ptr::null_mut(), |handle| handle.raw.as_ptr())
+        self.0
+            .as_ref()
+            .map_or(std::ptr::null_mut(), |handle| handle.raw.as_ptr())
     }
 
     fn hide(&self, text: &str) -> String {
-        self.0.as_ref().map(|handle| handle.context.secrets.hide(text).into_owned()).unwrap_or_default()
+        self.0
+            .as_ref()
+            .map(|handle| handle.context.secrets.hide(text).into_owned())
+            .unwrap_or_default()
     }
 }
 
@@ -106,23 +128,43 @@ impl Drop for Client {
     fn drop(&mut self) {
         let handle = self.0.take();
         // If no thread can be had, the closure is dropped here, which does the same work.
-        let _ = std::thread::Builder::new().name("kafka-close".into()).spawn(move || drop(handle));
+        let _ = std::thread::Builder::new()
+            .name("kafka-close".into())
+            .spawn(move || drop(handle));
     }
 }
 
-unsafe extern "C" fn log(client: *const rd::rd_kafka_t, level: c_int, facility: *const c_char, line: *const c_char) {
+unsafe extern "C" fn log(
+    client: *const rd::rd_kafka_t,
+    level: c_int,
+    facility: *const c_char,
+    line: *const c_char,
+) {
     if client.is_null() {
         return;
     }
     // SAFETY: the opaque is the handle's context, and the other two are C strings.
-    let (context, facility, line) =
-        unsafe { (rd::rd_kafka_opaque(client).cast::<LogContext>().as_ref(), text(facility), text(line)) };
-    let Some(LogContext { subscription, secrets }) = context else { return };
+    let (context, facility, line) = unsafe {
+        (
+            rd::rd_kafka_opaque(client).cast::<LogContext>().as_ref(),
+            text(facility),
+            text(line),
+        )
+    };
+    let Some(LogContext {
+        subscription,
+        secrets,
+    }) = context
+    else {
+        return;
+    };
     let (subscription, detail) = (&**subscription, &*secrets.hide(&line));
     match (facility.as_str(), level) {
         // Failures arrive as events too. And one list of properties serves both kinds of client,
         // so each would complain of the other's.
-        ("FAIL" | "CONFWARN", _) | (_, 5 | 6) => debug!(subscription, facility, detail, "librdkafka"),
+        ("FAIL" | "CONFWARN", _) | (_, 5 | 6) => {
+            debug!(subscription, facility, detail, "librdkafka")
+        }
         (_, ..=4) => warn!(subscription, facility, detail, "librdkafka"),
         // Level 7 is sent only when the user sets the `debug` property.
         _ => info!(subscription, facility, detail, "librdkafka"),
@@ -139,7 +181,10 @@ pub struct Waker {
 impl Waker {
     /// A waker for the calling thread. It starts woken, so that the first look is not skipped.
     pub fn new() -> Arc<Self> {
-        Arc::new(Self { woken: AtomicBool::new(true), thread: std::thread::current() })
+        Arc::new(Self {
+            woken: AtomicBool::new(true),
+            thread: std::thread::current(),
+        })
     }
 
     pub fn wake(&self) {
@@ -182,10 +227,18 @@ impl Queue {
         if let Some(waker) = &waker {
             // SAFETY: the queue is alive, and `drop` removes the callback before the waker goes.
             unsafe {
-                rd::rd_kafka_queue_cb_event_enable(raw.as_ptr(), Some(wake), Arc::as_ptr(waker).cast_mut().cast())
+                rd::rd_kafka_queue_cb_event_enable(
+                    raw.as_ptr(),
+                    Some(wake),
+                    Arc::as_ptr(waker).cast_mut().cast(),
+                )
             };
         }
-        Ok(Self { raw, waker, client: client.clone() })
+        Ok(Self {
+            raw,
+            waker,
+            client: client.clone(),
+        })
     }
 
     pub fn raw(&self) -> *mut rd::rd_kafka_queue_t {
@@ -195,7 +248,10 @@ impl Queue {
     pub fn poll(&self, timeout_ms: i32) -> Option<Event<'_>> {
         // SAFETY: the queue is alive.
         let raw = NonNull::new(unsafe { rd::rd_kafka_queue_poll(self.raw(), timeout_ms) })?;
-        Some(Event { raw, client: &self.client })
+        Some(Event {
+            raw,
+            client: &self.client,
+        })
     }
 }
 

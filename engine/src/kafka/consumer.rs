@@ -9,7 +9,7 @@ use std::time::Instant;
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
 
-use super::client::{Waker, Client, Queue, Role};
+use super::client::{Client, Queue, Role, Waker};
 use super::error::{Error, c_string, text};
 use super::{CommitMetadata, Offsets, Queries, Record, TopicPartition, list, settings};
 use crate::config;
@@ -38,13 +38,26 @@ pub struct Consumer {
 impl Consumer {
     /// Events wake the calling thread.
     pub fn new(config: config::Client<'_>) -> Result<Self, Error> {
-        let client = Client::new(Role::Consumer, &settings::consumer(config), config.name, &config.kafka.secrets)?;
-        let unsubscribes = settings::is_classic(config) && config.kafka.get("group.instance.id").is_none();
+        let client = Client::new(
+            Role::Consumer,
+            &settings::consumer(config),
+            config.name,
+            &config.kafka.secrets,
+        )?;
+        let unsubscribes =
+            settings::is_classic(config) && config.kafka.get("group.instance.id").is_none();
         // SAFETY: the handle is alive, and the queue that it returns is ours.
         unsafe {
             Error::check(rd::rd_kafka_poll_set_consumer(client.raw()))?;
-            let events = Queue::new(&client, rd::rd_kafka_queue_get_consumer(client.raw()), Some(Waker::new()))?;
-            Ok(Self { events, unsubscribes })
+            let events = Queue::new(
+                &client,
+                rd::rd_kafka_queue_get_consumer(client.raw()),
+                Some(Waker::new()),
+            )?;
+            Ok(Self {
+                events,
+                unsubscribes,
+            })
         }
     }
 
@@ -58,7 +71,9 @@ impl Consumer {
 
     pub fn subscribe<'a>(&self, topics: impl IntoIterator<Item = &'a str>) -> Result<(), Error> {
         let mut list = TopicPartitionList::new();
-        topics.into_iter().for_each(|topic| _ = list.add_topic_unassigned(topic));
+        topics
+            .into_iter()
+            .for_each(|topic| _ = list.add_topic_unassigned(topic));
         // SAFETY: the handle and the list are alive.
         Error::check(unsafe { rd::rd_kafka_subscribe(self.raw(), list.ptr()) })
     }
@@ -72,14 +87,24 @@ impl Consumer {
         loop {
             let event = queue.poll(timeout_ms)?;
             // SAFETY: the list belongs to the event, and is null for kinds that have none.
-            let entries = || unsafe { list::read(rd::rd_kafka_event_topic_partition_list(event.raw())) };
-            let partitions = || entries().into_iter().map(|(partition, _)| partition).collect();
+            let entries =
+                || unsafe { list::read(rd::rd_kafka_event_topic_partition_list(event.raw())) };
+            let partitions = || {
+                entries()
+                    .into_iter()
+                    .map(|(partition, _)| partition)
+                    .collect()
+            };
             return Some(match (event.kind(), event.result()) {
-                (rd::RD_KAFKA_EVENT_REBALANCE, _) if event.code() == Code::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
+                (rd::RD_KAFKA_EVENT_REBALANCE, _)
+                    if event.code() == Code::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS =>
+                {
                     ConsumerEvent::Assigned(partitions())
                 }
                 (rd::RD_KAFKA_EVENT_REBALANCE, _) => ConsumerEvent::Revoked(partitions()),
-                (rd::RD_KAFKA_EVENT_OFFSET_COMMIT, Err(error)) => ConsumerEvent::Committed(Offsets::new(), Some(error)),
+                (rd::RD_KAFKA_EVENT_OFFSET_COMMIT, Err(error)) => {
+                    ConsumerEvent::Committed(Offsets::new(), Some(error))
+                }
                 (rd::RD_KAFKA_EVENT_OFFSET_COMMIT, Ok(())) => {
                     let (mut stored, mut failure) = (Offsets::new(), None);
                     for (partition, result) in entries() {
@@ -98,8 +123,16 @@ impl Consumer {
 
     /// What the client has complained of, which says more than the timeout that follows from it.
     pub fn reported_error(&self) -> Option<Error> {
-        let failure = |event| if let ConsumerEvent::Failed(error) = event { Some(error) } else { None };
-        std::iter::from_fn(|| self.poll()).filter_map(failure).max_by_key(|error| error.to_string().len())
+        let failure = |event| {
+            if let ConsumerEvent::Failed(error) = event {
+                Some(error)
+            } else {
+                None
+            }
+        };
+        std::iter::from_fn(|| self.poll())
+            .filter_map(failure)
+            .max_by_key(|error| error.to_string().len())
     }
 
     /// Whether the group has moved on without this member.
@@ -114,7 +147,8 @@ impl Consumer {
         // SAFETY: the handle is alive, and the queue that it returns is ours. The callback is set
         // last, since on a forwarded queue it would not fire.
         let queue = unsafe {
-            let raw = rd::rd_kafka_queue_get_partition(self.raw(), topic.as_ptr(), partition.partition);
+            let raw =
+                rd::rd_kafka_queue_get_partition(self.raw(), topic.as_ptr(), partition.partition);
             if !raw.is_null() {
                 rd::rd_kafka_queue_forward(raw, null_mut());
             }
@@ -133,7 +167,12 @@ impl Consumer {
 
     /// Starts each partition at its offset in `committed`, or else at the earliest.
     pub fn assign(&self, partitions: &[TopicPartition], committed: &Offsets) -> Result<(), Error> {
-        let start = |partition| (partition, committed.get(partition).copied().unwrap_or(list::BEGINNING));
+        let start = |partition| {
+            (
+                partition,
+                committed.get(partition).copied().unwrap_or(list::BEGINNING),
+            )
+        };
         let list = list::build(partitions.iter().map(start))?;
         // SAFETY: the handle and the list are alive, and the error object is ours.
         unsafe {
@@ -147,11 +186,21 @@ impl Consumer {
 
     /// Owns the partitions, with no wish for their messages.
     pub fn assign_idle(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
-        self.assign(partitions, &partitions.iter().map(|id| (id.clone(), list::END)).collect())
+        self.assign(
+            partitions,
+            &partitions
+                .iter()
+                .map(|id| (id.clone(), list::END))
+                .collect(),
+        )
     }
 
     pub fn unassign(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
-        let list = list::build(partitions.iter().map(|partition| (partition, list::UNKNOWN)))?;
+        let list = list::build(
+            partitions
+                .iter()
+                .map(|partition| (partition, list::UNKNOWN)),
+        )?;
         // SAFETY: the handle and the list are alive, and the error object is ours.
         unsafe {
             if self.is_cooperative() {
@@ -169,12 +218,20 @@ impl Consumer {
 
     /// Starts a commit, which ends in one [`ConsumerEvent::Committed`].
     pub fn commit(&self, offsets: &Offsets, notes: &CommitMetadata) -> Result<(), Error> {
-        let list = list::build(offsets.iter().map(|(partition, offset)| (partition, *offset)))?;
+        let list = list::build(
+            offsets
+                .iter()
+                .map(|(partition, offset)| (partition, *offset)),
+        )?;
         for (id, note) in notes {
-            list.find_partition(&id.topic, id.partition).iter_mut().for_each(|entry| entry.set_metadata(note));
+            list.find_partition(&id.topic, id.partition)
+                .iter_mut()
+                .for_each(|entry| entry.set_metadata(note));
         }
         // SAFETY: the handle, the list and the queue are alive.
-        Error::check(unsafe { rd::rd_kafka_commit_queue(self.raw(), list.ptr(), self.events.raw(), None, null_mut()) })
+        Error::check(unsafe {
+            rd::rd_kafka_commit_queue(self.raw(), list.ptr(), self.events.raw(), None, null_mut())
+        })
     }
 
     /// Leaves the group, waiting until `deadline` at most. Answer any open rebalance first.
@@ -187,19 +244,34 @@ impl Consumer {
         }
         // SAFETY: the handle is alive, and the queue and the error object that it returns are ours.
         let events = unsafe {
-            let events = Queue::new(&self.events.client, rd::rd_kafka_queue_new(self.raw()), None)?;
+            let events = Queue::new(
+                &self.events.client,
+                rd::rd_kafka_queue_new(self.raw()),
+                None,
+            )?;
             Error::take(rd::rd_kafka_consumer_close_queue(self.raw(), events.raw()))?;
             events
         };
         // SAFETY: the handle is alive.
-        self.serve_until(&events, deadline, || unsafe { rd::rd_kafka_consumer_closed(self.raw()) } != 0)
+        self.serve_until(
+            &events,
+            deadline,
+            || unsafe { rd::rd_kafka_consumer_closed(self.raw()) } != 0,
+        )
     }
 
     /// Answers rebalances on the way out of the group.
-    fn serve_until(&self, events: &Queue, deadline: Instant, done: impl Fn() -> bool) -> Result<(), Error> {
+    fn serve_until(
+        &self,
+        events: &Queue,
+        deadline: Instant,
+        done: impl Fn() -> bool,
+    ) -> Result<(), Error> {
         while !done() {
             if Instant::now() >= deadline {
-                return Err(Error::other("the group's coordinator did not answer in time"));
+                return Err(Error::other(
+                    "the group's coordinator did not answer in time",
+                ));
             }
             match self.next_event(events, 10) {
                 Some(ConsumerEvent::Assigned(partitions)) => self.assign_idle(&partitions)?,
@@ -254,7 +326,9 @@ impl PartitionQueue {
     pub fn fetch(&mut self, into: &mut VecDeque<Fetched>) {
         let mut messages = [null_mut(); CHUNK];
         // SAFETY: the queue is alive, and the array has room for the count given.
-        let count = unsafe { rd::rd_kafka_consume_batch_queue(self.queue.raw(), 0, messages.as_mut_ptr(), CHUNK) };
+        let count = unsafe {
+            rd::rd_kafka_consume_batch_queue(self.queue.raw(), 0, messages.as_mut_ptr(), CHUNK)
+        };
         let count = usize::try_from(count).unwrap_or(0);
         // The waker fires only for a queue that was empty, so keep looking until it is.
         self.more = count > 0;
@@ -262,9 +336,13 @@ impl PartitionQueue {
             // SAFETY: each message is ours, and is destroyed after its last use.
             unsafe {
                 into.push_back(match (*raw).err {
-                    Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(Record::copy(&*raw, &mut self.scratch)),
+                    Code::RD_KAFKA_RESP_ERR_NO_ERROR => {
+                        Fetched::Record(Record::copy(&*raw, &mut self.scratch))
+                    }
                     Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End((*raw).offset),
-                    code => Fetched::Failed(Error::new(code, text(rd::rd_kafka_message_errstr(raw)))),
+                    code => {
+                        Fetched::Failed(Error::new(code, text(rd::rd_kafka_message_errstr(raw))))
+                    }
                 });
                 rd::rd_kafka_message_destroy(raw);
             }
@@ -283,7 +361,11 @@ impl PartitionQueue {
     fn set_paused(&mut self, paused: bool) -> Result<(), Error> {
         if self.paused != paused {
             let list = list::build([(&self.partition, list::UNKNOWN)])?;
-            let change = if paused { rd::rd_kafka_pause_partitions } else { rd::rd_kafka_resume_partitions };
+            let change = if paused {
+                rd::rd_kafka_pause_partitions
+            } else {
+                rd::rd_kafka_resume_partitions
+            };
             // SAFETY: the handle and the list are alive.
             Error::check(unsafe { change(self.queue.client.raw(), list.ptr()) })?;
             self.paused = paused;
@@ -296,7 +378,13 @@ impl PartitionQueue {
         self.set_paused(false)?;
         let list = list::build([(&self.partition, offset)])?;
         // SAFETY: the handle and the list are alive, and the error object is ours.
-        unsafe { Error::take(rd::rd_kafka_seek_partitions(self.queue.client.raw(), list.ptr(), SEEK_TIMEOUT_MS))? };
+        unsafe {
+            Error::take(rd::rd_kafka_seek_partitions(
+                self.queue.client.raw(),
+                list.ptr(),
+                SEEK_TIMEOUT_MS,
+            ))?
+        };
         self.more = true;
         list::offsets(&list).map(drop)
     }
@@ -306,7 +394,15 @@ impl PartitionQueue {
         let (mut low, mut high) = (list::UNKNOWN, list::UNKNOWN);
         let (client, partition) = (self.queue.client.raw(), self.partition.partition);
         // SAFETY: the handle and the name are alive. A failure leaves the two unknown.
-        unsafe { rd::rd_kafka_get_watermark_offsets(client, self.topic.as_ptr(), partition, &mut low, &mut high) };
+        unsafe {
+            rd::rd_kafka_get_watermark_offsets(
+                client,
+                self.topic.as_ptr(),
+                partition,
+                &mut low,
+                &mut high,
+            )
+        };
         ((low >= 0).then_some(low), (high >= 0).then_some(high))
     }
 }

@@ -24,9 +24,9 @@ impl FromStr for Edge {
             (_, Ok(StartFrom::Earliest)) => Ok(Self::Earliest),
             (_, Ok(StartFrom::Latest)) => Ok(Self::Latest),
             (_, Ok(StartFrom::Time(time))) => Ok(Self::Time(time)),
-            _ => {
-                Err("give an offset from 0 up, earliest, latest, or a time with its zone such as 2026-01-31T09:00:00Z")
-            }
+            _ => Err(
+                "give an offset from 0 up, earliest, latest, or a time with its zone such as 2026-01-31T09:00:00Z",
+            ),
         }
     }
 }

@@ -17,9 +17,16 @@ pub struct EmbeddedBroker {
 impl EmbeddedBroker {
     /// Listens on a free loopback port. A topic that is written to comes into being by itself.
     pub fn start() -> Result<Self, Error> {
-        let producer = ClientConfig::new().set("test.mock.num.brokers", "1").set("log_level", "3").create();
-        let broker = Self { producer: producer.map_err(failed)? };
-        broker.cluster().ok_or_else(|| Error::other("the embedded broker did not start"))?;
+        let producer = ClientConfig::new()
+            .set("test.mock.num.brokers", "1")
+            .set("log_level", "3")
+            .create();
+        let broker = Self {
+            producer: producer.map_err(failed)?,
+        };
+        broker
+            .cluster()
+            .ok_or_else(|| Error::other("the embedded broker did not start"))?;
         // Otherwise it names a controller that does not exist, and each question about a topic's id times out.
         // SAFETY: the producer is alive, and has just been seen to own a cluster.
         unsafe {
@@ -34,11 +41,16 @@ impl EmbeddedBroker {
     }
 
     pub fn address(&self) -> String {
-        self.cluster().map(|cluster| cluster.bootstrap_servers()).unwrap_or_default()
+        self.cluster()
+            .map(|cluster| cluster.bootstrap_servers())
+            .unwrap_or_default()
     }
 
     pub fn create_topic(&self, topic: &str, partitions: i32) -> Result<(), Error> {
-        self.cluster().into_iter().try_for_each(|cluster| cluster.create_topic(topic, partitions, 1)).map_err(failed)
+        self.cluster()
+            .into_iter()
+            .try_for_each(|cluster| cluster.create_topic(topic, partitions, 1))
+            .map_err(failed)
     }
 
     pub fn produce<'a>(
@@ -46,12 +58,19 @@ impl EmbeddedBroker {
         topic: &str,
         record: Outgoing<'a, impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>>,
     ) -> Result<(), Error> {
-        let add =
-            |headers: OwnedHeaders, (key, value)| headers.insert(Header { key: &String::from_utf8_lossy(key), value });
-        let mut outgoing = BaseRecord::to(topic).headers(record.headers.fold(OwnedHeaders::new(), add));
+        let add = |headers: OwnedHeaders, (key, value)| {
+            headers.insert(Header {
+                key: &String::from_utf8_lossy(key),
+                value,
+            })
+        };
+        let mut outgoing =
+            BaseRecord::to(topic).headers(record.headers.fold(OwnedHeaders::new(), add));
         (outgoing.partition, outgoing.timestamp) = (record.partition, record.timestamp);
         (outgoing.key, outgoing.payload) = (record.key, record.value);
-        self.producer.send(outgoing).map_err(|(error, _)| failed(error))
+        self.producer
+            .send(outgoing)
+            .map_err(|(error, _)| failed(error))
     }
 }
 
@@ -71,7 +90,13 @@ mod tests {
         broker.create_topic("orders", 1).unwrap();
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", broker.address());
-        let client = Client::new(Role::Producer, &config, &"test".into(), &Default::default()).unwrap();
-        assert!(Queries::new(&client).topic_ids(&["orders".into()]).unwrap().contains_key("orders"));
+        let client =
+            Client::new(Role::Producer, &config, &"test".into(), &Default::default()).unwrap();
+        assert!(
+            Queries::new(&client)
+                .topic_ids(&["orders".into()])
+                .unwrap()
+                .contains_key("orders")
+        );
     }
 }

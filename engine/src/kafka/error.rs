@@ -34,32 +34,36 @@ pub struct Error {
 
 impl Error {
     pub fn other(text: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Other, fatal: false, text: text.into() }
+        Self {
+            kind: ErrorKind::Other,
+            fatal: false,
+            text: text.into(),
+        }
     }
 
     pub(super) fn new(code: Code, text: String) -> Self {
         let kind = match code {
-            Code::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE | Code::RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE => {
-                ErrorKind::TooLarge
-            }
+            Code::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE
+            | Code::RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE => ErrorKind::TooLarge,
             Code::RD_KAFKA_RESP_ERR_INVALID_RECORD
             | Code::RD_KAFKA_RESP_ERR_INVALID_MSG
             | Code::RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP => ErrorKind::BadRecord,
             Code::RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION => ErrorKind::UnknownPartition,
-            Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART | Code::RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC => {
-                ErrorKind::UnknownTopic
-            }
+            Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART
+            | Code::RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC => ErrorKind::UnknownTopic,
             Code::RD_KAFKA_RESP_ERR__QUEUE_FULL => ErrorKind::QueueFull,
             Code::RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID => ErrorKind::Fenced,
-            Code::RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID | Code::RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST => {
-                ErrorKind::NotAMember
-            }
-            Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED | Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => {
-                ErrorKind::Denied
-            }
+            Code::RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID
+            | Code::RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST => ErrorKind::NotAMember,
+            Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED
+            | Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => ErrorKind::Denied,
             _ => ErrorKind::Other,
         };
-        Self { kind, fatal: false, text }
+        Self {
+            kind,
+            fatal: false,
+            text,
+        }
     }
 
     pub(super) fn check(code: Code) -> Result<(), Self> {
@@ -78,7 +82,10 @@ impl Error {
         }
         // SAFETY: the object is alive until the last line.
         unsafe {
-            let taken = Self::new(rd::rd_kafka_error_code(error), text(rd::rd_kafka_error_string(error)));
+            let taken = Self::new(
+                rd::rd_kafka_error_code(error),
+                text(rd::rd_kafka_error_string(error)),
+            );
             rd::rd_kafka_error_destroy(error);
             Err(taken)
         }
@@ -89,7 +96,13 @@ impl Error {
 /// `pointer` is null or a C string.
 pub(super) unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: the caller's promise.
-    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
+    if pointer.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(pointer) }
+            .to_string_lossy()
+            .into_owned()
+    }
 }
 
 pub(super) fn c_string(text: &str) -> Result<std::ffi::CString, Error> {

@@ -10,11 +10,15 @@ pub const BEGINNING: i64 = rd::RD_KAFKA_OFFSET_BEGINNING as i64;
 pub const END: i64 = rd::RD_KAFKA_OFFSET_END as i64;
 pub const UNKNOWN: i64 = rd::RD_KAFKA_OFFSET_INVALID as i64;
 
-pub fn build<'a>(entries: impl IntoIterator<Item = (&'a TopicPartition, i64)>) -> Result<TopicPartitionList, Error> {
+pub fn build<'a>(
+    entries: impl IntoIterator<Item = (&'a TopicPartition, i64)>,
+) -> Result<TopicPartitionList, Error> {
     let mut list = TopicPartitionList::new();
     for (partition, offset) in entries {
         let mut entry = list.add_partition(&partition.topic, partition.partition);
-        entry.set_offset(Offset::from_raw(offset)).map_err(|error| Error::other(error.to_string()))?;
+        entry
+            .set_offset(Offset::from_raw(offset))
+            .map_err(|error| Error::other(error.to_string()))?;
     }
     Ok(list)
 }
@@ -23,13 +27,23 @@ pub fn build<'a>(entries: impl IntoIterator<Item = (&'a TopicPartition, i64)>) -
 ///
 /// # Safety
 /// `list` is null or alive.
-pub unsafe fn read(list: *const rd::rd_kafka_topic_partition_list_t) -> Vec<(TopicPartition, Result<i64, Error>)> {
+pub unsafe fn read(
+    list: *const rd::rd_kafka_topic_partition_list_t,
+) -> Vec<(TopicPartition, Result<i64, Error>)> {
     // SAFETY: a list has `cnt` elements, each with a C string for its topic.
     unsafe {
-        let elements = list.as_ref().map_or(&[][..], |list| slice(list.elems, list.cnt as usize));
+        let elements = list
+            .as_ref()
+            .map_or(&[][..], |list| slice(list.elems, list.cnt as usize));
         let entry = |element: &rd::rd_kafka_topic_partition_t| {
-            let partition = TopicPartition { topic: text(element.topic).into(), partition: element.partition };
-            (partition, Error::check(element.err).map(|()| element.offset))
+            let partition = TopicPartition {
+                topic: text(element.topic).into(),
+                partition: element.partition,
+            };
+            (
+                partition,
+                Error::check(element.err).map(|()| element.offset),
+            )
         };
         elements.iter().map(entry).collect()
     }
@@ -52,11 +66,18 @@ pub fn notes(list: &TopicPartitionList) -> CommitMetadata {
     // SAFETY: the list is borrowed, and each element pairs its metadata with a size.
     unsafe {
         let note = |element: &rd::rd_kafka_topic_partition_t| {
-            let note = str::from_utf8(slice(element.metadata.cast::<u8>(), element.metadata_size)).ok()?;
-            let id = TopicPartition { topic: text(element.topic).into(), partition: element.partition };
+            let note =
+                str::from_utf8(slice(element.metadata.cast::<u8>(), element.metadata_size)).ok()?;
+            let id = TopicPartition {
+                topic: text(element.topic).into(),
+                partition: element.partition,
+            };
             (!note.is_empty()).then(|| (id, note.to_owned()))
         };
-        slice((*list.ptr()).elems, list.count()).iter().filter_map(note).collect()
+        slice((*list.ptr()).elems, list.count())
+            .iter()
+            .filter_map(note)
+            .collect()
     }
 }
 
@@ -64,5 +85,9 @@ pub fn notes(list: &TopicPartitionList) -> CommitMetadata {
 /// `start` is null, or points to `count` items that outlive `'a`.
 pub unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
     // SAFETY: the caller's promise.
-    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
+    if start.is_null() {
+        &[]
+    } else {
+        unsafe { std::slice::from_raw_parts(start, count) }
+    }
 }

@@ -5,9 +5,11 @@ use std::marker::PhantomData;
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::Arc;
 
-use rdkafka::bindings::{self as rd, rd_kafka_vtype_t as Field, rd_kafka_vu_s__bindgen_ty_1 as Value};
+use rdkafka::bindings::{
+    self as rd, rd_kafka_vtype_t as Field, rd_kafka_vu_s__bindgen_ty_1 as Value,
+};
 
-use super::client::{Waker, Client, Queue, Role};
+use super::client::{Client, Queue, Role, Waker};
 use super::error::{Error, c_string};
 use super::{Batching, Queries, list, settings};
 use crate::config;
@@ -30,7 +32,11 @@ pub struct Producer<T> {
 
 impl<T: Send> Producer<T> {
     /// Reports wake `waker`.
-    pub fn new(config: config::Client<'_>, batching: Batching, waker: Arc<Waker>) -> Result<Self, Error> {
+    pub fn new(
+        config: config::Client<'_>,
+        batching: Batching,
+        waker: Arc<Waker>,
+    ) -> Result<Self, Error> {
         let client = Client::new(
             Role::Producer,
             &settings::producer(config.kafka, batching),
@@ -38,8 +44,17 @@ impl<T: Send> Producer<T> {
             &config.kafka.secrets,
         )?;
         // SAFETY: the handle is alive, and the queue that it returns is ours.
-        let reports = unsafe { Queue::new(&client, rd::rd_kafka_queue_get_main(client.raw()), Some(waker))? };
-        Ok(Self { reports, token: PhantomData })
+        let reports = unsafe {
+            Queue::new(
+                &client,
+                rd::rd_kafka_queue_get_main(client.raw()),
+                Some(waker),
+            )?
+        };
+        Ok(Self {
+            reports,
+            token: PhantomData,
+        })
     }
 
     pub fn queries(&self) -> Queries {
@@ -47,7 +62,10 @@ impl<T: Send> Producer<T> {
     }
 
     pub fn topic(&self, name: &str) -> Result<Topic<T>, Error> {
-        Ok(Topic { handle: TopicHandle::new(&self.reports.client, name)?, token: PhantomData })
+        Ok(Topic {
+            handle: TopicHandle::new(&self.reports.client, name)?,
+            token: PhantomData,
+        })
     }
 }
 
@@ -62,9 +80,14 @@ impl<T> Producer<T> {
             }
             // SAFETY: the messages belong to the event. Each is reported once, and its opaque is
             // the box that `Topic::send` made from a `T`.
-            while let Some(message) = unsafe { rd::rd_kafka_event_message_next(event.raw()).as_ref() } {
+            while let Some(message) =
+                unsafe { rd::rd_kafka_event_message_next(event.raw()).as_ref() }
+            {
                 // SAFETY: as above.
-                report(*unsafe { Box::from_raw(message._private.cast::<T>()) }, outcome(message));
+                report(
+                    *unsafe { Box::from_raw(message._private.cast::<T>()) },
+                    outcome(message),
+                );
             }
         }
         errors
@@ -77,7 +100,9 @@ impl<T> Producer<T> {
 fn outcome(report: &rd::rd_kafka_message_t) -> Result<(), Error> {
     Error::check(report.err)?;
     if report.offset == list::UNKNOWN {
-        return Err(Error::other("the broker acknowledged a later record, but never this one"));
+        return Err(Error::other(
+            "the broker acknowledged a later record, but never this one",
+        ));
     }
     Ok(())
 }
@@ -87,7 +112,10 @@ impl<T> Drop for Producer<T> {
     fn drop(&mut self) {
         // SAFETY: the handle is alive.
         unsafe {
-            rd::rd_kafka_purge(self.reports.client.raw(), rd::RD_KAFKA_PURGE_F_QUEUE | rd::RD_KAFKA_PURGE_F_INFLIGHT)
+            rd::rd_kafka_purge(
+                self.reports.client.raw(),
+                rd::RD_KAFKA_PURGE_F_QUEUE | rd::RD_KAFKA_PURGE_F_INFLIGHT,
+            )
         };
         self.poll(|_, _| {});
     }
@@ -106,7 +134,8 @@ unsafe impl Sync for TopicHandle {}
 impl TopicHandle {
     pub fn new(client: &Arc<Client>, name: &str) -> Result<Self, Error> {
         // SAFETY: the handle and the name are alive.
-        let raw = unsafe { rd::rd_kafka_topic_new(client.raw(), c_string(name)?.as_ptr(), null_mut()) };
+        let raw =
+            unsafe { rd::rd_kafka_topic_new(client.raw(), c_string(name)?.as_ptr(), null_mut()) };
         Ok(Self {
             raw: NonNull::new(raw).ok_or_else(|| Error::other("not a usable topic name"))?,
             client: client.clone(),
@@ -139,7 +168,10 @@ impl<T: Send> Topic<T> {
         let start = |bytes: Option<&[u8]>| bytes.map_or(null(), <[u8]>::as_ptr).cast::<c_void>();
         let size = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
         let memory = |bytes| Value {
-            mem: rd::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 { ptr: start(bytes).cast_mut(), size: size(bytes) },
+            mem: rd::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 {
+                ptr: start(bytes).cast_mut(),
+                size: size(bytes),
+            },
         };
         let field = |vtype, u| rd::rd_kafka_vu_t { vtype, u };
         let token = Box::into_raw(Box::new(token));
@@ -160,23 +192,46 @@ impl<T: Send> Topic<T> {
                 );
             }
             let fields = [
-                field(Field::RD_KAFKA_VTYPE_RKT, Value { rkt: self.handle.raw() }),
-                field(Field::RD_KAFKA_VTYPE_PARTITION, Value { i32_: record.partition.unwrap_or(-1) }),
-                field(Field::RD_KAFKA_VTYPE_MSGFLAGS, Value { i: rd::RD_KAFKA_MSG_F_COPY }),
-                field(Field::RD_KAFKA_VTYPE_TIMESTAMP, Value { i64_: record.timestamp.unwrap_or(0) }),
+                field(
+                    Field::RD_KAFKA_VTYPE_RKT,
+                    Value {
+                        rkt: self.handle.raw(),
+                    },
+                ),
+                field(
+                    Field::RD_KAFKA_VTYPE_PARTITION,
+                    Value {
+                        i32_: record.partition.unwrap_or(-1),
+                    },
+                ),
+                field(
+                    Field::RD_KAFKA_VTYPE_MSGFLAGS,
+                    Value {
+                        i: rd::RD_KAFKA_MSG_F_COPY,
+                    },
+                ),
+                field(
+                    Field::RD_KAFKA_VTYPE_TIMESTAMP,
+                    Value {
+                        i64_: record.timestamp.unwrap_or(0),
+                    },
+                ),
                 field(Field::RD_KAFKA_VTYPE_KEY, memory(record.key)),
                 field(Field::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
                 field(Field::RD_KAFKA_VTYPE_OPAQUE, Value { ptr: token.cast() }),
                 field(Field::RD_KAFKA_VTYPE_HEADERS, Value { headers }),
             ];
-            Error::take(rd::rd_kafka_produceva(self.handle.client.raw(), fields.as_ptr(), fields.len())).inspect_err(
-                |_| {
-                    drop(Box::from_raw(token));
-                    if !headers.is_null() {
-                        rd::rd_kafka_headers_destroy(headers);
-                    }
-                },
-            )
+            Error::take(rd::rd_kafka_produceva(
+                self.handle.client.raw(),
+                fields.as_ptr(),
+                fields.len(),
+            ))
+            .inspect_err(|_| {
+                drop(Box::from_raw(token));
+                if !headers.is_null() {
+                    rd::rd_kafka_headers_destroy(headers);
+                }
+            })
         }
     }
 }
@@ -196,16 +251,31 @@ mod tests {
         for batching in [Batching::UpTo(1), Batching::Bulk(1)] {
             let cluster = MockCluster::new(1).unwrap();
             cluster.create_topic("out", 1, 1).unwrap();
-            cluster.broker_round_trip_time(1, Duration::from_millis(50)).unwrap();
             cluster
-                .request_errors(RDKafkaApiKey::Produce, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION]);
+                .broker_round_trip_time(1, Duration::from_millis(50))
+                .unwrap();
+            cluster.request_errors(
+                RDKafkaApiKey::Produce,
+                &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION],
+            );
             let mut kafka = config::Properties::default();
             kafka.brokers = cluster.bootstrap_servers();
-            let producer = Producer::new(config::Client::new(&"s".into(), "g", &kafka), batching, Waker::new()).unwrap();
+            let producer = Producer::new(
+                config::Client::new(&"s".into(), "g", &kafka),
+                batching,
+                Waker::new(),
+            )
+            .unwrap();
             let topic = producer.topic("out").unwrap();
             for number in 0..3 {
                 let headers = std::iter::empty();
-                let record = Outgoing { partition: Some(0), timestamp: None, key: None, value: Some(b"x"), headers };
+                let record = Outgoing {
+                    partition: Some(0),
+                    timestamp: None,
+                    key: None,
+                    value: Some(b"x"),
+                    headers,
+                };
                 topic.send(record, number).unwrap();
             }
             let (mut stored, deadline) = (Vec::new(), Instant::now() + Duration::from_secs(60));
@@ -231,6 +301,9 @@ mod tests {
             _private: null_mut(),
         };
         // -1 is the broker's own answer to a record that it has already.
-        assert_eq!([-1001, -1, 0].map(|offset| outcome(&report(offset)).is_ok()), [false, true, true]);
+        assert_eq!(
+            [-1001, -1, 0].map(|offset| outcome(&report(offset)).is_ok()),
+            [false, true, true]
+        );
     }
 }

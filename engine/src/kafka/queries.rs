@@ -12,7 +12,7 @@ use super::client::{Client, Queue};
 use super::error::{Error, ErrorKind, c_string, text};
 use super::producer::TopicHandle;
 use super::settings::millis;
-use super::{Edge, CommitMetadata, Offsets, TopicPartition, list};
+use super::{CommitMetadata, Edge, Offsets, TopicPartition, list};
 use crate::config::Topics;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,17 +29,30 @@ impl Queries {
     }
 
     /// The partitions of all that `topics` names or matches, and the names that do not exist.
-    pub fn partitions_of(&self, topics: &Topics) -> Result<(Vec<TopicPartition>, Vec<String>), Error> {
+    pub fn partitions_of(
+        &self,
+        topics: &Topics,
+    ) -> Result<(Vec<TopicPartition>, Vec<String>), Error> {
         let (mut partitions, mut missing) = (Vec::new(), Vec::new());
         for topic in topics.names() {
             match self.describe(topic) {
                 Ok(found) => partitions.extend(found.into_iter().map(|(partition, _)| partition)),
-                Err(error) if error.kind == ErrorKind::UnknownTopic => missing.push(topic.to_owned()),
-                Err(error) => return Err(Error::other(format!("cannot look up the topic {topic}: {error}"))),
+                Err(error) if error.kind == ErrorKind::UnknownTopic => {
+                    missing.push(topic.to_owned())
+                }
+                Err(error) => {
+                    return Err(Error::other(format!(
+                        "cannot look up the topic {topic}: {error}"
+                    )));
+                }
             }
         }
         if topics.has_pattern() {
-            partitions.extend(self.all_partitions()?.into_iter().filter(|found| topics.matches(&found.topic)));
+            partitions.extend(
+                self.all_partitions()?
+                    .into_iter()
+                    .filter(|found| topics.matches(&found.topic)),
+            );
             partitions.sort();
             partitions.dedup();
         }
@@ -48,11 +61,21 @@ impl Queries {
 
     /// The partitions of every topic that this client may see.
     pub fn all_partitions(&self) -> Result<Vec<TopicPartition>, Error> {
-        Ok(self.metadata(true, None)?.into_iter().flatten().flatten().map(|(partition, _)| partition).collect())
+        Ok(self
+            .metadata(true, None)?
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|(partition, _)| partition)
+            .collect())
     }
 
     pub fn partitions(&self, topic: &str) -> Result<Vec<TopicPartition>, Error> {
-        Ok(self.describe(topic)?.into_iter().map(|(partition, _)| partition).collect())
+        Ok(self
+            .describe(topic)?
+            .into_iter()
+            .map(|(partition, _)| partition)
+            .collect())
     }
 
     /// With one partition. It is no error if the topic exists already.
@@ -63,34 +86,47 @@ impl Queries {
         settings: &[(&str, String)],
     ) -> Result<(), Error> {
         let (name, answers) = (c_string(name)?, self.private_queue()?);
-        let settings = settings.iter().map(|(key, value)| Ok((c_string(key)?, c_string(value)?)));
+        let settings = settings
+            .iter()
+            .map(|(key, value)| Ok((c_string(key)?, c_string(value)?)));
         let settings: Vec<_> = settings.collect::<Result<_, Error>>()?;
-        let (replicas, mut reported_error) = (replicas.map_or(-1, |count| count.get() as i32), [0; 200]);
+        let (replicas, mut reported_error) =
+            (replicas.map_or(-1, |count| count.get() as i32), [0; 200]);
         // SAFETY: the request copies the topic. All that is read below belongs to the event, which
         // lives to the end of the block.
         unsafe {
-            let mut topic =
-                rd::rd_kafka_NewTopic_new(name.as_ptr(), 1, replicas, reported_error.as_mut_ptr(), reported_error.len());
+            let mut topic = rd::rd_kafka_NewTopic_new(
+                name.as_ptr(),
+                1,
+                replicas,
+                reported_error.as_mut_ptr(),
+                reported_error.len(),
+            );
             if topic.is_null() {
                 return Err(Error::other(text(reported_error.as_ptr())));
             }
-            settings
-                .iter()
-                .for_each(|(key, value)| _ = rd::rd_kafka_NewTopic_set_config(topic, key.as_ptr(), value.as_ptr()));
+            settings.iter().for_each(|(key, value)| {
+                _ = rd::rd_kafka_NewTopic_set_config(topic, key.as_ptr(), value.as_ptr())
+            });
             rd::rd_kafka_CreateTopics(self.0.raw(), &mut topic, 1, null(), answers.raw());
             rd::rd_kafka_NewTopic_destroy(topic);
 
-            let answer = answers.poll(millis(TIMEOUT)).ok_or_else(|| Error::other("creating it timed out"))?;
+            let answer = answers
+                .poll(millis(TIMEOUT))
+                .ok_or_else(|| Error::other("creating it timed out"))?;
             answer.result()?;
             let mut count = 0;
             let results = rd::rd_kafka_CreateTopics_result_topics(
                 rd::rd_kafka_event_CreateTopics_result(answer.raw()),
                 &mut count,
             );
-            list::slice(results, count).iter().try_for_each(|&result| match rd::rd_kafka_topic_result_error(result) {
-                rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS => Ok(()),
-                code => Error::check(code)
-                    .map_err(|_| Error::new(code, text(rd::rd_kafka_topic_result_error_string(result)))),
+            list::slice(results, count).iter().try_for_each(|&result| {
+                match rd::rd_kafka_topic_result_error(result) {
+                    rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS => Ok(()),
+                    code => Error::check(code).map_err(|_| {
+                        Error::new(code, text(rd::rd_kafka_topic_result_error_string(result)))
+                    }),
+                }
             })
         }
     }
@@ -100,28 +136,46 @@ impl Queries {
         if names.is_empty() {
             return Ok(HashMap::new());
         }
-        let names = names.iter().map(|name| c_string(name)).collect::<Result<Vec<_>, _>>()?;
-        let (mut pointers, answers) = (Vec::from_iter(names.iter().map(|name| name.as_ptr())), self.private_queue()?);
+        let names = names
+            .iter()
+            .map(|name| c_string(name))
+            .collect::<Result<Vec<_>, _>>()?;
+        let (mut pointers, answers) = (
+            Vec::from_iter(names.iter().map(|name| name.as_ptr())),
+            self.private_queue()?,
+        );
         // SAFETY: the collection copies the names, and the request the collection. All that is read
         // below belongs to the event, which lives to the end of the block.
         unsafe {
-            let topics = rd::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+            let topics =
+                rd::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
             rd::rd_kafka_DescribeTopics(self.0.raw(), topics, null(), answers.raw());
             rd::rd_kafka_TopicCollection_destroy(topics);
 
-            let answer = answers.poll(millis(TIMEOUT)).ok_or_else(|| Error::other("describing topics timed out"))?;
+            let answer = answers
+                .poll(millis(TIMEOUT))
+                .ok_or_else(|| Error::other("describing topics timed out"))?;
             answer.result()?;
             let (result, mut count) = (rd::rd_kafka_event_DescribeTopics_result(answer.raw()), 0);
             let found = rd::rd_kafka_DescribeTopics_result_topics(result, &mut count);
             let entry = |&topic: &*const rd::rd_kafka_TopicDescription_t| {
                 let id = rd::rd_kafka_TopicDescription_topic_id(topic);
-                let halves =
-                    [rd::rd_kafka_Uuid_most_significant_bits(id), rd::rd_kafka_Uuid_least_significant_bits(id)];
+                let halves = [
+                    rd::rd_kafka_Uuid_most_significant_bits(id),
+                    rd::rd_kafka_Uuid_least_significant_bits(id),
+                ];
                 let [high, low] = halves.map(|half| u128::from(half.cast_unsigned()));
-                (text(rd::rd_kafka_TopicDescription_name(topic)), high << 64 | low)
+                (
+                    text(rd::rd_kafka_TopicDescription_name(topic)),
+                    high << 64 | low,
+                )
             };
             // The id of a missing topic is 0, and so is every id before Kafka 2.8.
-            Ok(list::slice(found, count).iter().map(entry).filter(|(_, id)| *id != 0).collect())
+            Ok(list::slice(found, count)
+                .iter()
+                .map(entry)
+                .filter(|(_, id)| *id != 0)
+                .collect())
         }
     }
 
@@ -132,25 +186,49 @@ impl Queries {
 
     fn describe(&self, topic: &str) -> Result<Leaders, Error> {
         let answers = self.metadata(false, Some(&TopicHandle::new(&self.0, topic)?))?;
-        answers.into_iter().next().unwrap_or_else(|| Err(Error::other("the broker did not describe the topic")))
+        answers
+            .into_iter()
+            .next()
+            .unwrap_or_else(|| Err(Error::other("the broker did not describe the topic")))
     }
 
-    fn metadata(&self, all: bool, only: Option<&TopicHandle>) -> Result<Vec<Result<Leaders, Error>>, Error> {
+    fn metadata(
+        &self,
+        all: bool,
+        only: Option<&TopicHandle>,
+    ) -> Result<Vec<Result<Leaders, Error>>, Error> {
         let (mut metadata, topic) = (null(), only.map_or(null_mut(), TopicHandle::raw));
         // SAFETY: the handles are alive. On success the metadata is ours, with arrays as long as
         // their counts say, and it is destroyed after its last use.
         unsafe {
-            Error::check(rd::rd_kafka_metadata(self.0.raw(), all.into(), topic, &mut metadata, millis(TIMEOUT)))?;
+            Error::check(rd::rd_kafka_metadata(
+                self.0.raw(),
+                all.into(),
+                topic,
+                &mut metadata,
+                millis(TIMEOUT),
+            ))?;
             let describe = |topic: &rd::rd_kafka_metadata_topic| {
                 Error::check(topic.err)?;
                 let name: Arc<str> = text(topic.topic).into();
                 let partitions = list::slice(topic.partitions, topic.partition_cnt as usize);
                 Ok(partitions
                     .iter()
-                    .map(|found| (TopicPartition { topic: name.clone(), partition: found.id }, found.leader))
+                    .map(|found| {
+                        (
+                            TopicPartition {
+                                topic: name.clone(),
+                                partition: found.id,
+                            },
+                            found.leader,
+                        )
+                    })
                     .collect())
             };
-            let topics = list::slice((*metadata).topics, (*metadata).topic_cnt as usize).iter().map(describe).collect();
+            let topics = list::slice((*metadata).topics, (*metadata).topic_cnt as usize)
+                .iter()
+                .map(describe)
+                .collect();
             rd::rd_kafka_metadata_destroy(metadata);
             Ok(topics)
         }
@@ -161,7 +239,10 @@ impl Queries {
         Ok(self.committed_with_metadata(partitions)?.0)
     }
 
-    pub fn committed_with_metadata(&self, partitions: &[TopicPartition]) -> Result<(Offsets, CommitMetadata), Error> {
+    pub fn committed_with_metadata(
+        &self,
+        partitions: &[TopicPartition],
+    ) -> Result<(Offsets, CommitMetadata), Error> {
         let list = self.fill(partitions, list::UNKNOWN, rd::rd_kafka_committed)?;
         Ok((list::offsets(&list)?, list::notes(&list)))
     }
@@ -172,7 +253,9 @@ impl Queries {
             Edge::Earliest => list::BEGINNING,
             Edge::Latest => list::END,
             Edge::Time(time) => time,
-            Edge::Offset(offset) => return Ok(partitions.iter().map(|id| (id.clone(), offset)).collect()),
+            Edge::Offset(offset) => {
+                return Ok(partitions.iter().map(|id| (id.clone(), offset)).collect());
+            }
         };
         list::offsets(&self.fill(partitions, time, rd::rd_kafka_offsets_for_times)?)
     }
@@ -197,23 +280,42 @@ impl Queries {
 
     /// Kafka refuses it if the group has members and this client is not one of them.
     pub fn commit(&self, offsets: &Offsets, note: &str) -> Result<(), Error> {
-        let list = list::build(offsets.iter().map(|(partition, offset)| (partition, *offset)))?;
-        list.elements().iter_mut().filter(|_| !note.is_empty()).for_each(|entry| entry.set_metadata(note));
+        let list = list::build(
+            offsets
+                .iter()
+                .map(|(partition, offset)| (partition, *offset)),
+        )?;
+        list.elements()
+            .iter_mut()
+            .filter(|_| !note.is_empty())
+            .for_each(|entry| entry.set_metadata(note));
         let answers = self.private_queue()?;
         // SAFETY: the handle, the list and the queue are alive.
-        Error::check(unsafe { rd::rd_kafka_commit_queue(self.0.raw(), list.ptr(), answers.raw(), None, null_mut()) })?;
-        let answer = answers.poll(millis(TIMEOUT)).ok_or_else(|| Error::other("the commit timed out"))?;
+        Error::check(unsafe {
+            rd::rd_kafka_commit_queue(self.0.raw(), list.ptr(), answers.raw(), None, null_mut())
+        })?;
+        let answer = answers
+            .poll(millis(TIMEOUT))
+            .ok_or_else(|| Error::other("the commit timed out"))?;
         answer.result()?;
         // SAFETY: the list belongs to the event.
         let entries = unsafe { list::read(rd::rd_kafka_event_topic_partition_list(answer.raw())) };
-        entries.into_iter().try_for_each(|(_, result)| result.map(drop))
+        entries
+            .into_iter()
+            .try_for_each(|(_, result)| result.map(drop))
     }
 
     /// The topic's count of partitions, and its `max.message.bytes` unless the broker will not tell.
     pub fn limits(&self, topic: &str) -> Result<(usize, Option<usize>), Error> {
         let leaders = self.describe(topic)?;
-        let broker = leaders.iter().map(|(_, leader)| *leader).find(|leader| *leader >= 0);
-        Ok((leaders.len(), broker.and_then(|broker| self.size_limit(topic, broker))))
+        let broker = leaders
+            .iter()
+            .map(|(_, leader)| *leader)
+            .find(|leader| *leader >= 0);
+        Ok((
+            leaders.len(),
+            broker.and_then(|broker| self.size_limit(topic, broker)),
+        ))
     }
 
     fn size_limit(&self, topic: &str, broker: i32) -> Option<usize> {
@@ -221,23 +323,41 @@ impl Queries {
         // SAFETY: the request copies the resource and the options. All that is read below belongs to the event,
         // which lives to the end of the block.
         unsafe {
-            let mut resource =
-                rd::rd_kafka_ConfigResource_new(rd::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, name.as_ptr());
+            let mut resource = rd::rd_kafka_ConfigResource_new(
+                rd::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC,
+                name.as_ptr(),
+            );
             if resource.is_null() {
                 return None;
             }
-            let options = rd::rd_kafka_AdminOptions_new(self.0.raw(), rd::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY);
+            let options = rd::rd_kafka_AdminOptions_new(
+                self.0.raw(),
+                rd::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY,
+            );
             rd::rd_kafka_AdminOptions_set_broker(options, broker, null_mut(), 0);
             rd::rd_kafka_DescribeConfigs(self.0.raw(), &mut resource, 1, options, answers.raw());
             rd::rd_kafka_AdminOptions_destroy(options);
             rd::rd_kafka_ConfigResource_destroy(resource);
 
-            let answer = answers.poll(millis(TIMEOUT)).filter(|answer| answer.result().is_ok())?;
-            let (result, mut count) = (rd::rd_kafka_event_DescribeConfigs_result(answer.raw()).as_ref()?, 0);
+            let answer = answers
+                .poll(millis(TIMEOUT))
+                .filter(|answer| answer.result().is_ok())?;
+            let (result, mut count) = (
+                rd::rd_kafka_event_DescribeConfigs_result(answer.raw()).as_ref()?,
+                0,
+            );
             let resources = rd::rd_kafka_DescribeConfigs_result_resources(result, &mut count);
-            let entries = rd::rd_kafka_ConfigResource_configs(*list::slice(resources, count).first()?, &mut count);
-            let is_limit = |entry: &&_| text(rd::rd_kafka_ConfigEntry_name(**entry)) == "max.message.bytes";
-            text(rd::rd_kafka_ConfigEntry_value(*list::slice(entries, count).iter().find(is_limit)?)).parse().ok()
+            let entries = rd::rd_kafka_ConfigResource_configs(
+                *list::slice(resources, count).first()?,
+                &mut count,
+            );
+            let is_limit =
+                |entry: &&_| text(rd::rd_kafka_ConfigEntry_name(**entry)) == "max.message.bytes";
+            text(rd::rd_kafka_ConfigEntry_value(
+                *list::slice(entries, count).iter().find(is_limit)?,
+            ))
+            .parse()
+            .ok()
         }
     }
 

@@ -18,7 +18,11 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(config: config::Client<'_>) -> Result<Self, Error> {
-        Ok(Self { open: None, staged: VecDeque::new(), consumer: Consumer::new(config)? })
+        Ok(Self {
+            open: None,
+            staged: VecDeque::new(),
+            consumer: Consumer::new(config)?,
+        })
     }
 
     pub fn queries(&self) -> Queries {
@@ -32,18 +36,24 @@ impl Reader {
     pub fn open(&mut self, partition: &TopicPartition, offsets: Range<i64>) -> Result<(), Error> {
         self.staged.clear();
         if let Some((queue, _)) = self.open.take() {
-            self.consumer.unassign(std::slice::from_ref(queue.partition()))?;
+            self.consumer
+                .unassign(std::slice::from_ref(queue.partition()))?;
         }
         if !offsets.is_empty() {
             self.open = Some((self.consumer.split(partition)?, offsets.end));
-            self.consumer.assign(std::slice::from_ref(partition), &[(partition.clone(), offsets.start)].into())?;
+            self.consumer.assign(
+                std::slice::from_ref(partition),
+                &[(partition.clone(), offsets.start)].into(),
+            )?;
         }
         Ok(())
     }
 
     /// The next record of the open range. It blocks, on the thread that opened the range.
     pub fn next(&mut self) -> Result<Option<Record>, Error> {
-        let Some((queue, end)) = &mut self.open else { return Ok(None) };
+        let Some((queue, end)) = &mut self.open else {
+            return Ok(None);
+        };
         let deadline = Instant::now() + TIMEOUT;
         loop {
             match self.staged.pop_front() {
@@ -58,7 +68,9 @@ impl Reader {
                 Some(Fetched::End(_)) => return Ok(None),
                 Some(Fetched::Failed(error)) => return Err(error),
                 None if queue.is_ready() => queue.fetch(&mut self.staged),
-                None if Instant::now() < deadline => std::thread::park_timeout(Duration::from_millis(50)),
+                None if Instant::now() < deadline => {
+                    std::thread::park_timeout(Duration::from_millis(50))
+                }
                 None => return Err(Error::other("the broker sent no records")),
             }
         }

@@ -29,7 +29,9 @@ impl Record {
     pub(super) unsafe fn copy(message: &rd::rd_kafka_message_t, scratch: &mut Vec<u8>) -> Self {
         let field = |start: *const std::ffi::c_void, size: usize| {
             // SAFETY: librdkafka pairs each pointer with its size, and the message owns the bytes.
-            (if start.is_null() { ABSENT } else { size as u32 }, unsafe { slice(start.cast::<u8>(), size) })
+            (if start.is_null() { ABSENT } else { size as u32 }, unsafe {
+                slice(start.cast::<u8>(), size)
+            })
         };
         let (key_length, key) = field(message.key, message.key_len);
         let (value_length, value) = field(message.payload, message.len);
@@ -39,12 +41,21 @@ impl Record {
         // SAFETY: the message is alive, and owns its headers and their strings.
         let (found, timestamp) = unsafe {
             let found = rd::rd_kafka_message_headers(message, &mut headers);
-            let count = if found == Code::RD_KAFKA_RESP_ERR_NO_ERROR { rd::rd_kafka_header_cnt(headers) } else { 0 };
+            let count = if found == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
+                rd::rd_kafka_header_cnt(headers)
+            } else {
+                0
+            };
             for index in 0..count {
                 let (mut name, mut start, mut size) = (null(), null(), 0);
                 rd::rd_kafka_header_get_all(headers, index, &mut name, &mut start, &mut size);
                 let (name, (length, value)) = (CStr::from_ptr(name).to_bytes(), field(start, size));
-                for part in [&(name.len() as u32).to_le_bytes(), &length.to_le_bytes(), name, value] {
+                for part in [
+                    &(name.len() as u32).to_le_bytes(),
+                    &length.to_le_bytes(),
+                    name,
+                    value,
+                ] {
                     scratch.extend_from_slice(part);
                 }
             }
@@ -53,7 +64,10 @@ impl Record {
         Self {
             offset: message.offset,
             timestamp: (timestamp >= 0).then_some(timestamp),
-            headers_lost: !matches!(found, Code::RD_KAFKA_RESP_ERR_NO_ERROR | Code::RD_KAFKA_RESP_ERR__NOENT),
+            headers_lost: !matches!(
+                found,
+                Code::RD_KAFKA_RESP_ERR_NO_ERROR | Code::RD_KAFKA_RESP_ERR__NOENT
+            ),
             key_length,
             value_length,
             bytes: [key, value, scratch].concat().into(),
@@ -80,19 +94,34 @@ impl Record {
 
     /// A copy with another offset, and with only its first `headers` headers.
     pub fn shortened(&self, offset: i64, headers: usize) -> Self {
-        let cut: usize =
-            self.headers().skip(headers).map(|(key, value)| 8 + key.len() + value.map_or(0, <[u8]>::len)).sum();
-        Self { offset, bytes: self.bytes[..self.bytes.len() - cut].into(), ..*self }
+        let cut: usize = self
+            .headers()
+            .skip(headers)
+            .map(|(key, value)| 8 + key.len() + value.map_or(0, <[u8]>::len))
+            .sum();
+        Self {
+            offset,
+            bytes: self.bytes[..self.bytes.len() - cut].into(),
+            ..*self
+        }
     }
 
     fn fields(&self) -> (Option<&[u8]>, Option<&[u8]>, &[u8]) {
         let mut rest = &*self.bytes;
-        (take(&mut rest, self.key_length), take(&mut rest, self.value_length), rest)
+        (
+            take(&mut rest, self.key_length),
+            take(&mut rest, self.value_length),
+            rest,
+        )
     }
 }
 
 fn take<'a>(rest: &mut &'a [u8], length: u32) -> Option<&'a [u8]> {
-    if length == ABSENT { None } else { rest.split_off(..length as usize) }
+    if length == ABSENT {
+        None
+    } else {
+        rest.split_off(..length as usize)
+    }
 }
 
 impl wasmill_core::lane::Message for Record {
@@ -105,6 +134,7 @@ impl wasmill_core::lane::Message for Record {
     }
 
     fn key_hash(&self) -> Option<u64> {
-        self.key().map(|key| BuildHasherDefault::<DefaultHasher>::new().hash_one(key))
+        self.key()
+            .map(|key| BuildHasherDefault::<DefaultHasher>::new().hash_one(key))
     }
 }

@@ -50,10 +50,21 @@ fn layered(user: &Properties, defaults: &[(&str, &str)], fixed: &[(&str, &str)])
     ];
     // OpenSSL is linked in, so its own idea of where the system keeps certificates is wrong.
     let has_ca = |prefix: &str| user.iter().any(|(name, ..)| name.starts_with(prefix));
-    let probes = [("ssl.ca.", "ssl.ca.location"), ("https.ca.", "https.ca.location")];
-    let probes = probes.into_iter().filter(|(prefix, _)| !has_ca(prefix)).map(|(_, name)| (name, "probe"));
+    let probes = [
+        ("ssl.ca.", "ssl.ca.location"),
+        ("https.ca.", "https.ca.location"),
+    ];
+    let probes = probes
+        .into_iter()
+        .filter(|(prefix, _)| !has_ca(prefix))
+        .map(|(_, name)| (name, "probe"));
     // The config is a map, so an alias would not reliably override the name that is set here.
-    for (name, value) in shared.into_iter().chain(probes).chain(defaults.iter().copied()).chain(user.canonical()) {
+    for (name, value) in shared
+        .into_iter()
+        .chain(probes)
+        .chain(defaults.iter().copied())
+        .chain(user.canonical())
+    {
         config.set(name, value);
     }
     for (name, value) in fixed {
@@ -69,15 +80,25 @@ fn number(user: &Properties, name: &str) -> Option<usize> {
 
 /// Whether the client uses the group protocol from before Kafka 4.
 pub(super) fn is_classic(client: config::Client<'_>) -> bool {
-    !client.kafka.get("group.protocol").is_some_and(|protocol| protocol.eq_ignore_ascii_case("consumer"))
+    !client
+        .kafka
+        .get("group.protocol")
+        .is_some_and(|protocol| protocol.eq_ignore_ascii_case("consumer"))
 }
 
 pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
     let user = client.kafka;
     let poll_interval = client.max_poll_interval.as_millis() as usize;
-    let session = number(user, "session.timeout.ms").unwrap_or(poll_interval.min(client.session.as_millis() as usize));
-    let (session, heartbeat) = (session.to_string(), (session / 10).clamp(1, 3000).to_string());
-    let fetch_max = number(user, "message.max.bytes").unwrap_or(0).max(16 << 20).to_string();
+    let session = number(user, "session.timeout.ms")
+        .unwrap_or(poll_interval.min(client.session.as_millis() as usize));
+    let (session, heartbeat) = (
+        session.to_string(),
+        (session / 10).clamp(1, 3000).to_string(),
+    );
+    let fetch_max = number(user, "message.max.bytes")
+        .unwrap_or(0)
+        .max(16 << 20)
+        .to_string();
     let mut defaults = vec![
         ("isolation.level", "read_committed"),
         // Once queues are split these bound each partition, not the whole consumer.
@@ -125,15 +146,23 @@ pub(super) fn producer(user: &Properties, batching: Batching) -> ClientConfig {
     if let Batching::UpTo(_) | Batching::Bulk(_) = batching {
         defaults.push(("max.in.flight.requests.per.connection", "1"));
     }
-    let fixed = [("enable.idempotence", "true"), ("acks", "all"), ("message.timeout.ms", "0")];
+    let fixed = [
+        ("enable.idempotence", "true"),
+        ("acks", "all"),
+        ("message.timeout.ms", "0"),
+    ];
     let mut config = layered(user, &defaults, &fixed);
     if let Batching::Bulk(_) = batching {
         config.set("linger.ms", "50");
     }
     match batching {
-        Batching::UpTo(bytes) | Batching::Bulk(bytes) => {
-            config.set("batch.size", number(user, "batch.size").unwrap_or(bytes).min(bytes).to_string())
-        }
+        Batching::UpTo(bytes) | Batching::Bulk(bytes) => config.set(
+            "batch.size",
+            number(user, "batch.size")
+                .unwrap_or(bytes)
+                .min(bytes)
+                .to_string(),
+        ),
         Batching::Single => config.set("batch.num.messages", "1").set("linger.ms", "0"),
         Batching::Control => config
             .set("linger.ms", "0")
@@ -155,29 +184,49 @@ pub fn check_properties(subscription: &Subscription) -> Result<(), Problem> {
                     Some(known) => format!("did you mean `{known}`?"),
                     None => "properties go by librdkafka's names, some of which differ from the Java client's".into(),
                 };
-                return Err(origin.problem(format!("unknown Kafka property `{}`", name.escape_debug())).help(help));
+                return Err(origin
+                    .problem(format!("unknown Kafka property `{}`", name.escape_debug()))
+                    .help(help));
             }
             Err(error) => {
-                let reason =
-                    if let KafkaError::ClientConfig(_, reason, ..) = error { reason } else { "it holds a NUL".into() };
+                let reason = if let KafkaError::ClientConfig(_, reason, ..) = error {
+                    reason
+                } else {
+                    "it holds a NUL".into()
+                };
                 let reason = reason.replace(&format!(" \"{value}\""), "");
-                return Err(origin.problem(format!("bad value for `{name}`: {}", user.secrets.hide(reason.trim()))));
+                return Err(origin.problem(format!(
+                    "bad value for `{name}`: {}",
+                    user.secrets.hide(reason.trim())
+                )));
             }
         }
     }
     // A client that uses OIDC asks for a token as soon as it exists.
-    if user.get("sasl.oauthbearer.method").is_some_and(|method| method.eq_ignore_ascii_case("oidc")) {
+    if user
+        .get("sasl.oauthbearer.method")
+        .is_some_and(|method| method.eq_ignore_ascii_case("oidc"))
+    {
         return Ok(());
     }
-    for (role, mut config) in
-        [(Role::Consumer, consumer(subscription.client())), (Role::Producer, producer(user, Batching::Single))]
-    {
+    for (role, mut config) in [
+        (Role::Consumer, consumer(subscription.client())),
+        (Role::Producer, producer(user, Batching::Single)),
+    ] {
         config.remove("bootstrap.servers").set("log_level", "0");
         Client::new(role, &config, &subscription.name, &user.secrets).map_err(|error| {
-            let message = format!("the Kafka properties of `{}` do not work: {error}", subscription.name);
+            let message = format!(
+                "the Kafka properties of `{}` do not work: {error}",
+                subscription.name
+            );
             // Point at the property that librdkafka names, if it names one.
-            let named = user.iter().min_by_key(|(name, ..)| message.find(name).unwrap_or(usize::MAX));
-            named.map_or_else(|| Problem::new(&message), |(.., origin)| origin.problem(&message))
+            let named = user
+                .iter()
+                .min_by_key(|(name, ..)| message.find(name).unwrap_or(usize::MAX));
+            named.map_or_else(
+                || Problem::new(&message),
+                |(.., origin)| origin.problem(&message),
+            )
         })?;
     }
     Ok(())
@@ -191,11 +240,27 @@ pub(super) fn millis(duration: Duration) -> i32 {
 mod tests {
     #[test]
     fn librdkafka_is_built_with_every_codec_and_mechanism() {
-        let features = rdkafka::ClientConfig::new().create_native_config().unwrap().get("builtin.features").unwrap();
-        for feature in
-            ["gzip", "snappy", "lz4", "zstd", "ssl", "sasl_plain", "sasl_scram", "sasl_oauthbearer", "oidc", "regex"]
-        {
-            assert!(features.split(',').any(|built| built == feature), "{feature} is not in {features}");
+        let features = rdkafka::ClientConfig::new()
+            .create_native_config()
+            .unwrap()
+            .get("builtin.features")
+            .unwrap();
+        for feature in [
+            "gzip",
+            "snappy",
+            "lz4",
+            "zstd",
+            "ssl",
+            "sasl_plain",
+            "sasl_scram",
+            "sasl_oauthbearer",
+            "oidc",
+            "regex",
+        ] {
+            assert!(
+                features.split(',').any(|built| built == feature),
+                "{feature} is not in {features}"
+            );
         }
     }
 }

@@ -35,7 +35,10 @@ pub struct Worker {
 
 impl Node {
     fn nudge(&self) {
-        self.subscriptions().running().iter().for_each(|subscription| subscription.nudge());
+        self.subscriptions()
+            .running()
+            .iter()
+            .for_each(|subscription| subscription.nudge());
     }
 
     pub fn set_quiet(&self, quiet: bool) {
@@ -47,7 +50,10 @@ impl Node {
 
     /// By subscription.
     pub fn set_pauses(&self, pauses: Arc<BTreeMap<String, Pauses>>) {
-        let before = std::mem::replace(&mut *self.subscriptions().resources.pauses.lock(), pauses.clone());
+        let before = std::mem::replace(
+            &mut *self.subscriptions().resources.pauses.lock(),
+            pauses.clone(),
+        );
         if !Arc::ptr_eq(&before, &pauses) {
             self.nudge();
         }
@@ -58,24 +64,43 @@ impl Node {
         self.stop_requested.store(true, Relaxed);
         let mut ending = self.ending.subscribe();
         async move {
-            match ending.wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone()) {
+            match ending
+                .wait_for(Option::is_some)
+                .await
+                .ok()
+                .and_then(|ending| ending.clone())
+            {
                 Some(Ending::Clean) => Ok("stopped, with all its work committed".into()),
                 Some(Ending::Failed(why)) => Err(format!("stopped: {why}")),
-                _ => Err("the stop had to be forced, so some messages will be handled again".into()),
+                _ => {
+                    Err("the stop had to be forced, so some messages will be handled again".into())
+                }
             }
         }
     }
 
     pub fn roll_back(&self, subscription: &str, who: &str) -> Result<String, String> {
-        self.subscriptions().wanted().get(subscription).ok_or("it no longer has that subscription")?.handler.go_back(who)
+        self.subscriptions()
+            .wanted()
+            .get(subscription)
+            .ok_or("it no longer has that subscription")?
+            .handler
+            .go_back(who)
     }
 
     pub async fn redrive(&self, subscription: &str, limit: Option<u64>) -> Result<Redrive, String> {
-        self.subscriptions().get(subscription).ok_or("it no longer runs that subscription")?.redrive(limit).await
+        self.subscriptions()
+            .get(subscription)
+            .ok_or("it no longer runs that subscription")?
+            .redrive(limit)
+            .await
     }
 
     pub fn partitions(&self, subscription: &str) -> Vec<PartitionStatus> {
-        self.subscriptions().get(subscription).map(|running| running.status().partitions).unwrap_or_default()
+        self.subscriptions()
+            .get(subscription)
+            .map(|running| running.status().partitions)
+            .unwrap_or_default()
     }
 
     fn order(&self, subscription: &str, id: TopicPartition, order: Order) {
@@ -85,7 +110,8 @@ impl Node {
     }
 
     pub fn reset_attempts(&self, subscription: &str, ids: Vec<TopicPartition>) {
-        ids.into_iter().for_each(|id| self.order(subscription, id, Order::ResetAttempts));
+        ids.into_iter()
+            .for_each(|id| self.order(subscription, id, Order::ResetAttempts));
     }
 
     pub fn seek(
@@ -97,7 +123,16 @@ impl Node {
         unless_past: bool,
     ) -> CommandReply {
         let (reply, verdict) = oneshot::channel();
-        self.order(subscription, id, Order::Seek { offset, command: command.into(), unless_past, reply });
+        self.order(
+            subscription,
+            id,
+            Order::Seek {
+                offset,
+                command: command.into(),
+                unless_past,
+                reply,
+            },
+        );
         verdict
     }
 
@@ -109,20 +144,38 @@ impl Node {
 
     pub async fn trace(&self) -> Trace {
         let (running, start) = (self.subscriptions().running(), Instant::now());
-        let answers = Vec::from_iter(running.iter().map(|subscription| subscription.prepare_trace()));
-        while !answers.iter().all(|has_answered| has_answered()) && start.elapsed() < TRACE_PATIENCE {
+        let answers = Vec::from_iter(
+            running
+                .iter()
+                .map(|subscription| subscription.prepare_trace()),
+        );
+        while !answers.iter().all(|has_answered| has_answered()) && start.elapsed() < TRACE_PATIENCE
+        {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         let subscriptions = Vec::from_iter(running.iter().map(|subscription| subscription.trace()));
-        let mut workers =
-            BTreeMap::from_iter((1..=self.threads).map(|number| (format!("worker-{number}"), Vec::new())));
-        for (name, lane) in subscriptions.iter().flat_map(|each| each.lanes.iter().map(|lane| (&each.name, lane))) {
+        let mut workers = BTreeMap::from_iter(
+            (1..=self.threads).map(|number| (format!("worker-{number}"), Vec::new())),
+        );
+        for (name, lane) in subscriptions
+            .iter()
+            .flat_map(|each| each.lanes.iter().map(|lane| (&each.name, lane)))
+        {
             for message in &lane.messages {
                 let seen = message.call.iter().flat_map(|call| call.worker.clone());
-                let call = format!("{name} {}/{}@{}", lane.topic, lane.partition, message.offset);
+                let call = format!(
+                    "{name} {}/{}@{}",
+                    lane.topic, lane.partition, message.offset
+                );
                 seen.for_each(|worker| workers.entry(worker).or_default().push(call.clone()));
             }
         }
-        Trace { workers: workers.into_iter().map(|(name, calls)| Worker { name, calls }).collect(), subscriptions }
+        Trace {
+            workers: workers
+                .into_iter()
+                .map(|(name, calls)| Worker { name, calls })
+                .collect(),
+            subscriptions,
+        }
     }
 }

@@ -3,9 +3,9 @@
 mod commands;
 mod plan;
 mod reload;
-mod subscriptions;
 mod snapshot;
 mod state_dir;
+mod subscriptions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -20,8 +20,9 @@ use tracing::info;
 
 pub use crate::handler::Report as HandlerReport;
 pub use crate::subscription::{
-    CallOutcome, Ending, MessageOutcome, Histogram, DeadLetterHeaders, PartitionStatus, Phase, DeadLetterPartition, Status, Counters, FailingMessage, now_millis,
-    redrive_group, seek_note, seek_outcome, dead_letter_partitions,
+    CallOutcome, Counters, DeadLetterHeaders, DeadLetterPartition, Ending, FailingMessage,
+    Histogram, MessageOutcome, PartitionStatus, Phase, Status, dead_letter_partitions, now_millis,
+    redrive_group, seek_note, seek_outcome,
 };
 pub use commands::CommandReply;
 pub use snapshot::{Snapshot, SubscriptionSnapshot};
@@ -32,8 +33,8 @@ use crate::sandbox::{Capacity, HttpClient};
 use crate::subscription::Resources;
 use plan::{Plan, Planner};
 use reload::Reloader;
-use subscriptions::RunningSubscriptions;
 use state_dir::StateDir;
+use subscriptions::RunningSubscriptions;
 
 /// A config whose handlers have loaded and whose Kafka properties work: all that can be known
 /// without a broker.
@@ -57,19 +58,29 @@ impl Checked {
 
     async fn new(config: Config, state_dir: Option<StateDir>) -> Result<Self, Problems> {
         let planner = Planner::new(&config, state_dir)?;
-        Ok(Self { plan: planner.plan(&config, &BTreeMap::new()).await?, planner, config: config.into() })
+        Ok(Self {
+            plan: planner.plan(&config, &BTreeMap::new()).await?,
+            planner,
+            config: config.into(),
+        })
     }
 
     /// Each subscription with the hash of its handler.
     pub fn versions(&self) -> impl Iterator<Item = (&config::Subscription, String)> {
-        self.plan.values().map(|(wanted, _)| (&*wanted.config, wanted.handler.report().hash))
+        self.plan
+            .values()
+            .map(|(wanted, _)| (&*wanted.config, wanted.handler.report().hash))
     }
 }
 
 /// A loader for handlers that run outside a node, one call at a time. Without a config, HTTP is denied.
 pub fn lone_loader(http: Option<&Config>) -> Result<Arc<Loader>, Problems> {
     let http = http.map(HttpClient::new).transpose()?;
-    let loader = Loader::new(Capacity::new(usize::MAX, usize::MAX), state_dir::usual_cache(), http);
+    let loader = Loader::new(
+        Capacity::new(usize::MAX, usize::MAX),
+        state_dir::usual_cache(),
+        http,
+    );
     Ok(loader.map_err(plan::no_sandbox)?)
 }
 
@@ -78,7 +89,12 @@ pub fn lone_loader(http: Option<&Config>) -> Result<Arc<Loader>, Problems> {
 pub fn runtime(name: &'static str, threads: usize) -> std::io::Result<Runtime> {
     let (mut builder, count) = (Builder::new_multi_thread(), AtomicUsize::new(1));
     builder.thread_name_fn(move || format!("{name}-{}", count.fetch_add(1, Relaxed)));
-    builder.worker_threads(threads).enable_all().event_interval(2).global_queue_interval(2).build()
+    builder
+        .worker_threads(threads)
+        .enable_all()
+        .event_interval(2)
+        .global_queue_interval(2)
+        .build()
 }
 
 pub struct Node {
@@ -93,10 +109,19 @@ pub struct Node {
 
 impl Node {
     /// Call it on the control runtime. Lanes get a runtime of their own. Nothing runs before [`Node::assign`].
-    pub fn start(Checked { config, planner, plan }: Checked, until_end: bool) -> std::io::Result<Arc<Self>> {
+    pub fn start(
+        Checked {
+            config,
+            planner,
+            plan,
+        }: Checked,
+        until_end: bool,
+    ) -> std::io::Result<Arc<Self>> {
         let (settings, watcher) = (&config.node, Watcher::start()?);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = settings.workers.map_or(cores, |workers| workers.get() as usize);
+        let threads = settings
+            .workers
+            .map_or(cores, |workers| workers.get() as usize);
         let workers = runtime("worker", threads)?;
         let resources = Resources {
             workers: workers.handle().clone(),
@@ -110,9 +135,20 @@ impl Node {
             pauses: Default::default(),
         };
 
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let id = settings.id.clone().map_or_else(|| format!("{host}-{:06x}", fastrand::u32(..1 << 24)), |id| id.0);
-        info!(id, workers = threads, version = env!("CARGO_PKG_VERSION"), "the node is starting");
+        let host = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
+        let id = settings.id.clone().map_or_else(
+            || format!("{host}-{:06x}", fastrand::u32(..1 << 24)),
+            |id| id.0,
+        );
+        info!(
+            id,
+            workers = threads,
+            version = env!("CARGO_PKG_VERSION"),
+            "the node is starting"
+        );
         let subscriptions = RunningSubscriptions::new(resources);
         subscriptions.apply(plan);
         let reloader = Arc::new(Reloader {
@@ -124,7 +160,15 @@ impl Node {
         });
         let reloading = tokio::spawn(reloader.clone().run(watcher)).abort_handle();
         let (stop_requested, ending) = Default::default();
-        Ok(Arc::new(Self { id, workers: Some(workers), threads, stop_requested, ending, reloader, reloading }))
+        Ok(Arc::new(Self {
+            id,
+            workers: Some(workers),
+            threads,
+            stop_requested,
+            ending,
+            reloader,
+            reloading,
+        }))
     }
 
     pub fn id(&self) -> &str {
@@ -142,7 +186,11 @@ impl Node {
 
     /// Every subscription of the present config, whether it runs here or not.
     pub fn catalog(&self) -> Vec<(Arc<config::Subscription>, Arc<Handler>)> {
-        self.subscriptions().wanted().into_values().map(|wanted| (wanted.config, wanted.handler)).collect()
+        self.subscriptions()
+            .wanted()
+            .into_values()
+            .map(|wanted| (wanted.config, wanted.handler))
+            .collect()
     }
 
     /// Runs these subscriptions, or with `None` all.
@@ -153,8 +201,16 @@ impl Node {
     /// Changes when the cluster should hear of it at once.
     pub fn outline(&self) -> u64 {
         let (subscriptions, mut hasher) = (self.subscriptions(), DefaultHasher::new());
-        (subscriptions.is_closed(), subscriptions.resources.quiet.load(Relaxed), self.reloader.report.lock().loads).hash(&mut hasher);
-        subscriptions.running().iter().for_each(|running| (&running.config().name, running.outline()).hash(&mut hasher));
+        (
+            subscriptions.is_closed(),
+            subscriptions.resources.quiet.load(Relaxed),
+            self.reloader.report.lock().loads,
+        )
+            .hash(&mut hasher);
+        subscriptions
+            .running()
+            .iter()
+            .for_each(|running| (&running.config().name, running.outline()).hash(&mut hasher));
         hasher.finish()
     }
 
@@ -168,7 +224,12 @@ impl Node {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let Reloader { planner, subscriptions, report, .. } = &*self.reloader;
+        let Reloader {
+            planner,
+            subscriptions,
+            report,
+            ..
+        } = &*self.reloader;
         let config = report.lock().clone();
         Snapshot {
             id: self.id.clone(),
@@ -180,14 +241,23 @@ impl Node {
             instances: planner.capacity.instances(),
             handler_memory: planner.capacity.memory(),
             config,
-            subscriptions: subscriptions.running().iter().map(|subscription| SubscriptionSnapshot::of(subscription)).collect(),
+            subscriptions: subscriptions
+                .running()
+                .iter()
+                .map(|subscription| SubscriptionSnapshot::of(subscription))
+                .collect(),
         }
     }
 
     /// Whether an operator has said so, or a subscription has ended by itself.
     pub fn must_stop(&self) -> bool {
         self.stop_requested.load(Relaxed)
-            || self.reloader.subscriptions.running().iter().any(|subscription| subscription.has_failed())
+            || self
+                .reloader
+                .subscriptions
+                .running()
+                .iter()
+                .any(|subscription| subscription.has_failed())
     }
 
     /// Stops every subscription at once, and returns the worst ending within `node.shutdown_timeout`.
@@ -201,16 +271,20 @@ impl Node {
                 let ending = subscription.ended().await;
                 let _ = subscription.handler().save().await;
                 match ending {
-                    Ending::Failed(why) => {
-                        Ending::Failed(format!("subscription `{}`: {why}", subscription.config().name))
-                    }
+                    Ending::Failed(why) => Ending::Failed(format!(
+                        "subscription `{}`: {why}",
+                        subscription.config().name
+                    )),
                     ending => ending,
                 }
             });
         }
         // A little is kept back for the process to exit in.
-        let endings = tokio::time::timeout(timeout - Duration::from_millis(100), endings.join_all()).await;
-        let ending = endings.map_or(Ending::Forced, |endings| endings.into_iter().max().unwrap_or(Ending::Clean));
+        let endings =
+            tokio::time::timeout(timeout - Duration::from_millis(100), endings.join_all()).await;
+        let ending = endings.map_or(Ending::Forced, |endings| {
+            endings.into_iter().max().unwrap_or(Ending::Clean)
+        });
         self.ending.send_replace(Some(ending.clone()));
         ending
     }

@@ -30,22 +30,43 @@ pub fn no_sandbox(error: LoadError) -> Problem {
 
 impl Planner {
     pub fn new(config: &Config, state_dir: Option<StateDir>) -> Result<Self, Problem> {
-        let capacity = Capacity::new(config.node.max_instances.get() as usize, config.node.handler_memory.0);
-        let loader =
-            Loader::new(capacity.clone(), state_dir.as_ref().map(StateDir::cache), Some(HttpClient::new(config)?));
+        let capacity = Capacity::new(
+            config.node.max_instances.get() as usize,
+            config.node.handler_memory.0,
+        );
+        let loader = Loader::new(
+            capacity.clone(),
+            state_dir.as_ref().map(StateDir::cache),
+            Some(HttpClient::new(config)?),
+        );
         let loader = loader.map_err(no_sandbox)?;
-        Ok(Self { capacity, loader, state_dir })
+        Ok(Self {
+            capacity,
+            loader,
+            state_dir,
+        })
     }
 
     /// Checks only what differs from `present`.
-    pub async fn plan(&self, config: &Config, present: &BTreeMap<Arc<str>, Wanted>) -> Result<Plan, Problems> {
+    pub async fn plan(
+        &self,
+        config: &Config,
+        present: &BTreeMap<Arc<str>, Wanted>,
+    ) -> Result<Plan, Problems> {
         let (mut plan, mut problems) = (Plan::new(), Vec::new());
         for subscription in config.subscriptions.values() {
             let before = present.get(&subscription.name);
             if before.is_none_or(|before| before.config.needs_restart_for(subscription)) {
                 let subscription = subscription.clone();
-                let checked = tokio::task::spawn_blocking(move || crate::kafka::check_properties(&subscription)).await;
-                problems.extend(checked.unwrap_or_else(|error| Err(Problem::new(error.to_string()))).err());
+                let checked = tokio::task::spawn_blocking(move || {
+                    crate::kafka::check_properties(&subscription)
+                })
+                .await;
+                problems.extend(
+                    checked
+                        .unwrap_or_else(|error| Err(Problem::new(error.to_string())))
+                        .err(),
+                );
             }
             let prepared = match before {
                 Some(Wanted { config, handler }) if config.handler == subscription.handler => {
@@ -53,20 +74,40 @@ impl Planner {
                 }
                 Some(Wanted { handler, .. }) => {
                     let version = handler.prepare(&subscription.handler).await;
-                    version.map(|version| (handler.clone(), Some(version))).map_err(|refused| refused.why)
+                    version
+                        .map(|version| (handler.clone(), Some(version)))
+                        .map_err(|refused| refused.why)
                 }
                 None => {
-                    let store = self.state_dir.as_ref().and_then(|state_dir| state_dir.store(&subscription.name));
-                    Handler::load(&self.loader, subscription, store).await.map(|handler| (handler, None))
+                    let store = self
+                        .state_dir
+                        .as_ref()
+                        .and_then(|state_dir| state_dir.store(&subscription.name));
+                    Handler::load(&self.loader, subscription, store)
+                        .await
+                        .map(|handler| (handler, None))
                 }
             };
             match prepared {
                 Ok((handler, version)) => {
-                    plan.insert(subscription.name.clone(), (Wanted { config: subscription.clone(), handler }, version));
+                    plan.insert(
+                        subscription.name.clone(),
+                        (
+                            Wanted {
+                                config: subscription.clone(),
+                                handler,
+                            },
+                            version,
+                        ),
+                    );
                 }
                 Err(refusal) => problems.push(subscription.handler.refused(refusal)),
             }
         }
-        if problems.is_empty() { Ok(plan) } else { Err(Problems::new(problems)) }
+        if problems.is_empty() {
+            Ok(plan)
+        } else {
+            Err(Problems::new(problems))
+        }
     }
 }

@@ -40,7 +40,10 @@ pub struct Reloader {
 
 impl Reloader {
     pub async fn run(self: Arc<Self>, mut watcher: Watcher<Watched>) {
-        let mut reading = Reading { sources: self.started.sources.clone(), handlers: Vec::new() };
+        let mut reading = Reading {
+            sources: self.started.sources.clone(),
+            handlers: Vec::new(),
+        };
         let mut config_is_due = false;
         loop {
             watcher.watch(self.watched(&reading));
@@ -54,7 +57,8 @@ impl Reloader {
                 }
             };
             // A config may have been refused only because its handler had not arrived yet.
-            config_is_due |= changes.contains(&Watched::Config) || self.report.lock().refusal.is_some();
+            config_is_due |=
+                changes.contains(&Watched::Config) || self.report.lock().refusal.is_some();
             for wanted in self.subscriptions.wanted().values() {
                 if changes.contains(&Watched::Handler(wanted.config.handler.path.clone())) {
                     wanted.handler.reload();
@@ -64,19 +68,30 @@ impl Reloader {
     }
 
     fn watched(&self, reading: &Reading) -> BTreeMap<Watched, Vec<Source>> {
-        let running = self.subscriptions.wanted().into_values().map(|wanted| wanted.config.handler.path.clone());
+        let running = self
+            .subscriptions
+            .wanted()
+            .into_values()
+            .map(|wanted| wanted.config.handler.path.clone());
         let handlers = running
             .chain(reading.handlers.clone())
             .filter(|path| builtin::find(path).is_none())
             .map(|path| (Watched::Handler(path.clone()), vec![Source::File(path)]));
-        handlers.chain([(Watched::Config, reading.sources.clone())]).collect()
+        handlers
+            .chain([(Watched::Config, reading.sources.clone())])
+            .collect()
     }
 
     async fn reload_config(&self, reading: &mut Reading) {
-        let Err(problems) = self.apply_config(reading).await else { return };
+        let Err(problems) = self.apply_config(reading).await else {
+            return;
+        };
         let (reason, mut report) = (problems.to_string(), self.report.lock());
         if report.refusal.as_ref() != Some(&reason) {
-            error!(reason, "the config was refused; the one in force carries on");
+            error!(
+                reason,
+                "the config was refused; the one in force carries on"
+            );
             (report.refusal, report.refusals) = (Some(reason), report.refusals + 1);
         }
     }
@@ -84,24 +99,38 @@ impl Reloader {
     async fn apply_config(&self, reading: &mut Reading) -> Result<(), Problems> {
         let started = self.started.clone();
         let read = tokio::task::spawn_blocking(move || started.read_again()).await;
-        let (config, sources) = read.map_err(|error| crate::config::Problem::new(error.to_string()))?;
-        *reading = Reading { sources, handlers: Vec::new() };
+        let (config, sources) =
+            read.map_err(|error| crate::config::Problem::new(error.to_string()))?;
+        *reading = Reading {
+            sources,
+            handlers: Vec::new(),
+        };
         let config = config?;
-        reading.handlers.extend(config.subscriptions.values().map(|subscription| subscription.handler.path.clone()));
+        reading.handlers.extend(
+            config
+                .subscriptions
+                .values()
+                .map(|subscription| subscription.handler.path.clone()),
+        );
 
-        let plan = self.planner.plan(&config, &self.subscriptions.wanted()).await?;
+        let plan = self
+            .planner
+            .plan(&config, &self.subscriptions.wanted())
+            .await?;
         let (changed, mut report) = (self.subscriptions.apply(plan), self.report.lock());
         if report.refusal.take().is_some() || changed {
             info!("the config was reloaded");
-            config
-                .warnings
-                .iter()
-                .for_each(|warning| warn!(warning = warning.to_string(), "the config deserves a look"));
+            config.warnings.iter().for_each(|warning| {
+                warn!(warning = warning.to_string(), "the config deserves a look")
+            });
             report.loads += 1;
         }
         let keys = self.started.keys_that_need_a_restart(&config);
         if !keys.is_empty() && keys != report.needs_restart {
-            warn!(keys = keys.join(", "), "these keys have changed, and take effect only after a restart");
+            warn!(
+                keys = keys.join(", "),
+                "these keys have changed, and take effect only after a restart"
+            );
         }
         report.needs_restart = keys;
         Ok(())

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::reload::ConfigReport;
 use crate::handler::Report;
-use crate::subscription::{Phase, Progress, Status, Subscription, Counters};
+use crate::subscription::{Counters, Phase, Progress, Status, Subscription};
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -59,7 +59,14 @@ impl Snapshot {
 
     pub fn reasons_not_ready(&self) -> Vec<String> {
         if self.stopping || self.unassigned {
-            return vec![if self.stopping { "stopping" } else { "waiting to learn what to run" }.into()];
+            return vec![
+                if self.stopping {
+                    "stopping"
+                } else {
+                    "waiting to learn what to run"
+                }
+                .into(),
+            ];
         }
         self.problems(|status| match status.phase {
             Phase::Running => None,
@@ -79,14 +86,16 @@ impl Snapshot {
     /// The progress of `--until-end`, once every subscription knows its end.
     pub fn progress(&self) -> Option<Progress> {
         self.subscriptions.first()?;
-        self.subscriptions.iter().try_fold(Progress::default(), |sum, each| {
-            let own = each.status.progress?;
-            Some(Progress {
-                total: sum.total + own.total,
-                unhandled: sum.unhandled + own.unhandled,
-                uncommitted: sum.uncommitted + own.uncommitted,
+        self.subscriptions
+            .iter()
+            .try_fold(Progress::default(), |sum, each| {
+                let own = each.status.progress?;
+                Some(Progress {
+                    total: sum.total + own.total,
+                    unhandled: sum.unhandled + own.unhandled,
+                    uncommitted: sum.uncommitted + own.uncommitted,
+                })
             })
-        })
     }
 }
 
@@ -108,8 +117,18 @@ mod tests {
             counts_refused: 0,
             log_bytes_dropped: 0,
         };
-        let snapshot = Snapshot { subscriptions: vec![orders], ..Snapshot::default() };
-        assert!(snapshot.health_problems(start + Duration::from_secs(29)).is_empty());
-        assert_eq!(snapshot.health_problems(start + Duration::from_secs(31)), ["orders: the poller is stuck"]);
+        let snapshot = Snapshot {
+            subscriptions: vec![orders],
+            ..Snapshot::default()
+        };
+        assert!(
+            snapshot
+                .health_problems(start + Duration::from_secs(29))
+                .is_empty()
+        );
+        assert_eq!(
+            snapshot.health_problems(start + Duration::from_secs(31)),
+            ["orders: the poller is stuck"]
+        );
     }
 }

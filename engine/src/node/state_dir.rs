@@ -22,7 +22,10 @@ fn usual_root() -> Option<PathBuf> {
 
 /// The cache of a node that has no `state_dir` of its own.
 pub fn usual_cache() -> Option<Cache> {
-    Some(Cache { folder: usual_root()?.join(COMPILED), max_bytes: NodeSettings::default().cache_size.0 as u64 })
+    Some(Cache {
+        folder: usual_root()?.join(COMPILED),
+        max_bytes: NodeSettings::default().cache_size.0 as u64,
+    })
 }
 
 impl StateDir {
@@ -37,22 +40,40 @@ impl StateDir {
                     return None;
                 };
                 // All of a user's configs share this folder. One must not roll back to another's handler.
-                let path = std::path::absolute(&config.path).unwrap_or_else(|_| config.path.clone());
-                let key = format!("{:.16x}", Sha256::digest(path.as_os_str().as_encoded_bytes()));
-                (root.clone(), root.join("configs").join(key).join("handlers"))
+                let path =
+                    std::path::absolute(&config.path).unwrap_or_else(|_| config.path.clone());
+                let key = format!(
+                    "{:.16x}",
+                    Sha256::digest(path.as_os_str().as_encoded_bytes())
+                );
+                (
+                    root.clone(),
+                    root.join("configs").join(key).join("handlers"),
+                )
             }
         };
         let (compiled, handlers) = (root.join(COMPILED), handlers.join(&config.node.cluster.0));
         // A demo's versions must not become a real node's last good ones.
         let handlers = config.stage.is_none().then_some(handlers);
-        Some(Self { compiled, handlers, cache_size: config.node.cache_size.0 as u64 })
+        Some(Self {
+            compiled,
+            handlers,
+            cache_size: config.node.cache_size.0 as u64,
+        })
     }
 
     pub fn cache(&self) -> Cache {
-        Cache { folder: self.compiled.clone(), max_bytes: self.cache_size }
+        Cache {
+            folder: self.compiled.clone(),
+            max_bytes: self.cache_size,
+        }
     }
 
     pub fn store(&self, subscription: &str) -> Option<Store> {
-        Some(Store(self.handlers.as_ref()?.join(format!("{subscription}.last-good"))))
+        Some(Store(
+            self.handlers
+                .as_ref()?
+                .join(format!("{subscription}.last-good")),
+        ))
     }
 }

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 
 use super::plan::{Plan, Wanted};
 use crate::handler::Version;
-use crate::subscription::{Ending, Resources, Subscription, Counters};
+use crate::subscription::{Counters, Ending, Resources, Subscription};
 
 /// Which of the config's subscriptions are this node's to run.
 #[derive(Default, PartialEq)]
@@ -40,7 +40,10 @@ pub struct RunningSubscriptions {
 
 impl RunningSubscriptions {
     pub fn new(resources: Resources) -> Arc<Self> {
-        Arc::new(Self { resources: resources.into(), state: Mutex::default() })
+        Arc::new(Self {
+            resources: resources.into(),
+            state: Mutex::default(),
+        })
     }
 
     pub fn wanted(&self) -> BTreeMap<Arc<str>, Wanted> {
@@ -56,7 +59,12 @@ impl RunningSubscriptions {
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Subscription>> {
-        self.state.lock().running.get(name).filter(|running| !running.is_watching()).cloned()
+        self.state
+            .lock()
+            .running
+            .get(name)
+            .filter(|running| !running.is_watching())
+            .cloned()
     }
 
     pub fn awaits_assignment(&self) -> bool {
@@ -75,7 +83,10 @@ impl RunningSubscriptions {
 
     /// `None` stands for all.
     pub fn assign(self: &Arc<Self>, names: Option<BTreeSet<Arc<str>>>) {
-        let (mut state, assignment) = (self.state.lock(), names.map_or(Assignment::All, Assignment::Only));
+        let (mut state, assignment) = (
+            self.state.lock(),
+            names.map_or(Assignment::All, Assignment::Only),
+        );
         if state.assignment != assignment {
             state.assignment = assignment;
             self.reconcile(&mut state);
@@ -85,10 +96,18 @@ impl RunningSubscriptions {
     /// Returns whether the plan differs from what was wanted before.
     pub fn apply(self: &Arc<Self>, plan: Plan) -> bool {
         let mut state = self.state.lock();
-        let changed =
-            !plan.values().map(|(wanted, _)| &wanted.config).eq(state.wanted.values().map(|wanted| &wanted.config));
-        state.deferred.extend(plan.iter().filter_map(|(name, (_, version))| Some((name.clone(), version.clone()?))));
-        state.wanted = plan.into_iter().map(|(name, (wanted, _))| (name, wanted)).collect();
+        let changed = !plan
+            .values()
+            .map(|(wanted, _)| &wanted.config)
+            .eq(state.wanted.values().map(|wanted| &wanted.config));
+        state.deferred.extend(
+            plan.iter()
+                .filter_map(|(name, (_, version))| Some((name.clone(), version.clone()?))),
+        );
+        state.wanted = plan
+            .into_iter()
+            .map(|(name, (wanted, _))| (name, wanted))
+            .collect();
         self.reconcile(&mut state);
         changed
     }
@@ -97,19 +116,35 @@ impl RunningSubscriptions {
     fn role(&self, assignment: &Assignment, name: &str) -> Option<bool> {
         match assignment {
             Assignment::Unknown => None,
-            Assignment::Only(names) if !names.contains(name) => self.resources.until_end.then_some(true),
+            Assignment::Only(names) if !names.contains(name) => {
+                self.resources.until_end.then_some(true)
+            }
             _ => Some(false),
         }
     }
 
     fn reconcile(self: &Arc<Self>, state: &mut State) {
-        let State { wanted, assignment, running, deferred, retired, closed: false } = state else { return };
+        let State {
+            wanted,
+            assignment,
+            running,
+            deferred,
+            retired,
+            closed: false,
+        } = state
+        else {
+            return;
+        };
         retired.retain(|name, _| wanted.contains_key(name));
         for (name, running) in running.iter().filter(|(_, running)| !running.is_stopping()) {
             let why = match wanted.get(name) {
                 None => "removed, so it stops",
-                Some(_) if self.role(assignment, name) != Some(running.is_watching()) => "its assignment has changed",
-                Some(wanted) if running.config().needs_restart_for(&wanted.config) => "changed, so it restarts",
+                Some(_) if self.role(assignment, name) != Some(running.is_watching()) => {
+                    "its assignment has changed"
+                }
+                Some(wanted) if running.config().needs_restart_for(&wanted.config) => {
+                    "changed, so it restarts"
+                }
                 Some(_) => continue,
             };
             info!(subscription = &**name, "{why}");
@@ -117,20 +152,41 @@ impl RunningSubscriptions {
             tokio::spawn(self.clone().succeed(running.clone()));
         }
         deferred.retain(|name, version| {
-            let (Some(wanted), waits) = (wanted.get(name), running.get(name).is_some_and(|old| old.is_stopping()))
-            else {
+            let (Some(wanted), waits) = (
+                wanted.get(name),
+                running.get(name).is_some_and(|old| old.is_stopping()),
+            ) else {
                 return false;
             };
             if !waits {
-                wanted.handler.deploy(version.clone(), wanted.config.handler.clone());
+                wanted
+                    .handler
+                    .deploy(version.clone(), wanted.config.handler.clone());
             }
             waits
         });
         for (name, Wanted { config, handler }) in wanted.iter() {
-            let Some(watching) = self.role(assignment, name).filter(|_| !running.contains_key(name)) else { continue };
-            info!(subscription = &**name, group = config.group, handler = handler.report().hash, watching, "starting");
+            let Some(watching) = self
+                .role(assignment, name)
+                .filter(|_| !running.contains_key(name))
+            else {
+                continue;
+            };
+            info!(
+                subscription = &**name,
+                group = config.group,
+                handler = handler.report().hash,
+                watching,
+                "starting"
+            );
             let counters = retired.remove(name).unwrap_or_default();
-            let started = Subscription::start(config.clone(), handler.clone(), self.resources.clone(), counters, watching);
+            let started = Subscription::start(
+                config.clone(),
+                handler.clone(),
+                self.resources.clone(),
+                counters,
+                watching,
+            );
             running.insert(name.clone(), started.into());
         }
         self.resources.subscriptions.store(running.len(), Relaxed);
@@ -150,7 +206,11 @@ impl RunningSubscriptions {
             state.retired.insert(name.clone(), old.status().counters);
             self.reconcile(&mut state);
             // Its file may have changed during the wait.
-            state.wanted.get(name).filter(|_| was_deferred).inspect(|wanted| wanted.handler.reload());
+            state
+                .wanted
+                .get(name)
+                .filter(|_| was_deferred)
+                .inspect(|wanted| wanted.handler.reload());
         }
     }
 }

@@ -41,11 +41,22 @@ impl<'a> Header<'a> {
     where
         I: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
     {
-        let broken = headers().map(|(key, _)| String::from_utf8_lossy(key)).filter(|key| matches!(key, Cow::Owned(_)));
+        let broken = headers()
+            .map(|(key, _)| String::from_utf8_lossy(key))
+            .filter(|key| matches!(key, Cow::Owned(_)));
         spare.extend(broken.map(Cow::into_owned));
         let mut repaired = spare.iter();
-        let mut text = |key| str::from_utf8(key).ok().or_else(|| repaired.next().map(String::as_str));
-        headers().map(|(key, value)| Self { key: text(key).unwrap_or_default(), value }).collect()
+        let mut text = |key| {
+            str::from_utf8(key)
+                .ok()
+                .or_else(|| repaired.next().map(String::as_str))
+        };
+        headers()
+            .map(|(key, value)| Self {
+                key: text(key).unwrap_or_default(),
+                value,
+            })
+            .collect()
     }
 }
 
@@ -53,7 +64,11 @@ impl Output {
     /// The bytes of key, value and headers.
     pub fn size(&self) -> usize {
         let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
-        let headers: usize = self.headers.iter().map(|header| header.key.len() + length(&header.value)).sum();
+        let headers: usize = self
+            .headers
+            .iter()
+            .map(|header| header.key.len() + length(&header.value))
+            .sum();
         length(&self.key) + length(&self.value) + headers
     }
 }

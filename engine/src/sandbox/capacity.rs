@@ -45,13 +45,26 @@ impl Capacity {
     /// The slot that `reservation` entitles a handler to, whatever is in use.
     pub fn reserved_slot(self: &Arc<Self>, reservation: OwnedSemaphorePermit) -> InstanceSlot {
         self.instances.fetch_add(1, SeqCst);
-        InstanceSlot { capacity: self.clone(), memory: 0, reservation: Some(reservation), overdraft: None }
+        InstanceSlot {
+            capacity: self.clone(),
+            memory: 0,
+            reservation: Some(reservation),
+            overdraft: None,
+        }
     }
 
     /// Waits for room for one more instance.
     pub async fn slot(self: &Arc<Self>) -> InstanceSlot {
-        self.wait_until(|| self.memory() < self.max_memory && add_within(&self.instances, 1, self.max_instances)).await;
-        InstanceSlot { capacity: self.clone(), memory: 0, reservation: None, overdraft: None }
+        self.wait_until(|| {
+            self.memory() < self.max_memory && add_within(&self.instances, 1, self.max_instances)
+        })
+        .await;
+        InstanceSlot {
+            capacity: self.clone(),
+            memory: 0,
+            reservation: None,
+            overdraft: None,
+        }
     }
 
     /// Whether a call waits for room that an idle instance could give up.
@@ -85,7 +98,11 @@ impl Capacity {
 }
 
 fn add_within(total: &AtomicUsize, amount: usize, max: usize) -> bool {
-    total.fetch_update(SeqCst, SeqCst, |total| total.checked_add(amount).filter(|&sum| sum <= max)).is_ok()
+    total
+        .fetch_update(SeqCst, SeqCst, |total| {
+            total.checked_add(amount).filter(|&sum| sum <= max)
+        })
+        .is_ok()
 }
 
 /// One instance's part of the capacity.

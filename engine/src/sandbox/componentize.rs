@@ -28,7 +28,9 @@ fn outline(wasm: &[u8]) -> wasmparser::Result<ModuleShape> {
     let mut outline = ModuleShape::default();
     for payload in Parser::new(0).parse_all(wasm) {
         match payload? {
-            Payload::CustomSection(section) => outline.has_world |= section.name().starts_with("component-type"),
+            Payload::CustomSection(section) => {
+                outline.has_world |= section.name().starts_with("component-type")
+            }
             Payload::ExportSection(section) => {
                 for export in section {
                     let name = export?.name;
@@ -50,15 +52,20 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
     if Parser::is_component(wasm) {
         return Ok(Kind::Component(wasm.into()));
     } else if !outline.exports_handler {
-        return outline.exports_start.then_some(Kind::Command).ok_or(LoadError::NotAHandler);
+        return outline
+            .exports_start
+            .then_some(Kind::Command)
+            .ok_or(LoadError::NotAHandler);
     }
     encode(wasm.to_vec(), (!outline.has_world).then_some(PLUGIN_WORLD))
         .map(|wasm| Kind::Component(wasm.into()))
-        .map_err(
-            |reason| {
-                if reason.contains("import") { LoadError::Import(reason) } else { LoadError::Compile(reason) }
-            },
-        )
+        .map_err(|reason| {
+            if reason.contains("import") {
+                LoadError::Import(reason)
+            } else {
+                LoadError::Compile(reason)
+            }
+        })
 }
 
 fn encode(mut module: Vec<u8>, world: Option<&str>) -> Result<Vec<u8>, String> {
@@ -69,11 +76,17 @@ fn encode(mut module: Vec<u8>, world: Option<&str>) -> Result<Vec<u8>, String> {
         let mut resolve = wit_parser::Resolve::new();
         let package = resolve.push_str("world.wit", world).map_err(causes)?;
         let world = resolve.select_world(&[package], None).map_err(causes)?;
-        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8).map_err(causes)?;
+        wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
+            .map_err(causes)?;
     }
-    let encoder = ComponentEncoder::default().module(&module).map_err(causes)?;
+    let encoder = ComponentEncoder::default()
+        .module(&module)
+        .map_err(causes)?;
     encoder
-        .adapter(adapters::WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, adapters::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)
+        .adapter(
+            adapters::WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME,
+            adapters::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+        )
         .map_err(causes)?
         .encode()
         .map_err(causes)

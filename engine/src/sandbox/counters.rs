@@ -31,5 +31,7 @@ impl HandlerCounters {
 /// Names become metric labels, so they are kept to characters that need no escaping.
 fn is_name(name: &str) -> bool {
     (1..=MAX_NAME).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-:/ ".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-:/ ".contains(&byte))
 }

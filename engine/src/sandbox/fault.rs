@@ -39,8 +39,14 @@ impl Fault {
         if outputs.iter().map(Output::size).sum::<usize>() > limits.output.0 {
             return Err(Self::output(limits));
         }
-        if outputs.iter().any(|output| output.timestamp.is_some_and(i64::is_negative)) {
-            return Err(Self { kind: FaultKind::Output, text: "an output has a negative timestamp".into() });
+        if outputs
+            .iter()
+            .any(|output| output.timestamp.is_some_and(i64::is_negative))
+        {
+            return Err(Self {
+                kind: FaultKind::Output,
+                text: "an output has a negative timestamp".into(),
+            });
         }
         Ok(())
     }
@@ -48,36 +54,69 @@ impl Fault {
     pub(super) fn output(limits: &Limits) -> Self {
         Self {
             kind: FaultKind::Output,
-            text: format!("the handler returned more than `limits.output` ({})", limits.output),
+            text: format!(
+                "the handler returned more than `limits.output` ({})",
+                limits.output
+            ),
         }
     }
 
     /// The cause, then what the guest last said (a panic's message), then its stack.
-    pub(super) fn explain(error: &wasmtime::Error, limits: &Limits, denied: Option<Denied>, last_words: &str) -> Self {
+    pub(super) fn explain(
+        error: &wasmtime::Error,
+        limits: &Limits,
+        denied: Option<Denied>,
+        last_words: &str,
+    ) -> Self {
         let root = error.root_cause().to_string();
         let (kind, mut text) = match (error.downcast_ref::<Trap>(), denied) {
             _ if error.is::<TimedOut>() => (
                 FaultKind::Timeout,
-                format!("the call ran past `limits.timeout` ({})", humantime::format_duration(limits.timeout.0)),
+                format!(
+                    "the call ran past `limits.timeout` ({})",
+                    humantime::format_duration(limits.timeout.0)
+                ),
             ),
             (Some(Trap::OutOfFuel), _) => (
                 FaultKind::Fuel,
-                format!("the call used up `limits.fuel` ({})", limits.fuel.map_or(u64::MAX, u64::from)),
+                format!(
+                    "the call used up `limits.fuel` ({})",
+                    limits.fuel.map_or(u64::MAX, u64::from)
+                ),
             ),
-            (_, Some(Denied::Memory)) => {
-                (FaultKind::Memory, format!("the handler needs more than `limits.memory` ({})", limits.memory))
-            }
-            (_, Some(Denied::Table)) => {
-                (FaultKind::Memory, "the handler grew a table past the limit of a million elements".into())
-            }
-            _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) || root.contains("handles") => {
-                (FaultKind::Handles, format!("the handler holds more than the limit of {MAX_HANDLES} handles"))
+            (_, Some(Denied::Memory)) => (
+                FaultKind::Memory,
+                format!(
+                    "the handler needs more than `limits.memory` ({})",
+                    limits.memory
+                ),
+            ),
+            (_, Some(Denied::Table)) => (
+                FaultKind::Memory,
+                "the handler grew a table past the limit of a million elements".into(),
+            ),
+            _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full))
+                || root.contains("handles") =>
+            {
+                (
+                    FaultKind::Handles,
+                    format!("the handler holds more than the limit of {MAX_HANDLES} handles"),
+                )
             }
             // wasmtime keeps the type of this error to itself.
-            _ if root.contains("fuel allocated for hostcalls") => (FaultKind::Output, Self::output(limits).text),
-            _ => (FaultKind::Trap, format!("the handler crashed ({})", root.trim_start_matches("wasm trap: "))),
+            _ if root.contains("fuel allocated for hostcalls") => {
+                (FaultKind::Output, Self::output(limits).text)
+            }
+            _ => (
+                FaultKind::Trap,
+                format!(
+                    "the handler crashed ({})",
+                    root.trim_start_matches("wasm trap: ")
+                ),
+            ),
         };
-        let useful = |line: &&str| !line.is_empty() && !line.starts_with("note: run with `RUST_BACKTRACE");
+        let useful =
+            |line: &&str| !line.is_empty() && !line.starts_with("note: run with `RUST_BACKTRACE");
         for (index, line) in last_words.lines().filter(useful).enumerate() {
             text.extend([if index == 0 { ": " } else { "\n" }, line]);
         }
@@ -100,7 +139,10 @@ fn append_frames(text: &mut String, backtrace: &WasmBacktrace) {
     let names = frame_names(backtrace);
     // The frames through which Rust aborts say nothing about the handler.
     let is_runtime = |name: &&String| {
-        ["panic", "abort", "__rust", "std::sys::"].iter().any(|word| name.contains(word)) && is_standard(name)
+        ["panic", "abort", "__rust", "std::sys::"]
+            .iter()
+            .any(|word| name.contains(word))
+            && is_standard(name)
     };
     for name in names.iter().skip_while(is_runtime) {
         let _ = write!(text, "\n  at {name}");
@@ -108,5 +150,8 @@ fn append_frames(text: &mut String, backtrace: &WasmBacktrace) {
 }
 
 fn is_standard(name: &str) -> bool {
-    name == "abort" || ["std::", "core::", "__rust", "rust_", "panic_"].iter().any(|prefix| name.starts_with(prefix))
+    name == "abort"
+        || ["std::", "core::", "__rust", "rust_", "panic_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
 }

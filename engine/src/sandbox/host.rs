@@ -12,10 +12,10 @@ use super::abi::host;
 use super::capacity::InstanceSlot;
 use super::counters::HandlerCounters;
 use super::http::{HttpAccess, HttpClient, MAX_FIELD_BYTES};
+use super::inspector::CallInspectors;
 use super::log::{GuestLog, LogAllowance, Stream};
 use super::memory::Limiter;
 use super::meter::{HookState, Meter};
-use super::inspector::CallInspectors;
 use crate::config;
 
 /// The streams, pollables and other resources that one instance may hold at once.
@@ -75,14 +75,24 @@ impl State {
     pub fn change_wasi(&mut self, preview_1: bool, change: impl FnOnce(&mut WasiCtxBuilder)) {
         let mut builder = wasi(&self.log);
         change(&mut builder);
-        if preview_1 { self.wasi_p1 = Some(builder.build_p1().into()) } else { self.wasi = builder.build() }
+        if preview_1 {
+            self.wasi_p1 = Some(builder.build_p1().into())
+        } else {
+            self.wasi = builder.build()
+        }
     }
 }
 
 fn wasi(log: &GuestLog) -> WasiCtxBuilder {
     let mut builder = WasiCtx::builder();
-    builder.stdout(log.writer(Stream::Stdout)).stderr(log.writer(Stream::Stderr)).max_random_size(MAX_RANDOM_BYTES);
-    builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+    builder
+        .stdout(log.writer(Stream::Stdout))
+        .stderr(log.writer(Stream::Stderr))
+        .max_random_size(MAX_RANDOM_BYTES);
+    builder
+        .allow_tcp(false)
+        .allow_udp(false)
+        .allow_ip_name_lookup(false);
     builder
 }
 
@@ -103,25 +113,36 @@ pub(super) fn command_linker(engine: &Engine) -> wasmtime::Result<wasmtime::Link
     let mut linker = wasmtime::Linker::new(engine);
     wasmtime_wasi::p1::add_to_linker_async(&mut linker, |state: &mut State| {
         state.hook.in_import();
-        state.wasi_p1.get_or_insert_with(|| wasi(&state.log).build_p1().into())
+        state
+            .wasi_p1
+            .get_or_insert_with(|| wasi(&state.log).build_p1().into())
     })?;
     // The stock one traps on a code above 125.
     let exit = |code: i32| -> wasmtime::Result<()> { Err(I32Exit(code).into()) };
-    linker.allow_shadowing(true).func_wrap("wasi_snapshot_preview1", "proc_exit", exit)?;
+    linker
+        .allow_shadowing(true)
+        .func_wrap("wasi_snapshot_preview1", "proc_exit", exit)?;
     Ok(linker)
 }
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         self.hook.in_import();
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
     }
 }
 
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         self.hook.in_import();
-        WasiHttpCtxView { hooks: &mut self.http_access, table: &mut self.table, ctx: &mut self.http }
+        WasiHttpCtxView {
+            hooks: &mut self.http_access,
+            table: &mut self.table,
+            ctx: &mut self.http,
+        }
     }
 }
 

@@ -46,7 +46,8 @@ impl CallInspectors {
     /// The result says whether each call that can answer has.
     pub fn request_backtrace(&self) -> impl Fn() -> bool + use<> {
         let all = self.all();
-        all.iter().for_each(|inspector| inspector.0.request_backtrace());
+        all.iter()
+            .for_each(|inspector| inspector.0.request_backtrace());
         move || all.iter().all(|inspector| inspector.0.has_answered())
     }
 
@@ -54,7 +55,13 @@ impl CallInspectors {
     pub fn look(&self) -> HashMap<(String, i32, i64), CallSnapshot> {
         let look = |inspector: &Arc<CallInspector>| {
             let (place, attempt) = inspector.1.message()?;
-            Some((place, CallSnapshot { attempt, ..inspector.0.snapshot()? }))
+            Some((
+                place,
+                CallSnapshot {
+                    attempt,
+                    ..inspector.0.snapshot()?
+                },
+            ))
         };
         self.all().iter().filter_map(look).collect()
     }

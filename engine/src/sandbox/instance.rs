@@ -13,9 +13,9 @@ use super::capacity::InstanceSlot;
 use super::command;
 use super::fault::{Fault, FaultKind};
 use super::host::{Environment, MAX_HANDLES, State};
+use super::inspector::CallInspector;
 use super::load::{Code, Entry, Template};
 use super::meter::{self, Meter, SLICE_FUEL, Timed};
-use super::inspector::CallInspector;
 
 /// What wasmtime may copy out of a guest beyond `limits.output`: it counts the lists' own bytes too.
 const COPY_SLACK: usize = 4 << 20;
@@ -67,10 +67,17 @@ pub struct Instance {
 
 impl Instance {
     /// Instantiates the code and runs its `init`, under the limits of a call.
-    pub async fn new(code: &Code, environment: &Arc<Environment>, slot: InstanceSlot) -> Result<Self, InitError> {
+    pub async fn new(
+        code: &Code,
+        environment: &Arc<Environment>,
+        slot: InstanceSlot,
+    ) -> Result<Self, InitError> {
         let config = &environment.config;
-        let (pooled, _pool_slot) =
-            code.pooled.as_ref().and_then(|pooled| pooled.try_slot(config.limits.memory.0)).unzip();
+        let (pooled, _pool_slot) = code
+            .pooled
+            .as_ref()
+            .and_then(|pooled| pooled.try_slot(config.limits.memory.0))
+            .unzip();
         let template = pooled.unwrap_or(&code.template);
         let mut store = Store::new(template.engine(), State::new(environment, slot));
         store.limiter_async(|state| &mut state.limiter);
@@ -85,10 +92,18 @@ impl Instance {
             store.set_fuel(u64::MAX)?;
             let mismatch = |error| InitError::Signature(format!("{error:#}"));
             let (instance, entry) = match template {
-                Template::Component(template, entry) => (template.instantiate_async(&mut store).await?, entry),
+                Template::Component(template, entry) => {
+                    (template.instantiate_async(&mut store).await?, entry)
+                }
                 Template::Module(template) => {
-                    let start = template.instantiate_async(&mut store).await?.get_typed_func(&mut store, "_start");
-                    return Ok(start.map(Run::Preview1).map(Function::Run).map_err(mismatch));
+                    let start = template
+                        .instantiate_async(&mut store)
+                        .await?
+                        .get_typed_func(&mut store, "_start");
+                    return Ok(start
+                        .map(Run::Preview1)
+                        .map(Function::Run)
+                        .map_err(mismatch));
                 }
             };
             let (init, handle) = match entry {
@@ -107,29 +122,52 @@ impl Instance {
                 (Err(error), _) | (_, Err(error)) => return Ok(Err(mismatch(error))),
             };
             let (answer,) = init.call_async(&mut store, (&config.settings,)).await?;
-            Ok(answer.map(|()| handle).map_err(|reason| InitError::Refused(config.secrets.hide_and_cut(&reason, 2000))))
+            Ok(answer
+                .map(|()| handle)
+                .map_err(|reason| InitError::Refused(config.secrets.hide_and_cut(&reason, 2000))))
         };
         let started = meter.time(config.limits.timeout.0, start).await.result;
         let function = conclude(&mut store, started).map_err(InitError::Fault)?.0?;
         store.data_mut().http_access.open = true;
         let baseline = store.data().limiter.slot.memory();
-        let _inspector = environment.inspectors.add(CallInspector(meter.clone(), store.data().log.clone()));
-        Ok(Self { store, _pool_slot, meter, _inspector, function, baseline, sound: true, inherited: 0, calls: 0 })
+        let _inspector = environment
+            .inspectors
+            .add(CallInspector(meter.clone(), store.data().log.clone()));
+        Ok(Self {
+            store,
+            _pool_slot,
+            meter,
+            _inspector,
+            function,
+            baseline,
+            sound: true,
+            inherited: 0,
+            calls: 0,
+        })
     }
 
     pub async fn call(&mut self, message: Message<'_>) -> Call {
         let limits = self.store.data().environment.config.limits;
-        let fuel = self.meter.give_fuel(limits.fuel.map_or(u64::MAX, u64::from));
+        let fuel = self
+            .meter
+            .give_fuel(limits.fuel.map_or(u64::MAX, u64::from));
         (self.sound, self.inherited) = (false, self.growth());
         self.calls += 1;
         self.store.data().log.begin(&message);
 
-        let Timed { result, running, waiting, ended } = match self.function {
+        let Timed {
+            result,
+            running,
+            waiting,
+            ended,
+        } = match self.function {
             Function::Handle(handle) => {
                 // SAFETY: the two types differ only in a lifetime, which has no bearing on the check
                 // of the function's type. The message is copied into the guest, and not kept.
                 #[allow(unsafe_code)]
-                let handle = unsafe { TypedFunc::<(Message<'_>,), (Answer,)>::new_unchecked(*handle.func()) };
+                let handle = unsafe {
+                    TypedFunc::<(Message<'_>,), (Answer,)>::new_unchecked(*handle.func())
+                };
                 let call = async {
                     self.store.set_fuel(fuel)?;
                     handle.call_async(&mut self.store, (message,)).await
@@ -140,31 +178,58 @@ impl Instance {
             // Boxed, so that its future does not weigh on the usual kind of call.
             Function::Run(ref run) => Box::pin(self.run(run.clone(), &message, fuel)).await,
         };
-        let result =
-            result.and_then(|answer| Fault::check(answer.as_deref().unwrap_or_default(), &limits).map(|()| answer));
+        let result = result.and_then(|answer| {
+            Fault::check(answer.as_deref().unwrap_or_default(), &limits).map(|()| answer)
+        });
         // A command can run only once.
         self.sound = result.is_ok() && matches!(self.function, Function::Handle(_));
         let fuel = fuel.saturating_sub(self.store.get_fuel().unwrap_or(0));
-        Call { result, cost: Cost { fuel, running, waiting }, ended }
+        Call {
+            result,
+            cost: Cost {
+                fuel,
+                running,
+                waiting,
+            },
+            ended,
+        }
     }
 
-    async fn run(&mut self, run: Run, message: &Message<'_>, fuel: u64) -> Timed<Result<Answer, Fault>> {
+    async fn run(
+        &mut self,
+        run: Run,
+        message: &Message<'_>,
+        fuel: u64,
+    ) -> Timed<Result<Answer, Fault>> {
         let limits = self.store.data().environment.config.limits;
-        let stdout = command::connect(self.store.data_mut(), message, matches!(run, Run::Preview1(_)));
+        let stdout = command::connect(
+            self.store.data_mut(),
+            message,
+            matches!(run, Run::Preview1(_)),
+        );
         let call = async {
             self.store.set_fuel(fuel)?;
             command::exit_code(match run {
                 _ if message.value.is_none() => Ok(Ok(())),
                 Run::Preview1(start) => start.call_async(&mut self.store, ()).await.map(Ok),
-                Run::Preview2(run) => run.call_async(&mut self.store, ()).await.map(|(status,)| status),
+                Run::Preview2(run) => run
+                    .call_async(&mut self.store, ())
+                    .await
+                    .map(|(status,)| status),
             })
         };
         let timed = self.meter.time(limits.timeout.0, call).await;
-        timed.map(|result| match (conclude(&mut self.store, result), stdout.contents()) {
-            (_, stdout) if stdout.len() > limits.output.0 => Err(Fault::output(&limits)),
-            (Ok(_), _) if message.value.is_none() => Ok(Ok(vec![command::carry_over(message, None)])),
-            (ended, stdout) => ended.map(|(code, stderr)| command::answer(message, code, &stdout, &stderr)),
-        })
+        timed.map(
+            |result| match (conclude(&mut self.store, result), stdout.contents()) {
+                (_, stdout) if stdout.len() > limits.output.0 => Err(Fault::output(&limits)),
+                (Ok(_), _) if message.value.is_none() => {
+                    Ok(Ok(vec![command::carry_over(message, None)]))
+                }
+                (ended, stdout) => {
+                    ended.map(|(code, stderr)| command::answer(message, code, &stdout, &stderr))
+                }
+            },
+        )
     }
 
     /// False after a fault, and once memory has crept halfway from its start to its limit.
@@ -196,11 +261,19 @@ impl Instance {
 }
 
 /// Closes the call's log. Returns the result with the guest's last words, or explains the error by them.
-fn conclude<T>(store: &mut Store<State>, result: wasmtime::Result<T>) -> Result<(T, String), Fault> {
+fn conclude<T>(
+    store: &mut Store<State>,
+    result: wasmtime::Result<T>,
+) -> Result<(T, String), Fault> {
     let state = store.data_mut();
     let (last_words, denied) = (state.log.end(), state.limiter.denied.take());
     match result {
         Ok(value) => Ok((value, last_words)),
-        Err(error) => Err(Fault::explain(&error, &state.environment.config.limits, denied, &last_words)),
+        Err(error) => Err(Fault::explain(
+            &error,
+            &state.environment.config.limits,
+            denied,
+            &last_words,
+        )),
     }
 }

@@ -22,9 +22,15 @@ pub(super) fn configure(config: &mut Config) -> &mut Config {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(SLOTS).total_stacks(SLOTS);
     pool.total_core_instances(SLOTS * MAX_CORE_INSTANCES as u32);
-    pool.total_memories(SLOTS).max_memories_per_component(1).max_memories_per_module(1).max_memory_size(SLOT_MEMORY);
-    pool.total_tables(SLOTS * TABLES).max_tables_per_component(TABLES).max_tables_per_module(TABLES);
-    pool.table_elements(MAX_TABLE_ELEMENTS).table_keep_resident(16 << 10);
+    pool.total_memories(SLOTS)
+        .max_memories_per_component(1)
+        .max_memories_per_module(1)
+        .max_memory_size(SLOT_MEMORY);
+    pool.total_tables(SLOTS * TABLES)
+        .max_tables_per_component(TABLES)
+        .max_tables_per_module(TABLES);
+    pool.table_elements(MAX_TABLE_ELEMENTS)
+        .table_keep_resident(16 << 10);
     pool.linear_memory_keep_resident(KEPT_RESIDENT);
     config.allocation_strategy(pool)
 }
@@ -42,7 +48,12 @@ pub(super) struct PooledCode {
 impl PooledCode {
     /// The slot must outlive the instance's store.
     pub fn try_slot(&self, memory_limit: usize) -> Option<(&Template, OwnedSemaphorePermit)> {
-        let slot = self.slots.clone().try_acquire_owned().ok().filter(|_| memory_limit <= SLOT_MEMORY)?;
+        let slot = self
+            .slots
+            .clone()
+            .try_acquire_owned()
+            .ok()
+            .filter(|_| memory_limit <= SLOT_MEMORY)?;
         Some((&self.template, slot))
     }
 }

@@ -20,7 +20,9 @@ pub enum LoadError {
     NotWasm,
     #[error("it is cut short or damaged: {0}")]
     Damaged(String),
-    #[error("it does not export `{HANDLER_INTERFACE}`, and is no WASI command either; build it with a wasmill SDK")]
+    #[error(
+        "it does not export `{HANDLER_INTERFACE}`, and is no WASI command either; build it with a wasmill SDK"
+    )]
     NotAHandler,
     #[error("it needs an import that wasmill does not offer: {0}")]
     Import(String),
@@ -86,7 +88,9 @@ impl Template {
 
 fn config() -> Config {
     let mut config = Config::new();
-    config.consume_fuel(true).wasm_backtrace_max_frames(NonZeroUsize::new(32));
+    config
+        .consume_fuel(true)
+        .wasm_backtrace_max_frames(NonZeroUsize::new(32));
     config
 }
 
@@ -96,15 +100,22 @@ fn compile_error(error: wasmtime::Error) -> LoadError {
 
 impl Sandbox {
     pub fn new() -> Result<Self, LoadError> {
-        Ok(Self { linkers: Linkers::new(&config()).map_err(compile_error)?, instance_pool: OnceLock::new() })
+        Ok(Self {
+            linkers: Linkers::new(&config()).map_err(compile_error)?,
+            instance_pool: OnceLock::new(),
+        })
     }
 
     /// Takes from a tenth of a second to many seconds, on every core.
     pub fn compile(&self, wasm: &[u8]) -> Result<Code, LoadError> {
         let (linkers, engine) = (&self.linkers, self.linkers.component.engine());
         match classify(wasm)? {
-            Kind::Component(wasm) => linkers.link(&Component::from_binary(engine, &wasm).map_err(compile_error)?),
-            Kind::Command => linkers.link_command(&Module::from_binary(engine, wasm).map_err(compile_error)?),
+            Kind::Component(wasm) => {
+                linkers.link(&Component::from_binary(engine, &wasm).map_err(compile_error)?)
+            }
+            Kind::Command => {
+                linkers.link_command(&Module::from_binary(engine, wasm).map_err(compile_error)?)
+            }
         }
         .map(|template| self.code(template))
     }
@@ -112,7 +123,14 @@ impl Sandbox {
     /// Differs between builds and machines whose compiled code is not interchangeable.
     pub fn fingerprint(&self) -> String {
         let mut hasher = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), self.linkers.component.engine().precompile_compatibility_hash()).hash(&mut hasher);
+        (
+            env!("CARGO_PKG_VERSION"),
+            self.linkers
+                .component
+                .engine()
+                .precompile_compatibility_hash(),
+        )
+            .hash(&mut hasher);
         format!("{:016x}", hasher.finish())
     }
 
@@ -133,22 +151,33 @@ impl Sandbox {
     fn pooled(&self, template: &Template) -> Option<PooledCode> {
         let make = || {
             let linkers = Linkers::new(instance_pool::configure(&mut config()));
-            let linkers = linkers.inspect_err(|error| debug!(%error, "no memory can be set aside for plain commands"));
+            let linkers = linkers.inspect_err(
+                |error| debug!(%error, "no memory can be set aside for plain commands"),
+            );
             Some((linkers.ok()?, instance_pool::slots()))
         };
         let (linkers, slots) = self.instance_pool.get_or_init(make).as_ref()?;
         // SAFETY: the code was serialised just now.
         #[allow(unsafe_code)]
-        let template = template.serialize().and_then(|compiled| unsafe { linkers.restore(&compiled) });
-        let template = template.inspect_err(|error| debug!(%error, "the command does not fit the memory set aside"));
-        Some(PooledCode { template: template.ok()?, slots: slots.clone() })
+        let template = template
+            .serialize()
+            .and_then(|compiled| unsafe { linkers.restore(&compiled) });
+        let template = template
+            .inspect_err(|error| debug!(%error, "the command does not fit the memory set aside"));
+        Some(PooledCode {
+            template: template.ok()?,
+            slots: slots.clone(),
+        })
     }
 }
 
 impl Linkers {
     fn new(config: &Config) -> wasmtime::Result<Self> {
         let engine = Engine::new(config)?;
-        Ok(Self { component: host::linker(&engine)?, module: host::command_linker(&engine)? })
+        Ok(Self {
+            component: host::linker(&engine)?,
+            module: host::command_linker(&engine)?,
+        })
     }
 
     /// # Safety
@@ -159,9 +188,8 @@ impl Linkers {
         // SAFETY: the caller's promise.
         unsafe {
             match Engine::detect_precompiled(compiled) {
-                Some(Precompiled::Module) => {
-                    self.link_command(&Module::deserialize(engine, compiled).map_err(compile_error)?)
-                }
+                Some(Precompiled::Module) => self
+                    .link_command(&Module::deserialize(engine, compiled).map_err(compile_error)?),
                 _ => self.link(&Component::deserialize(engine, compiled).map_err(compile_error)?),
             }
         }
@@ -169,7 +197,9 @@ impl Linkers {
 
     fn link_command(&self, module: &Module) -> Result<Template, LoadError> {
         let template = self.module.instantiate_pre(module);
-        template.map(Template::Module).map_err(|error| LoadError::Import(format!("{error:#}")))
+        template
+            .map(Template::Module)
+            .map_err(|error| LoadError::Import(format!("{error:#}")))
     }
 
     fn link(&self, component: &Component) -> Result<Template, LoadError> {
@@ -181,8 +211,10 @@ impl Linkers {
         let entry = entry
             .or_else(|| function("wasi:cli/run@0.2.0", "run").map(Entry::Command))
             .ok_or(LoadError::NotAHandler)?;
-        let template =
-            self.component.instantiate_pre(component).map_err(|error| LoadError::Import(format!("{error:#}")))?;
+        let template = self
+            .component
+            .instantiate_pre(component)
+            .map_err(|error| LoadError::Import(format!("{error:#}")))?;
         Ok(Template::Component(template, entry))
     }
 }

@@ -86,7 +86,10 @@ impl GuestLog {
             logged: 0,
             dropped: 0,
         };
-        Self(Arc::new(Shared { used: AtomicBool::new(false), call: Mutex::new(call) }))
+        Self(Arc::new(Shared {
+            used: AtomicBool::new(false),
+            call: Mutex::new(call),
+        }))
     }
 
     pub fn writer(&self, stream: Stream) -> Writer {
@@ -103,14 +106,20 @@ impl GuestLog {
     /// The topic, partition and offset of the last message, and its attempt.
     pub fn message(&self) -> Option<((String, i32, i64), u32)> {
         let call = self.0.call.lock();
-        call.place.map(|(partition, offset)| ((call.topic.clone(), partition, offset), call.attempt))
+        call.place
+            .map(|(partition, offset)| ((call.topic.clone(), partition, offset), call.attempt))
     }
 
     pub fn line(&self, level: Level, text: &str) {
         self.0.used.store(true, Relaxed);
         let mut call = self.0.call.lock();
         if level == Level::Error {
-            call.last_words = call.environment.config.secrets.hide_and_cut(text, LAST_WORDS).into();
+            call.last_words = call
+                .environment
+                .config
+                .secrets
+                .hide_and_cut(text, LAST_WORDS)
+                .into();
         }
         call.emit(level, text.as_bytes());
     }
@@ -122,13 +131,22 @@ impl GuestLog {
         }
         self.0.used.store(false, Relaxed);
         let mut call = self.0.call.lock();
-        [Stream::Stdout, Stream::Stderr].into_iter().for_each(|stream| call.flush(stream));
+        [Stream::Stdout, Stream::Stderr]
+            .into_iter()
+            .for_each(|stream| call.flush(stream));
         if call.dropped > 0 {
-            call.environment.log.dropped.fetch_add(call.dropped as u64, Relaxed);
+            call.environment
+                .log
+                .dropped
+                .fetch_add(call.dropped as u64, Relaxed);
             // A call that could log nothing is only counted, or these notices would be the flood.
             if call.logged > 0 {
                 let (subscription, dropped_bytes) = (&*call.environment.subscription, call.dropped);
-                tracing::warn!(subscription, dropped_bytes, "the handler's log was cut at `limits.log`");
+                tracing::warn!(
+                    subscription,
+                    dropped_bytes,
+                    "the handler's log was cut at `limits.log`"
+                );
             }
         }
         (call.logged, call.dropped) = (0, 0);
@@ -136,14 +154,17 @@ impl GuestLog {
         // Twice what is shown was kept, so that the cut comes after secrets are hidden.
         let last_words = String::from_utf8_lossy(&last_words);
         let last_words = call.environment.config.secrets.hide(&last_words);
-        last_words[last_words.ceil_char_boundary(last_words.len().saturating_sub(LAST_WORDS))..].trim().to_owned()
+        last_words[last_words.ceil_char_boundary(last_words.len().saturating_sub(LAST_WORDS))..]
+            .trim()
+            .to_owned()
     }
 
     fn write(&self, stream: Stream, bytes: &[u8]) {
         self.0.used.store(true, Relaxed);
         let mut call = self.0.call.lock();
         if let Stream::Stderr = stream {
-            call.last_words.extend_from_slice(&bytes[bytes.len().saturating_sub(2 * LAST_WORDS)..]);
+            call.last_words
+                .extend_from_slice(&bytes[bytes.len().saturating_sub(2 * LAST_WORDS)..]);
             let excess = call.last_words.len().saturating_sub(2 * LAST_WORDS);
             call.last_words.drain(..excess);
         }
@@ -171,7 +192,14 @@ impl CallLog {
         if self.is_full() {
             self.dropped += line.len();
         } else if !line.trim_ascii().is_empty() {
-            self.emit(if let Stream::Stderr = stream { Level::Warn } else { Level::Info }, &line);
+            self.emit(
+                if let Stream::Stderr = stream {
+                    Level::Warn
+                } else {
+                    Level::Info
+                },
+                &line,
+            );
         }
     }
 
@@ -179,9 +207,16 @@ impl CallLog {
         if level == Level::Debug && !tracing::enabled!(target: "handler", tracing::Level::DEBUG) {
             return;
         }
-        let Environment { subscription, config, log, .. } = &*self.environment;
+        let Environment {
+            subscription,
+            config,
+            log,
+            ..
+        } = &*self.environment;
         let kept = line.len().min(MAX_LINE);
-        if self.is_full() || log.charge(kept + LINE_OVERHEAD) >= config.limits.log.0 * CALLS_PER_SECOND {
+        if self.is_full()
+            || log.charge(kept + LINE_OVERHEAD) >= config.limits.log.0 * CALLS_PER_SECOND
+        {
             self.dropped += line.len();
             return;
         }
@@ -189,15 +224,25 @@ impl CallLog {
         self.dropped += line.len() - kept;
 
         // As a field the text is quoted and escaped, so it cannot pose as another line.
-        let text = config.secrets.hide_and_cut(&String::from_utf8_lossy(line.trim_ascii_end()), MAX_LINE);
+        let text = config
+            .secrets
+            .hide_and_cut(&String::from_utf8_lossy(line.trim_ascii_end()), MAX_LINE);
         let (subscription, text) = (&**subscription, &*text);
         let topic = self.place.map(|_| self.topic.as_str());
         let (partition, offset) = self.place.unzip();
         match level {
-            Level::Debug => tracing::debug!(target: "handler", subscription, topic, partition, offset, text),
-            Level::Info => tracing::info!(target: "handler", subscription, topic, partition, offset, text),
-            Level::Warn => tracing::warn!(target: "handler", subscription, topic, partition, offset, text),
-            Level::Error => tracing::error!(target: "handler", subscription, topic, partition, offset, text),
+            Level::Debug => {
+                tracing::debug!(target: "handler", subscription, topic, partition, offset, text)
+            }
+            Level::Info => {
+                tracing::info!(target: "handler", subscription, topic, partition, offset, text)
+            }
+            Level::Warn => {
+                tracing::warn!(target: "handler", subscription, topic, partition, offset, text)
+            }
+            Level::Error => {
+                tracing::error!(target: "handler", subscription, topic, partition, offset, text)
+            }
         }
     }
 }
@@ -243,7 +288,11 @@ impl OutputStream for Writer {
 }
 
 impl AsyncWrite for Writer {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<std::io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<std::io::Result<usize>> {
         self.0.write(self.1, bytes);
         Poll::Ready(Ok(bytes.len()))
     }

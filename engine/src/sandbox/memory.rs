@@ -28,7 +28,12 @@ pub(super) struct Limiter {
 
 impl Limiter {
     pub fn new(limit: usize, slot: InstanceSlot, meter: Arc<Meter>) -> Self {
-        Self { limit, slot, meter, denied: None }
+        Self {
+            limit,
+            slot,
+            meter,
+            denied: None,
+        }
     }
 
     async fn grow(&mut self, bytes: usize) -> bool {
@@ -68,7 +73,10 @@ impl wasmtime::ResourceLimiterAsync for Limiter {
             return Ok(false);
         }
         let fits = maximum.is_none_or(|maximum| desired <= maximum);
-        Ok(fits && self.grow(desired.saturating_sub(current) * size_of::<usize>()).await)
+        Ok(fits
+            && self
+                .grow(desired.saturating_sub(current) * size_of::<usize>())
+                .await)
     }
 
     fn instances(&self) -> usize {

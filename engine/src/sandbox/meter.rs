@@ -78,7 +78,12 @@ pub(super) struct Timed<T> {
 
 impl<T> Timed<T> {
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Timed<U> {
-        Timed { result: change(self.result), running: self.running, waiting: self.waiting, ended: self.ended }
+        Timed {
+            result: change(self.result),
+            running: self.running,
+            waiting: self.waiting,
+            ended: self.ended,
+        }
     }
 }
 
@@ -117,17 +122,26 @@ impl Meter {
 
     /// Waiting is off the clock until the result is dropped.
     pub fn exempt_wait(&self) -> impl Send {
-        self.exempt_waits.lock().open.get_or_insert((0, Instant::now())).0 += 1;
+        self.exempt_waits
+            .lock()
+            .open
+            .get_or_insert((0, Instant::now()))
+            .0 += 1;
         Finally(move || {
             let ExemptWaits { open, closed } = &mut *self.exempt_waits.lock();
             open.iter_mut().for_each(|(count, _)| *count -= 1);
-            *closed += open.take_if(|(count, _)| *count == 0).map_or(Duration::ZERO, |(_, since)| since.elapsed());
+            *closed += open
+                .take_if(|(count, _)| *count == 0)
+                .map_or(Duration::ZERO, |(_, since)| since.elapsed());
         })
     }
 
     fn exempted(&self, now: Instant) -> Duration {
         let ExemptWaits { open, closed } = *self.exempt_waits.lock();
-        closed + open.map_or(Duration::ZERO, |(_, since)| now.saturating_duration_since(since))
+        closed
+            + open.map_or(Duration::ZERO, |(_, since)| {
+                now.saturating_duration_since(since)
+            })
     }
 
     /// Says what the guest may be waiting for, until the result is dropped.
@@ -145,28 +159,36 @@ impl Meter {
 
     pub fn request_backtrace(&self) {
         *self.seen.lock() = None;
-        self.backtrace_requested.store(self.began.load(Relaxed) != IDLE, Relaxed);
+        self.backtrace_requested
+            .store(self.began.load(Relaxed) != IDLE, Relaxed);
     }
 
     pub fn has_answered(&self) -> bool {
-        !self.backtrace_requested.load(Relaxed) || self.in_host.load(Relaxed) || self.began.load(Relaxed) == IDLE
+        !self.backtrace_requested.load(Relaxed)
+            || self.in_host.load(Relaxed)
+            || self.began.load(Relaxed) == IDLE
     }
 
     /// `None` between calls.
     pub fn snapshot(&self) -> Option<CallSnapshot> {
         let began = Some(self.began.load(Relaxed)).filter(|&began| began != IDLE)?;
         let (worker, backtrace) = self.seen.lock().clone().unzip();
-        let waiting_for =
-            self.in_host.load(Relaxed).then(|| match (self.notes.lock().join(", "), self.exempt_waits.lock().open) {
+        let waiting_for = self.in_host.load(Relaxed).then(|| {
+            match (self.notes.lock().join(", "), self.exempt_waits.lock().open) {
                 (requests, None) if requests.is_empty() => "wasi:io/poll, as in a sleep".into(),
                 (requests, Some(_)) if requests.is_empty() => "`node.handler_memory`".into(),
                 (requests, Some(_)) => format!("a connection for {requests}"),
                 (requests, None) => requests,
-            });
+            }
+        });
         Some(CallSnapshot {
             attempt: 0,
             elapsed_ms: self.nanos(Instant::now()).saturating_sub(began) / 1_000_000,
-            fuel: self.fuel.0.load(Relaxed).saturating_sub(self.fuel.1.load(Relaxed)),
+            fuel: self
+                .fuel
+                .0
+                .load(Relaxed)
+                .saturating_sub(self.fuel.1.load(Relaxed)),
             waiting_for,
             worker,
             backtrace: backtrace.unwrap_or_default(),
@@ -193,12 +215,17 @@ impl Meter {
             }
             let woken = {
                 let (known, woken) = &mut *self.wake.lock();
-                known.get_or_insert_with(|| task.waker().clone()).clone_from(task.waker());
+                known
+                    .get_or_insert_with(|| task.waker().clone())
+                    .clone_from(task.waker());
                 woken.take()
             };
             if let Some((since, exempted)) = suspended.take() {
                 let exempted = self.exempted(start).saturating_sub(exempted);
-                waiting += woken.unwrap_or(start).saturating_duration_since(since).saturating_sub(exempted);
+                waiting += woken
+                    .unwrap_or(start)
+                    .saturating_duration_since(since)
+                    .saturating_sub(exempted);
             }
             let left = timeout.saturating_sub(running + waiting);
             self.slice_start.store(self.nanos(start), Relaxed);
@@ -211,9 +238,21 @@ impl Meter {
             let ended = Instant::now();
             running += ended - start;
             match poll {
-                Poll::Ready(result) => return Poll::Ready(Timed { result, running, waiting, ended }),
+                Poll::Ready(result) => {
+                    return Poll::Ready(Timed {
+                        result,
+                        running,
+                        waiting,
+                        ended,
+                    });
+                }
                 Poll::Pending if left.is_zero() => {
-                    return Poll::Ready(Timed { result: Err(TimedOut.into()), running, waiting, ended });
+                    return Poll::Ready(Timed {
+                        result: Err(TimedOut.into()),
+                        running,
+                        waiting,
+                        ended,
+                    });
                 }
                 Poll::Pending => suspended = Some((ended, self.exempted(ended))),
             }
@@ -273,7 +312,10 @@ fn after_host_call(mut store: StoreContextMut<'_, State>) -> wasmtime::Result<()
     }
     let overdue = now.saturating_sub(meter.slice_start.load(Relaxed)) > SLICE.as_nanos() as u64;
     let state = &mut store.data_mut().hook;
-    let from_import = state.import.take_if(|depth| *depth == state.depth).is_some();
+    let from_import = state
+        .import
+        .take_if(|depth| *depth == state.depth)
+        .is_some();
     state.depth = state.depth.saturating_sub(1);
     // Only around an import does compiled code write its fuel back and read it anew. A change
     // after `memory.grow` would be overwritten, and the count would go wrong.

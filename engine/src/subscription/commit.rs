@@ -17,7 +17,13 @@ pub struct CommitTimer {
 
 impl CommitTimer {
     pub fn new(interval: Duration, now: Instant) -> Self {
-        Self { interval, due: now + interval, not_before: now, under_way: None, refused: Offsets::new() }
+        Self {
+            interval,
+            due: now + interval,
+            not_before: now,
+            under_way: None,
+            refused: Offsets::new(),
+        }
     }
 
     pub fn hurry(&mut self, now: Instant) {
@@ -26,7 +32,9 @@ impl CommitTimer {
 
     /// When a commit may next start. `None` while one is under way.
     pub fn next(&self) -> Option<Instant> {
-        self.under_way.is_none().then(|| self.due.max(self.not_before))
+        self.under_way
+            .is_none()
+            .then(|| self.due.max(self.not_before))
     }
 
     /// The turn was taken. `sent` is `None` if there was nothing to commit.
@@ -36,7 +44,11 @@ impl CommitTimer {
 
     /// `failure` is `None` after a success, and otherwise says whether another try is futile.
     pub fn answered(&mut self, failure: Option<bool>, now: Instant) {
-        self.refused = self.under_way.take().filter(|_| failure == Some(true)).unwrap_or_default();
+        self.refused = self
+            .under_way
+            .take()
+            .filter(|_| failure == Some(true))
+            .unwrap_or_default();
         if failure.is_some() {
             (self.due, self.not_before) = (now, now + RETRY_AFTER);
         }
@@ -59,7 +71,13 @@ mod tests {
 
     #[test]
     fn a_refusal_excuses_only_the_offsets_that_it_was_about() {
-        let (now, partition) = (Instant::now(), TopicPartition { topic: "t".into(), partition: 0 });
+        let (now, partition) = (
+            Instant::now(),
+            TopicPartition {
+                topic: "t".into(),
+                partition: 0,
+            },
+        );
         let mut timer = CommitTimer::new(Duration::from_secs(5), now);
         timer.started(Some([(partition.clone(), 7)].into()), now);
         assert_eq!(timer.next(), None);

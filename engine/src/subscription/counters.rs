@@ -8,9 +8,12 @@ use wasmill_core::cost::Cost;
 use crate::sandbox::{Failure, FaultKind};
 
 const BUCKETS: usize = 14;
-const SECONDS: [f64; BUCKETS] =
-    [1e-5, 5e-5, 2.5e-4, 0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 300.0, 3600.0];
-const RATIOS: [f64; BUCKETS] = [0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.35, 0.5, 1.0, 3.0, 10.0];
+const SECONDS: [f64; BUCKETS] = [
+    1e-5, 5e-5, 2.5e-4, 0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 300.0, 3600.0,
+];
+const RATIOS: [f64; BUCKETS] = [
+    0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.35, 0.5, 1.0, 3.0, 10.0,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallOutcome {
@@ -27,8 +30,17 @@ pub enum CallOutcome {
 
 impl CallOutcome {
     /// Metric labels, in the order of the variants.
-    pub const NAMES: [&str; 9] =
-        ["done", "retry", "reject", "unavailable", "trap", "fuel", "timeout", "memory", "output"];
+    pub const NAMES: [&str; 9] = [
+        "done",
+        "retry",
+        "reject",
+        "unavailable",
+        "trap",
+        "fuel",
+        "timeout",
+        "memory",
+        "output",
+    ];
 }
 
 impl From<FaultKind> for CallOutcome {
@@ -83,7 +95,11 @@ impl<const OF_SECONDS: bool> Histogram<OF_SECONDS> {
 
     /// Each bucket's upper bound and its own count. The last bound is `f64::MAX`.
     pub fn buckets(&self) -> Vec<(f64, u64)> {
-        Self::BOUNDS.into_iter().chain([f64::MAX]).zip(self.counts).collect()
+        Self::BOUNDS
+            .into_iter()
+            .chain([f64::MAX])
+            .zip(self.counts)
+            .collect()
     }
 }
 
@@ -95,7 +111,10 @@ impl<const OF_SECONDS: bool> AddAssign for Histogram<OF_SECONDS> {
 }
 
 fn add_each<const N: usize>(totals: &mut [u64; N], more: [u64; N]) {
-    totals.iter_mut().zip(more).for_each(|(total, more)| *total += more);
+    totals
+        .iter_mut()
+        .zip(more)
+        .for_each(|(total, more)| *total += more);
 }
 
 /// `docs/metrics.md` says what each one means.
@@ -140,7 +159,8 @@ impl Counters {
         if let Some(predicted) = predicted {
             self.predicted_seconds += predicted;
             self.actual_seconds += actual;
-            self.prediction_error.observe((predicted - actual).abs() / actual.max(1e-9));
+            self.prediction_error
+                .observe((predicted - actual).abs() / actual.max(1e-9));
         }
     }
 }

@@ -15,7 +15,10 @@ pub struct Errand<T> {
 
 impl<T> Default for Errand<T> {
     fn default() -> Self {
-        Self { answer: None, answered_at: None }
+        Self {
+            answer: None,
+            answered_at: None,
+        }
     }
 }
 
@@ -33,7 +36,8 @@ impl<T: Send + 'static> Errand<T> {
     {
         let Some(answer) = &mut self.answer else {
             if self.answered_at.is_none_or(|at| at.elapsed() >= pause) {
-                let (work, caller, (reply, answer)) = (prepare(), std::thread::current(), oneshot::channel());
+                let (work, caller, (reply, answer)) =
+                    (prepare(), std::thread::current(), oneshot::channel());
                 runtime.spawn_blocking(move || {
                     let _ = reply.send(work());
                     caller.unpark();
@@ -47,7 +51,10 @@ impl<T: Send + 'static> Errand<T> {
             Err(TryRecvError::Empty) => return None,
             Err(TryRecvError::Closed) => Err(Error::other("a request to Kafka was cut short")),
         };
-        *self = Self { answer: None, answered_at: Some(Instant::now()) };
+        *self = Self {
+            answer: None,
+            answered_at: Some(Instant::now()),
+        };
         Some(result)
     }
 }

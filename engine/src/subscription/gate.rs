@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tracing::{info, warn};
 use wasmill_core::rate::Pace;
-use wasmill_core::throttle::{Suspicion, CircuitBreaker};
+use wasmill_core::throttle::{CircuitBreaker, Suspicion};
 
 use crate::config;
 
@@ -53,12 +53,17 @@ impl Gate {
     }
 
     pub fn set_share(&self, own_partitions: usize, all: usize) {
-        self.share.store((own_partitions as f64 / all.max(own_partitions).max(1) as f64).to_bits(), Relaxed);
+        self.share.store(
+            (own_partitions as f64 / all.max(own_partitions).max(1) as f64).to_bits(),
+            Relaxed,
+        );
     }
 
     /// The tries a second that this node may make.
     pub fn rate(&self) -> Option<f64> {
-        self.config.rate_limit.map(|rate| rate * f64::from_bits(self.share.load(Relaxed)))
+        self.config
+            .rate_limit
+            .map(|rate| rate * f64::from_bits(self.share.load(Relaxed)))
     }
 
     /// Returns a slot, and whether the try is a probe. The slot comes first, or tries that had
@@ -71,12 +76,15 @@ impl Gate {
         let mut pace = self.pace.lock().await;
         loop {
             let recovered = self.recovered.notified();
-            let Err(next_probe) = self.throttle.lock().admit(Instant::now()) else { break };
+            let Err(next_probe) = self.throttle.lock().admit(Instant::now()) else {
+                break;
+            };
             let _ = tokio::time::timeout_at(next_probe.into(), recovered).await;
         }
         while let Some(Err(due)) = self.rate().map(|rate| pace.admit(rate, Instant::now())) {
             // The share may grow meanwhile.
-            tokio::time::sleep_until(due.min(Instant::now() + Duration::from_millis(250)).into()).await;
+            tokio::time::sleep_until(due.min(Instant::now() + Duration::from_millis(250)).into())
+                .await;
         }
         (slot, self.is_probing())
     }
@@ -91,7 +99,10 @@ impl Gate {
         }
         self.probing.store(false, Relaxed);
         if throttle.succeeded() {
-            info!(subscription = &*self.config.name, "the handler is available again; back to full speed");
+            info!(
+                subscription = &*self.config.name,
+                "the handler is available again; back to full speed"
+            );
             self.recovered.notify_waiters();
         }
     }
@@ -105,7 +116,10 @@ impl Gate {
         self.probing.store(true, Relaxed);
         self.outage_is_remote.store(waited, Relaxed);
         if throttle.unavailable(Instant::now()) {
-            warn!(subscription = &*self.config.name, reason, "the handler is unavailable; slowing down to probes");
+            warn!(
+                subscription = &*self.config.name,
+                reason, "the handler is unavailable; slowing down to probes"
+            );
         }
         false
     }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
+use super::counters::Counters;
 use super::output::Route;
 use super::status::FailingMessage;
-use super::counters::Counters;
-use crate::kafka::{Waker, Record, TopicPartition};
+use crate::kafka::{Record, TopicPartition, Waker};
 
 pub type Machine = wasmill_core::lane::Lane<Record>;
 
@@ -42,9 +42,22 @@ impl Lane {
     /// Call it on the poller's thread.
     pub fn new(id: TopicPartition, machine: Machine) -> Arc<Self> {
         let (counters, troubles, routes, resets) = Default::default();
-        let state = Mutex::new(LaneState { machine, counters, troubles, routes, resets });
+        let state = Mutex::new(LaneState {
+            machine,
+            counters,
+            troubles,
+            routes,
+            resets,
+        });
         let (runner, cleared, reported) = Default::default();
-        Arc::new(Self { id, state, runner, cleared, reported, poller: Waker::new() })
+        Arc::new(Self {
+            id,
+            state,
+            runner,
+            cleared,
+            reported,
+            poller: Waker::new(),
+        })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, LaneState> {
@@ -74,6 +87,9 @@ impl Lane {
 impl LaneState {
     /// The route that the lane has used for this topic at its present pace.
     pub fn route(&self, name: &str) -> Option<Arc<Route>> {
-        self.routes.get(name).filter(|route| route.pace == self.machine.pace()).cloned()
+        self.routes
+            .get(name)
+            .filter(|route| route.pace == self.machine.pace())
+            .cloned()
     }
 }

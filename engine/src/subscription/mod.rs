@@ -1,6 +1,7 @@
 //! One running subscription: a poller thread, and a lane for each partition that it is assigned.
 
 mod commit;
+mod counters;
 mod dead_letter;
 mod errand;
 mod gate;
@@ -12,7 +13,6 @@ mod redrive;
 mod runner;
 mod status;
 mod survey;
-mod counters;
 mod topic_ids;
 mod trace;
 
@@ -27,11 +27,13 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use wasmill_core::pauses::Pauses;
 
-pub use dead_letter::{DeadLetterHeaders, DeadLetterPartition, redrive_group, dead_letter_partitions};
+pub use counters::{CallOutcome, Counters, Histogram, MessageOutcome};
+pub use dead_letter::{
+    DeadLetterHeaders, DeadLetterPartition, dead_letter_partitions, redrive_group,
+};
 pub use partition::{Order, seek_note, seek_outcome};
 pub use redrive::Redrive;
-pub use status::{PartitionStatus, Phase, Progress, Status, FailingMessage};
-pub use counters::{CallOutcome, MessageOutcome, Histogram, Counters};
+pub use status::{FailingMessage, PartitionStatus, Phase, Progress, Status};
 pub use trace::Trace;
 
 use crate::config;
@@ -40,7 +42,10 @@ use crate::kafka::TopicPartition;
 
 /// Since the Unix epoch.
 pub fn now_millis() -> i64 {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+    std::time::SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_millis() as i64
 }
 
 /// What all subscriptions of a node share.
@@ -108,7 +113,8 @@ struct Shared {
 
 impl Shared {
     fn lane_settings(&self) -> wasmill_core::lane::Settings {
-        self.config.lane_settings(self.resources.stop_timeout - self.resources.stop_reserve())
+        self.config
+            .lane_settings(self.resources.stop_timeout - self.resources.stop_reserve())
     }
 }
 
@@ -133,7 +139,10 @@ impl Subscription {
             config,
             handler,
             resources,
-            status: Mutex::new(Status { counters, ..Status::new(Instant::now()) }),
+            status: Mutex::new(Status {
+                counters,
+                ..Status::new(Instant::now())
+            }),
             stop: OnceLock::new(),
             watching,
             orders,
@@ -146,9 +155,14 @@ impl Subscription {
         let (report, ending) = watch::channel(None);
         let own = shared.clone();
         // Without a thread `report` is dropped, which shows as a failure.
-        let thread =
-            std::thread::Builder::new().name("poller".into()).spawn(move || report.send(Some(poller::run(&own))));
-        Self { shared, poller: thread.ok().map(|thread| thread.thread().clone()), ending }
+        let thread = std::thread::Builder::new()
+            .name("poller".into())
+            .spawn(move || report.send(Some(poller::run(&own))));
+        Self {
+            shared,
+            poller: thread.ok().map(|thread| thread.thread().clone()),
+            ending,
+        }
     }
 
     pub fn config(&self) -> &Arc<config::Subscription> {
@@ -190,16 +204,32 @@ impl Subscription {
 
     pub async fn redrive(&self, limit: Option<u64>) -> Result<Redrive, String> {
         let shared = self.shared.clone();
-        let redrive = move || shared.redriving.try_lock().map(|_alone| redrive::run(&shared, limit));
-        let ended = self.shared.resources.control.spawn_blocking(redrive).await.map_err(|error| error.to_string())?;
+        let redrive = move || {
+            shared
+                .redriving
+                .try_lock()
+                .map(|_alone| redrive::run(&shared, limit))
+        };
+        let ended = self
+            .shared
+            .resources
+            .control
+            .spawn_blocking(redrive)
+            .await
+            .map_err(|error| error.to_string())?;
         ended.ok_or_else(|| "another redrive is under way".into())
     }
 
     /// Starts nothing more, finishes what is under way, commits and leaves the group, all within the timeout.
     pub fn stop(&self) {
-        let (end, reserve) =
-            (Instant::now() + self.shared.resources.stop_timeout, self.shared.resources.stop_reserve());
-        self.shared.stop.get_or_init(|| Deadline { calls: end - reserve, commit: end - reserve / 2 });
+        let (end, reserve) = (
+            Instant::now() + self.shared.resources.stop_timeout,
+            self.shared.resources.stop_reserve(),
+        );
+        self.shared.stop.get_or_init(|| Deadline {
+            calls: end - reserve,
+            commit: end - reserve / 2,
+        });
         self.poller.iter().for_each(Thread::unpark);
     }
 
@@ -215,8 +245,14 @@ impl Subscription {
     pub fn ended(&self) -> impl Future<Output = Ending> + use<> {
         let mut ending = self.ending.clone();
         async move {
-            let reported = ending.wait_for(Option::is_some).await.ok().and_then(|ending| ending.clone());
-            reported.unwrap_or_else(|| Ending::Failed("its poller crashed, or could not be started".into()))
+            let reported = ending
+                .wait_for(Option::is_some)
+                .await
+                .ok()
+                .and_then(|ending| ending.clone());
+            reported.unwrap_or_else(|| {
+                Ending::Failed("its poller crashed, or could not be started".into())
+            })
         }
     }
 }

@@ -15,7 +15,7 @@ use super::Shared;
 use super::lane::Lane;
 use super::topic_ids::TopicIds;
 use crate::config::Subscription;
-use crate::kafka::{Batching, Waker, Error, ErrorKind, Outgoing, Producer, Topic};
+use crate::kafka::{Batching, Error, ErrorKind, Outgoing, Producer, Topic, Waker};
 
 /// A record that Kafka has not answered for in this time shows its partition as stuck.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -58,17 +58,28 @@ pub struct Route {
 impl Route {
     /// Whether a record is sure enough of being accepted to go out without waiting.
     pub fn is_safe(&self, size: usize, headers: usize) -> bool {
-        let limit = self.topic_limit.unwrap_or(DEFAULT_BATCH).min(self.producer_limit.unwrap_or(usize::MAX));
+        let limit = self
+            .topic_limit
+            .unwrap_or(DEFAULT_BATCH)
+            .min(self.producer_limit.unwrap_or(usize::MAX));
         size + RECORD_OVERHEAD + headers * HEADER_OVERHEAD <= limit
     }
 
     /// Why Kafka is sure to refuse a record, going by what was known when the route was made.
     pub fn objection(&self, size: usize, partition: Option<i32>) -> Option<String> {
         match partition {
-            Some(partition) if !usize::try_from(partition).is_ok_and(|partition| partition < self.partitions) => {
-                Some(format!("the topic {} has no partition {partition}", self.name))
+            Some(partition)
+                if !usize::try_from(partition)
+                    .is_ok_and(|partition| partition < self.partitions) =>
+            {
+                Some(format!(
+                    "the topic {} has no partition {partition}",
+                    self.name
+                ))
             }
-            _ => self.is_too_large(size).then(|| self.explain_too_large(size)),
+            _ => self
+                .is_too_large(size)
+                .then(|| self.explain_too_large(size)),
         }
     }
 
@@ -80,7 +91,9 @@ impl Route {
 
     pub fn explain_too_large(&self, size: usize) -> String {
         let limit = match (self.producer_limit, self.topic_limit) {
-            (Some(limit), topic) if topic.is_none_or(|topic| limit < topic) && size + RECORD_OVERHEAD > limit => {
+            (Some(limit), topic)
+                if topic.is_none_or(|topic| limit < topic) && size + RECORD_OVERHEAD > limit =>
+            {
                 format!("the Kafka property `message.max.bytes` ({limit})")
             }
             (_, Some(limit)) => format!("the topic's `max.message.bytes` ({limit})"),
@@ -132,8 +145,17 @@ impl Outlet {
             let mut refusal = None;
             errors.extend(producer.poll(|ticket, result| match (ticket, result) {
                 (Ticket::Awaited(waiter), result) => drop(waiter.send(result)),
-                (Ticket::Pipelined { lane, offset, bytes }, result) => {
-                    let delivery = result.as_ref().map_or_else(failed_delivery, |()| Delivery::Acknowledged);
+                (
+                    Ticket::Pipelined {
+                        lane,
+                        offset,
+                        bytes,
+                    },
+                    result,
+                ) => {
+                    let delivery = result
+                        .as_ref()
+                        .map_or_else(failed_delivery, |()| Delivery::Acknowledged);
                     reports.push((lane, offset, bytes, delivery));
                     if let Err(error) = result {
                         refusal = Some(error);
@@ -146,12 +168,16 @@ impl Outlet {
                 self.guessed_batch.fetch_min((batch / 4).max(1), Relaxed);
                 self.routes.lock().clear();
             }
-            errors.extend(refusal.map(|error| Error::other(format!("an output was refused: {error}"))));
+            errors.extend(
+                refusal.map(|error| Error::other(format!("an output was refused: {error}"))),
+            );
         }
         for run in reports.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)) {
             let lane = &run[0].0;
             let mut state = lane.lock();
-            run.iter().for_each(|&(_, offset, bytes, delivery)| state.machine.report(offset, bytes, delivery));
+            run.iter().for_each(|&(_, offset, bytes, delivery)| {
+                state.machine.report(offset, bytes, delivery)
+            });
             drop(state);
             lane.runner.notify_one();
             lane.reported.notify_waiters();
@@ -166,32 +192,55 @@ impl Outlet {
         self.routes.lock().get(&(name.into(), pace)).cloned()
     }
 
-    pub async fn find_route(self: Arc<Self>, name: String, pace: Pace) -> Result<Arc<Route>, Error> {
+    pub async fn find_route(
+        self: Arc<Self>,
+        name: String,
+        pace: Pace,
+    ) -> Result<Arc<Route>, Error> {
         self.off_the_workers(move |outlet| {
             let route = Arc::new(outlet.look_up(&name, pace)?);
-            Ok(outlet.routes.lock().entry((name, pace)).or_insert(route).clone())
+            Ok(outlet
+                .routes
+                .lock()
+                .entry((name, pace))
+                .or_insert(route)
+                .clone())
         })
         .await
     }
 
     /// The topic may be gone, or have a new limit or more partitions.
     pub fn forget(&self, route: &Route) {
-        self.routes.lock().retain(|(name, _), _| *name != route.name);
+        self.routes
+            .lock()
+            .retain(|(name, _), _| *name != route.name);
     }
 
     /// Sends one record in a batch of its own, and waits for Kafka's answer.
-    pub async fn send_alone<'a, H>(self: &Arc<Self>, route: &Route, record: Outgoing<'a, H>) -> Result<(), Error>
+    pub async fn send_alone<'a, H>(
+        self: &Arc<Self>,
+        route: &Route,
+        record: Outgoing<'a, H>,
+    ) -> Result<(), Error>
     where
         H: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
     {
         let known = self.producers.lock().get(&Batching::Single).cloned();
         let producer = match known {
             Some(producer) => producer,
-            None => self.off_the_workers(|outlet| outlet.producer(Batching::Single)).await?,
+            None => {
+                self.off_the_workers(|outlet| outlet.producer(Batching::Single))
+                    .await?
+            }
         };
         let (waiter, report) = oneshot::channel();
-        let result = match producer.topic(&route.name).and_then(|topic| topic.send(record, Ticket::Awaited(waiter))) {
-            Ok(()) => report.await.unwrap_or_else(|_| Err(Error::other("the producer was closed"))),
+        let result = match producer
+            .topic(&route.name)
+            .and_then(|topic| topic.send(record, Ticket::Awaited(waiter)))
+        {
+            Ok(()) => report
+                .await
+                .unwrap_or_else(|_| Err(Error::other("the producer was closed"))),
             Err(error) => Err(error),
         };
         result.inspect_err(|_| self.forget(route))
@@ -202,7 +251,10 @@ impl Outlet {
         work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let outlet = self.clone();
-        self.control.spawn_blocking(move || work(&outlet)).await.map_err(|error| Error::other(error.to_string()))?
+        self.control
+            .spawn_blocking(move || work(&outlet))
+            .await
+            .map_err(|error| Error::other(error.to_string()))?
     }
 
     fn look_up(&self, name: &str, pace: Pace) -> Result<Route, Error> {
@@ -223,7 +275,9 @@ impl Outlet {
             pace,
             partitions,
             topic_limit,
-            producer_limit: properties.get("message.max.bytes").and_then(|limit| limit.parse().ok()),
+            producer_limit: properties
+                .get("message.max.bytes")
+                .and_then(|limit| limit.parse().ok()),
             compressed: properties.compresses(),
         })
     }
@@ -233,7 +287,11 @@ impl Outlet {
         if let Some(producer) = self.producers.lock().get(&batching) {
             return Ok(producer.clone());
         }
-        let producer = Arc::new(Producer::new(self.config.client(), batching, self.waker.clone())?);
+        let producer = Arc::new(Producer::new(
+            self.config.client(),
+            batching,
+            self.waker.clone(),
+        )?);
         self.producers.lock().insert(batching, producer.clone());
         // It may have rung before the poller could find it.
         self.waker.wake();

@@ -53,7 +53,10 @@ impl Status {
     }
 
     pub fn lag(&self) -> u64 {
-        self.partitions.iter().filter_map(PartitionStatus::lag).sum()
+        self.partitions
+            .iter()
+            .filter_map(PartitionStatus::lag)
+            .sum()
     }
 }
 
@@ -90,7 +93,10 @@ pub struct FailingMessage {
 
 impl FailingMessage {
     pub fn shortened(&self) -> Self {
-        Self { error: format!("{:.500}", self.error), ..self.clone() }
+        Self {
+            error: format!("{:.500}", self.error),
+            ..self.clone()
+        }
     }
 }
 

@@ -24,7 +24,11 @@ pub fn prepare_group(
     let (partitions, missing) = queries.partitions_of(&config.topics)?;
     let mut committed = queries.committed(&partitions)?;
     if committed.is_empty() && !partitions.is_empty() {
-        let edge = if start_from == StartFrom::Earliest { Edge::Earliest } else { Edge::Latest };
+        let edge = if start_from == StartFrom::Earliest {
+            Edge::Earliest
+        } else {
+            Edge::Latest
+        };
         let mut start = queries.offsets(&partitions, edge)?;
         if let StartFrom::Time(time) = start_from {
             start.extend(queries.offsets(&partitions, Edge::Time(time))?);
@@ -38,16 +42,37 @@ pub fn prepare_group(
 
     let mut goal = Goal::default();
     if until_end {
-        let (earliest, ends) =
-            (queries.offsets(&partitions, Edge::Earliest)?, queries.offsets(&partitions, Edge::Latest)?);
+        let (earliest, ends) = (
+            queries.offsets(&partitions, Edge::Earliest)?,
+            queries.offsets(&partitions, Edge::Latest)?,
+        );
         for (partition, end) in ends {
-            let stale = committed.get(&partition).copied().filter(|&offset| offset > end);
+            let stale = committed
+                .get(&partition)
+                .copied()
+                .filter(|&offset| offset > end);
             let resume = committed.get(&partition).filter(|_| stale.is_none());
-            let start = resume.max(earliest.get(&partition)).map_or(0, |&start| start).min(end);
-            goal.0.insert(partition, Stretch { start, handled: start, committed: start, end, stale });
+            let start = resume
+                .max(earliest.get(&partition))
+                .map_or(0, |&start| start)
+                .min(end);
+            goal.0.insert(
+                partition,
+                Stretch {
+                    start,
+                    handled: start,
+                    committed: start,
+                    end,
+                    stale,
+                },
+            );
         }
     }
-    Ok(Start { missing, partitions: partitions.len(), goal })
+    Ok(Start {
+        missing,
+        partitions: partitions.len(),
+        goal,
+    })
 }
 
 struct Stretch {
@@ -64,29 +89,54 @@ struct Stretch {
 pub struct Goal(BTreeMap<TopicPartition, Stretch>);
 
 impl Goal {
-    pub fn advance(&mut self, partition: &TopicPartition, handled: Option<i64>, committed: Option<i64>) {
+    pub fn advance(
+        &mut self,
+        partition: &TopicPartition,
+        handled: Option<i64>,
+        committed: Option<i64>,
+    ) {
         if let Some(stretch) = self.0.get_mut(partition) {
-            let [handled, committed] = [handled, committed].map(|offset| offset.filter(|_| offset != stretch.stale));
+            let [handled, committed] =
+                [handled, committed].map(|offset| offset.filter(|_| offset != stretch.stale));
             stretch.committed = committed.unwrap_or(0).clamp(stretch.committed, stretch.end);
-            stretch.handled = handled.unwrap_or(0).max(stretch.committed).clamp(stretch.handled, stretch.end);
+            stretch.handled = handled
+                .unwrap_or(0)
+                .max(stretch.committed)
+                .clamp(stretch.handled, stretch.end);
         }
     }
 
     pub fn advance_all(&mut self, committed: &Offsets) {
-        committed.iter().for_each(|(partition, &offset)| self.advance(partition, None, Some(offset)));
+        committed
+            .iter()
+            .for_each(|(partition, &offset)| self.advance(partition, None, Some(offset)));
     }
 
     /// Whether a partition has reached its end, and lacks only the commit.
     pub fn awaits_commit(&self) -> bool {
-        self.0.values().any(|stretch| stretch.handled == stretch.end && stretch.committed < stretch.end)
+        self.0
+            .values()
+            .any(|stretch| stretch.handled == stretch.end && stretch.committed < stretch.end)
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = &TopicPartition> {
-        self.0.iter().filter(|(_, stretch)| stretch.committed < stretch.end).map(|(partition, _)| partition)
+        self.0
+            .iter()
+            .filter(|(_, stretch)| stretch.committed < stretch.end)
+            .map(|(partition, _)| partition)
     }
 
     pub fn progress(&self) -> Progress {
-        let left = |from: fn(&Stretch) -> i64| self.0.values().map(|stretch| stretch.end.abs_diff(from(stretch))).sum();
-        Progress { total: left(|s| s.start), unhandled: left(|s| s.handled), uncommitted: left(|s| s.committed) }
+        let left = |from: fn(&Stretch) -> i64| {
+            self.0
+                .values()
+                .map(|stretch| stretch.end.abs_diff(from(stretch)))
+                .sum()
+        };
+        Progress {
+            total: left(|s| s.start),
+            unhandled: left(|s| s.handled),
+            uncommitted: left(|s| s.committed),
+        }
     }
 }

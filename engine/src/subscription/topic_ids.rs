@@ -17,7 +17,10 @@ impl TopicIds {
     /// It blocks if a name is new.
     pub fn watch(&self, queries: &Queries, name: &str) {
         if !self.0.lock().contains_key(name) {
-            let id = queries.topic_ids(&[name.into()]).ok().and_then(|mut found| found.remove(name));
+            let id = queries
+                .topic_ids(&[name.into()])
+                .ok()
+                .and_then(|mut found| found.remove(name));
             self.0.lock().entry(name.into()).or_insert(id);
         }
     }
@@ -27,7 +30,15 @@ impl TopicIds {
         let names = Vec::from_iter(self.0.lock().keys().cloned());
         let found = queries.topic_ids(&names)?;
         let mut known = self.0.lock();
-        let mut is_changed = |name: &str, id| known.get_mut(name).is_some_and(|old| *old.get_or_insert(id) != id);
-        Ok(found.into_iter().filter(|(name, id)| is_changed(name, *id)).map(|(name, _)| name).collect())
+        let mut is_changed = |name: &str, id| {
+            known
+                .get_mut(name)
+                .is_some_and(|old| *old.get_or_insert(id) != id)
+        };
+        Ok(found
+            .into_iter()
+            .filter(|(name, id)| is_changed(name, *id))
+            .map(|(name, _)| name)
+            .collect())
     }
 }

@@ -51,8 +51,15 @@ impl Subscription {
     }
 
     pub fn trace(&self) -> Trace {
-        let (status, now, mut calls) = (self.status(), Instant::now(), self.shared.handler.factory.inspectors.look());
-        let (millis, mut room) = (|since| now.saturating_duration_since(since).as_millis() as u64, MAX_MESSAGES);
+        let (status, now, mut calls) = (
+            self.status(),
+            Instant::now(),
+            self.shared.handler.factory.inspectors.look(),
+        );
+        let (millis, mut room) = (
+            |since| now.saturating_duration_since(since).as_millis() as u64,
+            MAX_MESSAGES,
+        );
         let describe = |lane: &std::sync::Arc<Lane>| {
             let state = lane.lock();
             let (machine, running) = (&state.machine, state.machine.running().count());
@@ -75,7 +82,13 @@ impl Subscription {
                 messages,
             }
         };
-        let lanes = Vec::from_iter(self.shared.lanes.lock().iter().filter_map(std::sync::Weak::upgrade));
+        let lanes = Vec::from_iter(
+            self.shared
+                .lanes
+                .lock()
+                .iter()
+                .filter_map(std::sync::Weak::upgrade),
+        );
         Trace {
             name: self.config().name.to_string(),
             poller: status.activity.into(),

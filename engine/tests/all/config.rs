@@ -52,27 +52,40 @@ const MISTAKES: &[&str] = &[
 
 fn with(lines: &str) -> Project {
     let project = Project::new();
-    project.write("wasmill.toml", format!("{KAFKA}{SUBSCRIPTION}{SETTINGS}{lines}\n"));
+    project.write(
+        "wasmill.toml",
+        format!("{KAFKA}{SUBSCRIPTION}{SETTINGS}{lines}\n"),
+    );
     project
 }
 
 #[test]
 fn each_mistake_points_at_its_line_and_suggests_a_fix() {
-    let report = |mistake: &&str| format!("> {}\n{}", mistake.replace('\n', "\n> "), with(mistake).refusal());
+    let report = |mistake: &&str| {
+        format!(
+            "> {}\n{}",
+            mistake.replace('\n', "\n> "),
+            with(mistake).refusal()
+        )
+    };
     insta::assert_snapshot!(MISTAKES.iter().map(report).collect::<Vec<_>>().join("\n"));
 }
 
 #[test]
 fn output_to_an_own_topic_is_only_a_warning() {
     assert!(
-        with("output = \"orders\"").accepted().stderr.starts_with("warning: the subscription reads its own output")
+        with("output = \"orders\"")
+            .accepted()
+            .stderr
+            .starts_with("warning: the subscription reads its own output")
     );
     assert_eq!(with("output = \"{topic}-clean\"").accepted().stderr, "");
 }
 
 #[test]
 fn properties_that_agree_with_the_engine_are_accepted_in_either_spelling() {
-    with("[kafka.properties]\nacks = \"all\"\nenable.idempotence = true\n\"linger.ms\" = 7").accepted();
+    with("[kafka.properties]\nacks = \"all\"\nenable.idempotence = true\n\"linger.ms\" = 7")
+        .accepted();
 }
 
 #[test]
@@ -83,28 +96,59 @@ fn strings_expand_and_may_hold_numbers() {
         "{KAFKA}[node]\nworkers = \"${{FOUR}}\"\n[subscriptions.s]\ntopics = {topics}\nhandler = \"$${{x}}.wasm\"\n{SETTINGS}"
     );
     std::fs::rename(project.path("orders.wasm"), project.path("${x}.wasm")).unwrap();
-    let stdout = project.write("name", "3\r\n").write("wasmill.toml", config).accepted().stdout;
-    assert!(stdout.starts_with("s: a4, b1, c2, d3 -> ${x}.wasm"), "{stdout}");
+    let stdout = project
+        .write("name", "3\r\n")
+        .write("wasmill.toml", config)
+        .accepted()
+        .stdout;
+    assert!(
+        stdout.starts_with("s: a4, b1, c2, d3 -> ${x}.wasm"),
+        "{stdout}"
+    );
 }
 
 #[test]
 fn defaults_merge_into_included_subscriptions_and_paths_follow_their_own_file() {
     let project = Project::new();
     let defaults = "[defaults]\nhandler = \"orders.wasm\"\nsettings.currency = \"EUR\"\n";
-    project.write("wasmill.toml", format!("include = [\"more/*.toml\"]\n{KAFKA}{defaults}"));
-    project.write("more/a.toml", "[subscriptions.a]\ntopics = [\"a\"]\nsettings.max_total = 1");
+    project.write(
+        "wasmill.toml",
+        format!("include = [\"more/*.toml\"]\n{KAFKA}{defaults}"),
+    );
+    project.write(
+        "more/a.toml",
+        "[subscriptions.a]\ntopics = [\"a\"]\nsettings.max_total = 1",
+    );
     project.write(
         "more/b.toml",
         "[subscriptions.b]\ntopics = [\"b\"]\nhandler = \"../orders.wasm\"\nsettings.max_total = 1",
     );
     project.write("more/.#a.toml", "an editor's lock");
-    let outcome = project.run(&["check", "-c", project.path("wasmill.toml").to_str().unwrap()]);
-    assert!(outcome.stdout.contains("é") && outcome.stdout.contains("/more/../orders.wasm"), "{}", outcome.stderr);
+    let outcome = project.run(&[
+        "check",
+        "-c",
+        project.path("wasmill.toml").to_str().unwrap(),
+    ]);
+    assert!(
+        outcome.stdout.contains("é") && outcome.stdout.contains("/more/../orders.wasm"),
+        "{}",
+        outcome.stderr
+    );
     assert!(project.accepted().stdout.starts_with("a: a -> orders.wasm"));
 
-    let refusal = project.write("more/c.toml", "\n[subscriptions.a]").refusal();
-    assert!(refusal.contains("--> more/c.toml:2") && refusal.contains("more/a.toml:1"), "{refusal}");
-    assert!(project.write("more/c.toml", "[node]").refusal().contains("may hold only subscriptions"));
+    let refusal = project
+        .write("more/c.toml", "\n[subscriptions.a]")
+        .refusal();
+    assert!(
+        refusal.contains("--> more/c.toml:2") && refusal.contains("more/a.toml:1"),
+        "{refusal}"
+    );
+    assert!(
+        project
+            .write("more/c.toml", "[node]")
+            .refusal()
+            .contains("may hold only subscriptions")
+    );
 }
 
 #[test]
@@ -112,28 +156,65 @@ fn a_file_saved_on_windows_reads_the_same() {
     let project = Project::new();
     let clean = project.accepted().stdout;
     let text = format!("\u{feff}{KAFKA}\n\n{SUBSCRIPTION}{SETTINGS}").replace('\n', "\r\n");
-    assert_eq!(project.write("wasmill.toml", text.trim_end()).accepted().stdout, clean);
+    assert_eq!(
+        project
+            .write("wasmill.toml", text.trim_end())
+            .accepted()
+            .stdout,
+        clean
+    );
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert!(project.write("wasmill.toml", utf16).refusal().contains("save it as UTF-8"));
+    assert!(
+        project
+            .write("wasmill.toml", utf16)
+            .refusal()
+            .contains("save it as UTF-8")
+    );
 }
 
 #[test]
 fn a_file_may_be_16_mib_and_no_more() {
-    let (project, mut text) = (Project::new(), format!("{KAFKA}{SUBSCRIPTION}{SETTINGS}# Größe, 大きさ "));
+    let (project, mut text) = (
+        Project::new(),
+        format!("{KAFKA}{SUBSCRIPTION}{SETTINGS}# Größe, 大きさ "),
+    );
     text += &"x".repeat((16 << 20) - text.len());
     project.write("wasmill.toml", &text).accepted();
-    assert!(project.write("wasmill.toml", text + "x").refusal().contains("larger than 16 MiB"));
+    assert!(
+        project
+            .write("wasmill.toml", text + "x")
+            .refusal()
+            .contains("larger than 16 MiB")
+    );
 }
 
 #[test]
 fn bad_usage_exits_with_2() {
     let project = Project::new();
-    for arguments in [&["check", "-c", "missing.toml"][..], &["chek"], &["run", "--log-level", "loud"], &[]] {
+    for arguments in [
+        &["check", "-c", "missing.toml"][..],
+        &["chek"],
+        &["run", "--log-level", "loud"],
+        &[],
+    ] {
         assert_eq!(project.run(arguments).code, 2, "{arguments:?}");
     }
-    for (span, remedy) in [("30", "\"30s\""), ("5M", "\"5m\""), ("999999999y", "at most 10 years")] {
+    for (span, remedy) in [
+        ("30", "\"30s\""),
+        ("5M", "\"5m\""),
+        ("999999999y", "at most 10 years"),
+    ] {
         let outcome = project.run(&["pause", "orders", "--for", span]);
-        assert!(outcome.code == 2 && outcome.stderr.contains(remedy), "{}", outcome.stderr);
+        assert!(
+            outcome.code == 2 && outcome.stderr.contains(remedy),
+            "{}",
+            outcome.stderr
+        );
     }
-    assert!(project.write("wasmill.toml", "").refusal().contains("brokers = \"localhost:9092\""));
+    assert!(
+        project
+            .write("wasmill.toml", "")
+            .refusal()
+            .contains("brokers = \"localhost:9092\"")
+    );
 }

@@ -8,9 +8,20 @@ use crate::project::Project;
 fn the_demo_handles_orders_and_dead_letters_the_poisonous_ones() {
     let outcome = Project::new().run(&["demo", "--duration", "15s"]);
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
-    assert!(outcome.stdout.contains("in memory") && outcome.stdout.contains("http://127.0.0.1:"), "{}", outcome.stdout);
-    let summary = outcome.stdout.lines().find(|line| line.starts_with("orders: ")).unwrap();
-    assert!(!summary.contains(" 0 done") && !summary.contains(" 0 dead-lettered"), "{summary}");
+    assert!(
+        outcome.stdout.contains("in memory") && outcome.stdout.contains("http://127.0.0.1:"),
+        "{}",
+        outcome.stdout
+    );
+    let summary = outcome
+        .stdout
+        .lines()
+        .find(|line| line.starts_with("orders: "))
+        .unwrap();
+    assert!(
+        !summary.contains(" 0 done") && !summary.contains(" 0 dead-lettered"),
+        "{summary}"
+    );
 }
 
 #[test]
@@ -19,13 +30,32 @@ fn the_embedded_handlers_are_built_from_the_present_sources() {
     let mut files = Vec::new();
     for folder in ["engine/embedded", "plugins", "sdk/rust"] {
         for extension in ["rs", "toml", "wit", "wasm"] {
-            let pattern = format!("{}/{folder}/**/*.{extension}", glob::Pattern::escape(root.to_str().unwrap()));
-            let relative = |path: std::path::PathBuf| path.strip_prefix(root).unwrap().to_str().unwrap().to_owned();
-            files.extend(glob::glob(&pattern).unwrap().map(Result::unwrap).map(relative));
+            let pattern = format!(
+                "{}/{folder}/**/*.{extension}",
+                glob::Pattern::escape(root.to_str().unwrap())
+            );
+            let relative = |path: std::path::PathBuf| {
+                path.strip_prefix(root)
+                    .unwrap()
+                    .to_str()
+                    .unwrap()
+                    .to_owned()
+            };
+            files.extend(
+                glob::glob(&pattern)
+                    .unwrap()
+                    .map(Result::unwrap)
+                    .map(relative),
+            );
         }
     }
     files.sort();
-    let line = |file: &String| format!("{:x}  {file}\n", Sha256::digest(std::fs::read(root.join(file)).unwrap()));
+    let line = |file: &String| {
+        format!(
+            "{:x}  {file}\n",
+            Sha256::digest(std::fs::read(root.join(file)).unwrap())
+        )
+    };
     let recorded = include_str!("../../embedded/sources.sha256");
     assert!(
         files.iter().map(line).collect::<String>() == recorded,

@@ -18,57 +18,98 @@ fn keys(table: &Value, prefix: &str) -> Vec<(String, Value)> {
         Some(_) => keys(key, &format!("{prefix}{name}.")),
         None => vec![(format!("{prefix}{name}"), key.clone())],
     }));
-    keys.sort_by_key(|(name, key)| (!key["description"].to_string().contains("Required."), name.contains('.')));
+    keys.sort_by_key(|(name, key)| {
+        (
+            !key["description"].to_string().contains("Required."),
+            name.contains('.'),
+        )
+    });
     keys
 }
 
 fn reference(table: &Value) -> String {
     let row = |(name, key): (String, Value)| {
-        let meaning = key["description"].as_str().unwrap_or_else(|| panic!("`{name}` has no comment"));
-        let (meaning, default) = match (meaning.strip_suffix(" Required."), meaning.split_once(" Default: ")) {
+        let meaning = key["description"]
+            .as_str()
+            .unwrap_or_else(|| panic!("`{name}` has no comment"));
+        let (meaning, default) = match (
+            meaning.strip_suffix(" Required."),
+            meaning.split_once(" Default: "),
+        ) {
             (Some(meaning), _) => (meaning, "required".into()),
             (_, Some((meaning, default))) => (meaning, default.trim_end_matches('.').into()),
             _ if key["default"].is_null() || key["default"].is_array() => (meaning, "none".into()),
             _ => (meaning, format!("`{}`", key["default"])),
         };
-        let choices =
-            key["anyOf"][0]["enum"].as_array().map(|all| Vec::from_iter(all.iter().map(|one| format!("`{one}`"))));
-        let choices = choices.map_or(String::new(), |choices| format!(" Takes {}.", choices.join(", ")));
+        let choices = key["anyOf"][0]["enum"]
+            .as_array()
+            .map(|all| Vec::from_iter(all.iter().map(|one| format!("`{one}`"))));
+        let choices = choices.map_or(String::new(), |choices| {
+            format!(" Takes {}.", choices.join(", "))
+        });
         format!("| `{name}` | {default} | {meaning}{choices} |\n")
     };
-    format!("| Key | Default | Meaning |\n|---|---|---|\n{}", String::from_iter(keys(table, "").into_iter().map(row)))
+    format!(
+        "| Key | Default | Meaning |\n|---|---|---|\n{}",
+        String::from_iter(keys(table, "").into_iter().map(row))
+    )
 }
 
 #[test]
 fn the_reference_follows_the_config_types() {
-    let (schema, path) = (schema(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/config.md"));
+    let (schema, path) = (
+        schema(),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/config.md"),
+    );
     let page = std::fs::read_to_string(&path).unwrap();
     let mut wanted = page.clone();
-    for (heading, table) in [("## Node keys", &schema), ("## Subscription keys", &schema["properties"]["defaults"])] {
+    for (heading, table) in [
+        ("## Node keys", &schema),
+        ("## Subscription keys", &schema["properties"]["defaults"]),
+    ] {
         let section = wanted.find(heading).unwrap();
         let start = section + wanted[section..].find("| Key |").unwrap();
-        wanted.replace_range(start..=start + wanted[start..].find("\n\n").unwrap(), &reference(table));
+        wanted.replace_range(
+            start..=start + wanted[start..].find("\n\n").unwrap(),
+            &reference(table),
+        );
     }
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         return std::fs::write(path, wanted).unwrap();
     }
-    assert!(page == wanted, "the tables in docs/config.md are stale: run INSTA_UPDATE=always cargo test");
+    assert!(
+        page == wanted,
+        "the tables in docs/config.md are stale: run INSTA_UPDATE=always cargo test"
+    );
 }
 
 #[test]
 fn every_key_is_in_a_compatibility_fixture_and_each_of_those_loads() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat");
     let mut files = Vec::new();
-    for release in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()) {
+    for release in folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir())
+    {
         let config = release.join("wasmill.toml");
         let outcome = Project::new().run(&["check", "-c", config.to_str().unwrap()]);
         assert_eq!(outcome.code, 0, "{}", outcome.stderr);
         files.push(toml::from_str::<Value>(&std::fs::read_to_string(config).unwrap()).unwrap());
     }
     let schema = schema();
-    for (name, _) in [keys(&schema, ""), keys(&schema["properties"]["defaults"], "subscriptions.orders.")].concat() {
+    for (name, _) in [
+        keys(&schema, ""),
+        keys(&schema["properties"]["defaults"], "subscriptions.orders."),
+    ]
+    .concat()
+    {
         let pointer = format!("/{}", name.replace('.', "/"));
-        assert!(files.iter().any(|file| file.pointer(&pointer).is_some()), "no fixture has `{name}`");
+        assert!(
+            files.iter().any(|file| file.pointer(&pointer).is_some()),
+            "no fixture has `{name}`"
+        );
     }
 }
 
@@ -76,9 +117,18 @@ fn every_key_is_in_a_compatibility_fixture_and_each_of_those_loads() {
 fn completions_and_man_pages_know_the_commands_and_their_flags() {
     let project = Project::new();
     for shell in ["bash", "zsh", "fish"] {
-        assert!(project.run(&["completions", shell]).stdout.contains("until-end"), "{shell}");
+        assert!(
+            project
+                .run(&["completions", shell])
+                .stdout
+                .contains("until-end"),
+            "{shell}"
+        );
     }
     assert_eq!(project.run(&["man", "pages"]).code, 0);
     let page = |name| std::fs::read_to_string(project.path("pages").join(name)).unwrap();
-    assert!(page("wasmill.1").contains(r"wasmill\-run(1)") && page("wasmill-run.1").contains(r"until\-end"));
+    assert!(
+        page("wasmill.1").contains(r"wasmill\-run(1)")
+            && page("wasmill-run.1").contains(r"until\-end")
+    );
 }

@@ -21,25 +21,39 @@ fn module(wit: &str, imports: &str, body: &str) -> Vec<u8> {
     let mut resolve = wit_parser::Resolve::new();
     let package = resolve.push_str("plugin.wit", wit).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
-    wit_component::embed_component_metadata(&mut wasm, &resolve, world, StringEncoding::UTF8).unwrap();
+    wit_component::embed_component_metadata(&mut wasm, &resolve, world, StringEncoding::UTF8)
+        .unwrap();
     wasm
 }
 
 fn project(wasm: &[u8]) -> Project {
     let project = Project::new();
-    project.write("wasmill.toml", format!("{KAFKA}{SUBSCRIPTION}limits.timeout = \"1s\"")).write("orders.wasm", wasm);
+    project
+        .write(
+            "wasmill.toml",
+            format!("{KAFKA}{SUBSCRIPTION}limits.timeout = \"1s\""),
+        )
+        .write("orders.wasm", wasm);
     project
 }
 
 #[track_caller]
 fn assert_refused(wasm: &[u8], cause: &str) {
     let refusal = project(wasm).refusal();
-    assert!(refusal.contains(cause) && refusal.contains("wasmill.toml:5"), "{refusal}");
+    assert!(
+        refusal.contains(cause) && refusal.contains("wasmill.toml:5"),
+        "{refusal}"
+    );
 }
 
 #[test]
 fn a_core_module_may_import_wasi_preview_1() {
-    project(&module(WIT, r#"(import "wasi_snapshot_preview1" "sched_yield" (func (result i32)))"#, "")).accepted();
+    project(&module(
+        WIT,
+        r#"(import "wasi_snapshot_preview1" "sched_yield" (func (result i32)))"#,
+        "",
+    ))
+    .accepted();
 }
 
 #[test]
@@ -49,22 +63,43 @@ fn a_file_that_is_no_handler_is_refused_with_its_cause() {
     assert_refused(&good[..good.len() / 2], "cut short");
     assert_refused(&wat::parse_str("(module)").unwrap(), "does not export");
     assert_refused(&wat::parse_str("(component)").unwrap(), "does not export");
-    assert_refused(&module(&WIT.replace("attempt: u32", "attempt: s32"), "", ""), "do not match plugin.wit");
-    assert_refused(&module(WIT, r#"(import "env" "launch" (func))"#, ""), "an import that wasmill does not offer");
+    assert_refused(
+        &module(&WIT.replace("attempt: u32", "attempt: s32"), "", ""),
+        "do not match plugin.wit",
+    );
+    assert_refused(
+        &module(WIT, r#"(import "env" "launch" (func))"#, ""),
+        "an import that wasmill does not offer",
+    );
     let wider = WIT.replace("import host;", "import launch: func();");
-    assert_refused(&module(&wider, r#"(import "$root" "launch" (func))"#, ""), "launch");
+    assert_refused(
+        &module(&wider, r#"(import "$root" "launch" (func))"#, ""),
+        "launch",
+    );
 }
 
 #[test]
 fn a_file_over_the_size_limit_is_refused() {
     let project = Project::new();
-    std::fs::File::options().write(true).open(project.path("orders.wasm")).unwrap().set_len((128 << 20) + 1).unwrap();
-    assert!(project.refusal().contains("larger than the limit of 128 MiB"));
+    std::fs::File::options()
+        .write(true)
+        .open(project.path("orders.wasm"))
+        .unwrap()
+        .set_len((128 << 20) + 1)
+        .unwrap();
+    assert!(
+        project
+            .refusal()
+            .contains("larger than the limit of 128 MiB")
+    );
 }
 
 #[test]
 fn an_init_that_fails_or_hangs_is_refused() {
-    assert_refused(include_bytes!("../../embedded/orders.wasm"), "refused the settings: missing field `currency`");
+    assert_refused(
+        include_bytes!("../../embedded/orders.wasm"),
+        "refused the settings: missing field `currency`",
+    );
     assert_refused(&module(WIT, "", "unreachable"), "\n  at set_up");
     assert_refused(&module(WIT, "", "(loop br 0)"), "`limits.timeout` (1s)");
 }
@@ -72,7 +107,10 @@ fn an_init_that_fails_or_hangs_is_refused() {
 #[test]
 fn memories_and_tables_are_limited_in_number() {
     // The module has one of each already.
-    for (field, most, cause) in [("(memory 1)", 4, "memory count"), ("(table 1 funcref)", 100, "table")] {
+    for (field, most, cause) in [
+        ("(memory 1)", 4, "memory count"),
+        ("(table 1 funcref)", 100, "table"),
+    ] {
         project(&module(WIT, &field.repeat(most - 1), "")).accepted();
         assert_refused(&module(WIT, &field.repeat(most), ""), cause);
     }
@@ -99,7 +137,9 @@ fn core_instances_are_limited_in_number() {
 #[test]
 fn a_table_grows_to_its_limit_and_no_further() {
     let grow = |count| {
-        let failed = format!("(i32.lt_s (table.grow $table (ref.null func) (i32.const {count})) (i32.const 0))");
+        let failed = format!(
+            "(i32.lt_s (table.grow $table (ref.null func) (i32.const {count})) (i32.const 0))"
+        );
         module(WIT, "", &format!("(if {failed} (then unreachable))"))
     };
     project(&grow(1_000_000)).accepted();

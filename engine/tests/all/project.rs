@@ -4,7 +4,8 @@ use std::process::Command;
 use tempfile::TempDir;
 
 pub const KAFKA: &str = "[kafka]\nbrokers = \"localhost:9092\"\n";
-pub const SUBSCRIPTION: &str = "[subscriptions.orders]\ntopics = [\"orders\"]\nhandler = \"orders.wasm\"\n";
+pub const SUBSCRIPTION: &str =
+    "[subscriptions.orders]\ntopics = [\"orders\"]\nhandler = \"orders.wasm\"\n";
 pub const SETTINGS: &str = "settings = { currency = \"EUR\", max_total = 5 }\n";
 
 /// A folder with a valid config and the demo's handler.
@@ -18,7 +19,12 @@ pub struct Outcome {
 
 impl Project {
     pub fn new() -> Self {
-        let project = Self(tempfile::Builder::new().prefix("a [folder] é").tempdir().unwrap());
+        let project = Self(
+            tempfile::Builder::new()
+                .prefix("a [folder] é")
+                .tempdir()
+                .unwrap(),
+        );
         project.write("orders.wasm", include_bytes!("../../embedded/orders.wasm"));
         project.write("wasmill.toml", format!("{KAFKA}{SUBSCRIPTION}{SETTINGS}"));
         project
@@ -36,14 +42,31 @@ impl Project {
 
     pub fn run(&self, arguments: &[&str]) -> Outcome {
         let mut command = Command::new(env!("CARGO_BIN_EXE_wasmill"));
-        command.args(arguments).current_dir(self.0.path()).env_clear().env("XDG_CACHE_HOME", self.path("cache"));
+        command
+            .args(arguments)
+            .current_dir(self.0.path())
+            .env_clear()
+            .env("XDG_CACHE_HOME", self.path("cache"));
         let output = command
-            .envs([("PATH", "/nowhere"), ("EMPTY", ""), ("FOUR", "4"), ("API_TOKEN", "hunter2")])
+            .envs([
+                ("PATH", "/nowhere"),
+                ("EMPTY", ""),
+                ("FOUR", "4"),
+                ("API_TOKEN", "hunter2"),
+            ])
             .output()
             .unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert!(!stdout.contains("hunter2") && !stderr.contains("hunter2"), "a secret was printed:\n{stdout}{stderr}");
-        Outcome { code: output.status.code().unwrap(), stdout, stderr }
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(
+            !stdout.contains("hunter2") && !stderr.contains("hunter2"),
+            "a secret was printed:\n{stdout}{stderr}"
+        );
+        Outcome {
+            code: output.status.code().unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     /// Checks the project, and returns what `check` printed.

@@ -17,18 +17,27 @@ struct Change {
 }
 
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
-    let key = message.key.clone().or_reject("a change needs the row's key")?;
+    let key = message
+        .key
+        .clone()
+        .or_reject("a change needs the row's key")?;
     if message.is_tombstone() {
         return Ok(vec![Output::tombstone(key)]);
     }
     // The parser's own complaint can quote the value, and a reason goes into the log and the dead letter.
-    let change = message.json::<Change>().ok().or_reject("the value is not a change event")?;
+    let change = message
+        .json::<Change>()
+        .ok()
+        .or_reject("the value is not a change event")?;
     // A delete's `before` holds the whole row, so only its key goes on.
     if change.op == "d" {
         return Ok(vec![Output::tombstone(key)]);
     }
     let mut row = change.after.or_reject("the change has no `after`")?;
-    for (_, value) in row.iter_mut().filter(|(column, value)| settings.mask.contains(column) && !value.is_null()) {
+    for (_, value) in row
+        .iter_mut()
+        .filter(|(column, value)| settings.mask.contains(column) && !value.is_null())
+    {
         *value = "***".into();
     }
     Ok(vec![Output::default().with_key(key).with_json(&row)?])

@@ -23,9 +23,18 @@ wasmill_sdk::export!(handle);
 #[test]
 fn passes_matches_and_tombstones_unchanged_and_counts_the_rest() {
     let settings = serde_json::from_str(r#"{"filters":[{"path":"paid","equals":true}]}"#).unwrap();
-    for message in [Message::new(r#"{ "paid": true }"#).with_header("h", "1"), Message::tombstone().with_key("k")] {
-        assert_eq!(handle(&settings, message.clone()), Ok(vec![message.into_output()]));
+    for message in [
+        Message::new(r#"{ "paid": true }"#).with_header("h", "1"),
+        Message::tombstone().with_key("k"),
+    ] {
+        assert_eq!(
+            handle(&settings, message.clone()),
+            Ok(vec![message.into_output()])
+        );
     }
-    assert_eq!(handle(&settings, Message::new(r#"{"paid":false}"#)), Ok(vec![]));
+    assert_eq!(
+        handle(&settings, Message::new(r#"{"paid":false}"#)),
+        Ok(vec![])
+    );
     assert_eq!(wasmill_sdk::testing::counter("filtered"), 1);
 }

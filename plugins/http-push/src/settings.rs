@@ -44,7 +44,10 @@ pub enum Outcome {
 }
 
 #[derive(Deserialize, PartialEq)]
-#[serde(untagged, expecting = "a status is a number such as 404, or a class such as \"4xx\"")]
+#[serde(
+    untagged,
+    expecting = "a status is a number such as 404, or a class such as \"4xx\""
+)]
 enum Statuses {
     One(u16),
     Class(String),
@@ -62,40 +65,77 @@ impl TryFrom<Table> for Settings {
     type Error = String;
 
     fn try_from(table: Table) -> Result<Self, String> {
-        let rest = table.url.strip_prefix("https://").or(table.url.strip_prefix("http://"));
+        let rest = table
+            .url
+            .strip_prefix("https://")
+            .or(table.url.strip_prefix("http://"));
         match rest.and_then(|rest| rest.split(['/', '?', '#']).next()) {
-            Some(host) if host.contains('@') => return Err("move the user out of `url`, to `username`".into()),
-            Some(host) if !host.is_empty() && table.url.bytes().all(|byte| byte.is_ascii_graphic()) => {}
-            _ => return Err("`url` must start with http:// or https://, and be ASCII without spaces".into()),
+            Some(host) if host.contains('@') => {
+                return Err("move the user out of `url`, to `username`".into());
+            }
+            Some(host)
+                if !host.is_empty() && table.url.bytes().all(|byte| byte.is_ascii_graphic()) => {}
+            _ => {
+                return Err(
+                    "`url` must start with http:// or https://, and be ASCII without spaces".into(),
+                );
+            }
         }
-        let timeout = table.timeout.as_deref().map_or(Ok(Duration::from_secs(10)), humantime::parse_duration);
+        let timeout = table
+            .timeout
+            .as_deref()
+            .map_or(Ok(Duration::from_secs(10)), humantime::parse_duration);
         let timeout = timeout.ok().filter(|timeout| !timeout.is_zero());
-        let mut template =
-            Request::post(&table.url).with_timeout(timeout.ok_or("`timeout` is a duration such as \"5s\"")?);
+        let mut template = Request::post(&table.url)
+            .with_timeout(timeout.ok_or("`timeout` is a duration such as \"5s\"")?);
 
         let authorization = match (&table.username, &table.password, &table.bearer_token) {
             (None, None, None) => None,
             (None, None, Some(token)) => Some(format!("Bearer {token}")),
-            (Some(user), Some(password), None) => {
-                Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
-            }
+            (Some(user), Some(password), None) => Some(format!(
+                "Basic {}",
+                BASE64_STANDARD.encode(format!("{user}:{password}"))
+            )),
             _ => return Err("give either `username` and `password`, or `bearer_token`".into()),
         };
-        let mut headers = BTreeMap::from([("content-type".to_owned(), "application/json".to_owned())]);
-        headers.extend(table.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value.clone())));
+        let mut headers =
+            BTreeMap::from([("content-type".to_owned(), "application/json".to_owned())]);
+        headers.extend(
+            table
+                .headers
+                .iter()
+                .map(|(name, value)| (name.to_ascii_lowercase(), value.clone())),
+        );
         headers.extend(authorization.map(|value| ("authorization".into(), value)));
         for name in headers.keys().chain(&table.forward_headers) {
-            let is_token = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-            let is_reserved = RESERVED.split(' ').any(|reserved| reserved.eq_ignore_ascii_case(name));
-            let is_broken = headers.get(name).is_some_and(|value| value.contains(char::is_control));
+            let is_token = name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+            let is_reserved = RESERVED
+                .split(' ')
+                .any(|reserved| reserved.eq_ignore_ascii_case(name));
+            let is_broken = headers
+                .get(name)
+                .is_some_and(|value| value.contains(char::is_control));
             if name.is_empty() || !is_token || is_reserved || is_broken {
-                return Err(format!("the header {name:?} cannot be set, or its value holds a control character"));
+                return Err(format!(
+                    "the header {name:?} cannot be set, or its value holds a control character"
+                ));
             }
         }
-        if let Some(name) = table.forward_headers.iter().find(|name| headers.contains_key(&name.to_ascii_lowercase())) {
-            return Err(format!("the header {name:?} has a fixed value, so it cannot be in `forward_headers`"));
+        if let Some(name) = table
+            .forward_headers
+            .iter()
+            .find(|name| headers.contains_key(&name.to_ascii_lowercase()))
+        {
+            return Err(format!(
+                "the header {name:?} has a fixed value, so it cannot be in `forward_headers`"
+            ));
         }
-        template.headers = headers.into_iter().map(|(name, value)| (name, value.into())).collect();
+        template.headers = headers
+            .into_iter()
+            .map(|(name, value)| (name, value.into()))
+            .collect();
 
         let listed: Vec<_> = table.status.values().flatten().collect();
         for (index, statuses) in listed.iter().enumerate() {
@@ -104,7 +144,10 @@ impl TryFrom<Table> for Settings {
                 Statuses::Class(class) => ["2xx", "3xx", "4xx", "5xx"].contains(&class.as_str()),
             };
             if !is_valid || listed[..index].contains(statuses) {
-                return Err("`status` takes 200 to 599 and \"2xx\" to \"5xx\", each in one list at most".into());
+                return Err(
+                    "`status` takes 200 to 599 and \"2xx\" to \"5xx\", each in one list at most"
+                        .into(),
+                );
             }
         }
         Ok(Self { table, template })
@@ -114,7 +157,13 @@ impl TryFrom<Table> for Settings {
 impl Settings {
     /// A listed status beats a listed class, which beats the default.
     pub fn outcome(&self, status: u16) -> Outcome {
-        let listed = |wanted| self.table.status.iter().find(|(_, list)| list.contains(&wanted)).map(|(key, _)| *key);
+        let listed = |wanted| {
+            self.table
+                .status
+                .iter()
+                .find(|(_, list)| list.contains(&wanted))
+                .map(|(key, _)| *key)
+        };
         let usual = match status {
             200..300 => Outcome::Done,
             429 | 502..=504 => Outcome::Unavailable,

@@ -26,11 +26,21 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(message: &'a Message) -> Self {
-        Self { message, json: OnceCell::new() }
+        Self {
+            message,
+            json: OnceCell::new(),
+        }
     }
 
     pub fn find(&self, path: &JsonPath) -> Result<Vec<&Value>> {
-        Ok(path.query(self.json.get_or_init(|| self.message.json()).as_ref().map_err(Clone::clone)?).all())
+        Ok(path
+            .query(
+                self.json
+                    .get_or_init(|| self.message.json())
+                    .as_ref()
+                    .map_err(Clone::clone)?,
+            )
+            .all())
     }
 
     /// With no filters, every message passes.
@@ -82,7 +92,8 @@ pub struct Filter {
 /// A path may leave out its `$.`.
 pub fn path(text: &str) -> Result<JsonPath, String> {
     let root = if text.starts_with('$') { "" } else { "$." };
-    JsonPath::parse(&format!("{root}{text}")).map_err(|error| format!("{text:?} is not a JSONPath: {error}"))
+    JsonPath::parse(&format!("{root}{text}"))
+        .map_err(|error| format!("{text:?} is not a JSONPath: {error}"))
 }
 
 impl TryFrom<Table> for Filter {
@@ -97,20 +108,32 @@ impl TryFrom<Table> for Filter {
         let test = match (table.equals, table.one_of, table.pattern, table.exists) {
             (Some(value), None, None, None) => Test::OneOf(vec![value]),
             (None, Some(values), None, None) => Test::OneOf(values),
-            (None, None, Some(text), None) => {
-                Test::Pattern(Regex::new(&text).map_err(|error| format!("{text:?} is not a pattern: {error}"))?)
-            }
+            (None, None, Some(text), None) => Test::Pattern(
+                Regex::new(&text).map_err(|error| format!("{text:?} is not a pattern: {error}"))?,
+            ),
             (None, None, None, Some(_)) => Test::Exists,
-            _ => return Err("a filter needs exactly one of `equals`, `one_of`, `pattern` and `exists`".into()),
+            _ => {
+                return Err(
+                    "a filter needs exactly one of `equals`, `one_of`, `pattern` and `exists`"
+                        .into(),
+                );
+            }
         };
         let inverted = table.not != (table.exists == Some(false));
-        Ok(Self { source, test, inverted, values: table.values.unwrap_or(Match::Any) })
+        Ok(Self {
+            source,
+            test,
+            inverted,
+            values: table.values.unwrap_or(Match::Any),
+        })
     }
 }
 
 /// A string without its quotes, and anything else as JSON.
 pub fn text(value: &Value) -> Cow<'_, str> {
-    value.as_str().map_or_else(|| value.to_string().into(), Into::into)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string().into(), Into::into)
 }
 
 impl Filter {
@@ -118,14 +141,26 @@ impl Filter {
         let results: Vec<bool> = match &self.source {
             // A deletion must go wherever the value that it deletes may have gone.
             Source::Path(_) if subject.message.is_tombstone() => return Ok(true),
-            Source::Path(path) => subject.find(path)?.into_iter().map(|value| self.test.accepts(value)).collect(),
+            Source::Path(path) => subject
+                .find(path)?
+                .into_iter()
+                .map(|value| self.test.accepts(value))
+                .collect(),
             Source::Header(name) => {
-                let named = subject.message.headers.iter().filter(|header| header.key == *name);
-                let values = named.map(|header| header.value.as_deref().map(String::from_utf8_lossy).into());
-                values.map(|value: Value| self.test.accepts(&value)).collect()
+                let named = subject
+                    .message
+                    .headers
+                    .iter()
+                    .filter(|header| header.key == *name);
+                let values =
+                    named.map(|header| header.value.as_deref().map(String::from_utf8_lossy).into());
+                values
+                    .map(|value: Value| self.test.accepts(&value))
+                    .collect()
             }
         };
-        let met = results.contains(&true) && (matches!(self.values, Match::Any) || !results.contains(&false));
+        let met = results.contains(&true)
+            && (matches!(self.values, Match::Any) || !results.contains(&false));
         Ok(met != self.inverted)
     }
 }
@@ -133,9 +168,12 @@ impl Filter {
 impl Test {
     fn accepts(&self, value: &Value) -> bool {
         // Whole numbers are compared as text, since large ids differ by less than a float can tell.
-        let same_number = |other: &Value| (value.is_f64() != other.is_f64()) && value.as_f64() == other.as_f64();
+        let same_number =
+            |other: &Value| (value.is_f64() != other.is_f64()) && value.as_f64() == other.as_f64();
         match self {
-            Self::OneOf(values) => values.iter().any(|other| text(other) == text(value) || same_number(other)),
+            Self::OneOf(values) => values
+                .iter()
+                .any(|other| text(other) == text(value) || same_number(other)),
             Self::Pattern(pattern) => pattern.is_match(&text(value)),
             Self::Exists => true,
         }
@@ -155,31 +193,65 @@ mod tests {
     #[test]
     fn each_test_has_a_message_that_passes_and_one_that_does_not() {
         let value = r#"{"land":"DE","n":2.0,"id":9007199254740993,"items":[{"q":1},{"q":5}]}"#;
-        let message = Message::new(value).with_header("v", "1").with_header("v", "web-2");
+        let message = Message::new(value)
+            .with_header("v", "1")
+            .with_header("v", "web-2");
         for (yes, no) in [
-            (json!({ "path": "land", "equals": "DE" }), json!({ "path": "$.land", "equals": "de" })),
-            (json!({ "path": "n", "equals": 2 }), json!({ "path": "id", "equals": 9007199254740992u64 })),
-            (json!({ "path": "land", "one_of": ["FR", "DE"] }), json!({ "path": "nothing", "one_of": ["DE"] })),
+            (
+                json!({ "path": "land", "equals": "DE" }),
+                json!({ "path": "$.land", "equals": "de" }),
+            ),
+            (
+                json!({ "path": "n", "equals": 2 }),
+                json!({ "path": "id", "equals": 9007199254740992u64 }),
+            ),
+            (
+                json!({ "path": "land", "one_of": ["FR", "DE"] }),
+                json!({ "path": "nothing", "one_of": ["DE"] }),
+            ),
             (
                 json!({ "path": "items[*].q", "equals": 5 }),
                 json!({ "path": "items[*].q", "equals": 5, "values": "all" }),
             ),
-            (json!({ "path": "items[?@.q > 4]", "exists": true }), json!({ "path": "land", "exists": false })),
-            (json!({ "header": "v", "pattern": "^web" }), json!({ "header": "v", "pattern": "^eb" })),
-            (json!({ "header": "w", "equals": 1, "not": true }), json!({ "header": "v", "equals": 1, "not": true })),
+            (
+                json!({ "path": "items[?@.q > 4]", "exists": true }),
+                json!({ "path": "land", "exists": false }),
+            ),
+            (
+                json!({ "header": "v", "pattern": "^web" }),
+                json!({ "header": "v", "pattern": "^eb" }),
+            ),
+            (
+                json!({ "header": "w", "equals": 1, "not": true }),
+                json!({ "header": "v", "equals": 1, "not": true }),
+            ),
         ] {
-            let passes = |list: Value, mode| Subject::new(&message).passes(&filters(list).unwrap(), mode).unwrap();
-            assert!(passes(json!([yes]), Match::All) && !passes(json!([no]), Match::Any), "{yes} {no}");
-            assert!(passes(json!([no, yes]), Match::Any) && !passes(json!([yes, no]), Match::All), "{yes} {no}");
+            let passes = |list: Value, mode| {
+                Subject::new(&message)
+                    .passes(&filters(list).unwrap(), mode)
+                    .unwrap()
+            };
+            assert!(
+                passes(json!([yes]), Match::All) && !passes(json!([no]), Match::Any),
+                "{yes} {no}"
+            );
+            assert!(
+                passes(json!([no, yes]), Match::Any) && !passes(json!([yes, no]), Match::All),
+                "{yes} {no}"
+            );
         }
     }
 
     #[test]
     fn only_a_path_needs_the_value_to_be_json() {
         let message = Message::new("<xml/>").with_header("h", "1");
-        let passes = |filter| Subject::new(&message).passes(&filters(json!([filter])).unwrap(), Match::All);
+        let passes =
+            |filter| Subject::new(&message).passes(&filters(json!([filter])).unwrap(), Match::All);
         assert_eq!(passes(json!({ "header": "h", "exists": true })), Ok(true));
-        assert!(matches!(passes(json!({ "path": "a", "exists": true })), Err(wasmill_sdk::Failure::Reject { .. })));
+        assert!(matches!(
+            passes(json!({ "path": "a", "exists": true })),
+            Err(wasmill_sdk::Failure::Reject { .. })
+        ));
     }
 
     #[test]
@@ -187,11 +259,17 @@ mod tests {
         for (filter, complaint) in [
             (json!({ "equals": 1 }), "either `path` or `header`"),
             (json!({ "path": "a" }), "exactly one of"),
-            (json!({ "path": "a", "equals": 1, "pattern": "1" }), "exactly one of"),
+            (
+                json!({ "path": "a", "equals": 1, "pattern": "1" }),
+                "exactly one of",
+            ),
             (json!({ "path": "a[", "equals": 1 }), "not a JSONPath"),
             (json!({ "path": "a", "pattern": "(" }), "not a pattern"),
         ] {
-            assert!(filters(json!([filter])).err().unwrap().contains(complaint), "{complaint}");
+            assert!(
+                filters(json!([filter])).err().unwrap().contains(complaint),
+                "{complaint}"
+            );
         }
     }
 }

@@ -14,7 +14,8 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         return Ok(vec![message.into_output()]);
     }
     let document: &RawValue = message.json()?;
-    let (text, fields) = rewrite::redact(settings, document).or_reject("the value cannot be redacted")?;
+    let (text, fields) =
+        rewrite::redact(settings, document).or_reject("the value cannot be redacted")?;
     count("fields_redacted", fields);
     Ok(vec![message.into_output().with_value(text)])
 }
@@ -40,7 +41,10 @@ mod tests {
     fn masks_and_drops_and_leaves_the_rest_to_the_byte() {
         let value = r#"{"z":1.10,"user":{"email":"a@b.c","card":4111,"id":123456789012345678901234567890},"a":[ 1 ]}"#;
         assert_eq!(
-            redact(json!({ "mask": ["user.email"], "drop": ["$.user.card"] }), value),
+            redact(
+                json!({ "mask": ["user.email"], "drop": ["$.user.card"] }),
+                value
+            ),
             r#"{"z":1.10,"user":{"email":"***","id":123456789012345678901234567890},"a":[ 1 ]}"#
         );
         assert_eq!(testing::counter("fields_redacted"), 2);
@@ -50,14 +54,23 @@ mod tests {
     fn hashes_text_and_numbers_alike() {
         let sha256_of_123 = "a665a45920422f9d417e4867efdc4fb8a04a1f3fff1fa07e998e86f7f7a27ae3";
         let hashed = redact(json!({ "hash": ["*"] }), r#"{"a":"123","b":123,"c":null}"#);
-        assert_eq!(hashed, format!(r#"{{"a":"{sha256_of_123}","b":"{sha256_of_123}","c":null}}"#));
+        assert_eq!(
+            hashed,
+            format!(r#"{{"a":"{sha256_of_123}","b":"{sha256_of_123}","c":null}}"#)
+        );
     }
 
     #[test]
     fn a_key_makes_the_hash_an_hmac() {
         // Test case 2 of RFC 4231.
-        let hashed = redact(json!({ "hash": ["a"], "hash_key": "Jefe" }), r#"{"a":"what do ya want for nothing?"}"#);
-        assert_eq!(hashed, r#"{"a":"5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"}"#);
+        let hashed = redact(
+            json!({ "hash": ["a"], "hash_key": "Jefe" }),
+            r#"{"a":"what do ya want for nothing?"}"#,
+        );
+        assert_eq!(
+            hashed,
+            r#"{"a":"5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"}"#
+        );
     }
 
     #[test]
@@ -70,7 +83,11 @@ mod tests {
             ("l[2]", r#"{"l":[{"a":1},[{"a":2}],"x"]}"#),
             ("l.b.c", value),
         ] {
-            assert_eq!(redact(json!({ "mask": [path], "mask_with": "x" }), value), expected, "{path}");
+            assert_eq!(
+                redact(json!({ "mask": [path], "mask_with": "x" }), value),
+                expected,
+                "{path}"
+            );
         }
     }
 
@@ -90,15 +107,25 @@ mod tests {
     fn a_tombstone_passes_with_its_key_and_headers() {
         let tombstone = Message::tombstone().with_key("k").with_header("h", "v");
         let outputs = handle(&settings(json!({ "mask": ["a"] })).unwrap(), tombstone);
-        assert_eq!(outputs, Ok(vec![Output::tombstone("k").with_header("h", "v")]));
+        assert_eq!(
+            outputs,
+            Ok(vec![Output::tombstone("k").with_header("h", "v")])
+        );
     }
 
     #[test]
     fn what_cannot_be_redacted_is_rejected_and_not_quoted() {
         let rules = settings(json!({ "mask": ["a"] })).unwrap();
-        for value in [r#"{"a":"hunter2"#.into(), String::new(), "[".repeat(200) + r#""hunter2""# + &"]".repeat(200)] {
+        for value in [
+            r#"{"a":"hunter2"#.into(),
+            String::new(),
+            "[".repeat(200) + r#""hunter2""# + &"]".repeat(200),
+        ] {
             let failure = handle(&rules, Message::new(value)).unwrap_err();
-            assert!(matches!(&failure, Failure::Reject { reason } if !reason.contains("hunter2")), "{failure:?}");
+            assert!(
+                matches!(&failure, Failure::Reject { reason } if !reason.contains("hunter2")),
+                "{failure:?}"
+            );
         }
     }
 
@@ -110,9 +137,15 @@ mod tests {
             (json!({ "mask": ["a..b"] }), "not a path"),
             (json!({ "mask": ["a[x]"] }), "not a path"),
             (json!({ "mask": ["$"] }), "not a path"),
-            (json!({ "hash": ["a"], "hash_key": "" }), "`hash_key` is empty"),
+            (
+                json!({ "hash": ["a"], "hash_key": "" }),
+                "`hash_key` is empty",
+            ),
         ] {
-            assert!(settings(rules).err().unwrap().contains(complaint), "{complaint}");
+            assert!(
+                settings(rules).err().unwrap().contains(complaint),
+                "{complaint}"
+            );
         }
     }
 }

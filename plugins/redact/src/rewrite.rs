@@ -17,8 +17,16 @@ type Rule<'a> = (&'a [Step], Action);
 
 /// The redacted document, and the number of fields that changed.
 pub fn redact(settings: &Settings, document: &RawValue) -> Result<(String, u64)> {
-    let rules: Vec<Rule<'_>> = settings.rules.iter().map(|(path, action)| (&path.0[..], *action)).collect();
-    let mut writer = Writer { settings, text: String::with_capacity(document.get().len()), fields: 0 };
+    let rules: Vec<Rule<'_>> = settings
+        .rules
+        .iter()
+        .map(|(path, action)| (&path.0[..], *action))
+        .collect();
+    let mut writer = Writer {
+        settings,
+        text: String::with_capacity(document.get().len()),
+        fields: 0,
+    };
     writer.value(document.get(), &rules, 0)?;
     Ok((writer.text, writer.fields))
 }
@@ -35,12 +43,16 @@ impl Writer<'_> {
             return Err(Error::custom("it is nested more than 128 deep"));
         }
         let (brackets, members) = match json.as_bytes().first() {
-            Some(b'{') if !rules.is_empty() => {
-                (['{', '}'], serde_json::Deserializer::from_str(json).deserialize_map(Entries)?)
-            }
+            Some(b'{') if !rules.is_empty() => (
+                ['{', '}'],
+                serde_json::Deserializer::from_str(json).deserialize_map(Entries)?,
+            ),
             Some(b'[') if !rules.is_empty() => (
                 ['[', ']'],
-                serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(|item| (None, item)).collect(),
+                serde_json::from_str::<Vec<&RawValue>>(json)?
+                    .into_iter()
+                    .map(|item| (None, item))
+                    .collect(),
             ),
             _ => {
                 self.text.push_str(json);
@@ -51,7 +63,11 @@ impl Writer<'_> {
         let start = self.text.len();
         for (index, (key, member)) in members.into_iter().enumerate() {
             let rules = follow(rules, key.as_deref(), index);
-            let action = rules.iter().filter(|(path, _)| path.is_empty()).map(|(_, action)| *action).max();
+            let action = rules
+                .iter()
+                .filter(|(path, _)| path.is_empty())
+                .map(|(_, action)| *action)
+                .max();
             if action == Some(Action::Drop) {
                 self.fields += 1;
                 continue;
@@ -60,7 +76,8 @@ impl Writer<'_> {
                 self.text.push(',');
             }
             if let Some(key) = key {
-                self.text.extend([serde_json::to_string(&key)?.as_str(), ":"]);
+                self.text
+                    .extend([serde_json::to_string(&key)?.as_str(), ":"]);
             }
             match action {
                 Some(action) if member.get() != "null" => self.replace(member.get(), action)?,
@@ -73,7 +90,9 @@ impl Writer<'_> {
 
     fn replace(&mut self, json: &str, action: Action) -> Result<()> {
         let replacement = match action {
-            Action::Hash if json.starts_with('"') => self.settings.hash(&serde_json::from_str::<String>(json)?),
+            Action::Hash if json.starts_with('"') => {
+                self.settings.hash(&serde_json::from_str::<String>(json)?)
+            }
             Action::Hash => self.settings.hash(json),
             Action::Mask | Action::Drop => self.settings.mask.clone(),
         };
@@ -105,7 +124,10 @@ impl<'de> Visitor<'de> for Entries {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Self::Value, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(
+        self,
+        mut map: A,
+    ) -> std::result::Result<Self::Value, A::Error> {
         std::iter::from_fn(|| map.next_entry().transpose())
             .map(|entry| entry.map(|(key, value)| (Some(key), value)))
             .collect()

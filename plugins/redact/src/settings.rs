@@ -36,14 +36,23 @@ impl TryFrom<Table> for Settings {
     type Error = &'static str;
 
     fn try_from(table: Table) -> Result<Self, Self::Error> {
-        let lists = [(table.mask, Action::Mask), (table.hash, Action::Hash), (table.drop, Action::Drop)];
-        let rules: Vec<_> =
-            lists.into_iter().flat_map(|(paths, action)| paths.into_iter().map(move |path| (path, action))).collect();
+        let lists = [
+            (table.mask, Action::Mask),
+            (table.hash, Action::Hash),
+            (table.drop, Action::Drop),
+        ];
+        let rules: Vec<_> = lists
+            .into_iter()
+            .flat_map(|(paths, action)| paths.into_iter().map(move |path| (path, action)))
+            .collect();
         if rules.is_empty() {
             return Err("name at least one path in `mask`, `hash` or `drop`");
         }
         let keyed = |key: String| {
-            Hmac::new_from_slice(key.as_bytes()).ok().filter(|_| !key.is_empty()).ok_or("`hash_key` is empty")
+            Hmac::new_from_slice(key.as_bytes())
+                .ok()
+                .filter(|_| !key.is_empty())
+                .ok_or("`hash_key` is empty")
         };
         Ok(Self {
             rules,
@@ -55,7 +64,10 @@ impl TryFrom<Table> for Settings {
 
 impl Settings {
     pub fn hash(&self, text: &str) -> String {
-        let keyed = self.keyed.clone().map(|mac| mac.chain_update(text).finalize().into_bytes());
+        let keyed = self
+            .keyed
+            .clone()
+            .map(|mac| mac.chain_update(text).finalize().into_bytes());
         format!("{:x}", keyed.unwrap_or_else(|| Sha256::digest(text)))
     }
 }

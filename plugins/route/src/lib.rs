@@ -43,9 +43,16 @@ impl TryFrom<String> for Topic {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let Some((before, rest)) = text.split_once('{') else { return Ok(Self(text, None)) };
-        let (path, after) = rest.rsplit_once('}').ok_or(format!("{text:?} has a `{{` without its `}}`"))?;
-        Ok(Self(before.into(), Some((matching::path(path)?, after.into()))))
+        let Some((before, rest)) = text.split_once('{') else {
+            return Ok(Self(text, None));
+        };
+        let (path, after) = rest
+            .rsplit_once('}')
+            .ok_or(format!("{text:?} has a `{{` without its `}}`"))?;
+        Ok(Self(
+            before.into(),
+            Some((matching::path(path)?, after.into())),
+        ))
     }
 }
 
@@ -56,7 +63,10 @@ impl Route {
             Topic(name, None) => Some(name.clone()),
             Topic(..) if is_tombstone => None,
             Topic(before, Some((path, after))) => {
-                let found = subject.find(path)?.into_iter().find(|value| !value.is_null());
+                let found = subject
+                    .find(path)?
+                    .into_iter()
+                    .find(|value| !value.is_null());
                 found.map(|value| format!("{before}{}{after}", matching::text(value)))
             }
         })
@@ -69,16 +79,25 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     for route in &settings.routes {
         // The value that a tombstone deletes may have taken any route.
         if topics.is_empty() || settings.every || is_tombstone {
-            topics.extend(route.topic_for(&subject, is_tombstone)?.filter(|topic| !topics.contains(topic)));
+            topics.extend(
+                route
+                    .topic_for(&subject, is_tombstone)?
+                    .filter(|topic| !topics.contains(topic)),
+            );
         }
     }
     let output = message.into_output();
-    let mut outputs: Vec<_> = topics.into_iter().map(|topic| output.clone().with_topic(topic)).collect();
+    let mut outputs: Vec<_> = topics
+        .into_iter()
+        .map(|topic| output.clone().with_topic(topic))
+        .collect();
     if outputs.is_empty() {
         count("unrouted", 1);
     }
     match settings.otherwise {
-        Otherwise::Reject if outputs.is_empty() => return Err(Failure::reject("no route matches the message")),
+        Otherwise::Reject if outputs.is_empty() => {
+            return Err(Failure::reject("no route matches the message"));
+        }
         Otherwise::Output if outputs.is_empty() || is_tombstone => outputs.push(output),
         _ => {}
     }
@@ -93,11 +112,17 @@ mod tests {
     use super::*;
 
     fn topics(every: bool, otherwise: &str, message: Message) -> Result<String> {
-        let routes =
-            json!([{ "topic": "big", "filters": [{ "path": "big", "equals": true }] }, { "topic": "in-{land}.v1" }]);
-        let settings = serde_json::from_value(json!({ "routes": routes, "every": every, "otherwise": otherwise }));
+        let routes = json!([{ "topic": "big", "filters": [{ "path": "big", "equals": true }] }, { "topic": "in-{land}.v1" }]);
+        let settings = serde_json::from_value(
+            json!({ "routes": routes, "every": every, "otherwise": otherwise }),
+        );
         let outputs = handle(&settings.unwrap(), message)?;
-        Ok(Vec::from_iter(outputs.iter().map(|output| output.topic.as_deref().unwrap_or("(output)"))).join(" "))
+        Ok(Vec::from_iter(
+            outputs
+                .iter()
+                .map(|output| output.topic.as_deref().unwrap_or("(output)")),
+        )
+        .join(" "))
     }
 
     #[test]
@@ -109,12 +134,23 @@ mod tests {
 
     #[test]
     fn a_message_without_a_route_is_lost_only_if_asked() {
-        let fates = ["reject", "output", "drop"].map(|otherwise| topics(false, otherwise, Message::new("{}")));
-        assert_eq!(fates, [Err(Failure::reject("no route matches the message")), Ok("(output)".into()), Ok("".into())]);
+        let fates = ["reject", "output", "drop"]
+            .map(|otherwise| topics(false, otherwise, Message::new("{}")));
+        assert_eq!(
+            fates,
+            [
+                Err(Failure::reject("no route matches the message")),
+                Ok("(output)".into()),
+                Ok("".into())
+            ]
+        );
     }
 
     #[test]
     fn a_tombstone_goes_to_every_fixed_topic() {
-        assert_eq!(topics(false, "output", Message::tombstone()).unwrap(), "big (output)");
+        assert_eq!(
+            topics(false, "output", Message::tombstone()).unwrap(),
+            "big (output)"
+        );
     }
 }

@@ -10,24 +10,38 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
     /// Another try may succeed. It spends one attempt. Without `after`, the subscription's backoff applies.
-    Retry { reason: String, after: Option<Duration> },
+    Retry {
+        reason: String,
+        after: Option<Duration>,
+    },
     /// No try will succeed, so `on_failure` applies at once.
     Reject { reason: String },
     /// Something that the handler needs is down. It spends no attempt, and slows the whole subscription.
-    Unavailable { reason: String, after: Option<Duration> },
+    Unavailable {
+        reason: String,
+        after: Option<Duration>,
+    },
 }
 
 impl Failure {
     pub fn retry(reason: impl Display) -> Self {
-        Self::Retry { reason: reason.to_string(), after: None }
+        Self::Retry {
+            reason: reason.to_string(),
+            after: None,
+        }
     }
 
     pub fn reject(reason: impl Display) -> Self {
-        Self::Reject { reason: reason.to_string() }
+        Self::Reject {
+            reason: reason.to_string(),
+        }
     }
 
     pub fn unavailable(reason: impl Display) -> Self {
-        Self::Unavailable { reason: reason.to_string(), after: None }
+        Self::Unavailable {
+            reason: reason.to_string(),
+            after: None,
+        }
     }
 
     /// Sets the wait before the next try. A rejection has no next try, and stays as it is.
@@ -40,7 +54,9 @@ impl Failure {
     }
 
     pub fn reason(&self) -> &str {
-        let (Self::Retry { reason, .. } | Self::Reject { reason } | Self::Unavailable { reason, .. }) = self;
+        let (Self::Retry { reason, .. }
+        | Self::Reject { reason }
+        | Self::Unavailable { reason, .. }) = self;
         reason
     }
 }
@@ -54,7 +70,9 @@ impl Display for Failure {
 impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Self {
         let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self::retry(causes.fold(error.to_string(), |reason, cause| format!("{reason}: {cause}")))
+        Self::retry(causes.fold(error.to_string(), |reason, cause| {
+            format!("{reason}: {cause}")
+        }))
     }
 }
 
@@ -95,11 +113,17 @@ mod tests {
     #[test]
     fn a_question_mark_retries_unless_another_kind_is_chosen() {
         let parse = |text: &str| -> Result<u8> { Ok(text.parse()?) };
-        assert_eq!(parse("x"), Err(Failure::retry("invalid digit found in string")));
+        assert_eq!(
+            parse("x"),
+            Err(Failure::retry("invalid digit found in string"))
+        );
         assert_eq!(
             "x".parse::<u8>().or_reject("bad id"),
             Err(Failure::reject("bad id: invalid digit found in string"))
         );
-        assert_eq!(None::<u8>.or_unavailable("no rates"), Err(Failure::unavailable("no rates")));
+        assert_eq!(
+            None::<u8>.or_unavailable("no rates"),
+            Err(Failure::unavailable("no rates"))
+        );
     }
 }

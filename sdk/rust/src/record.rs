@@ -44,7 +44,10 @@ pub struct Output {
 impl Message {
     /// A message for a test.
     pub fn new(value: impl Into<Vec<u8>>) -> Self {
-        Self { value: Some(value.into()), ..Self::tombstone() }
+        Self {
+            value: Some(value.into()),
+            ..Self::tombstone()
+        }
     }
 
     /// A message without a value, for a test.
@@ -77,16 +80,27 @@ impl Message {
 
     /// The value of the last header with this key.
     pub fn header(&self, key: &str) -> Option<&[u8]> {
-        self.headers.iter().rfind(|header| header.key == key)?.value.as_deref()
+        self.headers
+            .iter()
+            .rfind(|header| header.key == key)?
+            .value
+            .as_deref()
     }
 
     /// An output with this message's key, value and headers.
     pub fn into_output(self) -> Output {
-        Output { key: self.key, value: self.value, headers: self.headers, ..Output::default() }
+        Output {
+            key: self.key,
+            value: self.value,
+            headers: self.headers,
+            ..Output::default()
+        }
     }
 
     fn bytes(&self) -> Result<&[u8]> {
-        self.value.as_deref().or_reject("the message is a tombstone, with no value")
+        self.value
+            .as_deref()
+            .or_reject("the message is a tombstone, with no value")
     }
 }
 
@@ -141,12 +155,18 @@ impl Output {
 
     #[must_use]
     pub fn with_topic(self, topic: impl Into<String>) -> Self {
-        Self { topic: Some(topic.into()), ..self }
+        Self {
+            topic: Some(topic.into()),
+            ..self
+        }
     }
 
     #[must_use]
     pub fn with_partition(self, partition: i32) -> Self {
-        Self { partition: Some(partition), ..self }
+        Self {
+            partition: Some(partition),
+            ..self
+        }
     }
 }
 
@@ -157,17 +177,31 @@ mod tests {
 
     #[test]
     fn a_value_that_can_never_be_read_is_rejected_rather_than_retried() {
-        for message in [Message::tombstone(), Message::new([0xff]), Message::new("{"), Message::new("\"seven\"")] {
-            assert!(matches!(message.json::<u32>(), Err(Failure::Reject { .. })), "{message:?}");
+        for message in [
+            Message::tombstone(),
+            Message::new([0xff]),
+            Message::new("{"),
+            Message::new("\"seven\""),
+        ] {
+            assert!(
+                matches!(message.json::<u32>(), Err(Failure::Reject { .. })),
+                "{message:?}"
+            );
         }
         assert_eq!(Message::new("7").json(), Ok(7));
     }
 
     #[test]
     fn an_output_made_from_a_message_keeps_its_key_and_headers() {
-        let message = Message::new("a longer value").with_key("k").with_header("h", "1").with_header("h", "2");
+        let message = Message::new("a longer value")
+            .with_key("k")
+            .with_header("h", "1")
+            .with_header("h", "2");
         assert_eq!(message.header("h"), Some(&b"2"[..]));
-        let expected = Output::new("[1]").with_key("k").with_header("h", "1").with_header("h", "2");
+        let expected = Output::new("[1]")
+            .with_key("k")
+            .with_header("h", "1")
+            .with_header("h", "2");
         assert_eq!(message.into_output().with_json(&[1]), Ok(expected));
     }
 }

@@ -29,7 +29,11 @@ pub fn serve(server: impl FnMut(&Request) -> Result<Response> + 'static) {
 }
 
 pub(crate) fn send(request: &Request) -> Result<Response> {
-    SERVER.with_borrow_mut(|server| server.as_mut().or_reject("call `testing::serve` to answer requests")?(request))
+    SERVER.with_borrow_mut(|server| {
+        server
+            .as_mut()
+            .or_reject("call `testing::serve` to answer requests")?(request)
+    })
 }
 
 pub(crate) fn log(level: Level, text: &str) {

@@ -18,8 +18,10 @@ impl Plan<'_> {
         let mut moved = false;
         for from in self.by_load().into_iter().rev() {
             if let Some((_, leaving, to, returning)) = self.best_change(from) {
-                for (subscription, from, to) in
-                    returning.map(|other| (other, to, from)).into_iter().chain([(leaving, from, to)])
+                for (subscription, from, to) in returning
+                    .map(|other| (other, to, from))
+                    .into_iter()
+                    .chain([(leaving, from, to)])
                 {
                     self.shift(subscription, from, to);
                     self.subscriptions[subscription].resting = true;
@@ -33,20 +35,30 @@ impl Plan<'_> {
     fn best_change(&self, from: usize) -> Option<Change> {
         let goal = self.load(from) - (self.load(from) * MIN_GAIN).max(MIN_RELIEF);
         let movable = |from: usize, to| {
-            self.held[from]
-                .iter()
-                .copied()
-                .filter(move |&index| !self.subscriptions[index].resting && self.could_run(index, to))
+            self.held[from].iter().copied().filter(move |&index| {
+                !self.subscriptions[index].resting && self.could_run(index, to)
+            })
         };
         let mut best: Option<Change> = None;
-        let lighter = self.by_load().into_iter().take_while(|&to| self.load(to) < goal);
-        for to in lighter.filter(|&to| movable(from, to).next().is_some()).take(CANDIDATES) {
-            let returns =
-                Vec::from_iter(self.has_room(to).then_some(None).into_iter().chain(movable(to, from).map(Some)));
+        let lighter = self
+            .by_load()
+            .into_iter()
+            .take_while(|&to| self.load(to) < goal);
+        for to in lighter
+            .filter(|&to| movable(from, to).next().is_some())
+            .take(CANDIDATES)
+        {
+            let returns = Vec::from_iter(
+                self.has_room(to)
+                    .then_some(None)
+                    .into_iter()
+                    .chain(movable(to, from).map(Some)),
+            );
             for (leaving, &returning) in
                 movable(from, to).flat_map(|index| returns.iter().map(move |other| (index, other)))
             {
-                let shifted = self.weight(leaving) - returning.map_or(0.0, |other| self.weight(other));
+                let shifted =
+                    self.weight(leaving) - returning.map_or(0.0, |other| self.weight(other));
                 let heavier = ((self.cost[from] - shifted) / self.workers(from))
                     .max((self.cost[to] + shifted) / self.workers(to));
                 if heavier <= goal && best.is_none_or(|best| heavier < best.0) {

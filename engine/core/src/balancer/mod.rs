@@ -26,7 +26,9 @@ pub struct Subscription {
 impl Subscription {
     /// The places that it should have and has not.
     pub fn missing(&self) -> usize {
-        self.wanted.min(self.able.len()).saturating_sub(self.nodes.len())
+        self.wanted
+            .min(self.able.len())
+            .saturating_sub(self.nodes.len())
     }
 }
 
@@ -38,8 +40,13 @@ pub struct Rules {
 
 /// Changes the `nodes` of the subscriptions. A plan that is level and satisfied stays as it is.
 pub fn balance(nodes: &[Node], subscriptions: &mut [Subscription], rules: Rules) {
-    let mut plan =
-        Plan { nodes, rules, held: vec![Vec::new(); nodes.len()], cost: vec![0.0; nodes.len()], subscriptions };
+    let mut plan = Plan {
+        nodes,
+        rules,
+        held: vec![Vec::new(); nodes.len()],
+        cost: vec![0.0; nodes.len()],
+        subscriptions,
+    };
     for index in 0..plan.subscriptions.len() {
         for node in std::mem::take(&mut plan.subscriptions[index].nodes) {
             if plan.could_run(index, node) {
@@ -50,10 +57,16 @@ pub fn balance(nodes: &[Node], subscriptions: &mut [Subscription], rules: Rules)
     plan.trim();
     plan.fill();
     // A move can make room where a missing place needs it.
-    while if rules.by_cost { plan.level_costs() } else { plan.level_counts() } {
+    while if rules.by_cost {
+        plan.level_costs()
+    } else {
+        plan.level_counts()
+    } {
         plan.fill();
     }
-    plan.subscriptions.iter_mut().for_each(|subscription| subscription.nodes.sort_unstable());
+    plan.subscriptions
+        .iter_mut()
+        .for_each(|subscription| subscription.nodes.sort_unstable());
 }
 
 struct Plan<'a> {
@@ -72,7 +85,11 @@ impl Plan<'_> {
     }
 
     fn load(&self, node: usize) -> f64 {
-        if self.rules.by_cost { self.cost[node] / self.workers(node) } else { self.held[node].len() as f64 }
+        if self.rules.by_cost {
+            self.cost[node] / self.workers(node)
+        } else {
+            self.held[node].len() as f64
+        }
     }
 
     fn workers(&self, node: usize) -> f64 {
@@ -95,7 +112,9 @@ impl Plan<'_> {
     }
 
     fn remove(&mut self, subscription: usize, node: usize) {
-        self.subscriptions[subscription].nodes.retain(|&other| other != node);
+        self.subscriptions[subscription]
+            .nodes
+            .retain(|&other| other != node);
         self.held[node].retain(|&other| other != subscription);
         self.cost[node] -= self.weight(subscription);
     }
@@ -107,7 +126,8 @@ impl Plan<'_> {
 
     /// The nodes that take part in moves, the lightest first.
     fn by_load(&self) -> Vec<usize> {
-        let mut nodes = Vec::from_iter((0..self.nodes.len()).filter(|&node| !self.nodes[node].quiet));
+        let mut nodes =
+            Vec::from_iter((0..self.nodes.len()).filter(|&node| !self.nodes[node].quiet));
         nodes.sort_by(|&a, &b| self.load(a).total_cmp(&self.load(b)));
         nodes
     }
@@ -117,9 +137,19 @@ impl Plan<'_> {
             while self.subscriptions[index].nodes.len() > self.subscriptions[index].wanted {
                 // Left with a quiet node alone, the subscription would stand still.
                 let order = |a: &usize, b: &usize| {
-                    self.nodes[*a].quiet.cmp(&self.nodes[*b].quiet).then(self.load(*a).total_cmp(&self.load(*b)))
+                    self.nodes[*a]
+                        .quiet
+                        .cmp(&self.nodes[*b].quiet)
+                        .then(self.load(*a).total_cmp(&self.load(*b)))
                 };
-                let Some(node) = self.subscriptions[index].nodes.iter().copied().max_by(order) else { break };
+                let Some(node) = self.subscriptions[index]
+                    .nodes
+                    .iter()
+                    .copied()
+                    .max_by(order)
+                else {
+                    break;
+                };
                 self.remove(index, node);
             }
         }
@@ -137,9 +167,13 @@ impl Plan<'_> {
                 if subscription.missing() == 0 || subscription.nodes.len() > round {
                     return subscription.missing() > 0;
                 }
-                let free =
-                    subscription.able.iter().filter(|node| self.has_room(**node) && !subscription.nodes.contains(node));
-                let lightest = free.copied().min_by(|&a, &b| self.load(a).total_cmp(&self.load(b)));
+                let free = subscription
+                    .able
+                    .iter()
+                    .filter(|node| self.has_room(**node) && !subscription.nodes.contains(node));
+                let lightest = free
+                    .copied()
+                    .min_by(|&a, &b| self.load(a).total_cmp(&self.load(b)));
                 lightest.inspect(|&node| self.add(index, node)).is_some()
             });
         }
@@ -151,12 +185,22 @@ impl Plan<'_> {
         loop {
             let nodes = self.by_load();
             let next = nodes.iter().rev().find_map(|&from| {
-                let lighter = nodes.iter().take_while(|&&to| self.held[to].len() + 1 < self.held[from].len());
+                let lighter = nodes
+                    .iter()
+                    .take_while(|&&to| self.held[to].len() + 1 < self.held[from].len());
                 lighter.filter(|&&to| self.has_room(to)).find_map(|&to| {
-                    Some((*self.held[from].iter().rfind(|&&index| self.could_run(index, to))?, from, to))
+                    Some((
+                        *self.held[from]
+                            .iter()
+                            .rfind(|&&index| self.could_run(index, to))?,
+                        from,
+                        to,
+                    ))
                 })
             });
-            let Some((subscription, from, to)) = next else { return moved };
+            let Some((subscription, from, to)) = next else {
+                return moved;
+            };
             self.shift(subscription, from, to);
             moved = true;
         }

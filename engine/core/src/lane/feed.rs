@@ -23,10 +23,11 @@ impl Intake {
         let estimate = self.iterator.estimate(size);
         let seconds = self.seconds - estimate;
         let bytes = self.bytes.checked_sub(size + OVERHEAD);
-        let admitted =
-            (self.idle || (seconds >= 0.0 && self.iterator.is_brief(estimate))) && (self.empty || bytes.is_some());
+        let admitted = (self.idle || (seconds >= 0.0 && self.iterator.is_brief(estimate)))
+            && (self.empty || bytes.is_some());
         if admitted {
-            (self.seconds, self.bytes, self.idle, self.empty) = (seconds, bytes.unwrap_or(0), false, false);
+            (self.seconds, self.bytes, self.idle, self.empty) =
+                (seconds, bytes.unwrap_or(0), false, false);
         }
         admitted
     }
@@ -61,7 +62,11 @@ impl<M: Message> Lane<M> {
             self.behind_by += messages.len();
             self.held.0 += messages.len();
             self.held.1 += messages.iter().map(M::size).sum::<usize>();
-            self.batches.push_back(Batch { messages: messages.into(), polled_at, leading });
+            self.batches.push_back(Batch {
+                messages: messages.into(),
+                polled_at,
+                leading,
+            });
         }
         true
     }
@@ -81,13 +86,18 @@ impl<M: Message> Lane<M> {
 
     /// Notes where the log ended at the last fetch.
     pub fn see_end(&mut self, end: i64) {
-        let ahead = self.position.and_then(|position| usize::try_from(end.saturating_sub(position)).ok());
+        let ahead = self
+            .position
+            .and_then(|position| usize::try_from(end.saturating_sub(position)).ok());
         self.behind_by = self.behind_by.max(ahead.unwrap_or(0));
     }
 
     /// Asks to be told, by [`Lane::take_refill`], when the lane is half empty.
     pub fn want_refill(&mut self) {
-        self.full_at = self.full_at.filter(|at| at.0 > 0).or(Some((self.moving(), self.held.0)));
+        self.full_at = self
+            .full_at
+            .filter(|at| at.0 > 0)
+            .or(Some((self.moving(), self.held.0)));
     }
 
     /// Whether the poller should be woken to bring more.

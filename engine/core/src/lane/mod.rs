@@ -113,9 +113,16 @@ pub struct Lane<M> {
 
 impl<M: Message> Lane<M> {
     pub fn new(settings: Settings, credit: Credit, committed: Option<i64>) -> Self {
-        let inflight = if settings.ordering == Ordering::Partition { 1 } else { settings.inflight };
+        let inflight = if settings.ordering == Ordering::Partition {
+            1
+        } else {
+            settings.inflight
+        };
         Self {
-            settings: Settings { inflight, ..settings },
+            settings: Settings {
+                inflight,
+                ..settings
+            },
             credit,
             iterator: AdaptiveIterator::new(settings.budget, inflight),
             tracker: OffsetTracker::default(),
@@ -142,7 +149,11 @@ impl<M: Message> Lane<M> {
 
     /// The offset to commit: every message below it is done.
     pub fn committable(&self) -> Option<i64> {
-        self.tracker.lowest_open().into_iter().chain(self.lowest_unhandled()).min()
+        self.tracker
+            .lowest_open()
+            .into_iter()
+            .chain(self.lowest_unhandled())
+            .min()
     }
 
     pub fn committed(&self) -> Option<i64> {
@@ -156,7 +167,9 @@ impl<M: Message> Lane<M> {
     /// Whether sync marking holds the next message until a commit is confirmed.
     pub fn awaits_commit(&self) -> bool {
         self.settings.sync_marking
-            && self.finished.is_some_and(|(end, _)| self.committed < Some(end).min(self.lowest_unhandled()))
+            && self
+                .finished
+                .is_some_and(|(end, _)| self.committed < Some(end).min(self.lowest_unhandled()))
     }
 
     /// Starts only gaps from here on.
@@ -173,7 +186,10 @@ impl<M: Message> Lane<M> {
         self.seek_wanted |= self.free_queued() > 0 || !paused;
         // A pause says nothing about how long messages take.
         for offset in Vec::from_iter(self.started.running().keys().copied()) {
-            self.started.get_mut(offset).into_iter().for_each(|running| running.ready_at = now);
+            self.started
+                .get_mut(offset)
+                .into_iter()
+                .for_each(|running| running.ready_at = now);
         }
     }
 
@@ -188,7 +204,10 @@ impl<M: Message> Lane<M> {
         };
         self.tracker.reports_due() == 0
             && !self.started.running().iter().any(moves)
-            && !self.started.first_ready().is_some_and(|offset| self.is_gap(offset))
+            && !self
+                .started
+                .first_ready()
+                .is_some_and(|offset| self.is_gap(offset))
     }
 
     /// Whether a closed lane has nothing left that could move its offset.
@@ -212,7 +231,10 @@ impl<M: Message> Lane<M> {
 
     /// The messages that are being tried, and since when.
     pub fn running(&self) -> impl Iterator<Item = (i64, Instant)> {
-        self.started.running().iter().map(|(&offset, running)| (offset, running.ready_at))
+        self.started
+            .running()
+            .iter()
+            .map(|(&offset, running)| (offset, running.ready_at))
     }
 
     /// Messages that are running, plus outputs that are not yet acknowledged.
@@ -229,13 +251,23 @@ impl<M: Message> Lane<M> {
     }
 
     fn is_gap(&self, offset: i64) -> bool {
-        let higher_is_called = || self.started.running().range(offset + 1..).any(|(_, running)| running.calling);
+        let higher_is_called = || {
+            self.started
+                .running()
+                .range(offset + 1..)
+                .any(|(_, running)| running.calling)
+        };
         // Past a message that was given up, all will be repeated anyway.
-        Some(offset) < self.position && (self.finished.is_some_and(|(end, _)| offset < end) || higher_is_called())
+        Some(offset) < self.position
+            && (self.finished.is_some_and(|(end, _)| offset < end) || higher_is_called())
     }
 
     fn lowest_unhandled(&self) -> Option<i64> {
-        self.started.lowest().into_iter().chain(self.first_queued().or(self.position)).min()
+        self.started
+            .lowest()
+            .into_iter()
+            .chain(self.first_queued().or(self.position))
+            .min()
     }
 
     fn first_queued(&self) -> Option<i64> {

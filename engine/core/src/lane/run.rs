@@ -51,7 +51,10 @@ impl<M: Message> Lane<M> {
     pub fn next(&mut self, now: Instant) -> Next<M> {
         let running = self.started.running().len();
         if self.tracker.has_refusal() {
-            return (running == 0).then(|| self.rewind()).flatten().unwrap_or(Next::Wait);
+            return (running == 0)
+                .then(|| self.rewind())
+                .flatten()
+                .unwrap_or(Next::Wait);
         }
         if self.is_drained() {
             return Next::Closed;
@@ -83,20 +86,29 @@ impl<M: Message> Lane<M> {
     }
 
     fn best_pace(&self) -> Pace {
-        let can_wait = !(self.settings.sync_marking || self.settings.fixed_pace) && self.credit.output >= BULK_CREDIT;
-        if can_wait && self.behind_by >= BEHIND { Pace::Bulk } else { Pace::Prompt }
+        let can_wait = !(self.settings.sync_marking || self.settings.fixed_pace)
+            && self.credit.output >= BULK_CREDIT;
+        if can_wait && self.behind_by >= BEHIND {
+            Pace::Bulk
+        } else {
+            Pace::Prompt
+        }
     }
 
     /// `None` if the first queued message was parked behind its key.
     fn take_queued(&mut self, now: Instant) -> Option<Next<M>> {
-        let Some(Some((size, batch))) =
-            self.batches.front_mut().map(|batch| Some((batch.messages.front()?.size(), batch)))
+        let Some(Some((size, batch))) = self
+            .batches
+            .front_mut()
+            .map(|batch| Some((batch.messages.front()?.size(), batch)))
         else {
             return Some(Next::Wait);
         };
         if !batch.leading && !self.iterator.fits(size, batch.polled_at, now) {
             self.seek_wanted = true;
-            return Some(Next::Stopped { freed: self.free_queued() });
+            return Some(Next::Stopped {
+                freed: self.free_queued(),
+            });
         }
         let (ordering, started) = (self.settings.ordering, &mut self.started);
         let is_far = |(_, lowest): (_, &Running)| self.serial - lowest.serial >= WINDOW;
@@ -113,10 +125,19 @@ impl<M: Message> Lane<M> {
         let is_alone = ordering == Ordering::Partition;
         let entry = Running {
             size,
-            key: (ordering == Ordering::Key).then(|| message.key_hash()).flatten(),
+            key: (ordering == Ordering::Key)
+                .then(|| message.key_hash())
+                .flatten(),
             serial: self.serial,
-            ends_batch: self.batches.pop_front_if(|batch| batch.messages.is_empty()).is_some(),
-            ready_at: if is_alone { self.finished.map_or(polled_at, |(_, at)| at.max(polled_at)) } else { now },
+            ends_batch: self
+                .batches
+                .pop_front_if(|batch| batch.messages.is_empty())
+                .is_some(),
+            ready_at: if is_alone {
+                self.finished.map_or(polled_at, |(_, at)| at.max(polled_at))
+            } else {
+                now
+            },
             in_calls: Duration::ZERO,
             route_epoch: self.route_epoch,
             // This spares the usual message a `begin`.
@@ -127,14 +148,28 @@ impl<M: Message> Lane<M> {
         };
         self.serial += 1;
         let offset = message.offset();
-        self.started.add(offset, message, entry).map(|message| self.run(offset, message))
+        self.started
+            .add(offset, message, entry)
+            .map(|message| self.run(offset, message))
     }
 
     fn run(&self, offset: i64, message: M) -> Next<M> {
-        let old_route_in_use = self.tracker.lowest_open().is_some_and(|lowest| Some(lowest) <= self.rerouted_through);
-        let is_probe = self.probing.as_ref().is_some_and(|probing| offset <= *probing.end());
+        let old_route_in_use = self
+            .tracker
+            .lowest_open()
+            .is_some_and(|lowest| Some(lowest) <= self.rerouted_through);
+        let is_probe = self
+            .probing
+            .as_ref()
+            .is_some_and(|probing| offset <= *probing.end());
         let careful = Some(offset) <= self.careful_through || is_probe || old_route_in_use;
-        Next::Run(message, Start { careful, route_epoch: self.route_epoch })
+        Next::Run(
+            message,
+            Start {
+                careful,
+                route_epoch: self.route_epoch,
+            },
+        )
     }
 
     fn rewind(&mut self) -> Option<Next<M>> {
@@ -143,8 +178,13 @@ impl<M: Message> Lane<M> {
         let offset = self.lowest_unhandled().unwrap_or(i64::MAX).min(first);
         let freed = self.go_back(offset);
         self.careful_through = self.careful_through.max(refusal.last_suspect);
-        let unfinished = self.probing.take().filter(|probing| *probing.start() >= offset);
-        self.probing = Some(unfinished.map_or(first..=last, |old| first.min(*old.start())..=last.max(*old.end())));
+        let unfinished = self
+            .probing
+            .take()
+            .filter(|probing| *probing.start() >= offset);
+        self.probing = Some(unfinished.map_or(first..=last, |old| {
+            first.min(*old.start())..=last.max(*old.end())
+        }));
         self.finished = None;
         Some(Next::Rewound { offset, freed })
     }
@@ -158,9 +198,12 @@ impl<M: Message> Lane<M> {
     }
 
     pub fn clearance(&self, offset: i64) -> Clearance {
-        let Some(running) = self.started.running().get(&offset) else { return Clearance::Abandon };
+        let Some(running) = self.started.running().get(&offset) else {
+            return Clearance::Abandon;
+        };
         let closing = self.closing;
-        let is_worth_finishing = || self.is_gap(offset) && !running.hopeless && !(running.failing && self.paused);
+        let is_worth_finishing =
+            || self.is_gap(offset) && !running.hopeless && !(running.failing && self.paused);
         match () {
             () if self.tracker.has_refusal() => Clearance::Abandon,
             () if running.skipped => Clearance::Skip,
@@ -173,7 +216,10 @@ impl<M: Message> Lane<M> {
     /// Asks for clearance just before a try. Under partition ordering, `next` has given the first.
     pub fn begin(&mut self, offset: i64) -> Clearance {
         let clearance = self.clearance(offset);
-        self.started.get_mut(offset).into_iter().for_each(|running| running.calling = clearance == Clearance::Go);
+        self.started
+            .get_mut(offset)
+            .into_iter()
+            .for_each(|running| running.calling = clearance == Clearance::Go);
         clearance
     }
 
@@ -213,7 +259,12 @@ impl<M: Message> Lane<M> {
     /// `None` while outputs of lower offsets are under way, then whether Kafka has refused none.
     pub fn acknowledged_below(&self, offset: i64) -> Option<bool> {
         let refused = self.tracker.has_refusal();
-        (refused || self.tracker.lowest_open().is_none_or(|lowest| lowest >= offset)).then_some(!refused)
+        (refused
+            || self
+                .tracker
+                .lowest_open()
+                .is_none_or(|lowest| lowest >= offset))
+        .then_some(!refused)
     }
 
     /// Announces a message's outputs. Send them before [`Lane::finish`], which lets the next of its
@@ -223,7 +274,12 @@ impl<M: Message> Lane<M> {
             return false;
         }
         self.tracker.sent(offset, outputs, bytes);
-        if self.started.running().get(&offset).is_some_and(|running| running.route_epoch != self.route_epoch) {
+        if self
+            .started
+            .running()
+            .get(&offset)
+            .is_some_and(|running| running.route_epoch != self.route_epoch)
+        {
             self.rerouted_through = self.rerouted_through.max(Some(offset));
         }
         true
@@ -231,13 +287,23 @@ impl<M: Message> Lane<M> {
 
     /// Ends a message, which is done once the outputs that it announced are acknowledged.
     pub fn finish(&mut self, message: M, now: Instant) {
-        let (offset, width) = (message.offset(), self.started.running().len() - self.started.failing());
-        let Some(running) = self.end(offset) else { return };
+        let (offset, width) = (
+            message.offset(),
+            self.started.running().len() - self.started.failing(),
+        );
+        let Some(running) = self.end(offset) else {
+            return;
+        };
         self.probing.take_if(|probing| *probing.start() == offset);
-        self.finished = Some((self.finished.map_or(offset + 1, |(end, _)| end.max(offset + 1)), now));
+        self.finished = Some((
+            self.finished
+                .map_or(offset + 1, |(end, _)| end.max(offset + 1)),
+            now,
+        ));
         if !running.failing {
             let elapsed = now.saturating_duration_since(running.ready_at);
-            self.iterator.observe_end(elapsed.saturating_sub(running.in_calls), width);
+            self.iterator
+                .observe_end(elapsed.saturating_sub(running.in_calls), width);
         }
         if running.ends_batch || self.closing || self.held.0 == self.started.blocked() {
             self.spent = (Vec::new(), 0);

@@ -20,30 +20,49 @@ enum Event {
 fn logs(max_failures: u32) -> impl Strategy<Value = Vec<Record>> {
     let size = prop_oneof![20 => 0..2000usize, 1 => 50_000..200_000usize];
     let millis = prop_oneof![6 => 0..5u64, 2 => 100..3000u64, 1 => 5000..20_000u64];
-    let (key, failures) = (prop::option::weighted(0.9, 0..4u64), prop_oneof![4 => Just(0), 1 => 0..=max_failures]);
-    prop::collection::vec((1..4i64, size, millis, 0..4usize, key, failures), 0..60).prop_map(|records| {
-        let mut offset = -1;
-        let record = |(gap, size, millis, outputs, key, failures)| {
-            offset += gap;
-            Record { offset, size, millis, outputs, key, failures }
-        };
-        records.into_iter().map(record).collect()
-    })
+    let (key, failures) = (
+        prop::option::weighted(0.9, 0..4u64),
+        prop_oneof![4 => Just(0), 1 => 0..=max_failures],
+    );
+    prop::collection::vec((1..4i64, size, millis, 0..4usize, key, failures), 0..60).prop_map(
+        |records| {
+            let mut offset = -1;
+            let record = |(gap, size, millis, outputs, key, failures)| {
+                offset += gap;
+                Record {
+                    offset,
+                    size,
+                    millis,
+                    outputs,
+                    key,
+                    failures,
+                }
+            };
+            records.into_iter().map(record).collect()
+        },
+    )
 }
 
 fn settings() -> impl Strategy<Value = Settings> {
     let ordering = prop::sample::select(&[Ordering::Partition, Ordering::Key, Ordering::None][..]);
-    (ordering, 1..10usize, prop::bool::weighted(0.8), prop::bool::weighted(0.2), any::<bool>()).prop_map(
-        |(ordering, inflight, active, sync_marking, clean_after_yielding)| Settings {
-            ordering,
-            inflight,
-            stop: BUDGET,
-            budget: active.then_some(BUDGET),
-            sync_marking,
-            fixed_pace: false,
-            clean_after_yielding,
-        },
+    (
+        ordering,
+        1..10usize,
+        prop::bool::weighted(0.8),
+        prop::bool::weighted(0.2),
+        any::<bool>(),
     )
+        .prop_map(
+            |(ordering, inflight, active, sync_marking, clean_after_yielding)| Settings {
+                ordering,
+                inflight,
+                stop: BUDGET,
+                budget: active.then_some(BUDGET),
+                sync_marking,
+                fixed_pace: false,
+                clean_after_yielding,
+            },
+        )
 }
 
 fn events(refusals: u32) -> impl Strategy<Value = Vec<Event>> {

@@ -37,7 +37,13 @@ fn a_spike_stops_the_lane_once_and_frees_the_tail() {
 
 #[test]
 fn an_inactive_iterator_never_stops() {
-    let simulation = run(Settings { budget: None, ..SETTINGS }, cheap_then_slow());
+    let simulation = run(
+        Settings {
+            budget: None,
+            ..SETTINGS
+        },
+        cheap_then_slow(),
+    );
     assert_eq!(simulation.stops, 0);
     assert!(simulation.longest_hold > 7 * BUDGET);
 }
@@ -45,7 +51,11 @@ fn an_inactive_iterator_never_stops() {
 #[test]
 fn steady_work_causes_no_seek_however_slow() {
     for millis in [50, 700, 2000, 5000, 15_000] {
-        assert_eq!(run(SETTINGS, log(repeat_n(millis, 200))).stops, 0, "at {millis} ms");
+        assert_eq!(
+            run(SETTINGS, log(repeat_n(millis, 200))).stops,
+            0,
+            "at {millis} ms"
+        );
     }
 }
 
@@ -73,7 +83,10 @@ fn large_messages_are_foreseen_from_their_size() {
 
 #[test]
 fn sync_marking_holds_the_next_message_until_the_commit() {
-    let mut simulation = warmed(Settings { sync_marking: true, ..SETTINGS });
+    let mut simulation = warmed(Settings {
+        sync_marking: true,
+        ..SETTINGS
+    });
     simulation.step();
     assert_eq!(simulation.calls, [0]);
     simulation.commit();
@@ -84,7 +97,10 @@ fn sync_marking_holds_the_next_message_until_the_commit() {
 #[test]
 fn clean_after_yielding_decides_when_payloads_are_freed() {
     for (clean_after_yielding, held) in [(true, 8), (false, 9)] {
-        let mut simulation = warmed(Settings { clean_after_yielding, ..SETTINGS });
+        let mut simulation = warmed(Settings {
+            clean_after_yielding,
+            ..SETTINGS
+        });
         simulation.step();
         simulation.step();
         assert_eq!(simulation.lane.bytes_held(), held * (100 + OVERHEAD));
@@ -100,7 +116,10 @@ fn unacknowledged_outputs_hold_the_lane_at_its_credit() {
         simulation.poll();
         simulation.step();
     }
-    assert_eq!((simulation.calls.len(), simulation.lane.committable()), (10, Some(0)));
+    assert_eq!(
+        (simulation.calls.len(), simulation.lane.committable()),
+        (10, Some(0))
+    );
 }
 
 #[test]
@@ -114,7 +133,10 @@ fn a_refusal_rewinds_to_its_message_and_no_further() {
 
 #[test]
 fn after_an_outage_one_message_tries_the_way_and_the_rest_go_in_batches() {
-    for (delivery, alone) in [(Delivery::Undelivered, &[1][..]), (Delivery::Refused, &[1, 2, 3])] {
+    for (delivery, alone) in [
+        (Delivery::Undelivered, &[1][..]),
+        (Delivery::Refused, &[1, 2, 3]),
+    ] {
         let mut simulation = warmed(SETTINGS);
         (0..6).for_each(|_| simulation.step());
         (0..3).for_each(|_| simulation.report(0, delivery));
@@ -125,8 +147,20 @@ fn after_an_outage_one_message_tries_the_way_and_the_rest_go_in_batches() {
 
 #[test]
 fn a_lane_that_is_behind_sends_in_bulk_and_changes_pace_only_with_no_output_under_way() {
-    let roomy = Credit { output: 1 << 20, ..CREDIT };
-    let (sync, fixed) = (Settings { sync_marking: true, ..SETTINGS }, Settings { fixed_pace: true, ..SETTINGS });
+    let roomy = Credit {
+        output: 1 << 20,
+        ..CREDIT
+    };
+    let (sync, fixed) = (
+        Settings {
+            sync_marking: true,
+            ..SETTINGS
+        },
+        Settings {
+            fixed_pace: true,
+            ..SETTINGS
+        },
+    );
     for (settings, credit, behind) in [
         (SETTINGS, roomy, Pace::Bulk),
         (SETTINGS, CREDIT, Pace::Prompt),
@@ -137,7 +171,9 @@ fn a_lane_that_is_behind_sends_in_bulk_and_changes_pace_only_with_no_output_unde
         let mut records = log(repeat_n(0, 10_002));
         let last = records.split_off(10_000);
         lane.push(records, now);
-        let Next::Run(first, _) = lane.next(now) else { panic!("nothing started") };
+        let Next::Run(first, _) = lane.next(now) else {
+            panic!("nothing started")
+        };
         assert_eq!(lane.pace(), behind);
         if behind == Pace::Bulk {
             lane.sending(first.offset, 1, 1);
@@ -146,15 +182,32 @@ fn a_lane_that_is_behind_sends_in_bulk_and_changes_pace_only_with_no_output_unde
             lane.reach_end();
             assert!(matches!(lane.next(now), Next::Wait) && lane.pace() == Pace::Bulk);
             lane.report(first.offset, 1, Delivery::Acknowledged);
-            assert!(matches!(lane.next(now), Next::Run(_, start) if !start.careful) && lane.pace() == Pace::Prompt);
+            assert!(
+                matches!(lane.next(now), Next::Run(_, start) if !start.careful)
+                    && lane.pace() == Pace::Prompt
+            );
         }
     }
 }
 
 #[test]
 fn a_lane_that_starts_far_from_the_end_sends_in_bulk_from_its_first_message() {
-    for (end, pace) in [(10_001, Pace::Bulk), (10_000, Pace::Prompt), (0, Pace::Prompt)] {
-        let (mut lane, now) = (Lane::new(SETTINGS, Credit { output: 1 << 20, ..CREDIT }, None), Instant::now());
+    for (end, pace) in [
+        (10_001, Pace::Bulk),
+        (10_000, Pace::Prompt),
+        (0, Pace::Prompt),
+    ] {
+        let (mut lane, now) = (
+            Lane::new(
+                SETTINGS,
+                Credit {
+                    output: 1 << 20,
+                    ..CREDIT
+                },
+                None,
+            ),
+            Instant::now(),
+        );
         let first = log([0]);
         let end = end + first[0].offset;
         lane.push(first, now);

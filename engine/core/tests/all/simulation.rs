@@ -17,7 +17,10 @@ pub const SETTINGS: Settings = Settings {
     fixed_pace: false,
     clean_after_yielding: true,
 };
-pub const CREDIT: Credit = Credit { input: 100_000, output: 1000 };
+pub const CREDIT: Credit = Credit {
+    input: 100_000,
+    output: 1000,
+};
 const OUTPUT_BYTES: usize = 100;
 
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +53,14 @@ pub fn log(millis: impl IntoIterator<Item = u64>) -> Vec<Record> {
     millis
         .into_iter()
         .zip(0..)
-        .map(|(millis, offset)| Record { offset, size: 100, millis, outputs: 1, key: None, failures: 0 })
+        .map(|(millis, offset)| Record {
+            offset,
+            size: 100,
+            millis,
+            outputs: 1,
+            key: None,
+            failures: 0,
+        })
         .collect()
 }
 
@@ -127,11 +137,19 @@ impl Simulation {
         if let Some(offset) = self.lane.take_seek() {
             self.cursor = self.log.partition_point(|record| record.offset < offset);
         }
-        let Some(mut intake) = self.lane.intake() else { return };
+        let Some(mut intake) = self.lane.intake() else {
+            return;
+        };
         let was_empty = self.lane.bytes_held() == 0;
-        let batch: Vec<Record> =
-            self.log[self.cursor..].iter().copied().take_while(|record| intake.admit(record.size)).collect();
-        assert!(!was_empty || !batch.is_empty() || self.cursor == self.log.len(), "an empty lane took nothing");
+        let batch: Vec<Record> = self.log[self.cursor..]
+            .iter()
+            .copied()
+            .take_while(|record| intake.admit(record.size))
+            .collect();
+        assert!(
+            !was_empty || !batch.is_empty() || self.cursor == self.log.len(),
+            "an empty lane took nothing"
+        );
         between(self);
         self.polled_at[self.cursor..][..batch.len()].fill(self.now);
         self.cursor += batch.len();
@@ -139,15 +157,29 @@ impl Simulation {
         if self.cursor == self.log.len() {
             self.lane.skip_to(self.end());
         }
-        let largest = self.log.iter().map(|record| record.size + OVERHEAD).max().unwrap_or(0);
-        assert!(self.lane.bytes_held() <= CREDIT.input.max(largest), "the lane holds more than its credit");
+        let largest = self
+            .log
+            .iter()
+            .map(|record| record.size + OVERHEAD)
+            .max()
+            .unwrap_or(0);
+        assert!(
+            self.lane.bytes_held() <= CREDIT.input.max(largest),
+            "the lane holds more than its credit"
+        );
     }
 
     /// Starts a message, or else moves on the one that is due first.
     pub fn step(&mut self) {
         if !self.start() {
-            let movable = |task: &Task| task.calling || self.lane.clearance(task.record.offset) != Clearance::Wait;
-            let tasks = self.running.iter().enumerate().filter(|(_, task)| movable(task));
+            let movable = |task: &Task| {
+                task.calling || self.lane.clearance(task.record.offset) != Clearance::Wait
+            };
+            let tasks = self
+                .running
+                .iter()
+                .enumerate()
+                .filter(|(_, task)| movable(task));
             tasks
                 .min_by_key(|(_, task)| task.due)
                 .map(|(index, _)| index)
@@ -161,24 +193,40 @@ impl Simulation {
         match self.lane.next(self.now) {
             Next::Run(record, start) => {
                 let is_suspect = self.refused.get(&record.offset) == Some(&Delivery::Refused);
-                assert!(start.careful || !is_suspect, "a refused output is resent blindly");
+                assert!(
+                    start.careful || !is_suspect,
+                    "a refused output is resent blindly"
+                );
                 self.careful.extend(start.careful.then_some(record.offset));
-                let index = self.log.partition_point(|earlier| earlier.offset < record.offset);
+                let index = self
+                    .log
+                    .partition_point(|earlier| earlier.offset < record.offset);
                 let precedes = |earlier: &&Record| match self.settings.ordering {
                     Ordering::Partition => true,
                     Ordering::Key => record.key.is_some() && earlier.key == record.key,
                     Ordering::None => false,
                 };
-                let before =
-                    self.log[..index].iter().rfind(precedes).filter(|_| self.settings.ordering != Ordering::None);
-                assert!(before.is_none_or(|before| self.finished.contains(&before.offset)), "out of order");
+                let before = self.log[..index]
+                    .iter()
+                    .rfind(precedes)
+                    .filter(|_| self.settings.ordering != Ordering::None);
+                assert!(
+                    before.is_none_or(|before| self.finished.contains(&before.offset)),
+                    "out of order"
+                );
                 self.longest_hold = self.longest_hold.max(self.now - self.polled_at[index]);
-                self.running.push(Task { record, calling: false, due: self.now });
+                self.running.push(Task {
+                    record,
+                    calling: false,
+                    due: self.now,
+                });
                 if self.settings.ordering == Ordering::Partition {
                     self.advance(0);
                 }
             }
-            Next::Stopped { freed } => (self.stops, self.freed) = (self.stops + 1, self.freed + freed),
+            Next::Stopped { freed } => {
+                (self.stops, self.freed) = (self.stops + 1, self.freed + freed)
+            }
             Next::Rewound { offset, .. } => self.finished.retain(|&finished| finished < offset),
             Next::Closed => self.closed = true,
             Next::Wait => return false,
@@ -188,8 +236,14 @@ impl Simulation {
 
     /// Begins or ends a try of any running message.
     pub fn advance(&mut self, pick: usize) {
-        let Some(index) = pick.checked_rem(self.running.len()) else { return };
-        let Task { mut record, calling, due } = self.running.remove(index);
+        let Some(index) = pick.checked_rem(self.running.len()) else {
+            return;
+        };
+        let Task {
+            mut record,
+            calling,
+            due,
+        } = self.running.remove(index);
         let running = Duration::from_millis(record.millis) + Duration::from_micros(1);
         if !calling {
             let clearance = self.lane.begin(record.offset);
@@ -198,21 +252,43 @@ impl Simulation {
             }
             let calling = clearance == Clearance::Go;
             self.now = self.now.max(due);
-            self.calls.extend((calling && record.failures == 0).then_some(record.offset));
-            self.running.push(Task { record, calling, due: self.now + running + self.contention });
-            return self.widest = self.widest.max(self.running.iter().filter(|task| task.calling).count());
+            self.calls
+                .extend((calling && record.failures == 0).then_some(record.offset));
+            self.running.push(Task {
+                record,
+                calling,
+                due: self.now + running + self.contention,
+            });
+            return self.widest = self
+                .widest
+                .max(self.running.iter().filter(|task| task.calling).count());
         }
         self.now = self.now.max(due);
-        self.lane.observe(record.offset, Cost { fuel: running.as_nanos() as u64, running, waiting: Duration::ZERO });
+        self.lane.observe(
+            record.offset,
+            Cost {
+                fuel: running.as_nanos() as u64,
+                running,
+                waiting: Duration::ZERO,
+            },
+        );
         if record.failures > 0 {
             record.failures -= 1;
             self.lane.failed(record.offset, record.failures > 3);
-            self.running.push(Task { record, calling: false, due: self.now + Duration::from_millis(100) });
-        } else if self.lane.sending(record.offset, record.outputs, record.outputs * OUTPUT_BYTES) {
+            self.running.push(Task {
+                record,
+                calling: false,
+                due: self.now + Duration::from_millis(100),
+            });
+        } else if self
+            .lane
+            .sending(record.offset, record.outputs, record.outputs * OUTPUT_BYTES)
+        {
             self.lane.finish(record, self.now);
             self.finished.insert(record.offset);
             self.refused.remove(&record.offset);
-            self.unreported.extend(std::iter::repeat_n(record.offset, record.outputs));
+            self.unreported
+                .extend(std::iter::repeat_n(record.offset, record.outputs));
         } else {
             self.lane.abandon(record.offset);
         }
@@ -222,7 +298,9 @@ impl Simulation {
     pub fn report(&mut self, pick: usize, delivery: Delivery) {
         if !self.unreported.is_empty() {
             let offset = self.unreported.remove(pick % self.unreported.len());
-            if delivery != Delivery::Acknowledged && self.refused.get(&offset) != Some(&Delivery::Refused) {
+            if delivery != Delivery::Acknowledged
+                && self.refused.get(&offset) != Some(&Delivery::Refused)
+            {
                 self.refused.insert(offset, delivery);
             }
             self.lane.report(offset, OUTPUT_BYTES, delivery);
@@ -232,12 +310,21 @@ impl Simulation {
     pub fn commit(&mut self) {
         let offset = self.lane.committable();
         assert!(offset >= self.highest_commit, "the commit went backwards");
-        let first = self.log.partition_point(|record| Some(record.offset) < self.highest_commit);
-        for record in self.log[first..].iter().take_while(|record| Some(record.offset) < offset) {
+        let first = self
+            .log
+            .partition_point(|record| Some(record.offset) < self.highest_commit);
+        for record in self.log[first..]
+            .iter()
+            .take_while(|record| Some(record.offset) < offset)
+        {
             let done = self.finished.contains(&record.offset)
                 && !self.unreported.contains(&record.offset)
                 && !self.refused.contains_key(&record.offset);
-            assert!(done, "commit {offset:?} passes unfinished {}", record.offset);
+            assert!(
+                done,
+                "commit {offset:?} passes unfinished {}",
+                record.offset
+            );
         }
         self.highest_commit = offset;
         self.lane.set_committed(offset.unwrap());
@@ -262,11 +349,18 @@ impl Simulation {
 
     /// The messages that were handled, and that the next owner would handle again.
     pub fn repeats(&self) -> usize {
-        self.calls.iter().filter(|&&offset| Some(offset) >= self.lane.committed()).count()
+        self.calls
+            .iter()
+            .filter(|&&offset| Some(offset) >= self.lane.committed())
+            .count()
     }
 
     pub fn highest_called(&self) -> Option<i64> {
-        let calling = self.running.iter().filter(|task| task.calling).map(|task| task.record.offset);
+        let calling = self
+            .running
+            .iter()
+            .filter(|task| task.calling)
+            .map(|task| task.record.offset);
         calling.chain(self.calls.iter().copied()).max()
     }
 

@@ -26,21 +26,60 @@ pub fn needed(config: &Config) -> Vec<Acl> {
         reasons.insert(why.to_owned());
     };
     for (name, subscription) in &config.subscriptions {
-        grant("group", TopicScope::Name(subscription.group.clone()), &["Read"], &format!("the group of {name}"));
-        subscription.reads().for_each(|topic| grant("topic", topic, &["Read"], &format!("input of {name}")));
-        let outputs = subscription.output.iter().flat_map(|output| subscription.writes(output));
+        grant(
+            "group",
+            TopicScope::Name(subscription.group.clone()),
+            &["Read"],
+            &format!("the group of {name}"),
+        );
+        subscription
+            .reads()
+            .for_each(|topic| grant("topic", topic, &["Read"], &format!("input of {name}")));
+        let outputs = subscription
+            .output
+            .iter()
+            .flat_map(|output| subscription.writes(output));
         for topic in outputs.chain(subscription.may_write()) {
-            grant("topic", topic, &["Write", "DescribeConfigs"], &format!("output of {name}"));
+            grant(
+                "topic",
+                topic,
+                &["Write", "DescribeConfigs"],
+                &format!("output of {name}"),
+            );
         }
-        for topic in subscription.dead_letter.iter().flat_map(|dead| subscription.writes(dead)) {
-            grant("topic", topic, &["Write", "DescribeConfigs", "Read"], &format!("dead letters of {name}"));
-            grant("group", TopicScope::Name(redrive_group(&subscription.group)), &["Read"], &format!("redrives of {name}"));
+        for topic in subscription
+            .dead_letter
+            .iter()
+            .flat_map(|dead| subscription.writes(dead))
+        {
+            grant(
+                "topic",
+                topic,
+                &["Write", "DescribeConfigs", "Read"],
+                &format!("dead letters of {name}"),
+            );
+            grant(
+                "group",
+                TopicScope::Name(redrive_group(&subscription.group)),
+                &["Read"],
+                &format!("redrives of {name}"),
+            );
         }
     }
     if config.has_control() {
-        grant("group", TopicScope::Name(config.control_client().group.into()), &["Read"], "electing the leader");
+        grant(
+            "group",
+            TopicScope::Name(config.control_client().group.into()),
+            &["Read"],
+            "electing the leader",
+        );
         for topic in control_topics(config) {
-            grant("topic", TopicScope::Name(topic), &["Read", "Write", "Create"], "a control topic");
+            grant(
+                "topic",
+                TopicScope::Name(topic),
+                &["Read", "Write", "Create"],
+                "a control topic",
+            );
         }
     }
     let acl = |((resource, reach), (operations, reasons)): (_, (_, BTreeSet<String>))| {
@@ -49,7 +88,13 @@ pub fn needed(config: &Config) -> Vec<Acl> {
             TopicScope::Prefix(prefix) => (prefix, "prefixed"),
             TopicScope::Name(name) => (name, "literal"),
         };
-        Acl { resource, name, pattern, operations, why: Vec::from_iter(reasons).join(", ") }
+        Acl {
+            resource,
+            name,
+            pattern,
+            operations,
+            why: Vec::from_iter(reasons).join(", "),
+        }
     };
     grants.into_iter().map(acl).collect()
 }
@@ -57,8 +102,18 @@ pub fn needed(config: &Config) -> Vec<Acl> {
 impl Acl {
     /// A line for `sh`, whose own arguments name the brokers and the principal.
     pub fn command(&self) -> String {
-        let Self { resource, name, pattern, operations, why } = self;
-        let operations = String::from_iter(operations.iter().map(|operation| format!(" --operation {operation}")));
+        let Self {
+            resource,
+            name,
+            pattern,
+            operations,
+            why,
+        } = self;
+        let operations = String::from_iter(
+            operations
+                .iter()
+                .map(|operation| format!(" --operation {operation}")),
+        );
         let name = name.replace('\'', r"'\''");
         format!(
             "kafka-acls.sh \"$@\" --add --{resource} '{name}' --resource-pattern-type {pattern}{operations}  # {why}"

@@ -35,7 +35,11 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     }
     for (subscription, hash) in Checked::strictly(config).await?.versions() {
         let topics = Vec::from_iter(subscription.topics.as_written()).join(", ");
-        say(format!("{}: {topics} -> {} ({hash})", subscription.name, subscription.handler.path.display()));
+        say(format!(
+            "{}: {topics} -> {} ({hash})",
+            subscription.name,
+            subscription.handler.path.display()
+        ));
     }
     say(format!("{} is valid", path.display()));
     Ok(())

@@ -38,15 +38,27 @@ impl Options {
 trait Scenario {
     fn introduction(&self) -> &'static str;
     /// Called many times a second. Returns the live status line, if there is one.
-    fn step(&mut self, broker: &EmbeddedBroker, snapshot: &Snapshot) -> Result<Option<String>, kafka::Error>;
+    fn step(
+        &mut self,
+        broker: &EmbeddedBroker,
+        snapshot: &Snapshot,
+    ) -> Result<Option<String>, kafka::Error>;
 }
 
 pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     let broker = EmbeddedBroker::start()?;
     let usual = Admin::default().listen.0;
-    let listen = if TcpListener::bind(usual).is_ok() { usual } else { SocketAddr::new(usual.ip(), 0) };
+    let listen = if TcpListener::bind(usual).is_ok() {
+        usual
+    } else {
+        SocketAddr::new(usual.ip(), 0)
+    };
     let load = |path: &Path, node: &str| {
-        let config = Config::load(path)?.staged(Some(DemoEnvironment { broker: broker.address(), listen, node: node.into() }));
+        let config = Config::load(path)?.staged(Some(DemoEnvironment {
+            broker: broker.address(),
+            listen,
+            node: node.into(),
+        }));
         Ok::<_, Error>(config)
     };
     match &options.input {
@@ -55,12 +67,13 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
             let show = OwnProject::new(&config, input, &broker)?;
             present(show, config, Vec::new(), &broker, options).await
         }
-        None if path != USUAL_CONFIG => {
-            Err(Error::Usage("a demo of your own config needs messages: add --input FILE".into()))
-        }
+        None if path != USUAL_CONFIG => Err(Error::Usage(
+            "a demo of your own config needs messages: add --input FILE".into(),
+        )),
         None => {
             let show = Orders::new(&broker)?;
-            let [config, second, third] = ["node-a", "node-b", "node-c"].map(|node| load(&show.config(), node));
+            let [config, second, third] =
+                ["node-a", "node-b", "node-c"].map(|node| load(&show.config(), node));
             present(show, config?, vec![second?, third?], &broker, options).await
         }
     }
@@ -75,13 +88,18 @@ async fn present(
     options: &Options,
 ) -> Result<(), Error> {
     let mut files = format!("  config   {}\n", config.path.display());
-    let handlers =
-        config.subscriptions.values().map(|each| &each.handler.path).filter(|path| builtin::find(path).is_none());
+    let handlers = config
+        .subscriptions
+        .values()
+        .map(|each| &each.handler.path)
+        .filter(|path| builtin::find(path).is_none());
     files.extend(handlers.map(|path| format!("  handler  {}\n", path.display())));
     for topic in crate::cluster::control_topics(&config) {
         broker.create_topic(&topic, 1)?;
     }
-    let Some(mut session) = Session::start(config, false).await? else { return Ok(()) };
+    let Some(mut session) = Session::start(config, false).await? else {
+        return Ok(());
+    };
     let mut others = Vec::new();
     for config in more {
         others.push(session::join(Checked::for_running(config).await?, false)?);
@@ -115,11 +133,18 @@ async fn present(
             }
             let (snapshot, elapsed) = (whole(node), start.elapsed());
             let latest = reload_news(&snapshot);
-            latest.iter().filter(|line| !news.contains(*line)).for_each(say);
+            latest
+                .iter()
+                .filter(|line| !news.contains(*line))
+                .for_each(say);
             news = latest;
             match show.step(broker, &snapshot) {
                 Ok(Some(status)) if !SCREEN.is_hidden() => live.set_message(status),
-                Ok(Some(status)) if std::mem::replace(&mut shown, elapsed.as_secs()) < elapsed.as_secs() => say(status),
+                Ok(Some(status))
+                    if std::mem::replace(&mut shown, elapsed.as_secs()) < elapsed.as_secs() =>
+                {
+                    say(status)
+                }
                 Ok(_) => {}
                 Err(error) => failure = Some(error),
             }
@@ -127,8 +152,11 @@ async fn present(
         })
         .await;
     live.finish_and_clear();
-    let others =
-        tokio::task::JoinSet::from_iter(others.into_iter().map(|member| async move { session::leave(&member).await }));
+    let others = tokio::task::JoinSet::from_iter(
+        others
+            .into_iter()
+            .map(|member| async move { session::leave(&member).await }),
+    );
     let stopped = session.stop().await;
     others.join_all().await;
     say(summary::table(&whole(&session.node), start.elapsed()));
@@ -137,21 +165,36 @@ async fn present(
 
 /// A line for each thing that a saved file has led to.
 fn reload_news(snapshot: &Snapshot) -> Vec<String> {
-    let mut news =
-        Vec::from_iter(snapshot.config.refusal.iter().map(|reason| format!("The config was refused: {reason}")));
+    let mut news = Vec::from_iter(
+        snapshot
+            .config
+            .refusal
+            .iter()
+            .map(|reason| format!("The config was refused: {reason}")),
+    );
     if snapshot.config.loads > 0 {
-        news.push(format!("The config was reloaded (change {}).", snapshot.config.loads));
+        news.push(format!(
+            "The config was reloaded (change {}).",
+            snapshot.config.loads
+        ));
     }
-    news.extend(snapshot.config.needs_restart.iter().map(|key| format!("`{key}` takes effect only after a restart.")));
+    news.extend(
+        snapshot
+            .config
+            .needs_restart
+            .iter()
+            .map(|key| format!("`{key}` takes effect only after a restart.")),
+    );
     for handler in snapshot.subscriptions.iter().map(|each| &each.handler) {
-        news.extend(
-            handler
-                .refusal
-                .iter()
-                .map(|(_, reason)| format!("The handler was refused, and the old one carries on: {reason}")),
-        );
+        news.extend(handler.refusal.iter().map(|(_, reason)| {
+            format!("The handler was refused, and the old one carries on: {reason}")
+        }));
         if handler.loads > 0 && handler.refusal.is_none() {
-            news.push(format!("Version {} of the handler runs ({}).", handler.loads + 1, handler.hash));
+            news.push(format!(
+                "Version {} of the handler runs ({}).",
+                handler.loads + 1,
+                handler.hash
+            ));
         }
     }
     news.sort();

@@ -32,11 +32,17 @@ impl Orders {
         for (topic, partitions) in [("orders", 4), ("orders-clean", 2), ("orders-dead", 1)] {
             broker.create_topic(topic, partitions)?;
         }
-        let folder = tempfile::Builder::new().prefix("wasmill-demo-").tempdir().and_then(|folder| {
-            std::fs::write(folder.path().join("orders.wasm"), HANDLER)?;
-            std::fs::write(folder.path().join("wasmill.toml"), CONFIG.replace("BROKER", &broker.address()))
+        let folder = tempfile::Builder::new()
+            .prefix("wasmill-demo-")
+            .tempdir()
+            .and_then(|folder| {
+                std::fs::write(folder.path().join("orders.wasm"), HANDLER)?;
+                std::fs::write(
+                    folder.path().join("wasmill.toml"),
+                    CONFIG.replace("BROKER", &broker.address()),
+                )
                 .map(|()| folder)
-        });
+            });
         Ok(Self {
             folder: folder.map_err(Error::failed("cannot write the demo's files"))?,
             start: Instant::now(),
@@ -66,7 +72,11 @@ impl Scenario for Orders {
          In the config, try max_total = 100, or a typo. With -c and its path, try `wasmill status` or `trace --all`."
     }
 
-    fn step(&mut self, broker: &EmbeddedBroker, snapshot: &Snapshot) -> Result<Option<String>, kafka::Error> {
+    fn step(
+        &mut self,
+        broker: &EmbeddedBroker,
+        snapshot: &Snapshot,
+    ) -> Result<Option<String>, kafka::Error> {
         let own = || {
             snapshot
                 .subscriptions
@@ -74,12 +84,21 @@ impl Scenario for Orders {
                 .filter(|each| *each.name == *"orders")
                 .flat_map(|each| &each.status.partitions)
         };
-        let handled = own().filter_map(|partition| partition.done).sum::<i64>().unsigned_abs();
+        let handled = own()
+            .filter_map(|partition| partition.done)
+            .sum::<i64>()
+            .unsigned_abs();
         for (key, order) in self.due(handled) {
             let (key, value) = (Some(key.as_bytes()), Some(order.as_bytes()));
             broker.produce(
                 "orders",
-                Outgoing { partition: None, timestamp: None, key, value, headers: std::iter::empty() },
+                Outgoing {
+                    partition: None,
+                    timestamp: None,
+                    key,
+                    value,
+                    headers: std::iter::empty(),
+                },
             )?;
         }
         Ok(Some(status_line(snapshot)))
@@ -87,9 +106,18 @@ impl Scenario for Orders {
 }
 
 fn status_line(snapshot: &Snapshot) -> String {
-    let own = || snapshot.subscriptions.iter().filter(|each| *each.name == *"orders").map(|each| &each.status);
+    let own = || {
+        snapshot
+            .subscriptions
+            .iter()
+            .filter(|each| *each.name == *"orders")
+            .map(|each| &each.status)
+    };
     let tallies = summary::tallies(snapshot);
-    let Some(counters) = tallies.get("orders").filter(|_| own().any(|status| !status.partitions.is_empty())) else {
+    let Some(counters) = tallies
+        .get("orders")
+        .filter(|_| own().any(|status| !status.partitions.is_empty()))
+    else {
         return "electing a leader and joining the consumer groups".into();
     };
     format!(
@@ -106,10 +134,22 @@ fn order(id: u64) -> (String, String) {
     let customer = format!("customer-{}", fastrand::u32(..500));
     let item = |_| json!({ "sku": format!("sku-{}", fastrand::u32(..90)), "quantity": fastrand::u32(1..4), "cents": fastrand::u32(99..9000) });
     // An order without items makes the handler panic, and one under review makes it wait.
-    let items: Vec<_> = (0..if id % 1500 == 700 { 0 } else { fastrand::u32(1..6) }).map(item).collect();
-    let order =
-        json!({ "id": id, "email": format!("{customer}@example.com"), "items": items, "review": id % 400 == 200 });
+    let items: Vec<_> = (0..if id % 1500 == 700 {
+        0
+    } else {
+        fastrand::u32(1..6)
+    })
+        .map(item)
+        .collect();
+    let order = json!({ "id": id, "email": format!("{customer}@example.com"), "items": items, "review": id % 400 == 200 });
     let text = order.to_string();
     // And some arrive cut short.
-    (customer, if id % 1000 == 300 { text[..20].into() } else { text })
+    (
+        customer,
+        if id % 1000 == 300 {
+            text[..20].into()
+        } else {
+            text
+        },
+    )
 }

@@ -29,14 +29,25 @@ pub struct OwnProject {
 impl OwnProject {
     pub fn new(config: &Config, input: &Path, broker: &EmbeddedBroker) -> Result<Self, Error> {
         let subscriptions: Vec<_> = config.subscriptions.values().cloned().collect();
-        let usual: BTreeSet<String> =
-            subscriptions.iter().filter_map(|each| each.topics.names().next().map(Into::into)).collect();
+        let usual: BTreeSet<String> = subscriptions
+            .iter()
+            .filter_map(|each| each.topics.names().next().map(Into::into))
+            .collect();
         let (mut messages, mut bytes) = (Vec::new(), 0);
         for (line, sample) in input::samples(input, Format::Auto)? {
-            let own = sample.topic.clone().filter(|topic| subscriptions.iter().any(|each| each.topics.matches(topic)));
+            let own = sample
+                .topic
+                .clone()
+                .filter(|topic| subscriptions.iter().any(|each| each.topics.matches(topic)));
             let topics = own.map_or_else(|| usual.clone(), |topic| [topic].into());
-            let parts = [&sample.key, &sample.value].into_iter().chain(sample.headers.iter().map(|(_, value)| value));
-            bytes += 50 + parts.flatten().map(|part| part.as_slice().len()).sum::<usize>();
+            let parts = [&sample.key, &sample.value]
+                .into_iter()
+                .chain(sample.headers.iter().map(|(_, value)| value));
+            bytes += 50
+                + parts
+                    .flatten()
+                    .map(|part| part.as_slice().len())
+                    .sum::<usize>();
             if topics.is_empty() || bytes > MAX_INPUT_BYTES {
                 let why = if topics.is_empty() {
                     "give a `topic` that a subscription's pattern matches"
@@ -48,25 +59,51 @@ impl OwnProject {
             messages.push((topics, sample));
         }
         let named = subscriptions.iter().flat_map(|each| each.topics.names());
-        for topic in
-            named.chain(messages.iter().flat_map(|(topics, _)| topics).map(String::as_str)).collect::<BTreeSet<_>>()
+        for topic in named
+            .chain(
+                messages
+                    .iter()
+                    .flat_map(|(topics, _)| topics)
+                    .map(String::as_str),
+            )
+            .collect::<BTreeSet<_>>()
         {
             broker.create_topic(topic, 1)?;
         }
-        let first = subscriptions.first().ok_or_else(|| Error::Usage("there are no subscriptions".into()))?;
-        let (reader, control_topics) = (Reader::new(first.client())?, crate::cluster::control_topics(config).collect());
-        Ok(Self { reader, messages, subscriptions, control_topics, shown: Offsets::new(), sent_at: None })
+        let first = subscriptions
+            .first()
+            .ok_or_else(|| Error::Usage("there are no subscriptions".into()))?;
+        let (reader, control_topics) = (
+            Reader::new(first.client())?,
+            crate::cluster::control_topics(config).collect(),
+        );
+        Ok(Self {
+            reader,
+            messages,
+            subscriptions,
+            control_topics,
+            shown: Offsets::new(),
+            sent_at: None,
+        })
     }
 
     fn send(&self, broker: &EmbeddedBroker) -> Result<(), kafka::Error> {
         say(format!("sending {} messages", self.messages.len()));
         for (topics, sample) in &self.messages {
             for topic in topics {
-                let (key, value) =
-                    (sample.key.as_ref().map(Bytes::as_slice), sample.value.as_ref().map(Bytes::as_slice));
+                let (key, value) = (
+                    sample.key.as_ref().map(Bytes::as_slice),
+                    sample.value.as_ref().map(Bytes::as_slice),
+                );
                 broker.produce(
                     topic,
-                    Outgoing { partition: None, timestamp: sample.timestamp, key, value, headers: sample.headers() },
+                    Outgoing {
+                        partition: None,
+                        timestamp: sample.timestamp,
+                        key,
+                        value,
+                        headers: sample.headers(),
+                    },
                 )?;
             }
         }
@@ -76,10 +113,15 @@ impl OwnProject {
     fn show_outputs(&mut self) -> Result<(), kafka::Error> {
         let queries = self.reader.queries();
         let mut partitions = queries.all_partitions()?;
-        let is_input = |topic: &str| self.subscriptions.iter().any(|each| each.topics.matches(topic));
+        let is_input = |topic: &str| {
+            self.subscriptions
+                .iter()
+                .any(|each| each.topics.matches(topic))
+        };
         partitions.retain(|id| !is_input(&id.topic) && !self.control_topics.contains(&*id.topic));
         for (id, end) in queries.offsets(&partitions, Edge::Latest)? {
-            self.reader.open(&id, self.shown.insert(id.clone(), end).unwrap_or(0)..end)?;
+            self.reader
+                .open(&id, self.shown.insert(id.clone(), end).unwrap_or(0)..end)?;
             while let Some(record) = self.reader.next()? {
                 let mut json = serde_json::Map::new();
                 let error = record
@@ -87,10 +129,21 @@ impl OwnProject {
                     .filter(|(key, _)| *key == b"wasmill.error")
                     .last()
                     .map(|(_, error)| ("error", error));
-                for (name, bytes) in [("key", record.key()), ("value", record.value())].into_iter().chain(error) {
-                    Bytes::write(bytes.map(|bytes| Bytes::Exact(bytes.into())).as_ref(), name, &mut json);
+                for (name, bytes) in [("key", record.key()), ("value", record.value())]
+                    .into_iter()
+                    .chain(error)
+                {
+                    Bytes::write(
+                        bytes.map(|bytes| Bytes::Exact(bytes.into())).as_ref(),
+                        name,
+                        &mut json,
+                    );
                 }
-                say(format!("{}: {:.400}", id.topic, serde_json::Value::from(json).to_string()));
+                say(format!(
+                    "{}: {:.400}",
+                    id.topic,
+                    serde_json::Value::from(json).to_string()
+                ));
             }
         }
         Ok(())
@@ -103,8 +156,17 @@ impl Scenario for OwnProject {
          Each time that the handler or the config changes, the messages are sent again."
     }
 
-    fn step(&mut self, broker: &EmbeddedBroker, snapshot: &Snapshot) -> Result<Option<String>, kafka::Error> {
-        let reloads = snapshot.config.loads + snapshot.subscriptions.iter().map(|each| each.handler.loads).sum::<u64>();
+    fn step(
+        &mut self,
+        broker: &EmbeddedBroker,
+        snapshot: &Snapshot,
+    ) -> Result<Option<String>, kafka::Error> {
+        let reloads = snapshot.config.loads
+            + snapshot
+                .subscriptions
+                .iter()
+                .map(|each| each.handler.loads)
+                .sum::<u64>();
         if self.sent_at.replace(reloads) != Some(reloads) {
             self.send(broker)?;
         }

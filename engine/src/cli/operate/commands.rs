@@ -73,7 +73,12 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct SendOptions {
     /// The reason, for the history
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
     why: String,
     /// How long nodes have to accept the command
     #[arg(long, value_name = "D", value_parser = crate::cli::duration, default_value = "30s")]
@@ -121,30 +126,71 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
         Command::Quiet(nodes) => (Action::Quiet { node: node(nodes) }, &nodes.sending),
         Command::Wake(nodes) => (Action::Wake { node: node(nodes) }, &nodes.sending),
         Command::Stop(nodes) => (Action::Stop { node: node(nodes) }, &nodes.sending),
-        Command::Pause { scope, span, keep_existing } => {
+        Command::Pause {
+            scope,
+            span,
+            keep_existing,
+        } => {
             scoped!(Pause, scope, for_ms: millis(*span), keep_existing: *keep_existing)
         }
-        Command::Resume { scope, reset_attempts } => scoped!(Resume, scope, reset_attempts: *reset_attempts),
-        Command::Seek { scope, to, dry_run, resume, unless_past } => {
+        Command::Resume {
+            scope,
+            reset_attempts,
+        } => scoped!(Resume, scope, reset_attempts: *reset_attempts),
+        Command::Seek {
+            scope,
+            to,
+            dry_run,
+            resume,
+            unless_past,
+        } => {
             scoped!(Seek, scope, to: to.clone(), dry_run: *dry_run, resume: *resume, unless_past: *unless_past)
         }
         Command::Skip { scope, offset } => scoped!(Skip, scope, offset: *offset),
-        Command::Rollback { subscription, sending } => {
-            (Action::Rollback { subscription: subscription.clone() }, sending)
-        }
+        Command::Rollback {
+            subscription,
+            sending,
+        } => (
+            Action::Rollback {
+                subscription: subscription.clone(),
+            },
+            sending,
+        ),
     };
     send(path, action, sending).await
 }
 
 fn millis(span: Duration) -> u64 {
-    span.as_micros().div_ceil(1000).try_into().unwrap_or(u64::MAX)
+    span.as_micros()
+        .div_ceil(1000)
+        .try_into()
+        .unwrap_or(u64::MAX)
 }
 
-pub async fn send(path: &Path, action: Action, SendOptions { why, timeout, format }: &SendOptions) -> Result<(), Error> {
+pub async fn send(
+    path: &Path,
+    action: Action,
+    SendOptions {
+        why,
+        timeout,
+        format,
+    }: &SendOptions,
+) -> Result<(), Error> {
     let operator = connect(path, Purpose::Command).await?;
-    let user = std::env::var("USER").unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
-    let who = Some(format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy()));
-    let id = operator.send(CommandRequest { action, who, why: why.clone(), timeout_ms: Some(millis(*timeout)) }).await?;
+    let user = std::env::var("USER")
+        .unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
+    let who = Some(format!(
+        "{user}@{}",
+        rustix::system::uname().nodename().to_string_lossy()
+    ));
+    let id = operator
+        .send(CommandRequest {
+            action,
+            who,
+            why: why.clone(),
+            timeout_ms: Some(millis(*timeout)),
+        })
+        .await?;
     let command = operator.await_command(&id, Duration::MAX).await?;
     format.print(&command, |command| text::results(command).join("\n"));
     match command.state {
@@ -168,13 +214,30 @@ pub struct History {
     format: Format,
 }
 
-pub async fn history(path: &Path, History { id, limit, before, format }: &History) -> Result<(), Error> {
+pub async fn history(
+    path: &Path,
+    History {
+        id,
+        limit,
+        before,
+        format,
+    }: &History,
+) -> Result<(), Error> {
     let operator = connect(path, Purpose::History).await?;
     match id {
-        Some(id) => format.print(&operator.await_command(id, Duration::ZERO).await?, |command| {
-            format!("{}\n\n{}", text::history(std::slice::from_ref(command)), text::results(command).join("\n"))
+        Some(id) => format.print(
+            &operator.await_command(id, Duration::ZERO).await?,
+            |command| {
+                format!(
+                    "{}\n\n{}",
+                    text::history(std::slice::from_ref(command)),
+                    text::results(command).join("\n")
+                )
+            },
+        ),
+        None => format.print(&operator.history(*before, *limit)?, |commands| {
+            text::history(commands)
         }),
-        None => format.print(&operator.history(*before, *limit)?, |commands| text::history(commands)),
     }
     Ok(())
 }

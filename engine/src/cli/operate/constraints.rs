@@ -38,20 +38,33 @@ pub struct Target {
 
 pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
     let operator = connect(path, Purpose::Command).await?;
-    let names = |Target { topic, subscription, .. }: &Target| -> Result<Vec<String>, Error> {
+    let names = |Target {
+                     topic,
+                     subscription,
+                     ..
+                 }: &Target|
+     -> Result<Vec<String>, Error> {
         Ok(match (topic, subscription) {
             (Some(topic), Some(name)) => vec![format!("{topic}${name}")],
-            (None, Some(name)) => operator
-                .constraint_names(name)
-                .map_err(|refusal| Error::Usage(format!("{refusal}; if it does not exist yet, give --topic too")))?,
+            (None, Some(name)) => operator.constraint_names(name).map_err(|refusal| {
+                Error::Usage(format!(
+                    "{refusal}; if it does not exist yet, give --topic too"
+                ))
+            })?,
             (topic, None) => topic.iter().cloned().collect(),
         })
     };
     match command {
         Command::List(_) => {}
-        Command::Set { target, nodes, reason } => {
+        Command::Set {
+            target,
+            nodes,
+            reason,
+        } => {
             for name in names(target)? {
-                operator.set_constraint(Subject::of(&name), &name, *nodes, reason.clone()).await?;
+                operator
+                    .set_constraint(Subject::of(&name), &name, *nodes, reason.clone())
+                    .await?;
             }
         }
         Command::Remove(target) => {
@@ -61,15 +74,25 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
         }
     }
     let (Command::List(format)
-    | Command::Set { target: Target { format, .. }, .. }
+    | Command::Set {
+        target: Target { format, .. },
+        ..
+    }
     | Command::Remove(Target { format, .. })) = command;
     let constraints = operator.constraints()?;
-    let rows = constraints
-        .0
-        .values()
-        .map(|each| [each.name.clone(), each.nodes.to_string(), each.reason.clone().unwrap_or_default()]);
+    let rows = constraints.0.values().map(|each| {
+        [
+            each.name.clone(),
+            each.nodes.to_string(),
+            each.reason.clone().unwrap_or_default(),
+        ]
+    });
     format.print(&constraints.to_json(), |_| {
-        text::table(["CONSTRAINT", "NODES", "REASON"], rows, "there are no constraints")
+        text::table(
+            ["CONSTRAINT", "NODES", "REASON"],
+            rows,
+            "there are no constraints",
+        )
     });
     Ok(())
 }

@@ -36,13 +36,33 @@ pub enum Command {
 
 pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
     match command {
-        Command::List { subscription, limit, skip, format } => {
-            let letters = connect(path, Purpose::Command).await?.dead_letters(subscription, *skip, *limit).await?;
+        Command::List {
+            subscription,
+            limit,
+            skip,
+            format,
+        } => {
+            let letters = connect(path, Purpose::Command)
+                .await?
+                .dead_letters(subscription, *skip, *limit)
+                .await?;
             format.print(&letters, describe);
             Ok(())
         }
-        Command::Redrive { subscription, limit, sending } => {
-            send(path, Action::Redrive { subscription: subscription.clone(), limit: *limit }, sending).await
+        Command::Redrive {
+            subscription,
+            limit,
+            sending,
+        } => {
+            send(
+                path,
+                Action::Redrive {
+                    subscription: subscription.clone(),
+                    limit: *limit,
+                },
+                sending,
+            )
+            .await
         }
     }
 }
@@ -58,6 +78,10 @@ fn describe(Letters { letters, waiting }: &Letters) -> String {
             message.error.clone(),
         ]
     });
-    let table = text::table(["TIME", "MESSAGE", "ATTEMPTS", "REDRIVEN", "ERROR"], rows, "there are no dead letters");
+    let table = text::table(
+        ["TIME", "MESSAGE", "ATTEMPTS", "REDRIVEN", "ERROR"],
+        rows,
+        "there are no dead letters",
+    );
     format!("{table}\n\nRecords in the dead-letter topic that no redrive has reached: {waiting}")
 }

@@ -44,7 +44,11 @@ impl Format {
     fn print<T: serde::Serialize>(&self, value: &T, describe: impl FnOnce(&T) -> String) {
         // Keys, errors and reasons come from outside, and must not steer the terminal.
         let plain = |text: String| text.replace(|c: char| c.is_control() && c != '\n', " ");
-        say(if self.json { serde_json::json!(value).to_string() } else { plain(describe(value)) });
+        say(if self.json {
+            serde_json::json!(value).to_string()
+        } else {
+            plain(describe(value))
+        });
     }
 }
 
@@ -68,9 +72,14 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
 }
 
 async fn connect(path: &Path, purpose: Purpose) -> Result<Operator, Error> {
-    let link = Link::open(Config::load_for_operator(path)?.into(), purpose).map_err(Error::failed("cannot start"))?;
-    let _ =
-        tokio::time::timeout(CONNECT_TIMEOUT, link.changes().wait_for(|health| health.loaded || health.failed)).await;
+    let link = Link::open(Config::load_for_operator(path)?.into(), purpose)
+        .map_err(Error::failed("cannot start"))?;
+    let _ = tokio::time::timeout(
+        CONNECT_TIMEOUT,
+        link.changes()
+            .wait_for(|health| health.loaded || health.failed),
+    )
+    .await;
     match link.health() {
         health if health.loaded => Ok(Operator::new(link, None)),
         health => Err(Error::Failed(format!(

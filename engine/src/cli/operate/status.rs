@@ -27,7 +27,14 @@ pub struct Options {
     format: Format,
 }
 
-pub async fn run(path: &Path, Options { subscription, watch, format }: &Options) -> Result<(), Error> {
+pub async fn run(
+    path: &Path,
+    Options {
+        subscription,
+        watch,
+        format,
+    }: &Options,
+) -> Result<(), Error> {
     let operator = connect(path, Purpose::Status).await?;
     if !operator.link.config.has_control() {
         return Err(Error::Usage(
@@ -38,12 +45,23 @@ pub async fn run(path: &Path, Options { subscription, watch, format }: &Options)
     loop {
         let mut status = operator.status();
         operator.add_configured(&mut status);
-        status.subscriptions.retain(|each| subscription.as_ref().is_none_or(|only| *only == each.name));
+        status
+            .subscriptions
+            .retain(|each| subscription.as_ref().is_none_or(|only| *only == each.name));
         if let (Some(name), []) = (subscription, &status.subscriptions[..]) {
             return Err(Error::Failed(format!("there is no subscription {name:?}")));
         }
-        let is_idle = |each: &&mut Subscription| each.partitions.iter().all(|partition| partition.owner.is_none());
-        for idle in status.subscriptions.iter_mut().filter(is_idle).take(MAX_IDLE_ASKED) {
+        let is_idle = |each: &&mut Subscription| {
+            each.partitions
+                .iter()
+                .all(|partition| partition.owner.is_none())
+        };
+        for idle in status
+            .subscriptions
+            .iter_mut()
+            .filter(is_idle)
+            .take(MAX_IDLE_ASKED)
+        {
             operator.complete(idle).await;
         }
         if *watch && !format.json && std::io::stdout().is_terminal() {
@@ -59,14 +77,30 @@ pub async fn run(path: &Path, Options { subscription, watch, format }: &Options)
 
 fn describe(status: &Status) -> String {
     let leader = status.leader.as_deref().unwrap_or("none");
-    let mut parts = vec![format!("cluster {} at {}; leader: {leader}", status.cluster, time_text(status.at))];
-    parts.extend(status.control_error.iter().map(|error| format!("This may be out of date: {error}")));
+    let mut parts = vec![format!(
+        "cluster {} at {}; leader: {leader}",
+        status.cluster,
+        time_text(status.at)
+    )];
+    parts.extend(
+        status
+            .control_error
+            .iter()
+            .map(|error| format!("This may be out of date: {error}")),
+    );
     let nodes = status.nodes.iter().map(|node| {
-        let note = node.facts.config_refusal.as_ref().map(|refusal| format!("its config was refused: {refusal}"));
+        let note = node
+            .facts
+            .config_refusal
+            .as_ref()
+            .map(|refusal| format!("its config was refused: {refusal}"));
         [
             node.id.clone(),
             word(&node.state),
-            format!("{} s ago", (status.at.saturating_sub(node.last_seen) / 1000).max(0)),
+            format!(
+                "{} s ago",
+                (status.at.saturating_sub(node.last_seen) / 1000).max(0)
+            ),
             format!("{:.2} of {}", node.cores, node.facts.workers),
             node.subscriptions.len().to_string(),
             node.facts.version.clone(),
@@ -74,7 +108,15 @@ fn describe(status: &Status) -> String {
         ]
     });
     parts.push(table(
-        ["NODE", "STATE", "SEEN", "CORES", "SUBSCRIPTIONS", "VERSION", ""],
+        [
+            "NODE",
+            "STATE",
+            "SEEN",
+            "CORES",
+            "SUBSCRIPTIONS",
+            "VERSION",
+            "",
+        ],
         nodes,
         "no node has reported lately",
     ));
@@ -91,20 +133,38 @@ fn subscription(each: &Subscription) -> String {
         each.rate
     )];
     if let Some(placement) = &each.placement {
-        let nodes = if placement.nodes.is_empty() { "waiting for room".into() } else { placement.nodes.join(", ") };
+        let nodes = if placement.nodes.is_empty() {
+            "waiting for room".into()
+        } else {
+            placement.nodes.join(", ")
+        };
         lines.push(format!("plan: {nodes} ({})", placement.why));
     }
     let by_node = |read: fn(&crate::cluster::status::OnNode) -> &String| {
-        Vec::from_iter(each.nodes.iter().map(|node| format!("{} on {}", read(node), node.node))).join(", ")
+        Vec::from_iter(
+            each.nodes
+                .iter()
+                .map(|node| format!("{} on {}", read(node), node.node)),
+        )
+        .join(", ")
     };
-    lines.extend(each.definitions_differ.then(|| format!("definitions differ: {}", by_node(|node| &node.definition))));
+    lines.extend(
+        each.definitions_differ
+            .then(|| format!("definitions differ: {}", by_node(|node| &node.definition))),
+    );
     lines.extend(each.nodes.first().map(|first| match each.handlers_differ {
         true => format!("handlers differ: {}", by_node(|node| &node.handler.hash)),
         false => format!("handler: {}", first.handler.hash),
     }));
     for node in &each.nodes {
-        let refusal = node.handler.refusal.iter().map(|(hash, why)| (hash, why.lines().next().unwrap_or_default()));
-        lines.extend(refusal.map(|(hash, why)| format!("{} does not run handler {hash}: {why}", node.node)));
+        let refusal = node
+            .handler
+            .refusal
+            .iter()
+            .map(|(hash, why)| (hash, why.lines().next().unwrap_or_default()));
+        lines.extend(
+            refusal.map(|(hash, why)| format!("{} does not run handler {hash}: {why}", node.node)),
+        );
         lines.extend(
             node.work
                 .iter()
@@ -112,17 +172,45 @@ fn subscription(each: &Subscription) -> String {
                 .map(|_| format!("{} finds the handler unavailable", node.node)),
         );
     }
-    let titles = ["PARTITION", "OWNER", "OFFSET", "COMMITTED", "END", "LAG", "RATE", "STATE", ""];
-    lines.push(table(titles, each.partitions.iter().map(partition), "no partitions"));
+    let titles = [
+        "PARTITION",
+        "OWNER",
+        "OFFSET",
+        "COMMITTED",
+        "END",
+        "LAG",
+        "RATE",
+        "STATE",
+        "",
+    ];
+    lines.push(table(
+        titles,
+        each.partitions.iter().map(partition),
+        "no partitions",
+    ));
     lines.join("\n").replace('\n', "\n  ")
 }
 
-fn partition(Partition { owner, report, paused, paused_until }: &Partition) -> [String; 9] {
+fn partition(
+    Partition {
+        owner,
+        report,
+        paused,
+        paused_until,
+    }: &Partition,
+) -> [String; 9] {
     let number = |value: Option<i64>| value.map_or("-".into(), |value| value.to_string());
-    let pause = paused
-        .then(|| paused_until.map_or("paused until a resume".into(), |end| format!("paused until {}", time_text(end))));
+    let pause = paused.then(|| {
+        paused_until.map_or("paused until a resume".into(), |end| {
+            format!("paused until {}", time_text(end))
+        })
+    });
     let trouble = report.trouble.as_ref().map(|trouble| {
-        let key = trouble.key.as_ref().map(|key| format!(", key {key:?}")).unwrap_or_default();
+        let key = trouble
+            .key
+            .as_ref()
+            .map(|key| format!(", key {key:?}"))
+            .unwrap_or_default();
         format!("offset {}{key}: {}", trouble.offset, trouble.error)
     });
     [

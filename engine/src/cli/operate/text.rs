@@ -14,22 +14,44 @@ fn plain(value: &Value) -> String {
 }
 
 /// Each cell is cut to its first line.
-pub fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [String; N]>, if_empty: &str) -> String {
-    let cut = |row: [String; N]| row.map(|cell| format!("{:.200}", cell.lines().next().unwrap_or_default()));
-    let rows = Vec::from_iter([titles.map(String::from)].into_iter().chain(rows.map(cut)));
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        String::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "))).trim_end().to_owned()
+pub fn table<const N: usize>(
+    titles: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    if_empty: &str,
+) -> String {
+    let cut = |row: [String; N]| {
+        row.map(|cell| format!("{:.200}", cell.lines().next().unwrap_or_default()))
     };
-    if rows.len() == 1 { if_empty.into() } else { Vec::from_iter(rows.iter().map(line)).join("\n") }
+    let rows = Vec::from_iter([titles.map(String::from)].into_iter().chain(rows.map(cut)));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        String::from_iter(
+            row.iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("{cell:width$}  ")),
+        )
+        .trim_end()
+        .to_owned()
+    };
+    if rows.len() == 1 {
+        if_empty.into()
+    } else {
+        Vec::from_iter(rows.iter().map(line)).join("\n")
+    }
 }
 
 pub fn history(commands: &[Command]) -> String {
     let row = |command: &Command| {
         let (request, action) = (&command.request, json!(command.request.action));
         let is_given = |(key, value): &(&String, &Value)| {
-            !["kind", "node", "subscription"].contains(&key.as_str()) && !value.is_null() && **value != false
+            !["kind", "node", "subscription"].contains(&key.as_str())
+                && !value.is_null()
+                && **value != false
         };
         let options = action
             .as_object()
@@ -37,7 +59,9 @@ pub fn history(commands: &[Command]) -> String {
             .flatten()
             .filter(is_given)
             .map(|(key, value)| format!("{key}={}", plain(value)));
-        let head = ["kind", "node", "subscription"].into_iter().filter_map(|key| action.get(key).map(plain));
+        let head = ["kind", "node", "subscription"]
+            .into_iter()
+            .filter_map(|key| action.get(key).map(plain));
         let what = Vec::from_iter(head.chain(options)).join(" ");
         [
             command.serial.to_string(),
@@ -49,7 +73,11 @@ pub fn history(commands: &[Command]) -> String {
             request.why.clone(),
         ]
     };
-    table(["SERIAL", "ID", "TIME", "STATE", "WHO", "COMMAND", "WHY"], commands.iter().map(row), "there are no commands")
+    table(
+        ["SERIAL", "ID", "TIME", "STATE", "WHO", "COMMAND", "WHY"],
+        commands.iter().map(row),
+        "there are no commands",
+    )
 }
 
 pub fn results(command: &Command) -> Vec<String> {
@@ -57,16 +85,19 @@ pub fn results(command: &Command) -> Vec<String> {
     for result in &command.results {
         let (node, outcome) = (&result.by.node, &result.outcome);
         if outcome.data.get("workers").is_some() {
-            lines.push(format!("{node}\n  {}", trace(&outcome.data).replace('\n', "\n  ")));
+            lines.push(format!(
+                "{node}\n  {}",
+                trace(&outcome.data).replace('\n', "\n  ")
+            ));
         } else if !outcome.message.is_empty() {
             lines.push(format!("{node}: {}", outcome.message));
         }
-        lines.extend(
-            outcome
-                .partitions
-                .iter()
-                .map(|each| format!("{}/{}: {} [{node}]", each.topic, each.partition, each.message)),
-        );
+        lines.extend(outcome.partitions.iter().map(|each| {
+            format!(
+                "{}/{}: {} [{node}]",
+                each.topic, each.partition, each.message
+            )
+        }));
     }
     lines.extend(Some(command.note.clone()).filter(|note| !note.is_empty()));
     lines
@@ -84,17 +115,34 @@ pub fn trace(trace: &Value) -> String {
         lines.push(format!(
             "{}: {}",
             plain(&worker["name"]),
-            if calls.is_empty() { "in no long call" } else { &calls }
+            if calls.is_empty() {
+                "in no long call"
+            } else {
+                &calls
+            }
         ));
     }
     for each in items(trace, "subscriptions") {
-        let [name, poller, ago] = ["name", "poller", "poller_turned_ms_ago"].map(|key| plain(&each[key]));
-        lines.push(format!("{name}: the poller is {poller}, and turned {ago} ms ago"));
+        let [name, poller, ago] =
+            ["name", "poller", "poller_turned_ms_ago"].map(|key| plain(&each[key]));
+        lines.push(format!(
+            "{name}: the poller is {poller}, and turned {ago} ms ago"
+        ));
         for lane in items(each, "lanes") {
-            let [topic, partition, offset, running, outputs, bytes] =
-                ["topic", "partition", "offset", "running", "unacknowledged_outputs", "buffered_bytes"]
-                    .map(|key| plain(&lane[key]));
-            let paused = if lane["paused"] == true { ", paused" } else { "" };
+            let [topic, partition, offset, running, outputs, bytes] = [
+                "topic",
+                "partition",
+                "offset",
+                "running",
+                "unacknowledged_outputs",
+                "buffered_bytes",
+            ]
+            .map(|key| plain(&lane[key]));
+            let paused = if lane["paused"] == true {
+                ", paused"
+            } else {
+                ""
+            };
             lines.push(format!("  {topic}/{partition} at {offset}{paused}: {running} running, {outputs} outputs under way, {bytes} bytes held"));
             lines.extend(items(lane, "messages").flat_map(message));
         }
@@ -106,12 +154,27 @@ fn message(message: &Value) -> Vec<String> {
     let (call, trouble) = (&message["call"], &message["trouble"]);
     let doing = match (call.is_object(), trouble["error"].as_str()) {
         (true, _) => {
-            let waiting = call["waiting_for"].as_str().map(|what| format!(", waiting for {what}")).unwrap_or_default();
-            format!("attempt {}, {} ms and {} fuel so far{waiting}", call["attempt"], call["elapsed_ms"], call["fuel"])
+            let waiting = call["waiting_for"]
+                .as_str()
+                .map(|what| format!(", waiting for {what}"))
+                .unwrap_or_default();
+            format!(
+                "attempt {}, {} ms and {} fuel so far{waiting}",
+                call["attempt"], call["elapsed_ms"], call["fuel"]
+            )
         }
-        (false, Some(error)) => format!("waiting for another try after: {}", error.lines().next().unwrap_or_default()),
+        (false, Some(error)) => format!(
+            "waiting for another try after: {}",
+            error.lines().next().unwrap_or_default()
+        ),
         (false, None) => "between calls".into(),
     };
-    let head = format!("    offset {}, since {} ms: {doing}", message["offset"], message["started_ms_ago"]);
-    [head].into_iter().chain(items(call, "backtrace").map(|frame| format!("      at {}", plain(frame)))).collect()
+    let head = format!(
+        "    offset {}, since {} ms: {doing}",
+        message["offset"], message["started_ms_ago"]
+    );
+    [head]
+        .into_iter()
+        .chain(items(call, "backtrace").map(|frame| format!("      at {}", plain(frame))))
+        .collect()
 }

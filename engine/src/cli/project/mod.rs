@@ -24,10 +24,22 @@ pub enum Language {
 }
 
 /// A language's folders under `sdk/templates` and `sdk`, the file that gives it away, and its sources' endings.
-struct Facts(&'static str, &'static str, &'static str, &'static [&'static str]);
+struct Facts(
+    &'static str,
+    &'static str,
+    &'static str,
+    &'static [&'static str],
+);
 
 impl Language {
-    const ALL: [Self; 6] = [Self::Rust, Self::Python, Self::Ts, Self::Js, Self::Go, Self::C];
+    const ALL: [Self; 6] = [
+        Self::Rust,
+        Self::Python,
+        Self::Ts,
+        Self::Js,
+        Self::Go,
+        Self::C,
+    ];
 
     fn facts(self) -> Facts {
         match self {
@@ -56,11 +68,17 @@ impl Language {
 
     /// The files of a new project.
     pub fn template(self, name: &str) -> impl Iterator<Item = (PathBuf, String)> {
-        let files = under("templates/common".into()).chain(under(format!("templates/{}", self.facts().0)));
+        let files =
+            under("templates/common".into()).chain(under(format!("templates/{}", self.facts().0)));
         // Under their real names, git and cargo would take these for the repository's own.
         let is_hidden = |path: &Path| path == "gitignore" || path.starts_with("cargo");
-        let real_name =
-            move |path: &Path| if is_hidden(path) { format!(".{}", path.display()).into() } else { path.to_owned() };
+        let real_name = move |path: &Path| {
+            if is_hidden(path) {
+                format!(".{}", path.display()).into()
+            } else {
+                path.to_owned()
+            }
+        };
         files.map(move |(path, text)| (real_name(path), text.replace("__NAME__", name)))
     }
 
@@ -70,7 +88,8 @@ impl Language {
         for part in ["wit", self.facts().1] {
             let folder = project.join(".wasmill/sdk").join(part);
             let is_current = |(path, text)| {
-                std::fs::read(folder.join::<&Path>(path)).is_ok_and(|found| found == str::as_bytes(text))
+                std::fs::read(folder.join::<&Path>(path))
+                    .is_ok_and(|found| found == str::as_bytes(text))
             };
             if !under(part.into()).all(is_current) {
                 // From scratch, or a file that an older SDK had would be compiled too.
@@ -85,7 +104,8 @@ impl Language {
 }
 
 fn under(folder: String) -> impl Iterator<Item = (&'static Path, &'static str)> {
-    SDK.iter().filter_map(move |(path, text)| Some((Path::new(path).strip_prefix(&folder).ok()?, *text)))
+    SDK.iter()
+        .filter_map(move |(path, text)| Some((Path::new(path).strip_prefix(&folder).ok()?, *text)))
 }
 
 pub fn write(path: &Path, text: &str) -> io::Result<()> {

@@ -18,9 +18,17 @@ struct Tool {
 }
 
 impl Tool {
-    fn new(project: &Path, program: impl AsRef<OsStr>, arguments: &str, remedy: &'static str) -> Self {
+    fn new(
+        project: &Path,
+        program: impl AsRef<OsStr>,
+        arguments: &str,
+        remedy: &'static str,
+    ) -> Self {
         let mut command = Command::new(program);
-        command.args(arguments.split_whitespace()).current_dir(project).stdin(Stdio::null());
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(project)
+            .stdin(Stdio::null());
         Self { command, remedy }
     }
 
@@ -33,12 +41,20 @@ impl Tool {
     fn output(&mut self) -> Result<String, String> {
         let name = self.command.get_program().to_string_lossy().into_owned();
         match self.command.stderr(Stdio::inherit()).output() {
-            Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into()),
-            Ok(output) => Err(format!("the build failed: `{name}` ended with {}", output.status)),
+            Ok(output) if output.status.success() => {
+                Ok(String::from_utf8_lossy(&output.stdout).into())
+            }
+            Ok(output) => Err(format!(
+                "the build failed: `{name}` ended with {}",
+                output.status
+            )),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
                 Err(format!("`{name}` is missing\n  help: {}", self.remedy))
             }
-            Err(error) => Err(format!("`{name}` cannot be run: {error}\n  help: {}", self.remedy)),
+            Err(error) => Err(format!(
+                "`{name}` cannot be run: {error}\n  help: {}",
+                self.remedy
+            )),
         }
     }
 }
@@ -63,11 +79,21 @@ pub fn build(project: &Path, language: Language) -> Result<PathBuf, String> {
 
 fn rust(project: &Path) -> Result<(), String> {
     let remedy = "install Rust: https://rustup.rs";
-    let library = Tool::new(project, "rustc", "--print target-libdir --target wasm32-wasip2", remedy).output()?;
+    let library = Tool::new(
+        project,
+        "rustc",
+        "--print target-libdir --target wasm32-wasip2",
+        remedy,
+    )
+    .output()?;
     if !Path::new(library.trim()).is_dir() {
-        return Err("Rust's wasm32-wasip2 target is missing\n  help: rustup target add wasm32-wasip2".into());
+        return Err(
+            "Rust's wasm32-wasip2 target is missing\n  help: rustup target add wasm32-wasip2"
+                .into(),
+        );
     }
-    let arguments = "build --lib --release --target wasm32-wasip2 --message-format json-render-diagnostics";
+    let arguments =
+        "build --lib --release --target wasm32-wasip2 --message-format json-render-diagnostics";
     let report = Tool::new(project, "cargo", arguments, remedy).output()?;
     let wasm = report.lines().rev().find_map(|line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
@@ -86,32 +112,74 @@ fn rust(project: &Path) -> Result<(), String> {
 }
 
 fn python(project: &Path) -> Result<(), String> {
-    let own = project.join(".venv/bin/componentize-py").canonicalize().unwrap_or_else(|_| "componentize-py".into());
+    let own = project
+        .join(".venv/bin/componentize-py")
+        .canonicalize()
+        .unwrap_or_else(|_| "componentize-py".into());
     let arguments = format!(
         "-d .wasmill/sdk/wit -d .wasmill/sdk/python/wit -w wasmill:python/http componentize -p . -p .wasmill/sdk/python/src wasmill._entry -o {DRAFT}"
     );
-    Tool::new(project, own, &arguments, "pip install componentize-py==0.25.1").run()
+    Tool::new(
+        project,
+        own,
+        &arguments,
+        "pip install componentize-py==0.25.1",
+    )
+    .run()
 }
 
 fn javascript(project: &Path, entry: &str) -> Result<(), String> {
     // npm writes this record last, so it also shows an install that failed or is out of date.
-    let time = |path: &str| project.join(path).metadata().and_then(|file| file.modified()).ok();
-    if time("node_modules/.package-lock.json") < time("package.json").max(time(".wasmill/sdk/js/package.json")) {
-        Tool::new(project, "npm", "install --no-audit --no-fund --prefer-offline", NODE).run()?;
+    let time = |path: &str| {
+        project
+            .join(path)
+            .metadata()
+            .and_then(|file| file.modified())
+            .ok()
+    };
+    if time("node_modules/.package-lock.json")
+        < time("package.json").max(time(".wasmill/sdk/js/package.json"))
+    {
+        Tool::new(
+            project,
+            "npm",
+            "install --no-audit --no-fund --prefer-offline",
+            NODE,
+        )
+        .run()?;
     }
-    Tool::new(project, "node", &format!(".wasmill/sdk/js/bin/build.js {entry} {DRAFT}"), NODE).run()
+    Tool::new(
+        project,
+        "node",
+        &format!(".wasmill/sdk/js/bin/build.js {entry} {DRAFT}"),
+        NODE,
+    )
+    .run()
 }
 
 fn go(project: &Path) -> Result<(), String> {
     let arguments = format!("build -buildmode=c-shared -buildvcs=false -trimpath -o {DRAFT} .");
-    let mut go = Tool::new(project, "go", &arguments, "install Go 1.26 or later: https://go.dev/dl");
+    let mut go = Tool::new(
+        project,
+        "go",
+        &arguments,
+        "install Go 1.26 or later: https://go.dev/dl",
+    );
     go.command.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
     go.run()
 }
 
 fn c(project: &Path) -> Result<(), String> {
-    let compiler = std::env::var_os("WASI_SDK_PATH").map_or("clang".into(), |sdk| Path::new(&sdk).join("bin/clang"));
-    let clang = |arguments: &str| Tool::new(project, &compiler, &format!("--target=wasm32-wasi {arguments}"), CLANG);
+    let compiler = std::env::var_os("WASI_SDK_PATH")
+        .map_or("clang".into(), |sdk| Path::new(&sdk).join("bin/clang"));
+    let clang = |arguments: &str| {
+        Tool::new(
+            project,
+            &compiler,
+            &format!("--target=wasm32-wasi {arguments}"),
+            CLANG,
+        )
+    };
     for (part, question) in [
         ("WASI's C library", "-print-file-name=libc.a"),
         ("clang's runtime for WebAssembly", "-print-libgcc-file-name"),
@@ -123,15 +191,22 @@ fn c(project: &Path) -> Result<(), String> {
     }
     // With the stack first, running over it traps, and cannot overwrite data.
     let linking = "-Wl,--stack-first,-z,stack-size=262144 -Wl,--strip-debug";
-    let mut build =
-        clang(&format!("-mexec-model=reactor -O2 -mbulk-memory {linking} -I .wasmill/sdk/c/include -o {DRAFT}"));
+    let mut build = clang(&format!(
+        "-mexec-model=reactor -O2 -mbulk-memory {linking} -I .wasmill/sdk/c/include -o {DRAFT}"
+    ));
     for folder in [".", ".wasmill/sdk/c/src"] {
-        let entries =
-            project.join(folder).read_dir().map_err(|error| format!("cannot list {}: {error}", project.display()))?;
+        let entries = project
+            .join(folder)
+            .read_dir()
+            .map_err(|error| format!("cannot list {}: {error}", project.display()))?;
         let mut sources: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
-        sources.retain(|name| name.as_encoded_bytes().ends_with(b".c") && !name.as_encoded_bytes().starts_with(b"."));
+        sources.retain(|name| {
+            name.as_encoded_bytes().ends_with(b".c") && !name.as_encoded_bytes().starts_with(b".")
+        });
         sources.sort();
-        build.command.args(sources.iter().map(|name| Path::new(folder).join(name)));
+        build
+            .command
+            .args(sources.iter().map(|name| Path::new(folder).join(name)));
     }
     build.run()
 }

@@ -14,7 +14,11 @@ pub enum Bytes {
 }
 
 impl Bytes {
-    pub fn read(name: &str, plain: Option<&RawValue>, base64: Option<&str>) -> Result<Option<Self>, String> {
+    pub fn read(
+        name: &str,
+        plain: Option<&RawValue>,
+        base64: Option<&str>,
+    ) -> Result<Option<Self>, String> {
         match (plain.map(RawValue::get), base64) {
             (Some(_), Some(_)) => Err(format!("give `{name}` or `{name}_base64`, not both")),
             (None, Some(base64)) => {
@@ -52,16 +56,23 @@ impl Bytes {
 
     /// Objects and lists are shown as JSON where that loses nothing, and other text as a string.
     pub fn write(bytes: Option<&Self>, name: &str, into: &mut Map<String, Value>) {
-        let (name, value) = match bytes.map(|bytes| (bytes.as_slice(), str::from_utf8(bytes.as_slice()))) {
-            None => (name.into(), Value::Null),
-            Some((bytes, Err(_))) => (format!("{name}_base64"), BASE64_STANDARD.encode(bytes).into()),
-            Some((_, Ok(text))) => {
-                let json = serde_json::from_str::<Value>(text).ok().filter(|json| json.is_object() || json.is_array());
-                let exact =
-                    json.filter(|json| json.to_string().len() == text.len() || matches!(bytes, Some(Self::Json(_))));
-                (name.into(), exact.unwrap_or_else(|| text.into()))
-            }
-        };
+        let (name, value) =
+            match bytes.map(|bytes| (bytes.as_slice(), str::from_utf8(bytes.as_slice()))) {
+                None => (name.into(), Value::Null),
+                Some((bytes, Err(_))) => (
+                    format!("{name}_base64"),
+                    BASE64_STANDARD.encode(bytes).into(),
+                ),
+                Some((_, Ok(text))) => {
+                    let json = serde_json::from_str::<Value>(text)
+                        .ok()
+                        .filter(|json| json.is_object() || json.is_array());
+                    let exact = json.filter(|json| {
+                        json.to_string().len() == text.len() || matches!(bytes, Some(Self::Json(_)))
+                    });
+                    (name.into(), exact.unwrap_or_else(|| text.into()))
+                }
+            };
         into.insert(name, value);
     }
 }
@@ -83,15 +94,31 @@ pub fn read_headers(json: Option<&RawValue>) -> Result<Headers, String> {
     let plain = |key, value: Option<&RawValue>| Ok((key, Bytes::read("value", value, None)?));
     if let Ok(list) = serde_json::from_str::<Vec<Header<'_>>>(json) {
         list.into_iter()
-            .map(|header| Ok((header.key, Bytes::read("value", header.value, header.value_base64.as_deref())?)))
+            .map(|header| {
+                Ok((
+                    header.key,
+                    Bytes::read("value", header.value, header.value_base64.as_deref())?,
+                ))
+            })
             .collect()
-    } else if let Ok(object) = serde_json::from_str::<std::collections::BTreeMap<String, Option<&RawValue>>>(json) {
-        object.into_iter().map(|(key, value)| plain(key, value)).collect()
+    } else if let Ok(object) =
+        serde_json::from_str::<std::collections::BTreeMap<String, Option<&RawValue>>>(json)
+    {
+        object
+            .into_iter()
+            .map(|(key, value)| plain(key, value))
+            .collect()
     } else {
-        let wrong = || r#"`headers` must look like [{"key":"a","value":"1"}], ["a","1"] or {"a":"1"}"#.to_owned();
+        let wrong = || {
+            r#"`headers` must look like [{"key":"a","value":"1"}], ["a","1"] or {"a":"1"}"#
+                .to_owned()
+        };
         let list: Vec<Option<&RawValue>> = serde_json::from_str(json).map_err(|_| wrong())?;
         let pair = |pair: &[Option<&RawValue>]| match pair {
-            [Some(key), value] => plain(serde_json::from_str(key.get()).map_err(|_| wrong())?, *value),
+            [Some(key), value] => plain(
+                serde_json::from_str(key.get()).map_err(|_| wrong())?,
+                *value,
+            ),
             _ => Err(wrong()),
         };
         list.chunks(2).map(pair).collect()

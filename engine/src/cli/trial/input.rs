@@ -14,8 +14,19 @@ use crate::config::closest;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const VALUE_KEYS: [&str; 3] = ["value", "payload", "value_base64"];
-const OTHER_KEYS: [&str; 11] =
-    ["key", "key_base64", "headers", "topic", "partition", "offset", "timestamp", "ts", "tstype", "broker", "attempt"];
+const OTHER_KEYS: [&str; 11] = [
+    "key",
+    "key_base64",
+    "headers",
+    "topic",
+    "partition",
+    "offset",
+    "timestamp",
+    "ts",
+    "tstype",
+    "broker",
+    "attempt",
+];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -41,7 +52,9 @@ pub struct Sample {
 
 impl Sample {
     pub fn headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.headers.iter().map(|(key, value)| (key.as_bytes(), value.as_ref().map(Bytes::as_slice)))
+        self.headers
+            .iter()
+            .map(|(key, value)| (key.as_bytes(), value.as_ref().map(Bytes::as_slice)))
     }
 }
 
@@ -69,9 +82,13 @@ struct Record<'a> {
 }
 
 /// Each line that is not blank, parsed, with its number. `-` is stdin.
-pub fn lines<T>(path: &Path, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<(usize, T)>, Error> {
-    let problem =
-        |place: String, why: &dyn std::fmt::Display| Error::Usage(format!("{}{place}: {why}", path.display()));
+pub fn lines<T>(
+    path: &Path,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Vec<(usize, T)>, Error> {
+    let problem = |place: String, why: &dyn std::fmt::Display| {
+        Error::Usage(format!("{}{place}: {why}", path.display()))
+    };
     let mut bytes = Vec::new();
     let mut read = |source: &mut dyn Read| source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
     let length = if path == "-" {
@@ -80,34 +97,51 @@ pub fn lines<T>(path: &Path, parse: impl Fn(&str) -> Result<T, String>) -> Resul
         std::fs::File::open(path).and_then(|mut file| read(&mut file))
     };
     if length.map_err(|error| problem(String::new(), &error))? as u64 > MAX_FILE_BYTES {
-        return Err(problem(String::new(), &"it is larger than the limit of 1 GiB"));
+        return Err(problem(
+            String::new(),
+            &"it is larger than the limit of 1 GiB",
+        ));
     }
     let parse_line = |line| {
         let text = str::from_utf8(line)
             .ok()
             .filter(|text| !text.contains('\0'))
             .ok_or("it is not UTF-8 text; save it as UTF-8")?;
-        Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty()).map(&parse).transpose()
+        Some(text.trim_start_matches('\u{feff}').trim())
+            .filter(|text| !text.is_empty())
+            .map(&parse)
+            .transpose()
     };
-    let numbered = (1..).zip(bytes.split(|&byte| byte == b'\n')).filter_map(|(number, line)| {
-        Some(
-            parse_line(line)
-                .transpose()?
-                .map(|parsed| (number, parsed))
-                .map_err(|why| problem(format!(":{number}"), &why)),
-        )
-    });
+    let numbered = (1..)
+        .zip(bytes.split(|&byte| byte == b'\n'))
+        .filter_map(|(number, line)| {
+            Some(
+                parse_line(line)
+                    .transpose()?
+                    .map(|parsed| (number, parsed))
+                    .map_err(|why| problem(format!(":{number}"), &why)),
+            )
+        });
     numbered.collect()
 }
 
 /// serde's message, without its "line 1".
 pub fn explain(error: serde_json::Error) -> String {
-    error.to_string().replace(" at line 1 column ", " at column ")
+    error
+        .to_string()
+        .replace(" at line 1 column ", " at column ")
 }
 
 pub fn samples(path: &Path, format: Format) -> Result<Vec<(usize, Sample)>, Error> {
     let samples = lines(path, |line| sample(line, format))?;
-    if samples.is_empty() { Err(Error::Usage(format!("{} holds no messages", path.display()))) } else { Ok(samples) }
+    if samples.is_empty() {
+        Err(Error::Usage(format!(
+            "{} holds no messages",
+            path.display()
+        )))
+    } else {
+        Ok(samples)
+    }
 }
 
 fn sample(line: &str, format: Format) -> Result<Sample, String> {
@@ -118,7 +152,10 @@ fn sample(line: &str, format: Format) -> Result<Sample, String> {
         )
     })?;
     if format == Format::Values || (format == Format::Auto && !is_record(line)?) {
-        return Ok(Sample { value: Some(Bytes::Json(json.get().into())), ..Sample::default() });
+        return Ok(Sample {
+            value: Some(Bytes::Json(json.get().into())),
+            ..Sample::default()
+        });
     }
     if !line.starts_with('{') {
         return Err("a record is a JSON object".into());
@@ -143,10 +180,14 @@ fn is_record(line: &str) -> Result<bool, String> {
         return Ok(false);
     }
     let known = || VALUE_KEYS.into_iter().chain(OTHER_KEYS);
-    let foreign: Vec<&String> = keys.keys().filter(|key| !known().any(|known| known == *key)).collect();
+    let foreign: Vec<&String> = keys
+        .keys()
+        .filter(|key| !known().any(|known| known == *key))
+        .collect();
     // A slip in one key must not quietly turn the whole record into a value.
     if let [only] = foreign[..]
-        && let Some(meant) = closest(only, known()).filter(|meant| strsim::damerau_levenshtein(only, meant) <= 1)
+        && let Some(meant) =
+            closest(only, known()).filter(|meant| strsim::damerau_levenshtein(only, meant) <= 1)
     {
         return Err(format!(
             "is `{only}` a slip for a record's `{meant}`?\n  help: mend it, or pass --format values if the lines are values"

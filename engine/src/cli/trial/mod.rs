@@ -22,12 +22,25 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub async fn load(loader: &Arc<Loader>, name: &str, config: config::Handler) -> Result<Self, Error> {
+    pub async fn load(
+        loader: &Arc<Loader>,
+        name: &str,
+        config: config::Handler,
+    ) -> Result<Self, Error> {
         let factory = VersionFactory::new(name.into(), loader);
         let refused = |why| Problems::from(config.refused(why));
         let version = factory.load(config.clone()).await.map_err(refused)?;
-        let lease = version.pool.lease().await.map_err(|error| refused(error.into()))?;
-        Ok(Self { factory, config, lease, hash: version.hash().into() })
+        let lease = version
+            .pool
+            .lease()
+            .await
+            .map_err(|error| refused(error.into()))?;
+        Ok(Self {
+            factory,
+            config,
+            lease,
+            hash: version.hash().into(),
+        })
     }
 
     /// One try. With a subscription, outputs are held to its `output` and `allow.topics`.
@@ -37,22 +50,40 @@ impl Trial {
         subscription: Option<&config::Subscription>,
     ) -> Result<(Verdict, Cost), Error> {
         let (before, _) = self.factory.counters.read();
-        let call = self.lease.call(message).await.map_err(|error| Problems::from(self.config.refused(error)))?;
-        let result = call.result.map_err(|fault| fault.to_string()).and_then(|answer| {
-            if let (Ok(outputs), Some(subscription)) = (&answer, subscription) {
-                let usual = subscription.output.as_ref().map(|template| template.for_topic(message.topic));
-                for output in outputs {
-                    self.config.destination(output.topic.as_deref(), usual.as_deref())?;
+        let call = self
+            .lease
+            .call(message)
+            .await
+            .map_err(|error| Problems::from(self.config.refused(error)))?;
+        let result = call
+            .result
+            .map_err(|fault| fault.to_string())
+            .and_then(|answer| {
+                if let (Ok(outputs), Some(subscription)) = (&answer, subscription) {
+                    let usual = subscription
+                        .output
+                        .as_ref()
+                        .map(|template| template.for_topic(message.topic));
+                    for output in outputs {
+                        self.config
+                            .destination(output.topic.as_deref(), usual.as_deref())?;
+                    }
                 }
-            }
-            Ok(answer)
-        });
+                Ok(answer)
+            });
         let mut verdict = Verdict::new(result, &self.config.secrets);
         let added = |(name, count): (String, u64)| {
             Some((count - before.get(&name).unwrap_or(&0), name)).filter(|added| added.0 > 0)
         };
-        verdict.counters =
-            self.factory.counters.read().0.into_iter().filter_map(added).map(|(count, name)| (name, count)).collect();
+        verdict.counters = self
+            .factory
+            .counters
+            .read()
+            .0
+            .into_iter()
+            .filter_map(added)
+            .map(|(count, name)| (name, count))
+            .collect();
         Ok((verdict, call.cost))
     }
 }
@@ -67,8 +98,11 @@ pub struct Costs {
 
 impl Costs {
     pub fn add(&mut self, cost: Cost) {
-        (self.calls, self.fuel, self.seconds) =
-            (self.calls + 1, self.fuel + cost.fuel as f64, self.seconds + cost.time().as_secs_f64());
+        (self.calls, self.fuel, self.seconds) = (
+            self.calls + 1,
+            self.fuel + cost.fuel as f64,
+            self.seconds + cost.time().as_secs_f64(),
+        );
     }
 
     pub fn fuel(&self) -> u64 {
@@ -82,6 +116,11 @@ impl Costs {
 
 impl std::fmt::Display for Costs {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} fuel and {:.1} µs a message", indicatif::HumanCount(self.fuel()), self.micros())
+        write!(
+            f,
+            "{} fuel and {:.1} µs a message",
+            indicatif::HumanCount(self.fuel()),
+            self.micros()
+        )
     }
 }

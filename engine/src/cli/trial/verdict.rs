@@ -83,19 +83,36 @@ impl Verdict {
     pub fn new(result: Result<Result<Vec<Output>, Failure>, String>, secrets: &Secrets) -> Self {
         let (outcome, outputs, reason, after_ms) = match result {
             Ok(Ok(outputs)) => (Outcome::Done, outputs, String::new(), None),
-            Ok(Err(Failure::Retry(retry))) => (Outcome::Retry, Vec::new(), retry.reason, retry.after_ms),
+            Ok(Err(Failure::Retry(retry))) => {
+                (Outcome::Retry, Vec::new(), retry.reason, retry.after_ms)
+            }
             Ok(Err(Failure::Reject(reason))) => (Outcome::Reject, Vec::new(), reason, None),
-            Ok(Err(Failure::Unavailable(down))) => (Outcome::Unavailable, Vec::new(), down.reason, down.after_ms),
+            Ok(Err(Failure::Unavailable(down))) => {
+                (Outcome::Unavailable, Vec::new(), down.reason, down.after_ms)
+            }
             Err(fault) => (Outcome::Fault, Vec::new(), fault, None),
         };
         let emitted = |output: Output| Emitted {
             place: (output.topic, output.partition, output.timestamp),
             key: output.key.map(Bytes::Exact),
             value: output.value.map(Bytes::Exact),
-            headers: output.headers.into_iter().map(|header| (header.key, header.value.map(Bytes::Exact))).collect(),
+            headers: output
+                .headers
+                .into_iter()
+                .map(|header| (header.key, header.value.map(Bytes::Exact)))
+                .collect(),
         };
-        let (outputs, reason) = (outputs.into_iter().map(emitted).collect(), secrets.hide(&reason).into());
-        Self { outcome, outputs, reason, after_ms, counters: BTreeMap::new() }
+        let (outputs, reason) = (
+            outputs.into_iter().map(emitted).collect(),
+            secrets.hide(&reason).into(),
+        );
+        Self {
+            outcome,
+            outputs,
+            reason,
+            after_ms,
+            counters: BTreeMap::new(),
+        }
     }
 
     pub fn parse(line: &str) -> Result<Self, String> {
@@ -108,7 +125,14 @@ impl Verdict {
                 headers: read_headers(output.headers)?,
             })
         };
-        let WrittenVerdict { outcome, outputs, reason, after_ms, counters, .. } = written;
+        let WrittenVerdict {
+            outcome,
+            outputs,
+            reason,
+            after_ms,
+            counters,
+            ..
+        } = written;
         Ok(Self {
             outcome,
             outputs: outputs.into_iter().map(emitted).collect::<Result<_, _>>()?,
@@ -123,8 +147,15 @@ impl Verdict {
         (self.outcome, self.after_ms, self.outputs.len())
             == (expected.outcome, expected.after_ms, expected.outputs.len())
             && self.reason.contains(&expected.reason)
-            && self.outputs.iter().zip(&expected.outputs).all(|(output, expected)| output.meets(expected))
-            && expected.counters.iter().all(|(name, count)| self.counters.get(name).unwrap_or(&0) == count)
+            && self
+                .outputs
+                .iter()
+                .zip(&expected.outputs)
+                .all(|(output, expected)| output.meets(expected))
+            && expected
+                .counters
+                .iter()
+                .all(|(name, count)| self.counters.get(name).unwrap_or(&0) == count)
     }
 
     pub fn same_outputs(&self, other: &Self) -> bool {
@@ -149,20 +180,44 @@ impl Verdict {
 
     /// For a person: the outcome, then a line for each output or each line of the reason.
     pub fn describe(&self, note: impl fmt::Display) -> String {
-        let shorten = |text: String| if text.len() > SHOWN { format!("{text:.SHOWN$}…") } else { text };
-        let mut lines = vec![format!("{}{note}", format!("{:?}", self.outcome).to_lowercase())];
-        lines.extend(self.outputs.iter().map(|output| shorten(output.to_json().to_string())));
-        lines.extend(self.reason.lines().take(50).map(|line| shorten(line.replace(char::is_control, " "))));
-        lines.extend(self.after_ms.map(|after_ms| format!("next try after {after_ms} ms")));
-        lines.extend((!self.counters.is_empty()).then(|| format!("counters: {}", json!(self.counters))));
+        let shorten = |text: String| {
+            if text.len() > SHOWN {
+                format!("{text:.SHOWN$}…")
+            } else {
+                text
+            }
+        };
+        let mut lines = vec![format!(
+            "{}{note}",
+            format!("{:?}", self.outcome).to_lowercase()
+        )];
+        lines.extend(
+            self.outputs
+                .iter()
+                .map(|output| shorten(output.to_json().to_string())),
+        );
+        lines.extend(
+            self.reason
+                .lines()
+                .take(50)
+                .map(|line| shorten(line.replace(char::is_control, " "))),
+        );
+        lines.extend(
+            self.after_ms
+                .map(|after_ms| format!("next try after {after_ms} ms")),
+        );
+        lines.extend(
+            (!self.counters.is_empty()).then(|| format!("counters: {}", json!(self.counters))),
+        );
         lines.join("\n    ")
     }
 }
 
 impl Emitted {
     fn meets(&self, expected: &Self) -> bool {
-        let same =
-            |expected: &Option<Bytes>, actual: &Option<Bytes>| Bytes::matches(expected.as_ref(), actual.as_ref());
+        let same = |expected: &Option<Bytes>, actual: &Option<Bytes>| {
+            Bytes::matches(expected.as_ref(), actual.as_ref())
+        };
         (&self.place, self.headers.len()) == (&expected.place, expected.headers.len())
             && same(&expected.key, &self.key)
             && same(&expected.value, &self.value)
@@ -180,7 +235,8 @@ impl Emitted {
             Value::Object(header)
         };
         let (topic, partition, timestamp) = &self.place;
-        let headers = (!self.headers.is_empty()).then(|| Value::from_iter(self.headers.iter().map(header)));
+        let headers =
+            (!self.headers.is_empty()).then(|| Value::from_iter(self.headers.iter().map(header)));
         let fields = [
             ("topic", json!(topic)),
             ("partition", json!(partition)),
@@ -188,7 +244,10 @@ impl Emitted {
             ("headers", json!(headers)),
         ];
         let mut json = Map::from_iter(
-            fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)),
+            fields
+                .into_iter()
+                .filter(|(_, value)| !value.is_null())
+                .map(|(name, value)| (name.into(), value)),
         );
         Bytes::write(self.key.as_ref(), "key", &mut json);
         Bytes::write(self.value.as_ref(), "value", &mut json);

@@ -56,11 +56,24 @@ impl Link {
     /// With neither commanding nor workload active it connects to nothing.
     pub fn open(config: Arc<Config>, purpose: Purpose) -> std::io::Result<Arc<Self>> {
         let (view, producer, errors, passed_over) = Default::default();
-        let health = watch::Sender::new(Health { loaded: !config.has_control(), ..Health::default() });
-        let link = Arc::new(Self { config, purpose, view, health, producer, errors, passed_over });
+        let health = watch::Sender::new(Health {
+            loaded: !config.has_control(),
+            ..Health::default()
+        });
+        let link = Arc::new(Self {
+            config,
+            purpose,
+            view,
+            health,
+            producer,
+            errors,
+            passed_over,
+        });
         if link.config.has_control() {
             let weak = Arc::downgrade(&link);
-            std::thread::Builder::new().name("link".into()).spawn(move || session::keep_connected(&weak))?;
+            std::thread::Builder::new()
+                .name("link".into())
+                .spawn(move || session::keep_connected(&weak))?;
         }
         Ok(link)
     }
@@ -88,7 +101,10 @@ impl Link {
         let _ = tokio::time::timeout(Duration::from_secs(5), wait).await;
     }
 
-    pub(super) fn write(&self, record: &Record) -> impl Future<Output = Result<(), Refusal>> + use<> {
+    pub(super) fn write(
+        &self,
+        record: &Record,
+    ) -> impl Future<Output = Result<(), Refusal>> + use<> {
         self.send(record.topic(), &record.key(), Some(&record.encode()))
     }
 
@@ -108,11 +124,21 @@ impl Link {
             value,
             headers: std::iter::empty(),
         };
-        let unconnected = || Error::other(self.health().error.unwrap_or_else(|| "it is not connected yet".into()));
-        let queued = producer.ok_or_else(unconnected).and_then(|producer| producer.topic(&name)?.send(record, token));
+        let unconnected = || {
+            Error::other(
+                self.health()
+                    .error
+                    .unwrap_or_else(|| "it is not connected yet".into()),
+            )
+        };
+        let queued = producer
+            .ok_or_else(unconnected)
+            .and_then(|producer| producer.topic(&name)?.send(record, token));
         async move {
             let result = match queued {
-                Ok(()) => report.await.unwrap_or_else(|_| Err(Error::other("the connection was closed"))),
+                Ok(()) => report
+                    .await
+                    .unwrap_or_else(|_| Err(Error::other("the connection was closed"))),
                 Err(error) => Err(error),
             };
             result.map_err(|error| Refusal::Unavailable(format!("cannot write to {name}: {error}")))
@@ -123,9 +149,13 @@ impl Link {
         self.errors.fetch_add(1, Relaxed);
         self.health.send_if_modified(|health| {
             // An outage comes as many errors, of which the first says enough.
-            let is_news = health.error.is_none() || (refused && health.error.as_ref() != Some(&error));
+            let is_news =
+                health.error.is_none() || (refused && health.error.as_ref() != Some(&error));
             if is_news {
-                warn!(error, "the control connection has trouble; consumption carries on");
+                warn!(
+                    error,
+                    "the control connection has trouble; consumption carries on"
+                );
                 (health.error, health.refused) = (Some(error), refused);
             }
             is_news
@@ -137,13 +167,30 @@ impl Link {
     }
 
     fn settings(&self, topic: Topic) -> Vec<(&'static str, String)> {
-        let kept = |millis: u128| [("cleanup.policy", "delete".into()), ("retention.ms", millis.to_string())];
-        let mut settings =
-            vec![("message.timestamp.type", "LogAppendTime".into()), ("max.message.bytes", MAX_RECORD_BYTES.into())];
+        let kept = |millis: u128| {
+            [
+                ("cleanup.policy", "delete".into()),
+                ("retention.ms", millis.to_string()),
+            ]
+        };
+        let mut settings = vec![
+            ("message.timestamp.type", "LogAppendTime".into()),
+            ("max.message.bytes", MAX_RECORD_BYTES.into()),
+        ];
         // Kafka neither deletes nor compacts the segment that it is writing.
-        settings.push(("segment.ms", if topic == Topic::Commands { "86400000" } else { "600000" }.into()));
+        settings.push((
+            "segment.ms",
+            if topic == Topic::Commands {
+                "86400000"
+            } else {
+                "600000"
+            }
+            .into(),
+        ));
         match topic {
-            Topic::Commands => settings.extend(kept(self.config.commanding.retention.0.as_millis())),
+            Topic::Commands => {
+                settings.extend(kept(self.config.commanding.retention.0.as_millis()))
+            }
             Topic::Reports => settings.extend(kept(REMEMBER_MS as u128)),
             Topic::State => settings.push(("cleanup.policy", "compact".into())),
         }
@@ -156,33 +203,52 @@ impl Link {
         let (mut needed, mut cause) = (Vec::new(), None);
         for topic in self.topics() {
             let (name, settings) = (self.topic_name(topic), self.settings(topic));
-            let created = queries.partitions(&name).map(drop).or_else(|error| match self.purpose {
-                Purpose::Node | Purpose::Command => {
-                    queries.create_topic(&name, self.config.commanding.replication_factor, &settings)
-                }
-                Purpose::Status | Purpose::History => Err(error),
-            });
+            let created = queries
+                .partitions(&name)
+                .map(drop)
+                .or_else(|error| match self.purpose {
+                    Purpose::Node | Purpose::Command => queries.create_topic(
+                        &name,
+                        self.config.commanding.replication_factor,
+                        &settings,
+                    ),
+                    Purpose::Status | Purpose::History => Err(error),
+                });
             if let Err(error) = created {
-                let settings = Vec::from_iter(settings.iter().map(|(key, value)| format!("{key}={value}")));
+                let settings =
+                    Vec::from_iter(settings.iter().map(|(key, value)| format!("{key}={value}")));
                 needed.push(format!("{name} ({})", settings.join(", ")));
                 cause = Some(error);
             }
         }
         let explain = |cause| {
-            let remedy = "Start a node that may create them, or create them with one partition each";
-            format!("the control topics cannot be had: {cause}. {remedy}: {}", needed.join("; "))
+            let remedy =
+                "Start a node that may create them, or create them with one partition each";
+            format!(
+                "the control topics cannot be had: {cause}. {remedy}: {}",
+                needed.join("; ")
+            )
         };
         Ok(cause.map(explain).map_or(Ok(()), Err))
     }
 
     /// Where to start reading a topic whose records lie in `first..end`.
-    fn start(&self, topic: Topic, id: &TopicPartition, first: i64, end: i64, queries: &Queries) -> Result<i64, Error> {
+    fn start(
+        &self,
+        topic: Topic,
+        id: &TopicPartition,
+        first: i64,
+        end: i64,
+        queries: &Queries,
+    ) -> Result<i64, Error> {
         let start = match (topic, self.purpose) {
             (Topic::State, _) => first,
             (Topic::Commands, Purpose::Command) => end,
             (Topic::Commands, _) => end - 100_000,
             (Topic::Reports, _) => {
-                let since = |millis| queries.offsets(std::slice::from_ref(id), Edge::Time(super::now() - millis));
+                let since = |millis| {
+                    queries.offsets(std::slice::from_ref(id), Edge::Time(super::now() - millis))
+                };
                 let (recent, remembered) = (since(30_000)?, since(REMEMBER_MS)?);
                 // Every node that is alive, and as many of the gone ones as are cheap to find.
                 remembered
@@ -196,12 +262,22 @@ impl Link {
 }
 
 fn topic_name(config: &Config, topic: Topic) -> String {
-    format!("{}.{}", config.node.cluster.0, format!("{topic:?}").to_lowercase())
+    format!(
+        "{}.{}",
+        config.node.cluster.0,
+        format!("{topic:?}").to_lowercase()
+    )
 }
 
 /// They are read in this order: a report before the result that follows it, and a resume before its record.
 fn topics(commands: bool) -> impl Iterator<Item = Topic> {
-    [Some(Topic::Reports), commands.then_some(Topic::Commands), Some(Topic::State)].into_iter().flatten()
+    [
+        Some(Topic::Reports),
+        commands.then_some(Topic::Commands),
+        Some(Topic::State),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 pub fn control_topics(config: &Config) -> impl Iterator<Item = String> {

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
-use super::{Health, Link, Purpose, DeliveryToken};
+use super::{DeliveryToken, Health, Link, Purpose};
 use crate::cluster::view::View;
 use crate::cluster::wire::Topic;
 use crate::kafka::{
-    self, Batching, Waker, Consumer, ConsumerEvent, Edge, Error, ErrorKind, Fetched, PartitionQueue, Producer,
-    TopicPartition,
+    self, Batching, Consumer, ConsumerEvent, Edge, Error, ErrorKind, Fetched, PartitionQueue,
+    Producer, TopicPartition, Waker,
 };
 
 const RETRY_AFTER: Duration = Duration::from_secs(2);
@@ -23,7 +23,8 @@ const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) fn keep_connected(link: &Weak<Link>) {
     loop {
-        let result = Session::open(link).and_then(|session| session.map_or(Ok(()), |session| session.run(link)));
+        let result = Session::open(link)
+            .and_then(|session| session.map_or(Ok(()), |session| session.run(link)));
         let Some(link) = link.upgrade() else { return };
         *link.producer.lock() = None;
         result.unwrap_or_else(|error| link.report_error(error.to_string(), false));
@@ -55,18 +56,24 @@ struct Session {
 
 impl Session {
     fn open(link: &Weak<Link>) -> Result<Option<Self>, Error> {
-        let Some(link) = link.upgrade() else { return Ok(None) };
+        let Some(link) = link.upgrade() else {
+            return Ok(None);
+        };
         let client = link.config.control_client();
-        let (consumer, producer) = (Consumer::new(client)?, Producer::new(client, Batching::Control, Waker::new())?);
+        let (consumer, producer) = (
+            Consumer::new(client)?,
+            Producer::new(client, Batching::Control, Waker::new())?,
+        );
         let queries = consumer.queries();
         let explained = |error| consumer.reported_error().unwrap_or(error);
         if let Err(why) = link.ensure_topics(&queries).map_err(explained)? {
             link.report_error(why, true);
             return Ok(None);
         }
-        let ids = Vec::from_iter(
-            link.topics().iter().map(|&topic| TopicPartition { topic: link.topic_name(topic).into(), partition: 0 }),
-        );
+        let ids = Vec::from_iter(link.topics().iter().map(|&topic| TopicPartition {
+            topic: link.topic_name(topic).into(),
+            partition: 0,
+        }));
         // A topic that was just made may have no leader yet.
         let edge = |edge| {
             let again = |error| {
@@ -85,13 +92,24 @@ impl Session {
         let (firsts, ends) = (edge(Edge::Earliest)?, edge(Edge::Latest)?);
         let (mut tails, mut starts) = (Vec::new(), kafka::Offsets::new());
         for (topic, id) in link.topics().into_iter().zip(&ids) {
-            let [first, goal] = [&firsts, &ends].map(|offsets| offsets.get(id).copied().unwrap_or(0));
+            let [first, goal] =
+                [&firsts, &ends].map(|offsets| offsets.get(id).copied().unwrap_or(0));
             let position = link.start(topic, id, first, goal, &queries)?;
-            tails.push(TopicReader { topic, queue: consumer.split(id)?, position, goal });
+            tails.push(TopicReader {
+                topic,
+                queue: consumer.split(id)?,
+                position,
+                goal,
+            });
             starts.insert(id.clone(), position);
         }
         consumer.assign(&ids, &starts)?;
-        Ok(Some(Self { tails, consumer, producer: producer.into(), loading: Some(Default::default()) }))
+        Ok(Some(Self {
+            tails,
+            consumer,
+            producer: producer.into(),
+            loading: Some(Default::default()),
+        }))
     }
 
     fn run(mut self, weak: &Weak<Link>) -> Result<(), Error> {
@@ -103,10 +121,22 @@ impl Session {
                     .topics()
                     .into_iter()
                     .try_for_each(|topic| queries.partitions(&link.topic_name(topic)).map(drop));
-                found.or_else(|error| if error.kind == ErrorKind::UnknownTopic { Err(error) } else { Ok(()) })?;
+                found.or_else(|error| {
+                    if error.kind == ErrorKind::UnknownTopic {
+                        Err(error)
+                    } else {
+                        Ok(())
+                    }
+                })?;
                 checked_at = Instant::now();
             }
-            let failure = |event| if let ConsumerEvent::Failed(error) = event { Some(error) } else { None };
+            let failure = |event| {
+                if let ConsumerEvent::Failed(error) = event {
+                    Some(error)
+                } else {
+                    None
+                }
+            };
             let mut errors = self.producer.poll(|token, result| _ = token.send(result));
             errors.extend(std::iter::from_fn(|| self.consumer.poll()).filter_map(failure));
             for error in errors {
@@ -117,23 +147,36 @@ impl Session {
             }
             let busy = self.read(&link)?;
             let caught_up = self.tails.iter().all(|tail| tail.position >= tail.goal);
-            let loaded = self.loading.take_if(|_| caught_up).map(|(mut view, reports)| {
-                let mut reports = Vec::from_iter(reports.into_values());
-                reports.sort_by_key(|record| record.offset);
-                reports.iter().for_each(|record| apply(&link, &mut view, Topic::Reports, record));
-                let mut present = link.view();
-                // If the state topic was lost, the last plan holds until the leader has written it again.
-                if view.plan.is_none() && present.plan.is_some() {
-                    (view.plan, view.plan_is_overwritten) = (present.plan.take(), true);
-                }
-                *present = view;
-                *link.producer.lock() = Some(self.producer.clone());
-            });
+            let loaded = self
+                .loading
+                .take_if(|_| caught_up)
+                .map(|(mut view, reports)| {
+                    let mut reports = Vec::from_iter(reports.into_values());
+                    reports.sort_by_key(|record| record.offset);
+                    reports
+                        .iter()
+                        .for_each(|record| apply(&link, &mut view, Topic::Reports, record));
+                    let mut present = link.view();
+                    // If the state topic was lost, the last plan holds until the leader has written it again.
+                    if view.plan.is_none() && present.plan.is_some() {
+                        (view.plan, view.plan_is_overwritten) = (present.plan.take(), true);
+                    }
+                    *present = view;
+                    *link.producer.lock() = Some(self.producer.clone());
+                });
             if busy || loaded.is_some() {
                 heard_at = Instant::now();
                 link.health.send_if_modified(|health| {
                     if self.loading.is_none()
-                        && std::mem::replace(health, Health { loaded: true, ..Health::default() }).error.is_some()
+                        && std::mem::replace(
+                            health,
+                            Health {
+                                loaded: true,
+                                ..Health::default()
+                            },
+                        )
+                        .error
+                        .is_some()
                     {
                         info!("the control connection works again");
                     }
@@ -182,8 +225,18 @@ impl Session {
 
 fn apply(link: &Link, view: &mut View, topic: Topic, record: &kafka::Record) {
     let place = (record.offset, record.timestamp.unwrap_or(0));
-    if let Err(reason) = view.apply(topic, place, record.key().unwrap_or_default(), record.value()) {
+    if let Err(reason) = view.apply(
+        topic,
+        place,
+        record.key().unwrap_or_default(),
+        record.value(),
+    ) {
         link.passed_over.fetch_add(1, Relaxed);
-        warn!(topic = link.topic_name(topic), offset = record.offset, reason, "a control record was passed over");
+        warn!(
+            topic = link.topic_name(topic),
+            offset = record.offset,
+            reason,
+            "a control record was passed over"
+        );
     }
 }

@@ -20,17 +20,29 @@ pub fn json_schema() -> Value {
 fn as_it_is_read(schema: &mut Schema) {
     // The inner ones come first, so that those made here are not changed again.
     transform_subschemas(&mut as_it_is_read, schema);
-    let Some(keys) = schema.as_object_mut() else { return };
+    let Some(keys) = schema.as_object_mut() else {
+        return;
+    };
     keys.retain(|key, value| !value.is_null() && key != "format");
-    for list in keys.iter_mut().filter(|(key, _)| *key != "required").filter_map(|(_, value)| value.as_array_mut()) {
+    for list in keys
+        .iter_mut()
+        .filter(|(key, _)| *key != "required")
+        .filter_map(|(_, value)| value.as_array_mut())
+    {
         list.retain(|item| !item.is_null() && item != "null");
     }
     if let Some(Value::String(text)) = keys.get_mut("description") {
         *text = text.replace('\n', " ");
     }
-    let kind = keys.get("type").and_then(|kind| kind.get(0).unwrap_or(kind).as_str()).map(str::to_owned);
+    let kind = keys
+        .get("type")
+        .and_then(|kind| kind.get(0).unwrap_or(kind).as_str())
+        .map(str::to_owned);
     match (kind.as_deref(), keys.remove("enum")) {
-        (_, Some(choices)) => keys.insert("anyOf".into(), json!([{ "enum": choices }, { "pattern": r"\$\{" }])),
+        (_, Some(choices)) => keys.insert(
+            "anyOf".into(),
+            json!([{ "enum": choices }, { "pattern": r"\$\{" }]),
+        ),
         (Some(kind @ ("integer" | "number" | "boolean" | "array")), _) => {
             keys.insert("type".into(), json!([kind, "string"]))
         }
@@ -64,6 +76,10 @@ spell! {
 }
 
 fn in_units(amount: usize, units: &[(usize, &str)], least: &str) -> Value {
-    let (size, unit) = units.iter().copied().find(|(size, _)| amount.is_multiple_of(*size)).unwrap_or((1, least));
+    let (size, unit) = units
+        .iter()
+        .copied()
+        .find(|(size, _)| amount.is_multiple_of(*size))
+        .unwrap_or((1, least));
     format!("{}{unit}", amount / size).into()
 }

@@ -120,7 +120,11 @@ pub struct Admin {
 
 impl Default for Admin {
     fn default() -> Self {
-        Self { listen: Listen(SocketAddr::from(([127, 0, 0, 1], 8640))), token: None, read_token: None }
+        Self {
+            listen: Listen(SocketAddr::from(([127, 0, 0, 1], 8640))),
+            token: None,
+            read_token: None,
+        }
     }
 }
 
@@ -137,7 +141,11 @@ pub struct Commanding {
 
 impl Default for Commanding {
     fn default() -> Self {
-        Self { active: true, retention: Span::seconds(7 * 86_400), replication_factor: None }
+        Self {
+            active: true,
+            retention: Span::seconds(7 * 86_400),
+            replication_factor: None,
+        }
     }
 }
 
@@ -192,6 +200,10 @@ pub struct Http {
 
 impl Default for Http {
     fn default() -> Self {
-        Self { max_connections_per_destination: HUNDRED, connect_timeout: Span::seconds(5), ca_file: Vec::new() }
+        Self {
+            max_connections_per_destination: HUNDRED,
+            connect_timeout: Span::seconds(5),
+            ca_file: Vec::new(),
+        }
     }
 }

@@ -127,7 +127,12 @@ pub struct AdaptiveIterator {
 
 impl Default for AdaptiveIterator {
     fn default() -> Self {
-        Self { active: true, safety_margin: 10, marking: Marking::Async, clean_after_yielding: true }
+        Self {
+            active: true,
+            safety_margin: 10,
+            marking: Marking::Async,
+            clean_after_yielding: true,
+        }
     }
 }
 

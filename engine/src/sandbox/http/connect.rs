@@ -39,20 +39,33 @@ impl Connector {
     pub fn new(authorities: &[String]) -> Option<Self> {
         let mut private_roots = RootCertStore::empty();
         for pem in authorities {
-            let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().ok()?;
+            let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+                .collect::<Result<_, _>>()
+                .ok()?;
             let (good, bad) = private_roots.add_parsable_certificates(certificates);
             (good > 0 && bad == 0).then_some(())?;
         }
-        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and is far quicker to build")]
+        #[allow(
+            deprecated,
+            reason = "ring lacks only post-quantum key exchange, and is far quicker to build"
+        )]
         let builder = ClientConfig::builder_with_provider(crypto::wake::default_provider().into());
-        Some(Self { private_roots, builder: builder.with_safe_default_protocol_versions().ok()?, tls: OnceLock::new() })
+        Some(Self {
+            private_roots,
+            builder: builder.with_safe_default_protocol_versions().ok()?,
+            tls: OnceLock::new(),
+        })
     }
 
     fn tls(&self) -> &TlsConnector {
         self.tls.get_or_init(|| {
             let mut roots = self.private_roots.clone();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            let mut config = self.builder.clone().with_root_certificates(roots).with_no_client_auth();
+            let mut config = self
+                .builder
+                .clone()
+                .with_root_certificates(roots)
+                .with_no_client_auth();
             config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
             Arc::new(config).into()
         })
@@ -66,12 +79,20 @@ impl Connector {
         place: OwnedSemaphorePermit,
     ) -> Result<Connection, Error> {
         let addresses = tokio::net::lookup_host((origin.host.as_str(), origin.port)).await;
-        let addresses = Vec::from_iter(addresses.map_err(|_| Error::DnsError { rcode: None, info_code: None })?);
+        let addresses = Vec::from_iter(addresses.map_err(|_| Error::DnsError {
+            rcode: None,
+            info_code: None,
+        })?);
         // Each gets its share of the time, or one that is silent would hide the others.
-        let (share, mut socket) = (time / addresses.len().clamp(1, 4) as u32, Err(Error::DestinationNotFound));
+        let (share, mut socket) = (
+            time / addresses.len().clamp(1, 4) as u32,
+            Err(Error::DestinationNotFound),
+        );
         for address in addresses {
             let attempt = tokio::time::timeout(share, TcpStream::connect(address)).await;
-            socket = attempt.map_or(Err(Error::ConnectionTimeout), |result| result.map_err(Error::Connect));
+            socket = attempt.map_or(Err(Error::ConnectionTimeout), |result| {
+                result.map_err(Error::Connect)
+            });
             if socket.is_ok() {
                 break;
             }
@@ -81,7 +102,8 @@ impl Connector {
         if !origin.tls {
             return handshake(socket, false, place).await;
         }
-        let name = ServerName::try_from(origin.host.clone()).map_err(|_| Error::HttpRequestUriInvalid)?;
+        let name =
+            ServerName::try_from(origin.host.clone()).map_err(|_| Error::HttpRequestUriInvalid)?;
         let stream = self.tls().connect(name, socket).await.map_err(Error::Tls)?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         handshake(stream, is_http2, place).await
@@ -102,14 +124,19 @@ async fn handshake(
     }
     if is_http2 {
         let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder.timer(TokioTimer::new()).keep_alive_interval(PING_EVERY).keep_alive_timeout(2 * PING_EVERY);
+        builder
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_EVERY)
+            .keep_alive_timeout(2 * PING_EVERY);
         builder.max_header_list_size(MAX_FIELD_BYTES as u32);
         let (sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
         drive(connection, place);
         Ok(Connection::Http2(sender))
     } else {
-        let (sender, connection) =
-            http1::Builder::new().max_buf_size(MAX_FIELD_BYTES).handshake(TokioIo::new(stream)).await?;
+        let (sender, connection) = http1::Builder::new()
+            .max_buf_size(MAX_FIELD_BYTES)
+            .handshake(TokioIo::new(stream))
+            .await?;
         drive(connection, place);
         Ok(Connection::Http1(sender))
     }

@@ -64,36 +64,74 @@ impl HttpAccess {
         }
     }
 
-    async fn send(self, request: Request<WasiBody>, options: RequestOptions) -> Result<Response<WasiBody>, Error> {
-        let Environment { config, http, subscription, .. } = &*self.environment;
+    async fn send(
+        self,
+        request: Request<WasiBody>,
+        options: RequestOptions,
+    ) -> Result<Response<WasiBody>, Error> {
+        let Environment {
+            config,
+            http,
+            subscription,
+            ..
+        } = &*self.environment;
         let allowed = |origin: &HttpOrigin| self.open && config.allowed_origins.contains(origin);
-        let origin = HttpOrigin::of(request.uri()).filter(allowed).filter(|_| request.method() != Method::CONNECT);
+        let origin = HttpOrigin::of(request.uri())
+            .filter(allowed)
+            .filter(|_| request.method() != Method::CONNECT);
         let (origin, client) = origin.zip(http.as_ref()).ok_or(Error::HttpRequestDenied)?;
-        let _place = self.requests.try_acquire().map_err(|_| Error::ConnectionLimitReached)?;
-        let _note = self.meter.note(format!("HTTP {:.20} {origin}", request.method().as_str()));
-        let limit = |asked: Option<Duration>| asked.unwrap_or(Duration::MAX).min(config.limits.timeout.0);
+        let _place = self
+            .requests
+            .try_acquire()
+            .map_err(|_| Error::ConnectionLimitReached)?;
+        let _note = self
+            .meter
+            .note(format!("HTTP {:.20} {origin}", request.method().as_str()));
+        let limit =
+            |asked: Option<Duration>| asked.unwrap_or(Duration::MAX).min(config.limits.timeout.0);
 
         let (head, body) = request.into_parts();
-        let body = self.collect(body, limit(None), Error::HttpRequestBodySize(None)).await?;
+        let body = self
+            .collect(body, limit(None), Error::HttpRequestBodySize(None))
+            .await?;
         let request = Request::from_parts(head, Full::new(body));
         // A full pool is not this call's doing, unless it is the call that has filled it.
-        let exempt_wait = || (self.requests.available_permits() == MAX_REQUESTS - 1).then(|| self.meter.exempt_wait());
-        let times = pool::Timeouts { connect: limit(options.connect_timeout), answer: limit(options.first_byte_timeout) };
-        let (response, connection) = client.send(&origin, request, times, exempt_wait).await.inspect_err(|error| {
-            debug!(subscription = &**subscription, %origin, %error, "an HTTP request failed");
-        })?;
+        let exempt_wait = || {
+            (self.requests.available_permits() == MAX_REQUESTS - 1)
+                .then(|| self.meter.exempt_wait())
+        };
+        let times = pool::Timeouts {
+            connect: limit(options.connect_timeout),
+            answer: limit(options.first_byte_timeout),
+        };
+        let (response, connection) = client
+            .send(&origin, request, times, exempt_wait)
+            .await
+            .inspect_err(|error| {
+                debug!(subscription = &**subscription, %origin, %error, "an HTTP request failed");
+            })?;
 
         let (head, body) = response.into_parts();
         let body = body.map_err(|_| Error::HttpResponseIncomplete);
-        let body = self.collect(body, limit(options.between_bytes_timeout), Error::HttpResponseBodySize(None));
-        let body = match tokio::time::timeout(limit(None), body).await.unwrap_or(Err(Error::ConnectionReadTimeout)) {
+        let body = self.collect(
+            body,
+            limit(options.between_bytes_timeout),
+            Error::HttpResponseBodySize(None),
+        );
+        let body = match tokio::time::timeout(limit(None), body)
+            .await
+            .unwrap_or(Err(Error::ConnectionReadTimeout))
+        {
             Ok(body) => {
                 connection.release().await;
                 Full::new(body).map_err(Error::from).boxed_unsync()
             }
             Err(error @ Error::HttpResponseBodySize(_)) => return Err(error),
             // The status may be all that the guest needs, so it meets the error only if it reads on.
-            Err(error) => Empty::new().map_err(Error::from).with_trailers(async { Some(Err(error)) }).boxed_unsync(),
+            Err(error) => Empty::new()
+                .map_err(Error::from)
+                .with_trailers(async { Some(Err(error)) })
+                .boxed_unsync(),
         };
         Ok(Response::from_parts(head, body))
     }
@@ -105,13 +143,22 @@ impl HttpAccess {
         silence: Duration,
         too_large: Error,
     ) -> Result<Bytes, Error> {
-        let mut whole = ChargedBody { body: Vec::new(), charge: None };
-        while let Some(frame) =
-            tokio::time::timeout(silence, stream.frame()).await.map_err(|_| Error::ConnectionReadTimeout)?
+        let mut whole = ChargedBody {
+            body: Vec::new(),
+            charge: None,
+        };
+        while let Some(frame) = tokio::time::timeout(silence, stream.frame())
+            .await
+            .map_err(|_| Error::ConnectionReadTimeout)?
         {
-            let Ok(data) = frame?.into_data() else { continue };
+            let Ok(data) = frame?.into_data() else {
+                continue;
+            };
             let count = u32::try_from(data.len()).unwrap_or(u32::MAX);
-            match (self.bytes.clone().try_acquire_many_owned(count), &mut whole.charge) {
+            match (
+                self.bytes.clone().try_acquire_many_owned(count),
+                &mut whole.charge,
+            ) {
                 (Ok(more), Some(charge)) => charge.merge(more),
                 (Ok(first), none) => *none = Some(first),
                 (Err(_), _) => return Err(too_large),
@@ -139,7 +186,11 @@ impl WasiHttpHooks for HttpAccess {
     }
 
     fn p2_error_from_hyper(&mut self, error: &hyper::Error) -> ErrorCode {
-        if error.is_parse() || error.is_user() { ErrorCode::HttpProtocolError } else { ErrorCode::ConnectionTerminated }
+        if error.is_parse() || error.is_user() {
+            ErrorCode::HttpProtocolError
+        } else {
+            ErrorCode::ConnectionTerminated
+        }
     }
 
     fn p2_error_from_connect(&mut self, error: &std::io::Error) -> ErrorCode {
@@ -151,7 +202,9 @@ impl WasiHttpHooks for HttpAccess {
 
     fn p2_error_from_tls(&mut self, error: &std::io::Error) -> ErrorCode {
         match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-            Some(tokio_rustls::rustls::Error::InvalidCertificate(_)) => ErrorCode::TlsCertificateError,
+            Some(tokio_rustls::rustls::Error::InvalidCertificate(_)) => {
+                ErrorCode::TlsCertificateError
+            }
             _ => ErrorCode::TlsProtocolError,
         }
     }
@@ -160,14 +213,24 @@ impl WasiHttpHooks for HttpAccess {
 /// wasmtime's `handle` takes over the guest's request options and never frees them, so each request
 /// would leak a handle. This one does the same work, and then does.
 pub(super) fn free_request_options(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    let mut interface = linker.allow_shadowing(true).instance("wasi:http/outgoing-handler@0.2.12")?;
-    interface.func_wrap("handle", |mut store, (request, options): (_, Option<Resource<RequestOptions>>)| {
-        let (mut view, leaked) = (store.data_mut().http(), options.as_ref().map(Resource::rep));
-        let answer = outgoing_handler::Host::handle(&mut view, request, options);
-        leaked.map(|leaked| view.table.delete(Resource::<RequestOptions>::new_own(leaked))).transpose()?;
-        Ok((match answer {
-            Ok(answer) => Ok(answer),
-            Err(error) => Err(error.downcast()?),
-        },))
-    })
+    let mut interface = linker
+        .allow_shadowing(true)
+        .instance("wasi:http/outgoing-handler@0.2.12")?;
+    interface.func_wrap(
+        "handle",
+        |mut store, (request, options): (_, Option<Resource<RequestOptions>>)| {
+            let (mut view, leaked) = (store.data_mut().http(), options.as_ref().map(Resource::rep));
+            let answer = outgoing_handler::Host::handle(&mut view, request, options);
+            leaked
+                .map(|leaked| {
+                    view.table
+                        .delete(Resource::<RequestOptions>::new_own(leaked))
+                })
+                .transpose()?;
+            Ok((match answer {
+                Ok(answer) => Ok(answer),
+                Err(error) => Err(error.downcast()?),
+            },))
+        },
+    )
 }

@@ -61,7 +61,11 @@ impl HttpClient {
     pub fn new(config: &config::Config) -> Result<Arc<Self>, Problem> {
         let connector = Connector::new(&config.authorities.0).ok_or_else(|| {
             let help = "it needs PEM certificates, each starting with -----BEGIN CERTIFICATE-----";
-            config.authorities.1.problem("this is not a file of certificates").help(help)
+            config
+                .authorities
+                .1
+                .problem("this is not a file of certificates")
+                .help(help)
         })?;
         Ok(Arc::new(Self {
             connector,
@@ -79,8 +83,11 @@ impl HttpClient {
         times: Timeouts,
         queueing: impl Fn() -> Q,
     ) -> Result<(Response<Incoming>, BorrowedConnection), Error> {
-        let (destination, uri, host) =
-            (self.destination(origin), request.uri().clone(), request.headers_mut().remove(header::HOST));
+        let (destination, uri, host) = (
+            self.destination(origin),
+            request.uri().clone(),
+            request.headers_mut().remove(header::HOST),
+        );
         loop {
             let queued = queueing();
             let turn = destination.take_turn().await?;
@@ -95,8 +102,14 @@ impl HttpClient {
             };
             let answer = match &mut connection {
                 Connection::Http1(sender) => {
-                    *request.uri_mut() = uri.path_and_query().cloned().map(Into::into).unwrap_or_default();
-                    request.headers_mut().extend(host.clone().map(|host| (header::HOST, host)));
+                    *request.uri_mut() = uri
+                        .path_and_query()
+                        .cloned()
+                        .map(Into::into)
+                        .unwrap_or_default();
+                    request
+                        .headers_mut()
+                        .extend(host.clone().map(|host| (header::HOST, host)));
                     timeout(times.answer, sender.try_send_request(request)).await
                 }
                 Connection::Http2(sender) => {
@@ -111,7 +124,10 @@ impl HttpClient {
                 Ok(response) => return Ok((response, BorrowedConnection(destination, connection))),
                 // The server had closed a kept connection, and none of the request was sent.
                 Err(mut error) => {
-                    request = error.take_message().filter(|_| !is_new).ok_or_else(|| error.into_error())?
+                    request = error
+                        .take_message()
+                        .filter(|_| !is_new)
+                        .ok_or_else(|| error.into_error())?
                 }
             }
             request.headers_mut().remove(header::HOST);
@@ -129,7 +145,11 @@ impl HttpClient {
             tokio::spawn(close_idle(Arc::downgrade(&destination)));
             destination
         };
-        self.destinations.lock().entry(origin.clone()).or_insert_with(new).clone()
+        self.destinations
+            .lock()
+            .entry(origin.clone())
+            .or_insert_with(new)
+            .clone()
     }
 }
 
@@ -155,7 +175,9 @@ impl Destination {
         let mut ready = self.ready.lock();
         loop {
             match ready.pop()?.0 {
-                Connection::Http1(sender) if sender.is_ready() => return Some(Connection::Http1(sender)),
+                Connection::Http1(sender) if sender.is_ready() => {
+                    return Some(Connection::Http1(sender));
+                }
                 Connection::Http2(sender) if !sender.is_closed() => {
                     ready.push((Connection::Http2(sender.clone()), Instant::now()));
                     return Some(Connection::Http2(sender));
@@ -179,7 +201,12 @@ impl Destination {
 async fn close_idle(destination: Weak<Destination>) {
     loop {
         tokio::time::sleep(IDLE / 6).await;
-        let Some(destination) = destination.upgrade() else { return };
-        destination.ready.lock().retain(|(_, used)| used.elapsed() < IDLE);
+        let Some(destination) = destination.upgrade() else {
+            return;
+        };
+        destination
+            .ready
+            .lock()
+            .retain(|(_, used)| used.elapsed() < IDLE);
     }
 }

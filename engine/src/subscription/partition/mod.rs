@@ -14,8 +14,8 @@ use wasmill_core::lane::{Credit, Intake, Message, OVERHEAD};
 use super::lane::{Lane, Machine};
 use super::output::{Outlet, PATIENCE};
 use super::runner::Runner;
-use super::status::{PartitionStatus, FailingMessage};
-use super::{Shared, Counters};
+use super::status::{FailingMessage, PartitionStatus};
+use super::{Counters, Shared};
 use crate::kafka::{Error, Fetched, PartitionQueue, Record, TopicPartition};
 use orders::Progress;
 pub use orders::{Order, seek_note, seek_outcome};
@@ -80,7 +80,10 @@ impl Partition {
         note: Option<String>,
     ) -> Self {
         // A new lane takes one message at a time until the poller has divided the buffer anew.
-        let credit = Credit { input: 0, output: 0 };
+        let credit = Credit {
+            input: 0,
+            output: 0,
+        };
         let (lane, task) = start_lane(shared, outlet, id, credit, committed);
         let (shared, outlet, staged) = (shared.clone(), outlet.clone(), VecDeque::new());
         Self {
@@ -152,10 +155,21 @@ impl Partition {
             return;
         }
         let (taken, _) = std::mem::replace(&mut self.taken, (0, now));
-        if taken >= STAGE_BYTES || self.is_closing() || self.seek_to.is_some() || self.queue.is_paused() {
+        if taken >= STAGE_BYTES
+            || self.is_closing()
+            || self.seek_to.is_some()
+            || self.queue.is_paused()
+        {
             return;
         }
-        let size = |fetched: &Fetched| OVERHEAD + if let Fetched::Record(record) = fetched { record.size() } else { 0 };
+        let size = |fetched: &Fetched| {
+            OVERHEAD
+                + if let Fetched::Record(record) = fetched {
+                    record.size()
+                } else {
+                    0
+                }
+        };
         let mut bytes: usize = self.staged.iter().map(size).sum();
         while bytes < 2 * STAGE_BYTES && self.queue.is_ready() {
             let known = self.staged.len();
@@ -181,7 +195,9 @@ impl Partition {
             (machine.intake(), machine.position())
         };
         // A lane that takes nothing is about to ask for a seek.
-        let Some(mut intake) = intake else { return self.full = true };
+        let Some(mut intake) = intake else {
+            return self.full = true;
+        };
         let (batch, stop) = self.gather(&mut intake, &mut position, visit);
         let end = self.queue.watermarks().1;
 
@@ -211,7 +227,12 @@ impl Partition {
     }
 
     /// Takes what the lane admits, and moves `position` past it.
-    fn gather(&mut self, intake: &mut Intake, position: &mut Option<i64>, visit: &mut Visit) -> (Vec<Record>, Stop) {
+    fn gather(
+        &mut self,
+        intake: &mut Intake,
+        position: &mut Option<i64>,
+        visit: &mut Visit,
+    ) -> (Vec<Record>, Stop) {
         let mut batch = Vec::new();
         while batch.len() < MAX_BATCH {
             if self.staged.is_empty() && !self.queue.is_paused() {
@@ -219,13 +240,21 @@ impl Partition {
             }
             let offset = match self.staged.front() {
                 None => break,
-                Some(Fetched::Record(record)) if !intake.admit(record.size()) => return (batch, Stop::LaneFull),
-                Some(Fetched::Record(Record { offset, .. }) | Fetched::End(offset)) => Some(*offset),
+                Some(Fetched::Record(record)) if !intake.admit(record.size()) => {
+                    return (batch, Stop::LaneFull);
+                }
+                Some(Fetched::Record(Record { offset, .. }) | Fetched::End(offset)) => {
+                    Some(*offset)
+                }
                 Some(Fetched::Failed(_)) => None,
             };
             match (offset, *position) {
-                (Some(offset), Some(expected)) if offset < expected => return (batch, Stop::LogShrank),
-                (Some(offset), Some(expected)) if offset > expected => self.check_gap(expected, offset),
+                (Some(offset), Some(expected)) if offset < expected => {
+                    return (batch, Stop::LogShrank);
+                }
+                (Some(offset), Some(expected)) if offset > expected => {
+                    self.check_gap(expected, offset)
+                }
                 _ => {}
             }
             match self.staged.pop_front() {
@@ -247,7 +276,12 @@ impl Partition {
 
     /// Compaction and transactions leave gaps too. One below the log's start means deleted messages.
     fn check_gap(&self, expected: i64, found: i64) {
-        if let Some(earliest) = self.queue.watermarks().0.filter(|&earliest| earliest > expected) {
+        if let Some(earliest) = self
+            .queue
+            .watermarks()
+            .0
+            .filter(|&earliest| earliest > expected)
+        {
             let resumed_at = earliest.min(found);
             self.lane.lock().counters.offsets_lost += resumed_at.abs_diff(expected);
             let (subscription, partition) = (&*self.shared.config.name, &self.lane.id);
@@ -259,7 +293,13 @@ impl Partition {
     fn restart_lane(&mut self, committed: Option<i64>) {
         self.task.abort();
         let counters = std::mem::take(&mut self.lane.lock().counters);
-        (self.lane, self.task) = start_lane(&self.shared, &self.outlet, self.lane.id.clone(), self.credit, committed);
+        (self.lane, self.task) = start_lane(
+            &self.shared,
+            &self.outlet,
+            self.lane.id.clone(),
+            self.credit,
+            committed,
+        );
         let mut state = self.lane.lock();
         state.counters = counters;
         state.machine.set_paused(self.held, Instant::now());
@@ -271,7 +311,10 @@ impl Partition {
 
     /// Starts only the gaps. Call it again as time passes, since a message can cease to be one.
     pub fn close(&mut self, now: Instant) {
-        if self.closed_at.is_none_or(|at| now.saturating_duration_since(at) >= REMIND_EVERY) {
+        if self
+            .closed_at
+            .is_none_or(|at| now.saturating_duration_since(at) >= REMIND_EVERY)
+        {
             self.closed_at = Some(now);
             self.lane.lock().machine.close();
             self.lane.wake();
@@ -305,7 +348,9 @@ impl Partition {
             return Some(offset);
         }
         let machine = &self.lane.lock().machine;
-        machine.committable().filter(|&offset| Some(offset) > machine.committed())
+        machine
+            .committable()
+            .filter(|&offset| Some(offset) > machine.committed())
     }
 
     pub fn set_committed(&mut self, offset: i64) {
@@ -326,11 +371,19 @@ impl Partition {
         let mut state = self.lane.lock();
         *total += std::mem::take(&mut state.counters);
         let waiting = state.machine.lowest_unacknowledged();
-        self.unacknowledged.take_if(|(offset, _)| Some(*offset) != waiting);
+        self.unacknowledged
+            .take_if(|(offset, _)| Some(*offset) != waiting);
         let since = waiting.map(|offset| self.unacknowledged.get_or_insert((offset, now)).1);
-        let overdue = waiting.filter(|_| since.is_some_and(|since| now.saturating_duration_since(since) > PATIENCE));
+        let overdue = waiting
+            .filter(|_| since.is_some_and(|since| now.saturating_duration_since(since) > PATIENCE));
         let error = || "Kafka has not yet acknowledged an output".into();
-        let overdue = overdue.map(|offset| FailingMessage { offset, key: None, attempt: None, error: error(), stuck: true });
+        let overdue = overdue.map(|offset| FailingMessage {
+            offset,
+            key: None,
+            attempt: None,
+            error: error(),
+            stuck: true,
+        });
         let troubles = || state.troubles.values().chain(&overdue);
         PartitionStatus {
             id: self.lane.id.clone(),
@@ -339,7 +392,9 @@ impl Partition {
             end,
             in_flight: state.machine.in_flight(),
             buffered_bytes: state.machine.bytes_held(),
-            trouble: troubles().min_by_key(|trouble| (!trouble.stuck, trouble.offset)).cloned(),
+            trouble: troubles()
+                .min_by_key(|trouble| (!trouble.stuck, trouble.offset))
+                .cloned(),
             paused: self.paused,
             at_rest: self.held
                 && state.machine.is_at_rest()

@@ -16,15 +16,30 @@ const COMMIT_PATIENCE: Duration = Duration::from_secs(30);
 pub type Reply = oneshot::Sender<Result<String, String>>;
 
 pub enum Order {
-    Seek { offset: i64, command: String, unless_past: bool, reply: Reply },
-    Skip { offset: i64, reply: Reply },
+    Seek {
+        offset: i64,
+        command: String,
+        unless_past: bool,
+        reply: Reply,
+    },
+    Skip {
+        offset: i64,
+        reply: Reply,
+    },
     ResetAttempts,
 }
 
 /// The order that is being carried out.
 pub enum Progress {
-    Draining { since: Instant },
-    Committing { offset: i64, note: String, outcome: String, sent: Option<Instant> },
+    Draining {
+        since: Instant,
+    },
+    Committing {
+        offset: i64,
+        note: String,
+        outcome: String,
+        sent: Option<Instant>,
+    },
     Skipping,
 }
 
@@ -64,31 +79,58 @@ impl Partition {
 
     /// Returns whether a commit is needed for things to move on.
     pub(super) fn follow_orders(&mut self) -> bool {
-        let Some(order) = self.orders.front() else { return false };
+        let Some(order) = self.orders.front() else {
+            return false;
+        };
         let (now, done) = (Instant::now(), self.lane.lock().machine.committable());
         match (order, &self.progress) {
             // Whoever gets the partition next will not have been told.
             (_, None) if self.is_closing() => self.orders.clear(),
             // The partition has come from a node that obeyed the same command.
             (Order::Seek { command, .. }, None)
-                if self.note.as_ref().is_some_and(|note| *note == seek_note(command)) =>
+                if self
+                    .note
+                    .as_ref()
+                    .is_some_and(|note| *note == seek_note(command)) =>
             {
                 self.conclude(Ok("moved already, by its last owner".into()));
             }
-            (&Order::Seek { offset, unless_past: true, .. }, None) if done > Some(offset) => {
+            (
+                &Order::Seek {
+                    offset,
+                    unless_past: true,
+                    ..
+                },
+                None,
+            ) if done > Some(offset) => {
                 self.conclude(Ok(seek_outcome(done, offset, true, false)));
             }
             (Order::Seek { .. }, None) => {
                 self.progress = Some(Progress::Draining { since: now });
                 self.close(now);
             }
-            (Order::Seek { offset, command, unless_past, .. }, Some(Progress::Draining { since })) => {
+            (
+                Order::Seek {
+                    offset,
+                    command,
+                    unless_past,
+                    ..
+                },
+                Some(Progress::Draining { since }),
+            ) => {
                 if self.is_drained() {
                     let done = self.lane.lock().machine.committable();
                     let past = done.filter(|done| *unless_past && done > offset);
-                    let (note, outcome) = (seek_note(command), seek_outcome(done, *offset, past.is_some(), false));
-                    self.progress =
-                        Some(Progress::Committing { offset: past.unwrap_or(*offset), note, outcome, sent: None });
+                    let (note, outcome) = (
+                        seek_note(command),
+                        seek_outcome(done, *offset, past.is_some(), false),
+                    );
+                    self.progress = Some(Progress::Committing {
+                        offset: past.unwrap_or(*offset),
+                        note,
+                        outcome,
+                        sent: None,
+                    });
                     return true;
                 } else if now - *since >= SEEK_PATIENCE && self.cancel() {
                     warn!(subscription = &*self.shared.config.name, partition = %self.lane.id, "work was cancelled for a seek");
@@ -101,14 +143,17 @@ impl Partition {
                     self.lane.wake();
                     self.lane.poller.wake();
                 } else {
-                    let at = done.map_or(String::new(), |done| format!("; the partition is at {done}"));
+                    let at = done.map_or(String::new(), |done| {
+                        format!("; the partition is at {done}")
+                    });
                     self.conclude(Err(format!("offset {offset} is not being tried{at}")));
                 }
             }
             (&Order::Skip { offset, .. }, Some(_)) => {
                 let lane = self.lane.clone();
                 let machine = &lane.lock().machine;
-                let awaits_commit = machine.committable() > Some(offset) && machine.committed() <= Some(offset);
+                let awaits_commit =
+                    machine.committable() > Some(offset) && machine.committed() <= Some(offset);
                 if awaits_commit || machine.running().any(|(running, _)| running == offset) {
                     return awaits_commit;
                 }
@@ -136,7 +181,13 @@ impl Partition {
             if sent.get_or_insert_with(Instant::now).elapsed() >= COMMIT_PATIENCE {
                 let done = self.lane.lock().machine.committable();
                 self.note = None;
-                self.reopen(done, Err("Kafka did not take the commit, so the partition goes on where it was".into()));
+                self.reopen(
+                    done,
+                    Err(
+                        "Kafka did not take the commit, so the partition goes on where it was"
+                            .into(),
+                    ),
+                );
                 // What Kafka has is not known, so this is committed whatever it is.
                 self.lane.lock().machine.set_committed(-1);
             }
@@ -147,7 +198,9 @@ impl Partition {
     /// Returns false if the commit was not a seek's.
     pub(super) fn finish_seek(&mut self, committed: i64) -> bool {
         let is_it = |progress: &mut Progress| matches!(progress, Progress::Committing { offset, sent: Some(_), .. } if *offset == committed);
-        let Some(Progress::Committing { outcome, .. }) = self.progress.take_if(is_it) else { return false };
+        let Some(Progress::Committing { outcome, .. }) = self.progress.take_if(is_it) else {
+            return false;
+        };
         self.reopen(Some(committed), Ok(outcome));
         true
     }
@@ -159,7 +212,8 @@ impl Partition {
     }
 
     fn conclude(&mut self, result: Result<String, String>) {
-        if let Some(Order::Seek { reply, .. } | Order::Skip { reply, .. }) = self.orders.pop_front() {
+        if let Some(Order::Seek { reply, .. } | Order::Skip { reply, .. }) = self.orders.pop_front()
+        {
             let _ = reply.send(result);
         }
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tracing::{info, warn};
 
 use super::{Poller, RETRY_AFTER};
-use crate::kafka::{Error, CommitMetadata, Offsets, TopicPartition};
+use crate::kafka::{CommitMetadata, Error, Offsets, TopicPartition};
 use crate::subscription::errand::Errand;
 use crate::subscription::partition::Partition;
 use crate::subscription::{Deadline, Ending, Phase};
@@ -15,16 +15,30 @@ const LEAVE_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// A step of a rebalance that librdkafka waits for an answer to.
 pub enum Rebalance {
-    Assign { partitions: Vec<TopicPartition>, committed: Errand<(Offsets, CommitMetadata)> },
-    Revoke { partitions: Vec<TopicPartition>, deadline: Deadline },
+    Assign {
+        partitions: Vec<TopicPartition>,
+        committed: Errand<(Offsets, CommitMetadata)>,
+    },
+    Revoke {
+        partitions: Vec<TopicPartition>,
+        deadline: Deadline,
+    },
 }
 
 impl Poller<'_> {
     pub(super) fn rebalance(&mut self, now: Instant) -> Result<(), Error> {
-        let Some(mut step) = self.rebalances.pop_front() else { return Ok(()) };
+        let Some(mut step) = self.rebalances.pop_front() else {
+            return Ok(());
+        };
         let answered = match &mut step {
-            Rebalance::Assign { partitions, committed } => self.assign(partitions, committed)?,
-            Rebalance::Revoke { partitions, deadline } => self.revoke(partitions, *deadline, now)?,
+            Rebalance::Assign {
+                partitions,
+                committed,
+            } => self.assign(partitions, committed)?,
+            Rebalance::Revoke {
+                partitions,
+                deadline,
+            } => self.revoke(partitions, *deadline, now)?,
         };
         if answered {
             self.counters.rebalances += 1;
@@ -37,7 +51,11 @@ impl Poller<'_> {
         Ok(())
     }
 
-    fn assign(&mut self, ids: &[TopicPartition], errand: &mut Errand<(Offsets, CommitMetadata)>) -> Result<bool, Error> {
+    fn assign(
+        &mut self,
+        ids: &[TopicPartition],
+        errand: &mut Errand<(Offsets, CommitMetadata)>,
+    ) -> Result<bool, Error> {
         // A commit under way may be for one of these partitions, from an earlier assignment.
         if self.commits.next().is_none() {
             return Ok(false);
@@ -51,7 +69,10 @@ impl Poller<'_> {
             Some(Err(error)) => return self.take_error(error).map(|()| false),
             None => return Ok(false),
         };
-        let queues = ids.iter().map(|id| self.consumer.split(id)).collect::<Result<Vec<_>, _>>()?;
+        let queues = ids
+            .iter()
+            .map(|id| self.consumer.split(id))
+            .collect::<Result<Vec<_>, _>>()?;
         self.consumer.assign(ids, &committed)?;
         self.partitions.values_mut().for_each(Partition::realign);
         for (id, queue) in ids.iter().zip(queues) {
@@ -74,9 +95,16 @@ impl Poller<'_> {
         Ok(true)
     }
 
-    fn revoke(&mut self, ids: &[TopicPartition], deadline: Deadline, now: Instant) -> Result<bool, Error> {
+    fn revoke(
+        &mut self,
+        ids: &[TopicPartition],
+        deadline: Deadline,
+        now: Instant,
+    ) -> Result<bool, Error> {
         let lost = self.consumer.is_lost();
-        let Some(clean) = self.hand_over(ids, deadline, now) else { return Ok(false) };
+        let Some(clean) = self.hand_over(ids, deadline, now) else {
+            return Ok(false);
+        };
         self.forced |= !clean && self.shared.stop.get().is_some();
         ids.iter().for_each(|id| drop(self.partitions.remove(id)));
         self.consumer.unassign(ids)?;
@@ -90,18 +118,32 @@ impl Poller<'_> {
 
     fn log_rebalance(&self, what: &str, ids: &[TopicPartition]) {
         if !ids.is_empty() {
-            let partitions = ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
-            info!(subscription = &*self.shared.config.name, partitions, "partitions {what}");
+            let partitions = ids
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(" ");
+            info!(
+                subscription = &*self.shared.config.name,
+                partitions, "partitions {what}"
+            );
         }
     }
 
     /// Takes one step in closing, draining and committing partitions. Once they can be let go,
     /// returns whether all that was handled is committed.
-    pub(super) fn hand_over(&mut self, ids: &[TopicPartition], deadline: Deadline, now: Instant) -> Option<bool> {
+    pub(super) fn hand_over(
+        &mut self,
+        ids: &[TopicPartition],
+        deadline: Deadline,
+        now: Instant,
+    ) -> Option<bool> {
         let (subscription, lost) = (&*self.shared.config.name, self.consumer.is_lost());
         let (mut drained, mut committed, mut worth_trying) = (true, true, false);
         for id in ids {
-            let Some(partition) = self.partitions.get_mut(id) else { continue };
+            let Some(partition) = self.partitions.get_mut(id) else {
+                continue;
+            };
             partition.close(now);
             if (lost || now >= deadline.calls) && partition.cancel() {
                 warn!(subscription, partition = %id, "work was cancelled to hand the partition over, and will be done again");
@@ -117,7 +159,10 @@ impl Poller<'_> {
             return Some(true);
         }
         if lost || now >= deadline.commit || (drained && !worth_trying) {
-            warn!(subscription, "the last commit did not get through, so some messages will be handled again");
+            warn!(
+                subscription,
+                "the last commit did not get through, so some messages will be handled again"
+            );
             return Some(false);
         }
         if drained {
@@ -130,14 +175,23 @@ impl Poller<'_> {
         self.publish(Instant::now());
         self.partitions.clear();
         let answered = self.rebalances.iter().try_for_each(|step| match step {
-            Rebalance::Assign { partitions, .. } => self.consumer.assign(partitions, &Offsets::new()),
+            Rebalance::Assign { partitions, .. } => {
+                self.consumer.assign(partitions, &Offsets::new())
+            }
             Rebalance::Revoke { partitions, .. } => self.consumer.unassign(partitions),
         });
-        if let Err(error) =
-            answered.and_then(|()| self.consumer.leave(deadline.commit.min(Instant::now() + LEAVE_TIMEOUT)))
-        {
-            self.log_error(format!("could not leave the group, which will notice at its session timeout: {error}"));
+        if let Err(error) = answered.and_then(|()| {
+            self.consumer
+                .leave(deadline.commit.min(Instant::now() + LEAVE_TIMEOUT))
+        }) {
+            self.log_error(format!(
+                "could not leave the group, which will notice at its session timeout: {error}"
+            ));
         }
-        if clean && !self.forced { Ending::Clean } else { Ending::Forced }
+        if clean && !self.forced {
+            Ending::Clean
+        } else {
+            Ending::Forced
+        }
     }
 }

@@ -22,14 +22,19 @@ pub struct Try<'a> {
 
 impl Halt {
     pub fn no_instance(error: InitError) -> Self {
-        Self::NoInstance(format!("no instance of the handler can be started: {error}"))
+        Self::NoInstance(format!(
+            "no instance of the handler can be started: {error}"
+        ))
     }
 }
 
 impl Runner {
     pub(super) async fn attempt(&mut self, work: Try<'_>) -> Result<Parcel, Halt> {
         if work.record.headers_lost {
-            return Err(Halt::Failed(HandlerFailure::Reject, "the record's headers cannot be read".into()));
+            return Err(Halt::Failed(
+                HandlerFailure::Reject,
+                "the record's headers cannot be read".into(),
+            ));
         }
         loop {
             self.follow_handler();
@@ -61,8 +66,16 @@ impl Runner {
     }
 
     /// Tries the last good version, to learn whether the message or the new version is at fault.
-    async fn second_opinion(&mut self, good: Arc<Version>, work: Try<'_>, fault: Halt) -> Result<Parcel, Halt> {
-        let (suspect, _) = (std::mem::replace(&mut self.version, good), self.lease.take());
+    async fn second_opinion(
+        &mut self,
+        good: Arc<Version>,
+        work: Try<'_>,
+        fault: Halt,
+    ) -> Result<Parcel, Halt> {
+        let (suspect, _) = (
+            std::mem::replace(&mut self.version, good),
+            self.lease.take(),
+        );
         let result = self.call_and_check(work, false).await;
         (self.version, self.lease) = (suspect, None);
         match (&result, &fault) {
@@ -94,7 +107,11 @@ impl Runner {
             self.undecided = self.shared.handler.begin(&self.version);
         }
         self.first_try.get_or_insert(self.now);
-        let Call { result, cost, ended } = self.call(work).await?;
+        let Call {
+            result,
+            cost,
+            ended,
+        } = self.call(work).await?;
         (self.now, self.waited) = (ended, cost.waiting > Duration::from_micros(20));
         if self.is_probe && matches!(result, Ok(Ok(_) | Err(Failure::Reject(_)))) {
             self.shared.gate.note_available(self.waited);
@@ -103,7 +120,14 @@ impl Runner {
             Ok(Ok(outputs)) if outputs.is_empty() => (CallOutcome::Done, Ok(Parcel::default())),
             Ok(Ok(outputs)) => {
                 let result = self.prepare(outputs, work.record, work.start).await;
-                (if let Err(Halt::Faulted(_)) = result { CallOutcome::Output } else { CallOutcome::Done }, result)
+                (
+                    if let Err(Halt::Faulted(_)) = result {
+                        CallOutcome::Output
+                    } else {
+                        CallOutcome::Done
+                    },
+                    result,
+                )
             }
             Ok(Err(failure)) => (CallOutcome::from(&failure), Err(self.declined(failure))),
             Err(fault) => (fault.kind.into(), Err(Halt::Faulted(fault.to_string()))),
@@ -117,16 +141,37 @@ impl Runner {
     fn declined(&self, failure: Failure) -> Halt {
         let after = |millis: Option<u32>| millis.map(|millis| Duration::from_millis(millis.into()));
         let (setback, reason) = match failure {
-            Failure::Retry(retry) => (HandlerFailure::Retry { after: after(retry.after_ms) }, retry.reason),
+            Failure::Retry(retry) => (
+                HandlerFailure::Retry {
+                    after: after(retry.after_ms),
+                },
+                retry.reason,
+            ),
             Failure::Reject(reason) => (HandlerFailure::Reject, reason),
-            Failure::Unavailable(down) => (HandlerFailure::Unavailable { after: after(down.after_ms) }, down.reason),
+            Failure::Unavailable(down) => (
+                HandlerFailure::Unavailable {
+                    after: after(down.after_ms),
+                },
+                down.reason,
+            ),
         };
         // Each version has secrets of its own.
-        Halt::Failed(setback, self.version.config().secrets.hide(&reason).into_owned())
+        Halt::Failed(
+            setback,
+            self.version.config().secrets.hide(&reason).into_owned(),
+        )
     }
 
-    async fn call(&mut self, Try { record, attempt, .. }: Try<'_>) -> Result<Call, Halt> {
-        let lease = self.lease.as_mut().ok_or_else(|| Halt::NoInstance("the instance has gone".into()))?;
+    async fn call(
+        &mut self,
+        Try {
+            record, attempt, ..
+        }: Try<'_>,
+    ) -> Result<Call, Halt> {
+        let lease = self
+            .lease
+            .as_mut()
+            .ok_or_else(|| Halt::NoInstance("the instance has gone".into()))?;
         let mut repaired_keys = Vec::new();
         let message = Message {
             topic: &self.lane.id.topic,

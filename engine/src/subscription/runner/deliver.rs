@@ -60,9 +60,15 @@ impl Runner {
         &mut self,
         outputs: Vec<Output>,
         record: &Record,
-        Start { mut careful, route_epoch }: Start,
+        Start {
+            mut careful,
+            route_epoch,
+        }: Start,
     ) -> Result<Parcel, Halt> {
-        let mut parcel = Parcel { count: outputs.len(), ..Parcel::default() };
+        let mut parcel = Parcel {
+            count: outputs.len(),
+            ..Parcel::default()
+        };
         for (index, output) in outputs.iter().enumerate() {
             let size = output.size();
             let usual = self.default_route().filter(|_| output.topic.is_none());
@@ -71,7 +77,9 @@ impl Runner {
                 parcel.routes.resize(index, None);
                 parcel.routes.push(Some(route));
             }
-            careful |= !self.route_of(&parcel, index).is_some_and(|route| route.is_safe(size, output.headers.len()));
+            careful |= !self
+                .route_of(&parcel, index)
+                .is_some_and(|route| route.is_safe(size, output.headers.len()));
             parcel.bytes += size;
         }
         // If routes were looked up anew since the message started, earlier outputs took the old ones.
@@ -103,7 +111,11 @@ impl Runner {
     }
 
     /// The output's route. The topic may have changed, so it is asked again before the message fails.
-    async fn accepting_route(&mut self, output: &Output, record: &Record) -> Result<Arc<Route>, Halt> {
+    async fn accepting_route(
+        &mut self,
+        output: &Output,
+        record: &Record,
+    ) -> Result<Arc<Route>, Halt> {
         let route = self.find_route(output.topic.as_deref(), record).await?;
         if route.objection(output.size(), output.partition).is_none() {
             return Ok(route);
@@ -111,29 +123,53 @@ impl Runner {
         self.outlet.forget(&route);
         self.forget_routes();
         let route = self.find_route(output.topic.as_deref(), record).await?;
-        route.objection(output.size(), output.partition).map_or(Ok(route), |reason| Err(Halt::Faulted(reason)))
+        route
+            .objection(output.size(), output.partition)
+            .map_or(Ok(route), |reason| Err(Halt::Faulted(reason)))
     }
 
     fn route_of<'a>(&'a self, parcel: &'a Parcel, index: usize) -> Option<&'a Route> {
-        parcel.routes.get(index).and_then(Option::as_deref).or_else(|| self.default_route())
+        parcel
+            .routes
+            .get(index)
+            .and_then(Option::as_deref)
+            .or_else(|| self.default_route())
     }
 
     /// A missing `output` topic is the operator's to mend, so the lane waits for it. A missing
     /// topic that the handler chose may come from the message, which then fails.
-    async fn find_route(&mut self, chosen: Option<&str>, record: &Record) -> Result<Arc<Route>, Halt> {
+    async fn find_route(
+        &mut self,
+        chosen: Option<&str>,
+        record: &Record,
+    ) -> Result<Arc<Route>, Halt> {
         let configured = self.output.as_ref().map(|(name, _)| name.clone());
-        let name = self.version.config().destination(chosen, configured.as_deref()).map_err(Halt::Faulted)?;
+        let name = self
+            .version
+            .config()
+            .destination(chosen, configured.as_deref())
+            .map_err(Halt::Faulted)?;
         let is_configured = Some(name) == configured.as_deref();
         loop {
             match self.route(name).await {
                 Ok(route) if is_configured => {
-                    return Ok(self.output.insert((name.into(), None)).1.insert(route).clone());
+                    return Ok(self
+                        .output
+                        .insert((name.into(), None))
+                        .1
+                        .insert(route)
+                        .clone());
                 }
                 Ok(route) => return Ok(route),
                 Err(error) if error.kind == ErrorKind::UnknownTopic && !is_configured => {
-                    return Err(Halt::Faulted(format!("the handler wrote to the topic {name}, which does not exist")));
+                    return Err(Halt::Faulted(format!(
+                        "the handler wrote to the topic {name}, which does not exist"
+                    )));
                 }
-                Err(error) => self.stall(record, format!("cannot write to the topic {name}: {error}")).await?,
+                Err(error) => {
+                    self.stall(record, format!("cannot write to the topic {name}: {error}"))
+                        .await?
+                }
             }
         }
     }
@@ -145,10 +181,16 @@ impl Runner {
         };
         let found = match own.or_else(|| self.outlet.known_route(name, pace)) {
             Some(route) => route,
-            None => self.rest(self.outlet.clone().find_route(name.into(), pace)).await?,
+            None => {
+                self.rest(self.outlet.clone().find_route(name.into(), pace))
+                    .await?
+            }
         };
         let mut state = self.lane.lock();
-        let (route, epoch) = (state.route(name).unwrap_or(found), state.machine.route_epoch());
+        let (route, epoch) = (
+            state.route(name).unwrap_or(found),
+            state.machine.route_epoch(),
+        );
         state.routes.insert(name.into(), route.clone());
         drop(state);
         self.follow_routes(epoch);
@@ -160,12 +202,20 @@ impl Runner {
         for (index, output) in parcel.outputs.iter().enumerate() {
             let bytes = charge(output);
             while failure.is_none() {
-                let ticket = Ticket::Pipelined { lane: self.lane.clone(), offset, bytes };
-                match self.route_of(parcel, index).map(|route| route.topic.send(outgoing(output, timestamp), ticket)) {
+                let ticket = Ticket::Pipelined {
+                    lane: self.lane.clone(),
+                    offset,
+                    bytes,
+                };
+                match self
+                    .route_of(parcel, index)
+                    .map(|route| route.topic.send(outgoing(output, timestamp), ticket))
+                {
                     Some(Ok(())) => break,
                     // Only a limit that the user has set can fill the queue.
                     Some(Err(error)) if error.kind == ErrorKind::QueueFull => {
-                        self.rest(tokio::time::sleep(Duration::from_millis(2))).await;
+                        self.rest(tokio::time::sleep(Duration::from_millis(2)))
+                            .await;
                     }
                     Some(Err(error)) => failure = Some(failed_delivery(&error)),
                     None => failure = Some(Delivery::Undelivered),
@@ -181,23 +231,42 @@ impl Runner {
     async fn send_carefully(&mut self, outputs: &[Output], record: &Record) -> Result<(), Halt> {
         // These go through another producer, so they must not overtake earlier ones.
         let lane = self.lane.clone();
-        let earlier = lane.until(&lane.reported, |state| state.machine.acknowledged_below(record.offset));
-        self.rest(earlier).await.then_some(()).ok_or(Halt::Interrupted)?;
+        let earlier = lane.until(&lane.reported, |state| {
+            state.machine.acknowledged_below(record.offset)
+        });
+        self.rest(earlier)
+            .await
+            .then_some(())
+            .ok_or(Halt::Interrupted)?;
         for output in outputs {
             loop {
                 let route = self.find_route(output.topic.as_deref(), record).await?;
-                let Err(error) = self.send_alone(&route, outgoing(output, record.timestamp), record).await else {
+                let Err(error) = self
+                    .send_alone(&route, outgoing(output, record.timestamp), record)
+                    .await
+                else {
                     break;
                 };
                 self.forget_routes();
                 match error.kind {
-                    ErrorKind::TooLarge => return Err(Halt::Faulted(route.explain_too_large(output.size()))),
+                    ErrorKind::TooLarge => {
+                        return Err(Halt::Faulted(route.explain_too_large(output.size())));
+                    }
                     kind if kind == ErrorKind::BadRecord
                         || (kind == ErrorKind::UnknownPartition && output.partition.is_some()) =>
                     {
-                        return Err(Halt::Faulted(format!("Kafka refused an output for {}: {error}", route.name)));
+                        return Err(Halt::Faulted(format!(
+                            "Kafka refused an output for {}: {error}",
+                            route.name
+                        )));
                     }
-                    _ => self.stall(record, format!("cannot write to the topic {}: {error}", route.name)).await?,
+                    _ => {
+                        self.stall(
+                            record,
+                            format!("cannot write to the topic {}: {error}", route.name),
+                        )
+                        .await?
+                    }
                 }
             }
         }
@@ -218,21 +287,39 @@ impl Runner {
         if let Ok(result) = self.rest(tokio::time::timeout(PATIENCE, &mut answer)).await {
             return result;
         }
-        let reason = format!("Kafka has not yet acknowledged a record for the topic {}", route.name);
+        let reason = format!(
+            "Kafka has not yet acknowledged a record for the topic {}",
+            route.name
+        );
         self.show_trouble(record, None, &reason, true);
         self.rest(answer).await
     }
 
     /// Returns once Kafka has the letter. Until then no commit passes the message.
-    pub(super) async fn write_dead_letter(&mut self, record: &Record, attempts: u32, error: &str) -> Result<(), Halt> {
+    pub(super) async fn write_dead_letter(
+        &mut self,
+        record: &Record,
+        attempts: u32,
+        error: &str,
+    ) -> Result<(), Halt> {
         let (config, hash) = (self.shared.config.clone(), self.version.hash().to_owned());
-        let cause = Cause { subscription: &config.name, handler: &hash, attempts, error };
+        let cause = Cause {
+            subscription: &config.name,
+            handler: &hash,
+            attempts,
+            error,
+        };
         let letter = DeadLetter::new(&self.lane.id, record, config.dead_letter_payload, &cause);
-        let name =
-            config.dead_letter.as_ref().map(|template| template.for_topic(&self.lane.id.topic)).unwrap_or_default();
+        let name = config
+            .dead_letter
+            .as_ref()
+            .map(|template| template.for_topic(&self.lane.id.topic))
+            .unwrap_or_default();
         loop {
             let problem = match self.route(&name).await {
-                _ if config.topics.matches(&name) => "the subscription reads that topic itself".into(),
+                _ if config.topics.matches(&name) => {
+                    "the subscription reads that topic itself".into()
+                }
                 Ok(route) => match self.send_alone(&route, letter.outgoing(), record).await {
                     Ok(()) => return Ok(()),
                     Err(error) if error.kind == ErrorKind::TooLarge => {
@@ -246,7 +333,11 @@ impl Runner {
                 Err(error) => error.to_string(),
             };
             self.forget_routes();
-            self.stall(record, format!("cannot write a dead letter to the topic {name}: {problem}")).await?;
+            self.stall(
+                record,
+                format!("cannot write a dead letter to the topic {name}: {problem}"),
+            )
+            .await?;
         }
     }
 }

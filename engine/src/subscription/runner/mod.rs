@@ -66,10 +66,15 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(shared: Arc<Shared>, outlet: Arc<Outlet>, lane: Arc<Lane>) -> Self {
-        let output = shared.config.output.as_ref().map(|template| (template.for_topic(&lane.id.topic).into(), None));
+        let output = shared
+            .config
+            .output
+            .as_ref()
+            .map(|template| (template.for_topic(&lane.id.topic).into(), None));
         let mut versions = shared.handler.versions();
         let (version, now) = (versions.borrow_and_update().clone(), Instant::now());
-        let (lease, slot, route_epoch, cleared, is_probe, first_try, waited, undecided) = Default::default();
+        let (lease, slot, route_epoch, cleared, is_probe, first_try, waited, undecided) =
+            Default::default();
         let slice = (now, 0.0);
         Self {
             shared,
@@ -95,7 +100,9 @@ impl Runner {
     fn fork(&mut self) -> Self {
         if let Some((name, route @ None)) = &mut self.output {
             let state = self.lane.lock();
-            *route = state.route(name).filter(|_| state.machine.route_epoch() == self.route_epoch);
+            *route = state
+                .route(name)
+                .filter(|_| state.machine.route_epoch() == self.route_epoch);
         }
         Self {
             shared: self.shared.clone(),
@@ -146,7 +153,9 @@ impl Runner {
                     };
                     let sound = self.rest_until_new_version(woken).await != Some(false);
                     // After a panic the lane ends, and the poller replaces it.
-                    if !sound || std::iter::from_fn(|| forks.try_join_next()).any(|ended| ended.is_err()) {
+                    if !sound
+                        || std::iter::from_fn(|| forks.try_join_next()).any(|ended| ended.is_err())
+                    {
                         return;
                     }
                     // An idle lane must not keep an old version alive.
@@ -155,15 +164,18 @@ impl Runner {
                 Next::Stopped { freed } => {
                     info!(subscription, %partition, freed, "the iterator stopped to stay within its budget, and will fetch the rest again");
                     let counters = &mut lane.lock().counters;
-                    (counters.iterator_stops, counters.refetched) =
-                        (counters.iterator_stops + 1, counters.refetched + freed as u64);
+                    (counters.iterator_stops, counters.refetched) = (
+                        counters.iterator_stops + 1,
+                        counters.refetched + freed as u64,
+                    );
                     lane.poller.wake();
                 }
                 Next::Rewound { offset, freed } => {
                     warn!(subscription, %partition, offset, "Kafka refused an output; going back to its message");
                     self.forget_routes();
                     let counters = &mut lane.lock().counters;
-                    (counters.rewinds, counters.refetched) = (counters.rewinds + 1, counters.refetched + freed as u64);
+                    (counters.rewinds, counters.refetched) =
+                        (counters.rewinds + 1, counters.refetched + freed as u64);
                     lane.poller.wake();
                 }
                 Next::Closed => return lane.poller.wake(),
@@ -180,13 +192,20 @@ impl Runner {
         let (mut history, mut attempt) = (None, 1);
         self.first_try = None;
         let ending = loop {
-            let result = self.attempt(Try { record: &record, attempt, start }).await;
+            let result = self
+                .attempt(Try {
+                    record: &record,
+                    attempt,
+                    start,
+                })
+                .await;
             self.undecided = None;
             let halt = match result {
                 Ok(parcel) => break Some((MessageOutcome::Done, parcel)),
                 Err(halt) => halt,
             };
-            let history = history.get_or_insert_with(|| self.history(self.first_try.unwrap_or(self.now)));
+            let history =
+                history.get_or_insert_with(|| self.history(self.first_try.unwrap_or(self.now)));
             // Boxed, since the future is large and seldom needed.
             match Box::pin(self.recover(&record, history, halt)).await {
                 Ok(None) => attempt = history.attempt(),
@@ -197,9 +216,15 @@ impl Runner {
         };
         let sendable = |(_, parcel): &(MessageOutcome, Parcel)| {
             parcel.outputs.is_empty()
-                || self.lane.lock().machine.sending(record.offset, parcel.outputs.len(), parcel.charge())
+                || self.lane.lock().machine.sending(
+                    record.offset,
+                    parcel.outputs.len(),
+                    parcel.charge(),
+                )
         };
-        let Some((fate, parcel)) = ending.filter(sendable) else { return self.abandon(&record) };
+        let Some((fate, parcel)) = ending.filter(sendable) else {
+            return self.abandon(&record);
+        };
         if !parcel.outputs.is_empty() {
             self.send_pipelined(&parcel, &record).await;
         }
@@ -212,7 +237,9 @@ impl Runner {
         counters.output_bytes += parcel.bytes as u64;
         if let Some(timestamp) = record.timestamp {
             let now = self.slice.1 + (self.now - self.slice.0).as_secs_f64();
-            counters.message_age.observe((now - timestamp as f64 / 1000.0).max(0.0));
+            counters
+                .message_age
+                .observe((now - timestamp as f64 / 1000.0).max(0.0));
         }
         state.troubles.remove(&record.offset);
         state.machine.finish(record, self.now);

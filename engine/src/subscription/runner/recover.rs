@@ -35,7 +35,11 @@ impl History {
 
 impl Runner {
     pub(super) fn history(&self, first_try: Instant) -> History {
-        History { tries: Tries::new(first_try), suspicion: Suspicion::default(), resets: self.lane.lock().resets }
+        History {
+            tries: Tries::new(first_try),
+            suspicion: Suspicion::default(),
+            resets: self.lane.lock().resets,
+        }
     }
 
     /// Returns the message's fate, or `None` when it is time for another try.
@@ -50,13 +54,30 @@ impl Runner {
             Halt::Faulted(reason) => (HandlerFailure::Retry { after: None }, reason),
             halt => return Err(halt),
         };
-        let error = &*self.version.config().secrets.hide_and_cut(&reason, MAX_REASON_BYTES);
-        let (config, lane, attempt) = (self.shared.config.clone(), self.lane.clone(), history.attempt());
+        let error = &*self
+            .version
+            .config()
+            .secrets
+            .hide_and_cut(&reason, MAX_REASON_BYTES);
+        let (config, lane, attempt) = (
+            self.shared.config.clone(),
+            self.lane.clone(),
+            history.attempt(),
+        );
         let (subscription, partition, offset) = (&*config.name, &lane.id, record.offset);
         let unavailable = matches!(setback, HandlerFailure::Unavailable { .. });
-        let alone = unavailable && self.shared.gate.note_unavailable(&mut history.suspicion, self.waited, error);
+        let alone = unavailable
+            && self
+                .shared
+                .gate
+                .note_unavailable(&mut history.suspicion, self.waited, error);
         let unlimited = !unavailable && config.retry.attempts.is_none();
-        let (wait, stuck) = match history.tries.judge(&config.retry, setback, Instant::now(), fastrand::f64()) {
+        let (wait, stuck) = match history.tries.judge(
+            &config.retry,
+            setback,
+            Instant::now(),
+            fastrand::f64(),
+        ) {
             Verdict::RetryAfter(wait) if unavailable => {
                 debug!(subscription, %partition, offset, error, "still unavailable");
                 (wait, alone)
@@ -77,13 +98,15 @@ impl Runner {
             }
         };
         let stuck = stuck || wait > config.retry.max_backoff.max(LONG);
-        let hopeless = stuck || (unavailable && self.first_try.is_some_and(|first| first.elapsed() > LONG));
+        let hopeless =
+            stuck || (unavailable && self.first_try.is_some_and(|first| first.elapsed() > LONG));
         self.show_trouble(record, Some(attempt), error, stuck);
-        self.back_off(offset, wait, stuck || unlimited || unavailable, hopeless).await?;
+        self.back_off(offset, wait, stuck || unlimited || unavailable, hopeless)
+            .await?;
         // A reset comes with the end of a pause, which the next try would otherwise wait for with the old count.
-        self.rest(
-            lane.until(&lane.cleared, |state| (state.machine.clearance(offset) != Clearance::Wait).then_some(())),
-        )
+        self.rest(lane.until(&lane.cleared, |state| {
+            (state.machine.clearance(offset) != Clearance::Wait).then_some(())
+        }))
         .await;
         if lane.lock().resets != history.resets {
             *history = self.history(self.now);
@@ -98,11 +121,29 @@ impl Runner {
     }
 
     /// Logs a stuck partition once for each reason, however many of its messages share it.
-    pub(super) fn show_trouble(&self, record: &Record, attempt: Option<u32>, error: &str, stuck: bool) {
-        let key = record.key().map(|key| String::from_utf8_lossy(&key[..key.len().min(100)]).into_owned());
-        let trouble = FailingMessage { offset: record.offset, key: key.clone(), attempt, error: error.into(), stuck };
+    pub(super) fn show_trouble(
+        &self,
+        record: &Record,
+        attempt: Option<u32>,
+        error: &str,
+        stuck: bool,
+    ) {
+        let key = record
+            .key()
+            .map(|key| String::from_utf8_lossy(&key[..key.len().min(100)]).into_owned());
+        let trouble = FailingMessage {
+            offset: record.offset,
+            key: key.clone(),
+            attempt,
+            error: error.into(),
+            stuck,
+        };
         let mut state = self.lane.lock();
-        let is_news = stuck && !state.troubles.values().any(|known| known.stuck && known.error == error);
+        let is_news = stuck
+            && !state
+                .troubles
+                .values()
+                .any(|known| known.stuck && known.error == error);
         state.troubles.insert(record.offset, trouble);
         drop(state);
         if is_news {

@@ -17,7 +17,13 @@ fn obey(clearance: Clearance) -> Result<(), Halt> {
 impl Runner {
     pub(super) fn begin_slice(&mut self) {
         self.now = Instant::now();
-        self.slice = (self.now, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
+        self.slice = (
+            self.now,
+            SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_secs_f64(),
+        );
     }
 
     pub(super) async fn rest<T>(&mut self, wait: impl Future<Output = T>) -> T {
@@ -28,7 +34,10 @@ impl Runner {
     }
 
     /// Like `rest`, but a new version of the handler ends the wait.
-    pub(super) async fn rest_until_new_version<T>(&mut self, wait: impl Future<Output = T>) -> Option<T> {
+    pub(super) async fn rest_until_new_version<T>(
+        &mut self,
+        wait: impl Future<Output = T>,
+    ) -> Option<T> {
         let mut versions = self.versions.clone();
         self.rest(async {
             tokio::select! {
@@ -53,24 +62,36 @@ impl Runner {
         lane.runner.notify_one();
         let resets = lane.lock().resets;
         let news = lane.until(&lane.cleared, |state| {
-            obey(state.machine.clearance(offset)).err().map(Err).or((state.resets != resets).then_some(Ok(())))
+            obey(state.machine.clearance(offset))
+                .err()
+                .map(Err)
+                .or((state.resets != resets).then_some(Ok(())))
         });
         let wait = tokio::time::timeout(duration, news);
-        let news = if may_mend { self.rest_until_new_version(wait).await } else { Some(self.rest(wait).await) };
+        let news = if may_mend {
+            self.rest_until_new_version(wait).await
+        } else {
+            Some(self.rest(wait).await)
+        };
         news.and_then(Result::ok).unwrap_or(Ok(()))
     }
 
     /// Whether the next try can start at once, with what the last one left.
     pub(super) fn is_admitted(&mut self) -> bool {
         self.is_probe = false;
-        std::mem::take(&mut self.cleared) && self.lease.is_some() && self.slot.is_some() && self.shared.gate.is_open()
+        std::mem::take(&mut self.cleared)
+            && self.lease.is_some()
+            && self.slot.is_some()
+            && self.shared.gate.is_open()
     }
 
     /// Gets clearance, a turn at the gate and an instance. `newest` moves on to a new version first.
     pub(super) async fn admit(&mut self, offset: i64, newest: bool) -> Result<(), Halt> {
         let (lane, shared) = (self.lane.clone(), self.shared.clone());
         let change_from = |present| {
-            lane.until(&lane.cleared, move |state| (state.machine.clearance(offset) != present).then_some(()))
+            lane.until(&lane.cleared, move |state| {
+                (state.machine.clearance(offset) != present).then_some(())
+            })
         };
         loop {
             (self.lease, self.slot) = (None, None);
@@ -78,7 +99,11 @@ impl Runner {
             let version = self.version.clone();
             let entry = async {
                 let turn = shared.gate.pass().await;
-                let version = if newest { versions.borrow_and_update().clone() } else { version };
+                let version = if newest {
+                    versions.borrow_and_update().clone()
+                } else {
+                    version
+                };
                 (turn, version.pool.lease().await, version)
             };
             let entry = tokio::select! {
@@ -92,10 +117,14 @@ impl Runner {
             }
             let clearance = lane.lock().machine.begin(offset);
             obey(clearance)?;
-            match entry.filter(|(.., version)| clearance == Clearance::Go && *version == self.version) {
+            match entry
+                .filter(|(.., version)| clearance == Clearance::Go && *version == self.version)
+            {
                 Some((turn, lease, _)) => {
                     (self.slot, self.is_probe) = turn;
-                    return lease.map(|lease| self.lease = Some(lease)).map_err(Halt::no_instance);
+                    return lease
+                        .map(|lease| self.lease = Some(lease))
+                        .map_err(Halt::no_instance);
                 }
                 None => change_from(Clearance::Wait).await,
             }

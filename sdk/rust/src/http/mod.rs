@@ -79,29 +79,46 @@ impl Request {
     }
 
     pub fn with_body(self, body: impl Into<Vec<u8>>) -> Self {
-        Self { body: Some(body.into()), ..self }
+        Self {
+            body: Some(body.into()),
+            ..self
+        }
     }
 
     pub fn with_json(self, value: &impl Serialize) -> Result<Self> {
         let body = serde_json::to_vec(value).or_reject("the body cannot be written as JSON")?;
-        Ok(self.with_header("content-type", "application/json").with_body(body))
+        Ok(self
+            .with_header("content-type", "application/json")
+            .with_body(body))
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
+        Self {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
     /// Leaves the response's body empty, so that one that is cut short is no failure.
     pub fn for_status_only(self) -> Self {
-        Self { reads_body: false, ..self }
+        Self {
+            reads_body: false,
+            ..self
+        }
     }
 
     /// Any status is a response, and no redirect is followed. A server that cannot be reached is
     /// `Unavailable`, a request that is malformed `Reject`, and a timeout or any other error `Retry`.
     pub fn send(&self) -> Result<Response> {
         let is_control = |byte: &u8| byte.is_ascii_control() && *byte != b'\t';
-        match self.headers.iter().find(|(name, value)| name.as_bytes().iter().chain(value).any(is_control)) {
-            Some((name, _)) => Err(Failure::reject(format!("the header {name:?} holds a control character"))),
+        match self
+            .headers
+            .iter()
+            .find(|(name, value)| name.as_bytes().iter().chain(value).any(is_control))
+        {
+            Some((name, _)) => Err(Failure::reject(format!(
+                "the header {name:?} holds a control character"
+            ))),
             None => send(self),
         }
     }
@@ -109,20 +126,27 @@ impl Request {
 
 /// Percent-encodes all but letters, digits and `-._~`, which makes any bytes safe in a URL or a header.
 pub fn encode(bytes: impl AsRef<[u8]>) -> String {
-    bytes.as_ref().iter().fold(String::new(), |mut text, &byte| {
-        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-            text.push(byte.into());
-        } else {
-            let _ = write!(text, "%{byte:02X}");
-        }
-        text
-    })
+    bytes
+        .as_ref()
+        .iter()
+        .fold(String::new(), |mut text, &byte| {
+            if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+                text.push(byte.into());
+            } else {
+                let _ = write!(text, "%{byte:02X}");
+            }
+            text
+        })
 }
 
 impl Response {
     /// A response for a test.
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: Vec::new(), body: body.into() }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: body.into(),
+        }
     }
 
     #[must_use]
@@ -133,7 +157,14 @@ impl Response {
 
     /// The first header of this name, in any case, if it is text.
     pub fn header(&self, name: &str) -> Option<&str> {
-        std::str::from_utf8(&self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1).ok()
+        std::str::from_utf8(
+            &self
+                .headers
+                .iter()
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))?
+                .1,
+        )
+        .ok()
     }
 
     /// A body that cannot be read is no fault of the message, so this and `json` fail with `Retry`.
@@ -148,8 +179,14 @@ impl Response {
     /// The wait that `Retry-After` asks for, in seconds or as a date.
     pub fn retry_after(&self) -> Option<Duration> {
         let text = self.header("retry-after")?.trim();
-        let until =
-            || Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
+        let until = || {
+            Some(
+                httpdate::parse_http_date(text)
+                    .ok()?
+                    .duration_since(SystemTime::now())
+                    .unwrap_or_default(),
+            )
+        };
         text.parse().ok().map(Duration::from_secs).or_else(until)
     }
 
@@ -172,18 +209,29 @@ mod tests {
 
     #[test]
     fn retry_after_takes_seconds_or_a_date() {
-        let after = |text: &str| Response::new(503, "").with_header("Retry-After", text).retry_after();
+        let after = |text: &str| {
+            Response::new(503, "")
+                .with_header("Retry-After", text)
+                .retry_after()
+        };
         assert_eq!(after("120"), Some(Duration::from_secs(120)));
         assert_eq!(after("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
-        let soon = after(&httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600)));
+        let soon = after(&httpdate::fmt_http_date(
+            SystemTime::now() + Duration::from_secs(3600),
+        ));
         assert!(soon.is_some_and(|wait| (3500..=3600).contains(&wait.as_secs())));
         assert_eq!((after("-1"), after("soon")), (None, None));
     }
 
     #[test]
     fn data_cannot_add_a_header_or_a_parameter() {
-        assert_eq!(Request::get("http://a/?b").with_query("c", "1&d=é").url, "http://a/?b&c=1%26d%3D%C3%A9");
-        let sent = Request::get("http://a").with_header("b", "1\r\nadmin: yes").send();
+        assert_eq!(
+            Request::get("http://a/?b").with_query("c", "1&d=é").url,
+            "http://a/?b&c=1%26d%3D%C3%A9"
+        );
+        let sent = Request::get("http://a")
+            .with_header("b", "1\r\nadmin: yes")
+            .send();
         assert!(matches!(sent, Err(Failure::Reject { .. })));
     }
 }

@@ -2,8 +2,8 @@
 
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
-    ErrorCode, Fields, FutureIncomingResponse, Method, OutgoingBody, OutgoingRequest, RequestOptions, Scheme,
-    http_error_code,
+    ErrorCode, Fields, FutureIncomingResponse, Method, OutgoingBody, OutgoingRequest,
+    RequestOptions, Scheme, http_error_code,
 };
 use wasip2::io::streams::StreamError;
 
@@ -13,12 +13,21 @@ use crate::{Failure, OrFail, Result};
 pub fn send(request: &Request) -> Result<Response> {
     let (outgoing, origin) = build(request)?;
     let options = RequestOptions::new();
-    let nanos = request.timeout.map(|timeout| timeout.as_nanos().try_into().unwrap_or(u64::MAX));
+    let nanos = request
+        .timeout
+        .map(|timeout| timeout.as_nanos().try_into().unwrap_or(u64::MAX));
     // wasmill supports both.
-    let _ = (options.set_first_byte_timeout(nanos), options.set_between_bytes_timeout(nanos));
+    let _ = (
+        options.set_first_byte_timeout(nanos),
+        options.set_between_bytes_timeout(nanos),
+    );
 
-    let body = outgoing.body().ok().or_retry("the request's body cannot be opened")?;
-    let answer = outgoing_handler::handle(outgoing, Some(options)).map_err(|code| failure(origin, &code))?;
+    let body = outgoing
+        .body()
+        .ok()
+        .or_retry("the request's body cannot be opened")?;
+    let answer =
+        outgoing_handler::handle(outgoing, Some(options)).map_err(|code| failure(origin, &code))?;
     // If the writing fails, the answer says why.
     if write(&body, request.body.as_deref().unwrap_or_default()).is_some() {
         let _ = OutgoingBody::finish(body, None);
@@ -34,12 +43,19 @@ fn build(request: &Request) -> Result<(OutgoingRequest, &str)> {
     let (scheme, rest) = match url.split_once("://") {
         Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => (Scheme::Https, rest),
         Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => (Scheme::Http, rest),
-        _ => return Err(Failure::reject("the URL does not start with http:// or https://")),
+        _ => {
+            return Err(Failure::reject(
+                "the URL does not start with http:// or https://",
+            ));
+        }
     };
     let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
     let headers = Fields::new();
     for (name, value) in &request.headers {
-        headers.append(name, value).ok().or_reject(&format!("the header {name:?} cannot be sent"))?;
+        headers
+            .append(name, value)
+            .ok()
+            .or_reject(&format!("the header {name:?} cannot be sent"))?;
     }
     let outgoing = OutgoingRequest::new(headers);
     let method = match request.method.as_str() {
@@ -47,11 +63,18 @@ fn build(request: &Request) -> Result<(OutgoingRequest, &str)> {
         "POST" => Method::Post,
         other => Method::Other(other.into()),
     };
-    outgoing.set_method(&method).ok().or_reject("the method is not valid")?;
+    outgoing
+        .set_method(&method)
+        .ok()
+        .or_reject("the method is not valid")?;
     let slash = if path.starts_with('/') { "" } else { "/" };
-    let set = outgoing.set_scheme(Some(&scheme)).and(outgoing.set_authority(Some(authority)));
+    let set = outgoing
+        .set_scheme(Some(&scheme))
+        .and(outgoing.set_authority(Some(authority)));
     let set = set.and(outgoing.set_path_with_query(Some(&format!("{slash}{path}"))));
-    set.ok().filter(|()| !authority.contains('@')).or_reject("the URL is not valid, or has a user name")?;
+    set.ok()
+        .filter(|()| !authority.contains('@'))
+        .or_reject("the URL is not valid, or has a user name")?;
     Ok((outgoing, &url[..url.len() - path.len()]))
 }
 
@@ -60,7 +83,9 @@ fn write(body: &OutgoingBody, mut bytes: &[u8]) -> Option<()> {
     while !bytes.is_empty() {
         match usize::try_from(stream.check_write().ok()?).unwrap_or(usize::MAX) {
             0 => stream.subscribe().block(),
-            room => stream.write(bytes.split_off(..room.min(bytes.len()))?).ok()?,
+            room => stream
+                .write(bytes.split_off(..room.min(bytes.len()))?)
+                .ok()?,
         }
     }
     Some(())
@@ -68,12 +93,21 @@ fn write(body: &OutgoingBody, mut bytes: &[u8]) -> Option<()> {
 
 fn read(answer: &FutureIncomingResponse, with_body: bool) -> Result<Response, ErrorCode> {
     answer.subscribe().block();
-    let incoming = answer.get().and_then(Result::ok).ok_or(ErrorCode::InternalError(None))??;
-    let mut response = Response { status: incoming.status(), headers: incoming.headers().entries(), body: Vec::new() };
+    let incoming = answer
+        .get()
+        .and_then(Result::ok)
+        .ok_or(ErrorCode::InternalError(None))??;
+    let mut response = Response {
+        status: incoming.status(),
+        headers: incoming.headers().entries(),
+        body: Vec::new(),
+    };
     if !with_body {
         return Ok(response);
     }
-    let body = incoming.consume().map_err(|()| ErrorCode::InternalError(None))?;
+    let body = incoming
+        .consume()
+        .map_err(|()| ErrorCode::InternalError(None))?;
     let stream = body.stream().map_err(|()| ErrorCode::InternalError(None))?;
     loop {
         match stream.blocking_read(1 << 20) {
@@ -96,10 +130,16 @@ fn failure(origin: &str, code: &ErrorCode) -> Failure {
         ConnectionTimeout => down("connecting timed out"),
         ConnectionTerminated | HttpResponseIncomplete => down("the connection was closed"),
         DestinationUnavailable | DestinationIpUnroutable => down("there is no route to it"),
-        TlsCertificateError => down("its certificate is not trusted; a private authority goes in `http.ca_file`"),
+        TlsCertificateError => {
+            down("its certificate is not trusted; a private authority goes in `http.ca_file`")
+        }
         TlsProtocolError | TlsAlertReceived(_) => down("the TLS handshake failed"),
-        HttpResponseTimeout | ConnectionReadTimeout | ConnectionWriteTimeout => failed("it timed out"),
-        HttpRequestDenied => failed("the origin is not in `allow.http`, or HTTP is not available here"),
+        HttpResponseTimeout | ConnectionReadTimeout | ConnectionWriteTimeout => {
+            failed("it timed out")
+        }
+        HttpRequestDenied => {
+            failed("the origin is not in `allow.http`, or HTTP is not available here")
+        }
         HttpRequestBodySize(_) | HttpResponseBodySize(_) => failed("a body is over `limits.http`"),
         other => failed(&format!("{other:?}")),
     }

@@ -30,5 +30,13 @@ wasmill_sdk::export!(handle);
 #[test]
 fn rejects_an_empty_order() {
     let message = Message::new(r#"{"id":1,"quantity":0,"price":5}"#);
-    assert!(handle(&Settings { currency: "EUR".into() }, message).is_err());
+    assert!(
+        handle(
+            &Settings {
+                currency: "EUR".into()
+            },
+            message
+        )
+        .is_err()
+    );
 }

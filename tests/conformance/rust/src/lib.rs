@@ -13,14 +13,29 @@ struct Settings {
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     match message.key.as_deref().unwrap_or_default() {
         b"meta" => {
-            let Message { topic, partition, offset, timestamp, attempt, .. } = message;
+            let Message {
+                topic,
+                partition,
+                offset,
+                timestamp,
+                attempt,
+                ..
+            } = message;
             let timestamp = timestamp.map_or("none".into(), |time| time.to_string());
-            Ok(vec![Output::new(format!("{topic} {partition} {offset} {timestamp} {attempt}"))])
+            Ok(vec![Output::new(format!(
+                "{topic} {partition} {offset} {timestamp} {attempt}"
+            ))])
         }
-        b"settings" => Ok(vec![Output::new(format!("{} {}", settings.greeting, settings.limit))]),
+        b"settings" => Ok(vec![Output::new(format!(
+            "{} {}",
+            settings.greeting, settings.limit
+        ))]),
         b"none" => Ok(Vec::new()),
         b"several" => {
-            let placed = Output::new("2").with_topic("other").with_partition(3).with_timestamp(1_700_000_000_123);
+            let placed = Output::new("2")
+                .with_topic("other")
+                .with_partition(3)
+                .with_timestamp(1_700_000_000_123);
             Ok(vec![Output::new("1"), placed, Output::default()])
         }
         b"retry" => Err(Failure::retry("try again")),

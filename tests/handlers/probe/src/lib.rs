@@ -20,7 +20,11 @@ struct Settings {
 }
 
 fn mark(mark: &'static [u8]) -> &'static str {
-    str::from_utf8(black_box(mark)).ok().and_then(|text| text.split([':', '>']).nth(1)).unwrap_or_default().trim()
+    str::from_utf8(black_box(mark))
+        .ok()
+        .and_then(|text| text.split([':', '>']).nth(1))
+        .unwrap_or_default()
+        .trim()
 }
 
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
@@ -38,7 +42,9 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     match command {
         // These fail only until the handler is mended.
         "unmended" if mark(&FLAW) != "fixed" => return Err(Failure::reject("not mended yet")),
-        "retry" if u64::from(attempt) <= number => return Err(Failure::retry(format!("attempt {attempt}"))),
+        "retry" if u64::from(attempt) <= number => {
+            return Err(Failure::retry(format!("attempt {attempt}")));
+        }
         "reject" => return Err(Failure::reject(argument)),
         "unavailable-until" if (SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as u64) < number => {
             return Err(Failure::unavailable("the service is down"));
@@ -55,7 +61,13 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         "count" => (0..number).for_each(|index| count(&format!("counter-{index}"), 1)),
         "clock" => {
             burn(number);
-            output.value = Some(SystemTime::UNIX_EPOCH.elapsed()?.as_micros().to_string().into());
+            output.value = Some(
+                SystemTime::UNIX_EPOCH
+                    .elapsed()?
+                    .as_micros()
+                    .to_string()
+                    .into(),
+            );
         }
         #[cfg(target_env = "p2")]
         "get" => {
@@ -63,7 +75,8 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
             output.value = Some(format!("{} {}", response.status, response.body.len()).into());
         }
         #[cfg(target_env = "p2")]
-        "get-many" => (0..10_100).try_for_each(|_| wasmill_sdk::http::Request::get(argument).send().map(drop))?,
+        "get-many" => (0..10_100)
+            .try_for_each(|_| wasmill_sdk::http::Request::get(argument).send().map(drop))?,
         "peek" => output.value = Some(peek().into()),
         _ => strain(command, argument, number),
     }
@@ -91,7 +104,8 @@ fn strain(command: &str, argument: &str, number: u64) {
             (0..number).for_each(|_| println!("{line}"));
         }
         #[cfg(target_env = "p2")]
-        "handles" => (0..number).for_each(|_| std::mem::forget(wasip2::clocks::monotonic_clock::subscribe_duration(1))),
+        "handles" => (0..number)
+            .for_each(|_| std::mem::forget(wasip2::clocks::monotonic_clock::subscribe_duration(1))),
         #[cfg(target_env = "p2")]
         "random" => _ = wasip2::random::random::get_random_bytes(number),
         #[cfg(target_env = "p2")]
@@ -114,11 +128,21 @@ fn explode(message: &str) {
 
 #[inline(never)]
 fn recurse(depth: u64) -> u64 {
-    if depth == 0 { 0 } else { black_box(recurse(depth - 1)) + 1 }
+    if depth == 0 {
+        0
+    } else {
+        black_box(recurse(depth - 1)) + 1
+    }
 }
 
 /// What the handler can see of its host.
 fn peek() -> String {
-    let (files, socket) = (std::fs::read_dir("/").is_ok(), std::net::TcpListener::bind("127.0.0.1:0").is_ok());
-    format!("files={files} socket={socket} variables={}", std::env::vars().count())
+    let (files, socket) = (
+        std::fs::read_dir("/").is_ok(),
+        std::net::TcpListener::bind("127.0.0.1:0").is_ok(),
+    );
+    format!(
+        "files={files} socket={socket} variables={}",
+        std::env::vars().count()
+    )
 }

@@ -47,13 +47,18 @@ impl Work {
             Self::Empty => marked(),
             Self::Transform => {
                 let mut order: Order<'_> = serde_json::from_slice(value)?;
-                order.total = order.items.iter().map(|item| item.quantity * item.cents).sum();
+                order.total = order
+                    .items
+                    .iter()
+                    .map(|item| item.quantity * item.cents)
+                    .sum();
                 order.email = "***";
                 let mut output = Vec::with_capacity(value.len() + 32);
                 serde_json::to_writer(&mut output, &order).map(|()| Some(output))
             }
             Self::Checksum => {
-                let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+                let mix =
+                    |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
                 black_box((0..64).fold(0, |hash, _| value.iter().fold(hash, mix)));
                 marked()
             }
@@ -62,7 +67,13 @@ impl Work {
 }
 
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
-    let value = settings.work.apply(message.value.as_deref().unwrap_or_default()).or_reject("not an order")?;
-    Ok(value.map(|value| message.into_output().with_value(value)).into_iter().collect())
+    let value = settings
+        .work
+        .apply(message.value.as_deref().unwrap_or_default())
+        .or_reject("not an order")?;
+    Ok(value
+        .map(|value| message.into_output().with_value(value))
+        .into_iter()
+        .collect())
 }
 wasmill_sdk::export!(handle);
