@@ -67,7 +67,10 @@ fn includes(root: &Node, main: &Path, sources: &mut Vec<Source>) -> Result<Vec<P
             Source::File(list.origin.resolve(pattern))
         };
         sources.push(source.clone());
-        for path in source.files().map_err(|error| list.origin.problem(error))? {
+        let files = source
+            .files()
+            .map_err(|error| list.origin.problem(error.to_string()))?;
+        for path in files {
             let real = path.canonicalize().ok();
             if real.is_none() || !seen.contains(&real) {
                 seen.push(real);

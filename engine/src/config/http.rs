@@ -28,7 +28,8 @@ impl HttpOrigin {
             "http" => (false, 80),
             _ => return None,
         };
-        let (authority, host) = (uri.authority()?.as_str(), uri.host()?);
+        let authority = uri.authority()?.as_str();
+        let host = uri.host()?;
         let port = match authority.strip_prefix(host)? {
             "" => usual_port,
             rest => rest
@@ -46,8 +47,21 @@ impl HttpOrigin {
     }
 }
 
+/// Why a text is not an HTTP origin.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum HttpOriginError {
+    #[error(
+        "an origin has no path\nleave out all after the host and port; the whole origin is allowed"
+    )]
+    HasPath,
+    #[error(
+        "not an origin\nwrite a scheme, a host and perhaps a port, with no wildcard or user: \"https://api.example.com\""
+    )]
+    Malformed,
+}
+
 impl FromStr for HttpOrigin {
-    type Err = &'static str;
+    type Err = HttpOriginError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let uri = text.parse::<Uri>().ok();
@@ -56,12 +70,8 @@ impl FromStr for HttpOrigin {
             .and_then(|uri| Some((Self::of(uri)?, uri.path_and_query())))
         {
             Some((origin, path)) if path.is_none_or(|path| path == "/") => Ok(origin),
-            Some(_) => Err(
-                "an origin has no path\nleave out all after the host and port; the whole origin is allowed",
-            ),
-            None => Err(
-                "not an origin\nwrite a scheme, a host and perhaps a port, with no wildcard or user: \"https://api.example.com\"",
-            ),
+            Some(_) => Err(HttpOriginError::HasPath),
+            None => Err(HttpOriginError::Malformed),
         }
     }
 }

@@ -36,10 +36,10 @@ pub use schema::{
 };
 pub use secrets::Secrets;
 pub use source::Source;
-pub use subscription::{Handler, Subscription};
+pub use subscription::{DestinationError, Handler, Subscription};
 pub use terms::Terms;
 pub use topics::{TopicTemplate, Topics, is_topic_name, topic_pattern};
-pub use values::{Span, StartFrom};
+pub use values::{Span, SpanError, StartFrom};
 
 /// A node's whole configuration.
 pub struct Config {

@@ -100,7 +100,8 @@ impl Properties {
         brokers: &Brokers,
         tables: impl Iterator<Item = &'a Node>,
     ) -> Result<Self, Problem> {
-        let (mut values, mut secrets) = (BTreeMap::new(), Vec::new());
+        let mut values = BTreeMap::new();
+        let mut secrets = Vec::new();
         for table in tables {
             flatten("", table, &mut values)?;
             secrets.extend(table.secret_values());

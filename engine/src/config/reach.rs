@@ -48,7 +48,8 @@ impl Subscription {
 
 /// The text with which every match of a regular expression starts.
 pub(super) fn of_pattern(pattern: &str) -> TopicScope {
-    let (mut depth, mut in_class) = (0, false);
+    let mut depth = 0;
+    let mut in_class = false;
     let has_alternatives = pattern.chars().any(|character| {
         match (character, in_class) {
             ('[', false) | (']', true) => in_class = !in_class,
@@ -58,10 +59,8 @@ pub(super) fn of_pattern(pattern: &str) -> TopicScope {
         }
         character == '|' && depth == 0
     });
-    let (mut prefix, mut rest) = (
-        String::new(),
-        pattern.chars().filter(|_| !has_alternatives).peekable(),
-    );
+    let mut prefix = String::new();
+    let mut rest = pattern.chars().filter(|_| !has_alternatives).peekable();
     while let Some(character) = rest.next() {
         match character {
             '\\' if rest.peek().is_some_and(|next| "._-".contains(*next)) => {

@@ -38,7 +38,8 @@ fn in_range(table: &Node, path: &str, ok: bool, range: &str) -> Result<(), Probl
 }
 
 pub fn check_file(file: &schema::File, root: &Node, runs: bool) -> Result<(), Problem> {
-    let (node, admin) = (&file.node, &file.admin);
+    let node = &file.node;
+    let admin = &file.admin;
     in_range(
         root,
         "node.workers",
@@ -104,7 +105,8 @@ pub fn check_file(file: &schema::File, root: &Node, runs: bool) -> Result<(), Pr
         "there are no subscriptions",
         "add a [subscriptions.NAME] table with `topics` and `handler`",
     )?;
-    let (commanding, workload) = (&file.commanding, &file.workload);
+    let commanding = &file.commanding;
+    let workload = &file.workload;
     in_range(
         root,
         "commanding.retention",

@@ -9,9 +9,18 @@ pub enum Source {
     Pattern(PathBuf, String),
 }
 
+/// Why the files that a pattern matches cannot be listed.
+#[derive(Debug, thiserror::Error)]
+pub enum ListError {
+    #[error("not a valid file pattern: {}", .0.msg)]
+    Pattern(glob::PatternError),
+    #[error(transparent)]
+    Unreadable(glob::GlobError),
+}
+
 impl Source {
     /// The files as they are now. A plain file is listed even if it does not exist.
-    pub fn files(&self) -> Result<Vec<PathBuf>, String> {
+    pub fn files(&self) -> Result<Vec<PathBuf>, ListError> {
         let (folder, pattern) = match self {
             Self::File(path) => return Ok(vec![path.clone()]),
             Self::Pattern(folder, pattern) => {
@@ -19,7 +28,7 @@ impl Source {
             }
         };
         let found = glob::glob(&Path::new(&folder).join(pattern).to_string_lossy());
-        let found = found.map_err(|error| format!("not a valid file pattern: {}", error.msg))?;
+        let found = found.map_err(ListError::Pattern)?;
         // Editors keep their locks and backups under names that start with a dot, and so does
         // Kubernetes its older copies. The crate's own option for this panics on a name that is not UTF-8.
         let dots = |path: &Path| {
@@ -31,7 +40,7 @@ impl Source {
         let visible = found.filter(|path| !path.as_ref().is_ok_and(|path| dots(path) > written));
         visible
             .collect::<Result<_, _>>()
-            .map_err(|error| error.to_string())
+            .map_err(ListError::Unreadable)
     }
 
     /// A path in the folder where a new file of this source would appear.

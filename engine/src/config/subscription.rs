@@ -54,33 +54,42 @@ pub struct Handler {
     pub secrets: Secrets,
 }
 
+/// Why a handler's output has no topic that it may be written to.
+#[derive(Debug, thiserror::Error)]
+pub enum DestinationError {
+    #[error("the handler returned an output with no topic, and the subscription has no `output`")]
+    Missing,
+    #[error("the handler wrote to {0:?}, which is neither `output` nor in `allow.topics`")]
+    NotAllowed(String),
+    #[error("the handler wrote to {0:?}, which is not a topic name")]
+    InvalidName(String),
+}
+
 impl Handler {
     /// A file that is named on the command line, with the terms of `like` or else the defaults.
     pub fn alone(path: &Path, like: Option<&Self>) -> Self {
-        let (path, origin) = (path.to_owned(), Origin::file(path));
+        let origin = Origin::file(path);
+        let path = path.to_owned();
         match like {
             Some(like) => Self {
                 path,
                 origin,
                 ..like.clone()
             },
-            None => {
-                let (limits, secrets) = (Limits::default(), Secrets::default());
-                Self {
-                    path,
-                    origin,
-                    settings: "{}".into(),
-                    limits,
-                    allowed_topics: Vec::new(),
-                    allowed_origins: Vec::new(),
-                    probation: 0,
-                    secrets,
-                }
-            }
+            None => Self {
+                path,
+                origin,
+                settings: "{}".into(),
+                limits: Limits::default(),
+                allowed_topics: Vec::new(),
+                allowed_origins: Vec::new(),
+                probation: 0,
+                secrets: Secrets::default(),
+            },
         }
     }
 
-    /// `builtin:http-push` may reach the origin of its `url`, without a word in `allow.http`.
+    /// `builtin:http-push` may reach the origin of its `url`, even if `allow.http` does not list it.
     pub fn with_settings(mut self, settings: String) -> Self {
         let origin = || {
             let settings: serde_json::Value = serde_json::from_str(&settings).ok()?;
@@ -99,24 +108,20 @@ impl Handler {
         &self,
         chosen: Option<&'a str>,
         usual: Option<&'a str>,
-    ) -> Result<&'a str, String> {
-        let name = chosen.or(usual).ok_or(
-            "the handler returned an output with no topic, and the subscription has no `output`",
-        )?;
+    ) -> Result<&'a str, DestinationError> {
+        let name = chosen.or(usual).ok_or(DestinationError::Missing)?;
         let allowed =
             Some(name) == usual || self.allowed_topics.iter().any(|glob| glob.matches(name));
         if allowed && topics::is_topic_name(name) {
             return Ok(name);
         }
-        let why = if allowed {
-            "is not a topic name"
+        // The handler chose the name, so it can be of any length.
+        let shortened = format!("{name:.250}");
+        if allowed {
+            Err(DestinationError::InvalidName(shortened))
         } else {
-            "is neither `output` nor in `allow.topics`"
-        };
-        Err(format!(
-            "the handler wrote to {:?}, which {why}",
-            format!("{name:.250}")
-        ))
+            Err(DestinationError::NotAllowed(shortened))
+        }
     }
 
     /// Why the handler cannot be used, as a problem with the key that names it.

@@ -11,8 +11,14 @@ use super::topics::Topics;
 use super::values::{Brokers, Rate, Size};
 use super::{HttpOrigin, Origin, Span, StartFrom, TopicScope, reach};
 
-fn read<T: serde::de::DeserializeOwned>(value: impl Into<serde_json::Value>) -> Result<T, String> {
-    serde_json::from_value(value.into()).map_err(|error| error.to_string())
+/// The message of a `serde_json::Error`, which cannot itself be compared.
+#[derive(Debug, PartialEq)]
+struct ReadError(String);
+
+fn read<T: serde::de::DeserializeOwned>(
+    value: impl Into<serde_json::Value>,
+) -> Result<T, ReadError> {
+    serde_json::from_value(value.into()).map_err(|error| ReadError(error.to_string()))
 }
 
 #[test]
@@ -56,13 +62,14 @@ fn common_spellings_mean_the_same() {
 
 #[test]
 fn an_ambiguous_spelling_is_told_how_to_write_it() {
-    assert!(read::<Span>("30").unwrap_err().contains("\"30s\""));
-    assert!(read::<Span>("5M").unwrap_err().contains("\"5m\""));
-    assert!(read::<Size>("256").unwrap_err().contains("\"256MiB\""));
+    assert!(read::<Span>("30").unwrap_err().0.contains("\"30s\""));
+    assert!(read::<Span>("5M").unwrap_err().0.contains("\"5m\""));
+    assert!(read::<Size>("256").unwrap_err().0.contains("\"256MiB\""));
     for time in ["2026-01-31", "2026-01-31 08:00", "31/01/2026"] {
         assert!(
             read::<StartFrom>(time)
                 .unwrap_err()
+                .0
                 .contains("\"2026-01-31T00:00:00Z\""),
             "{time}"
         );
@@ -134,7 +141,8 @@ proptest! {
         names in prop::collection::vec("[ab1.-]{1,4}", 20),
     ) {
         let Ok(topics) = read::<Topics>(format!("^{pattern}")) else { return Ok(()) };
-        let (written, reach) = (regex::Regex::new(&format!("^({pattern})"))?, reach::of_pattern(&pattern));
+        let written = regex::Regex::new(&format!("^({pattern})"))?;
+        let reach = reach::of_pattern(&pattern);
         for name in names {
             prop_assert_eq!(topics.matches(&name), written.is_match(&name), "{}", name);
             prop_assert!(!topics.matches(&name) || matches!(&reach, TopicScope::Prefix(prefix) if name.starts_with(prefix)), "{}", name);

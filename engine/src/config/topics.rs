@@ -38,26 +38,35 @@ impl Selector {
     }
 }
 
+/// Why an entry of `topics` is neither a name nor a pattern.
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum SelectorError {
+    #[error(
+        "this pattern uses syntax that Kafka clients do not agree on\nuse only . * + ? | ( ) [ ] {{ }} $, \\d, \\w and \\."
+    )]
+    UnportableSyntax,
+    #[error("not a valid regular expression\ncheck its brackets; `.*` matches any text")]
+    InvalidRegex,
+    #[error(
+        "not a topic name\nuse letters, digits, `.`, `_` and `-`; a pattern starts with ^, as in \"^orders-.*\""
+    )]
+    InvalidName,
+}
+
 impl FromStr for Selector {
-    type Err = &'static str;
+    type Err = SelectorError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if text.starts_with('^') && !text.contains('\0') {
-            let portable = portable(&text[1..]).ok_or(
-                "this pattern uses syntax that Kafka clients do not agree on\nuse only . * + ? | ( ) [ ] { } $, \\d, \\w and \\.",
-            )?;
+            let portable = portable(&text[1..]).ok_or(SelectorError::UnportableSyntax)?;
             let pattern = Regex::new(text)
                 .and(Regex::new(&portable))
                 .map(|pattern| Self::Pattern(text.into(), pattern));
-            pattern.map_err(
-                |_| "not a valid regular expression\ncheck its brackets; `.*` matches any text",
-            )
+            pattern.map_err(|_| SelectorError::InvalidRegex)
         } else if is_topic_name(text) {
             Ok(Self::Name(text.into()))
         } else {
-            Err(
-                "not a topic name\nuse letters, digits, `.`, `_` and `-`; a pattern starts with ^, as in \"^orders-.*\"",
-            )
+            Err(SelectorError::InvalidName)
         }
     }
 }
@@ -70,8 +79,9 @@ pub fn topic_pattern(written: &str) -> Option<Regex> {
 /// A pattern is matched in three dialects: here, by librdkafka (POSIX, from the start of the name)
 /// and by a Kafka 4 broker (RE2, the whole name). This is a form that means the same to all.
 fn portable(pattern: &str) -> Option<String> {
-    let (mut portable, mut in_class, mut characters) =
-        (String::from("^("), false, pattern.chars().peekable());
+    let mut portable = String::from("^(");
+    let mut in_class = false;
+    let mut characters = pattern.chars().peekable();
     while let Some(character) = characters.next() {
         match (character, in_class) {
             ('\\', _) => {
@@ -176,17 +186,21 @@ impl Topics {
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicTemplate(String);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error(
+    "not a topic name\nuse letters, digits, `.`, `_` and `-`, and the placeholders {{topic}} and {{subscription}}"
+)]
+pub struct TopicTemplateError;
+
 impl FromStr for TopicTemplate {
-    type Err = &'static str;
+    type Err = TopicTemplateError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let template = Self(text.into());
         if is_topic_name(&template.for_subscription("s").for_topic("t")) {
             Ok(template)
         } else {
-            Err(
-                "not a topic name\nuse letters, digits, `.`, `_` and `-`, and the placeholders {topic} and {subscription}",
-            )
+            Err(TopicTemplateError)
         }
     }
 }
@@ -209,16 +223,18 @@ impl TopicTemplate {
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicGlob(glob::Pattern);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("not a topic name\nuse letters, digits, `.`, `_` and `-`, and * for any text")]
+pub struct TopicGlobError;
+
 impl FromStr for TopicGlob {
-    type Err = &'static str;
+    type Err = TopicGlobError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let pattern = glob::Pattern::new(text)
             .ok()
             .filter(|_| is_topic_name(&text.replace('*', "x")));
-        pattern
-            .map(Self)
-            .ok_or("not a topic name\nuse letters, digits, `.`, `_` and `-`, and * for any text")
+        pattern.map(Self).ok_or(TopicGlobError)
     }
 }
 

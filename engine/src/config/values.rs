@@ -94,23 +94,32 @@ impl Span {
     }
 }
 
+/// Why a text is not a duration.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum SpanError {
+    #[error("`M` could be minutes or months\nwrite units in lower case: \"5m\", \"30d\"")]
+    AmbiguousUnit,
+    #[error("a duration can be at most 10 years")]
+    TooLong,
+    #[error(
+        "this duration has no unit\nwrite it with one, in quotes: \"30ms\", \"30s\", \"30m\", \"30h\" or \"30d\""
+    )]
+    NoUnit,
+    #[error("not a duration\nwrite a number and a unit, such as \"100ms\", \"30s\" or \"1h 30m\"")]
+    Malformed,
+}
+
 impl FromStr for Span {
-    type Err = &'static str;
+    type Err = SpanError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match humantime::parse_duration(text) {
             // To the parser a capital M is a month, which nobody means here.
-            Ok(_) if text.contains('M') => {
-                Err("`M` could be minutes or months\nwrite units in lower case: \"5m\", \"30d\"")
-            }
+            Ok(_) if text.contains('M') => Err(SpanError::AmbiguousUnit),
             Ok(span) if span <= MAX_SPAN => Ok(Self(span)),
-            Ok(_) => Err("a duration can be at most 10 years"),
-            Err(_) if text.parse::<f64>().is_ok() => Err(
-                "this duration has no unit\nwrite it with one, in quotes: \"30ms\", \"30s\", \"30m\", \"30h\" or \"30d\"",
-            ),
-            Err(_) => Err(
-                "not a duration\nwrite a number and a unit, such as \"100ms\", \"30s\" or \"1h 30m\"",
-            ),
+            Ok(_) => Err(SpanError::TooLong),
+            Err(_) if text.parse::<f64>().is_ok() => Err(SpanError::NoUnit),
+            Err(_) => Err(SpanError::Malformed),
         }
     }
 }
@@ -118,24 +127,33 @@ impl FromStr for Span {
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Size(pub usize);
 
+/// Why a text is not a size.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum SizeError {
+    #[error(
+        "this size has no unit\nwrite it with one, in quotes: \"256B\", \"256KiB\", \"256MiB\" or \"2GiB\""
+    )]
+    NoUnit,
+    #[error("a size can be at most 64 TiB")]
+    TooLarge,
+    #[error("not a size\nwrite a number and a unit, such as \"64KiB\", \"256MiB\" or \"2GB\"")]
+    Malformed,
+}
+
 impl FromStr for Size {
-    type Err = &'static str;
+    type Err = SizeError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if text.parse::<f64>().is_ok() {
-            return Err(
-                "this size has no unit\nwrite it with one, in quotes: \"256B\", \"256KiB\", \"256MiB\" or \"2GiB\"",
-            );
+            return Err(SizeError::NoUnit);
         }
         match text
             .parse::<bytesize::ByteSize>()
             .map(|size| usize::try_from(size.0))
         {
             Ok(Ok(bytes)) if bytes <= 1 << 46 => Ok(Self(bytes)),
-            Ok(_) => Err("a size can be at most 64 TiB"),
-            Err(_) => Err(
-                "not a size\nwrite a number and a unit, such as \"64KiB\", \"256MiB\" or \"2GB\"",
-            ),
+            Ok(_) => Err(SizeError::TooLarge),
+            Err(_) => Err(SizeError::Malformed),
         }
     }
 }
@@ -150,16 +168,18 @@ impl fmt::Display for Size {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attempts(pub Option<u32>);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("not a number of tries\nthe first try counts, so write 1 or more, or \"unlimited\"")]
+pub struct AttemptsError;
+
 impl FromStr for Attempts {
-    type Err = &'static str;
+    type Err = AttemptsError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.parse() {
             Ok(attempts @ 1..) => Ok(Self(Some(attempts))),
             _ if text == "unlimited" => Ok(Self(None)),
-            _ => Err(
-                "not a number of tries\nthe first try counts, so write 1 or more, or \"unlimited\"",
-            ),
+            _ => Err(AttemptsError),
         }
     }
 }
@@ -168,16 +188,23 @@ impl FromStr for Attempts {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rate(pub f64);
 
+/// Why a text is not a rate.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum RateError {
+    #[error("this rate is out of range\nuse from \"1/d\" to \"1000000000/s\"")]
+    OutOfRange,
+    #[error("not a rate\nwrite a count and a time, such as \"400/s\", \"30/min\" or \"100/10s\"")]
+    Malformed,
+}
+
 impl FromStr for Rate {
-    type Err = &'static str;
+    type Err = RateError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || {
             let (count, unit) = text.split_once('/')?;
-            let (count, unit) = (
-                count.trim().replace('_', "").parse::<f64>().ok()?,
-                unit.trim(),
-            );
+            let count = count.trim().replace('_', "").parse::<f64>().ok()?;
+            let unit = unit.trim();
             let one = if unit.starts_with(|c: char| c.is_ascii_digit()) {
                 ""
             } else {
@@ -187,10 +214,8 @@ impl FromStr for Rate {
         };
         match parse() {
             Some(rate) if (1.0 / 86_400.0..=1e9).contains(&rate) => Ok(Self(rate)),
-            Some(_) => Err("this rate is out of range\nuse from \"1/d\" to \"1000000000/s\""),
-            None => Err(
-                "not a rate\nwrite a count and a time, such as \"400/s\", \"30/min\" or \"100/10s\"",
-            ),
+            Some(_) => Err(RateError::OutOfRange),
+            None => Err(RateError::Malformed),
         }
     }
 }
@@ -203,20 +228,29 @@ pub enum StartFrom {
     Time(i64),
 }
 
+/// Why a text is not a start position.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum StartFromError {
+    #[error(
+        "this time has no zone\nwrite it in full, such as \"2026-01-31T00:00:00Z\" or \"2026-01-31T09:00:00+01:00\""
+    )]
+    NoTimeZone,
+    #[error(
+        "not a place to start\nwrite \"earliest\", \"latest\" or a time such as \"2026-01-31T00:00:00Z\""
+    )]
+    Malformed,
+}
+
 impl FromStr for StartFrom {
-    type Err = &'static str;
+    type Err = StartFromError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match (text, text.parse::<jiff::Timestamp>()) {
             ("earliest", _) => Ok(Self::Earliest),
             ("latest", _) => Ok(Self::Latest),
             (_, Ok(time)) => Ok(Self::Time(time.as_millisecond().max(0))),
-            _ if text.parse::<jiff::civil::DateTime>().is_ok() => Err(
-                "this time has no zone\nwrite it in full, such as \"2026-01-31T00:00:00Z\" or \"2026-01-31T09:00:00+01:00\"",
-            ),
-            _ => Err(
-                "not a place to start\nwrite \"earliest\", \"latest\" or a time such as \"2026-01-31T00:00:00Z\"",
-            ),
+            _ if text.parse::<jiff::civil::DateTime>().is_ok() => Err(StartFromError::NoTimeZone),
+            _ => Err(StartFromError::Malformed),
         }
     }
 }
@@ -225,14 +259,18 @@ impl FromStr for StartFrom {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Name(pub String);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("not a valid name\nuse up to 100 letters, digits, `.`, `_` and `-`")]
+pub struct NameError;
+
 impl FromStr for Name {
-    type Err = &'static str;
+    type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if text.len() <= 100 && super::topics::is_topic_name(text) {
             Ok(Self(text.into()))
         } else {
-            Err("not a valid name\nuse up to 100 letters, digits, `.`, `_` and `-`")
+            Err(NameError)
         }
     }
 }
@@ -240,14 +278,16 @@ impl FromStr for Name {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Listen(pub SocketAddr);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("not an address to listen on\nwrite an IP address and a port, such as \"127.0.0.1:8640\"")]
+pub struct ListenError;
+
 impl FromStr for Listen {
-    type Err = &'static str;
+    type Err = ListenError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let address = text.replacen("localhost", "127.0.0.1", 1).parse();
-        address
-            .map(Self)
-            .map_err(|_| "not an address to listen on\nwrite an IP address and a port, such as \"127.0.0.1:8640\"")
+        address.map(Self).map_err(|_| ListenError)
     }
 }
 
