@@ -24,19 +24,33 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_PAGE: usize = 200;
 
-pub struct Error(StatusCode, &'static str, String);
+pub struct Error {
+    status: StatusCode,
+    code: &'static str,
+    message: String,
+}
+
+impl Error {
+    fn new(status: StatusCode, code: &'static str, message: String) -> Self {
+        Self {
+            status,
+            code,
+            message,
+        }
+    }
+}
 
 type Answer = Result<Response, Error>;
 type Cluster = Extension<Arc<Member>>;
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let challenge =
-            (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        let challenge = (self.status == StatusCode::UNAUTHORIZED)
+            .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         (
-            self.0,
+            self.status,
             challenge,
-            Json(json!({ "code": self.1, "message": self.2 })),
+            Json(json!({ "code": self.code, "message": self.message })),
         )
             .into_response()
     }
@@ -50,7 +64,7 @@ impl From<Refusal> for Error {
             Refusal::Off(_) => (StatusCode::CONFLICT, "SWITCHED_OFF"),
             Refusal::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
         };
-        Self(status, code, refusal.to_string())
+        Self::new(status, code, refusal.to_string())
     }
 }
 
@@ -58,7 +72,7 @@ macro_rules! rejections {
     ($($rejection:ty),*) => {$(
         impl From<$rejection> for Error {
             fn from(rejection: $rejection) -> Self {
-                Self(rejection.status(), "VALIDATION_ERROR", rejection.body_text())
+                Self::new(rejection.status(), "VALIDATION_ERROR", rejection.body_text())
             }
         }
     )*};
@@ -114,7 +128,7 @@ pub fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
             routes.route(path, methods)
         });
     let wrong_method = || async {
-        Error(
+        Error::new(
             StatusCode::METHOD_NOT_ALLOWED,
             "METHOD_NOT_ALLOWED",
             "this route has no such method".into(),
@@ -131,7 +145,7 @@ pub async fn not_found() -> Error {
 }
 
 pub fn unauthorized() -> Error {
-    Error(
+    Error::new(
         StatusCode::UNAUTHORIZED,
         "UNAUTHORIZED",
         "send `admin.token` as a bearer token".into(),
@@ -139,7 +153,7 @@ pub fn unauthorized() -> Error {
 }
 
 async fn guard(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Answer {
-    let forbidden = |why: &str| Err(Error(StatusCode::FORBIDDEN, "FORBIDDEN", why.into()));
+    let forbidden = |why: &str| Err(Error::new(StatusCode::FORBIDDEN, "FORBIDDEN", why.into()));
     let role = access::role(&server.admin, request.headers()).ok_or_else(unauthorized)?;
     if server.admin.token.is_none() && access::is_foreign(request.headers()) {
         return forbidden(
@@ -155,7 +169,7 @@ async fn guard(State(server): State<Arc<Server>>, mut request: Request, next: Ne
     request.extensions_mut().insert(member.clone());
     request.extensions_mut().insert(role);
     let late = |_| {
-        Error(
+        Error::new(
             StatusCode::GATEWAY_TIMEOUT,
             "TIMEOUT",
             "the request took more than 60 seconds".into(),
@@ -197,7 +211,8 @@ async fn send(
     wait: Result<Query<Wait>, QueryRejection>,
     body: Result<Bytes, BytesRejection>,
 ) -> Answer {
-    let (patience, operator) = (wait?.patience(), &member.operator);
+    let patience = wait?.patience();
+    let operator = &member.operator;
     let command = operator
         .await_command(&operator.send(parse(body)?).await?, patience)
         .await?;

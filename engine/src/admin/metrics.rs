@@ -429,7 +429,8 @@ impl Collector for Families {
 }
 
 pub fn render(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Result<String, fmt::Error> {
-    let (mut registry, mut page) = (Registry::with_prefix("wasmill"), String::new());
+    let mut registry = Registry::with_prefix("wasmill");
+    let mut page = String::new();
     registry.register_collector(Box::new(Families(families(snapshot, cluster))));
     text::encode(&mut page, &registry).map(|()| page)
 }

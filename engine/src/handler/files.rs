@@ -18,7 +18,7 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
         }
         file => file?,
     };
-    // Asked of the open file, so that it cannot be exchanged after the check.
+    // The check is on the open file, not its path, so the file cannot be swapped after it.
     let metadata = file.metadata()?;
     if metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
         return Err(io::Error::other("another user could have written it"));

@@ -8,7 +8,7 @@ use wasmill_core::probation::Good;
 
 use super::loader::Wasm;
 use super::store::{RolledBack, Store, StoredHistory};
-use super::{Version, VersionFactory};
+use super::{Refusal, Version, VersionFactory};
 use crate::config;
 
 /// Older rollbacks are forgotten. Such a version would only be rolled back once more.
@@ -26,6 +26,19 @@ impl RolledBackVersion {
     fn is(&self, wasm: &Wasm, config: &config::Handler) -> bool {
         self.sha256 == wasm.sha256 && self.config.same_terms(config)
     }
+}
+
+/// Why the stored last good version cannot be used.
+#[derive(Debug, thiserror::Error)]
+enum RestoreError {
+    #[error(transparent)]
+    Task(#[from] tokio::task::JoinError),
+    #[error(transparent)]
+    Unreadable(#[from] std::io::Error),
+    #[error("it is damaged")]
+    Damaged,
+    #[error(transparent)]
+    Refused(#[from] Refusal),
 }
 
 /// What the store is known to hold.
@@ -59,7 +72,7 @@ impl History {
             ..Self::default()
         };
         let good = history.read(store.clone(), factory, config).await.unwrap_or_else(|error| {
-            warn!(subscription = &*factory.name, path = %store.0.display(), error, "the stored last good version cannot be used");
+            warn!(subscription = &*factory.name, path = %store.0.display(), error = error.to_string(), "the stored last good version cannot be used");
             None
         });
         (history, good)
@@ -70,17 +83,13 @@ impl History {
         store: Arc<Store>,
         factory: &VersionFactory,
         config: &config::Handler,
-    ) -> Result<Option<Good<Arc<Version>>>, String> {
-        let stored = tokio::task::spawn_blocking(move || store.read())
-            .await
-            .map_err(|error| error.to_string())?;
-        let Some((past, wasm)) = stored.map_err(|error| error.to_string())? else {
+    ) -> Result<Option<Good<Arc<Version>>>, RestoreError> {
+        let stored = tokio::task::spawn_blocking(move || store.read()).await?;
+        let Some((past, wasm)) = stored? else {
             return Ok(None);
         };
-        let version = factory
-            .make(wasm, config.with_terms(past.terms).ok_or("it is damaged")?)
-            .await;
-        let version = version.map_err(|refusal| refusal.to_string())?;
+        let stored_config = config.with_terms(past.terms).ok_or(RestoreError::Damaged)?;
+        let version = factory.make(wasm, stored_config).await?;
         let rolled_back = past.rolled_back.into_iter().filter_map(
             |RolledBack {
                  sha256,
@@ -119,7 +128,8 @@ impl History {
 
     /// Returns the reason as it is kept.
     pub fn record_rollback(&self, version: &Version, reason: &str) -> String {
-        let (config, mut rolled_back) = (version.config().clone(), self.rolled_back.lock());
+        let config = version.config().clone();
+        let mut rolled_back = self.rolled_back.lock();
         let reason = config.secrets.hide_and_cut(reason, MAX_REASON_BYTES);
         if rolled_back.len() >= REMEMBERED {
             rolled_back.remove(0);
@@ -146,7 +156,8 @@ impl History {
         };
         let rolled_back = self.rolled_back.lock().clone();
         if saved.version.as_ptr() == Arc::as_ptr(&version)
-            && (saved.passed, &saved.rolled_back) == (passed, &rolled_back)
+            && saved.passed == passed
+            && saved.rolled_back == rolled_back
         {
             return;
         }

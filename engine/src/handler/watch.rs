@@ -38,7 +38,8 @@ pub struct Watcher<K> {
 
 impl<K: Clone + Ord + Send + 'static> Watcher<K> {
     pub fn start() -> std::io::Result<Self> {
-        let ((messages, inbox), (report, changes)) = (mpsc::channel(), unbounded_channel());
+        let (messages, inbox) = mpsc::channel();
+        let (report, changes) = unbounded_channel();
         let events = messages.clone();
         let notifier =
             notify::recommended_watcher(move |event| _ = events.send(Message::Event(event)));
@@ -91,7 +92,8 @@ struct WatchState<K> {
 
 impl<K: Clone + Ord> WatchState<K> {
     fn run(mut self, inbox: &mpsc::Receiver<Message<K>>, report: &UnboundedSender<Vec<K>>) {
-        let (mut last, mut next) = (Instant::now(), Instant::now() + POLL);
+        let mut last = Instant::now();
+        let mut next = Instant::now() + POLL;
         loop {
             let hint = match inbox.recv_timeout(next.saturating_duration_since(Instant::now())) {
                 Ok(Message::Watch(groups)) => {

@@ -86,13 +86,15 @@ impl Reloader {
         let Err(problems) = self.apply_config(reading).await else {
             return;
         };
-        let (reason, mut report) = (problems.to_string(), self.report.lock());
+        let reason = problems.to_string();
+        let mut report = self.report.lock();
         if report.refusal.as_ref() != Some(&reason) {
             error!(
                 reason,
                 "the config was refused; the one in force carries on"
             );
-            (report.refusal, report.refusals) = (Some(reason), report.refusals + 1);
+            report.refusal = Some(reason);
+            report.refusals += 1;
         }
     }
 
@@ -117,7 +119,8 @@ impl Reloader {
             .planner
             .plan(&config, &self.subscriptions.wanted())
             .await?;
-        let (changed, mut report) = (self.subscriptions.apply(plan), self.report.lock());
+        let changed = self.subscriptions.apply(plan);
+        let mut report = self.report.lock();
         if report.refusal.take().is_some() || changed {
             info!("the config was reloaded");
             config.warnings.iter().for_each(|warning| {

@@ -52,7 +52,8 @@ impl StateDir {
                 )
             }
         };
-        let (compiled, handlers) = (root.join(COMPILED), handlers.join(&config.node.cluster.0));
+        let compiled = root.join(COMPILED);
+        let handlers = handlers.join(&config.node.cluster.0);
         // A demo's versions must not become a real node's last good ones.
         let handlers = config.stage.is_none().then_some(handlers);
         Some(Self {

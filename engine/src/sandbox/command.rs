@@ -96,7 +96,8 @@ pub fn carry_over(message: &Message<'_>, value: Option<&[u8]>) -> Output {
         key: header.key.into(),
         value: header.value.map(Into::into),
     });
-    let (key, value) = (message.key.map(Into::into), value.map(Into::into));
+    let key = message.key.map(Into::into);
+    let value = value.map(Into::into);
     Output {
         topic: None,
         partition: None,

@@ -59,7 +59,8 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
     }
     encode(wasm.to_vec(), (!outline.has_world).then_some(PLUGIN_WORLD))
         .map(|wasm| Kind::Component(wasm.into()))
-        .map_err(|reason| {
+        .map_err(|error| {
+            let reason = error.to_string();
             if reason.contains("import") {
                 LoadError::Import(reason)
             } else {
@@ -68,9 +69,14 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
         })
 }
 
-fn encode(mut module: Vec<u8>, world: Option<&str>) -> Result<Vec<u8>, String> {
-    fn causes(error: impl std::fmt::Display) -> String {
-        format!("{error:#}")
+/// Why a core module cannot be made into a component, with the whole chain of causes.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct EncodeError(String);
+
+fn encode(mut module: Vec<u8>, world: Option<&str>) -> Result<Vec<u8>, EncodeError> {
+    fn causes(error: impl std::fmt::Display) -> EncodeError {
+        EncodeError(format!("{error:#}"))
     }
     if let Some(world) = world {
         let mut resolve = wit_parser::Resolve::new();

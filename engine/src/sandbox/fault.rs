@@ -66,7 +66,7 @@ impl Fault {
         error: &wasmtime::Error,
         limits: &Limits,
         denied: Option<Denied>,
-        last_words: &str,
+        stderr_tail: &str,
     ) -> Self {
         let root = error.root_cause().to_string();
         let (kind, mut text) = match (error.downcast_ref::<Trap>(), denied) {
@@ -103,7 +103,7 @@ impl Fault {
                     format!("the handler holds more than the limit of {MAX_HANDLES} handles"),
                 )
             }
-            // wasmtime keeps the type of this error to itself.
+            // wasmtime does not export the type of this error, so it is recognised by its text.
             _ if root.contains("fuel allocated for hostcalls") => {
                 (FaultKind::Output, Self::output(limits).text)
             }
@@ -117,7 +117,7 @@ impl Fault {
         };
         let useful =
             |line: &&str| !line.is_empty() && !line.starts_with("note: run with `RUST_BACKTRACE");
-        for (index, line) in last_words.lines().filter(useful).enumerate() {
+        for (index, line) in stderr_tail.lines().filter(useful).enumerate() {
             text.extend([if index == 0 { ": " } else { "\n" }, line]);
         }
         if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {

@@ -50,12 +50,14 @@ pub(super) struct State {
 
 impl State {
     pub fn new(environment: &Arc<Environment>, slot: InstanceSlot) -> Self {
-        let (log, meter) = (GuestLog::new(environment), Arc::new(Meter::new()));
+        let log = GuestLog::new(environment);
+        let meter = Arc::new(Meter::new());
         let wasi = wasi(&log).build();
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
         let limiter = Limiter::new(environment.config.limits.memory.0, slot, meter.clone());
-        let (http_access, mut http) = (HttpAccess::new(environment, &meter), WasiHttpCtx::new());
+        let http_access = HttpAccess::new(environment, &meter);
+        let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(MAX_FIELD_BYTES);
         Self {
             environment: environment.clone(),
@@ -117,7 +119,7 @@ pub(super) fn command_linker(engine: &Engine) -> wasmtime::Result<wasmtime::Link
             .wasi_p1
             .get_or_insert_with(|| wasi(&state.log).build_p1().into())
     })?;
-    // The stock one traps on a code above 125.
+    // Replaces wasmtime's own version, which traps on an exit code above 125.
     let exit = |code: i32| -> wasmtime::Result<()> { Err(I32Exit(code).into()) };
     linker
         .allow_shadowing(true)

@@ -22,16 +22,20 @@ pub struct CallSnapshot {
     pub backtrace: Vec<String>,
 }
 
-/// Each instance holds its own.
-pub(super) struct CallInspector(pub Arc<Meter>, pub GuestLog);
+/// What a trace reads from one instance. The instance owns it.
+pub(super) struct CallInspector {
+    pub meter: Arc<Meter>,
+    pub log: GuestLog,
+}
 
-/// Those of one subscription's instances.
+/// The inspectors of one subscription's instances.
 #[derive(Default)]
 pub struct CallInspectors(Mutex<Vec<Weak<CallInspector>>>);
 
 impl CallInspectors {
     pub(super) fn add(&self, inspector: CallInspector) -> Arc<CallInspector> {
-        let (inspector, mut all) = (Arc::new(inspector), self.0.lock());
+        let inspector = Arc::new(inspector);
+        let mut all = self.0.lock();
         if all.len() == all.capacity() {
             all.retain(|inspector| inspector.strong_count() > 0);
         }
@@ -47,19 +51,19 @@ impl CallInspectors {
     pub fn request_backtrace(&self) -> impl Fn() -> bool + use<> {
         let all = self.all();
         all.iter()
-            .for_each(|inspector| inspector.0.request_backtrace());
-        move || all.iter().all(|inspector| inspector.0.has_answered())
+            .for_each(|inspector| inspector.meter.request_backtrace());
+        move || all.iter().all(|inspector| inspector.meter.has_answered())
     }
 
     /// By topic, partition and offset.
     pub fn look(&self) -> HashMap<(String, i32, i64), CallSnapshot> {
         let look = |inspector: &Arc<CallInspector>| {
-            let (place, attempt) = inspector.1.message()?;
+            let (place, attempt) = inspector.log.message()?;
             Some((
                 place,
                 CallSnapshot {
                     attempt,
-                    ..inspector.0.snapshot()?
+                    ..inspector.meter.snapshot()?
                 },
             ))
         };

@@ -130,9 +130,10 @@ impl Instance {
         let function = conclude(&mut store, started).map_err(InitError::Fault)?.0?;
         store.data_mut().http_access.open = true;
         let baseline = store.data().limiter.slot.memory();
-        let _inspector = environment
-            .inspectors
-            .add(CallInspector(meter.clone(), store.data().log.clone()));
+        let _inspector = environment.inspectors.add(CallInspector {
+            meter: meter.clone(),
+            log: store.data().log.clone(),
+        });
         Ok(Self {
             store,
             _pool_slot,
@@ -151,7 +152,8 @@ impl Instance {
         let fuel = self
             .meter
             .give_fuel(limits.fuel.map_or(u64::MAX, u64::from));
-        (self.sound, self.inherited) = (false, self.growth());
+        self.sound = false;
+        self.inherited = self.growth();
         self.calls += 1;
         self.store.data().log.begin(&message);
 
@@ -266,14 +268,15 @@ fn conclude<T>(
     result: wasmtime::Result<T>,
 ) -> Result<(T, String), Fault> {
     let state = store.data_mut();
-    let (last_words, denied) = (state.log.end(), state.limiter.denied.take());
+    let stderr_tail = state.log.end();
+    let denied = state.limiter.denied.take();
     match result {
-        Ok(value) => Ok((value, last_words)),
+        Ok(value) => Ok((value, stderr_tail)),
         Err(error) => Err(Fault::explain(
             &error,
             &state.environment.config.limits,
             denied,
-            &last_words,
+            &stderr_tail,
         )),
     }
 }

@@ -108,7 +108,8 @@ impl Sandbox {
 
     /// Takes from a tenth of a second to many seconds, on every core.
     pub fn compile(&self, wasm: &[u8]) -> Result<Code, LoadError> {
-        let (linkers, engine) = (&self.linkers, self.linkers.component.engine());
+        let linkers = &self.linkers;
+        let engine = self.linkers.component.engine();
         match classify(wasm)? {
             Kind::Component(wasm) => {
                 linkers.link(&Component::from_binary(engine, &wasm).map_err(compile_error)?)

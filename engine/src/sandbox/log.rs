@@ -21,7 +21,7 @@ const LINE_OVERHEAD: usize = 100;
 /// A subscription may log this many times `limits.log` a second, over all its calls.
 const CALLS_PER_SECOND: usize = 16;
 /// How much of the end of stderr is kept to explain a trap.
-const LAST_WORDS: usize = 2 << 10;
+const STDERR_TAIL_BYTES: usize = 2 << 10;
 
 /// One subscription's share of the log.
 #[derive(Default)]
@@ -39,7 +39,8 @@ impl LogAllowance {
 
     /// Charges the present second, and returns what it had been charged before.
     fn charge(&self, bytes: usize) -> usize {
-        let (mut second, now) = (self.second.lock(), Instant::now());
+        let mut second = self.second.lock();
+        let now = Instant::now();
         second.take_if(|(start, _)| now - *start >= Duration::from_secs(1));
         let (_, used) = second.get_or_insert((now, 0));
         std::mem::replace(used, *used + bytes)
@@ -69,7 +70,7 @@ struct CallLog {
     attempt: u32,
     /// Unfinished lines, by stream.
     partial: [Vec<u8>; 2],
-    last_words: Vec<u8>,
+    stderr_tail: Vec<u8>,
     logged: usize,
     dropped: usize,
 }
@@ -82,7 +83,7 @@ impl GuestLog {
             place: None,
             attempt: 0,
             partial: Default::default(),
-            last_words: Vec::new(),
+            stderr_tail: Vec::new(),
             logged: 0,
             dropped: 0,
         };
@@ -93,14 +94,18 @@ impl GuestLog {
     }
 
     pub fn writer(&self, stream: Stream) -> Writer {
-        Writer(self.clone(), stream)
+        Writer {
+            log: self.clone(),
+            stream,
+        }
     }
 
     /// Tags the lines that follow.
     pub fn begin(&self, message: &Message<'_>) {
         let mut call = self.0.call.lock();
         message.topic.clone_into(&mut call.topic);
-        (call.place, call.attempt) = (Some((message.partition, message.offset)), message.attempt);
+        call.place = Some((message.partition, message.offset));
+        call.attempt = message.attempt;
     }
 
     /// The topic, partition and offset of the last message, and its attempt.
@@ -114,11 +119,11 @@ impl GuestLog {
         self.0.used.store(true, Relaxed);
         let mut call = self.0.call.lock();
         if level == Level::Error {
-            call.last_words = call
+            call.stderr_tail = call
                 .environment
                 .config
                 .secrets
-                .hide_and_cut(text, LAST_WORDS)
+                .hide_and_cut(text, STDERR_TAIL_BYTES)
                 .into();
         }
         call.emit(level, text.as_bytes());
@@ -141,7 +146,8 @@ impl GuestLog {
                 .fetch_add(call.dropped as u64, Relaxed);
             // A call that could log nothing is only counted, or these notices would be the flood.
             if call.logged > 0 {
-                let (subscription, dropped_bytes) = (&*call.environment.subscription, call.dropped);
+                let subscription = &*call.environment.subscription;
+                let dropped_bytes = call.dropped;
                 tracing::warn!(
                     subscription,
                     dropped_bytes,
@@ -149,12 +155,14 @@ impl GuestLog {
                 );
             }
         }
-        (call.logged, call.dropped) = (0, 0);
-        let last_words = std::mem::take(&mut call.last_words);
+        call.logged = 0;
+        call.dropped = 0;
+        let stderr_tail = std::mem::take(&mut call.stderr_tail);
         // Twice what is shown was kept, so that the cut comes after secrets are hidden.
-        let last_words = String::from_utf8_lossy(&last_words);
-        let last_words = call.environment.config.secrets.hide(&last_words);
-        last_words[last_words.ceil_char_boundary(last_words.len().saturating_sub(LAST_WORDS))..]
+        let stderr_tail = String::from_utf8_lossy(&stderr_tail);
+        let stderr_tail = call.environment.config.secrets.hide(&stderr_tail);
+        stderr_tail
+            [stderr_tail.ceil_char_boundary(stderr_tail.len().saturating_sub(STDERR_TAIL_BYTES))..]
             .trim()
             .to_owned()
     }
@@ -163,10 +171,10 @@ impl GuestLog {
         self.0.used.store(true, Relaxed);
         let mut call = self.0.call.lock();
         if let Stream::Stderr = stream {
-            call.last_words
-                .extend_from_slice(&bytes[bytes.len().saturating_sub(2 * LAST_WORDS)..]);
-            let excess = call.last_words.len().saturating_sub(2 * LAST_WORDS);
-            call.last_words.drain(..excess);
+            call.stderr_tail
+                .extend_from_slice(&bytes[bytes.len().saturating_sub(2 * STDERR_TAIL_BYTES)..]);
+            let excess = call.stderr_tail.len().saturating_sub(2 * STDERR_TAIL_BYTES);
+            call.stderr_tail.drain(..excess);
         }
         if call.is_full() {
             call.dropped += bytes.len();
@@ -227,7 +235,8 @@ impl CallLog {
         let text = config
             .secrets
             .hide_and_cut(&String::from_utf8_lossy(line.trim_ascii_end()), MAX_LINE);
-        let (subscription, text) = (&**subscription, &*text);
+        let subscription = &**subscription;
+        let text = &*text;
         let topic = self.place.map(|_| self.topic.as_str());
         let (partition, offset) = self.place.unzip();
         match level {
@@ -249,7 +258,10 @@ impl CallLog {
 
 /// Stdout or stderr. It never blocks and never fails.
 #[derive(Clone)]
-pub(super) struct Writer(GuestLog, Stream);
+pub(super) struct Writer {
+    log: GuestLog,
+    stream: Stream,
+}
 
 impl IsTerminal for Writer {
     fn is_terminal(&self) -> bool {
@@ -274,7 +286,7 @@ impl Pollable for Writer {
 
 impl OutputStream for Writer {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.0.write(self.1, &bytes);
+        self.log.write(self.stream, &bytes);
         Ok(())
     }
 
@@ -293,7 +305,7 @@ impl AsyncWrite for Writer {
         _: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<std::io::Result<usize>> {
-        self.0.write(self.1, bytes);
+        self.log.write(self.stream, bytes);
         Poll::Ready(Ok(bytes.len()))
     }
 

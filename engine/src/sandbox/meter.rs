@@ -37,9 +37,11 @@ pub(super) struct Meter {
     /// When the call times out, if it runs on without a break.
     deadline: AtomicU64,
     exempt_waits: Mutex<ExemptWaits>,
-    /// When the present call began, or `IDLE`; the fuel that it got; and what was last known to be left.
+    /// When the present call began, or `IDLE`.
     began: AtomicU64,
-    fuel: (AtomicU64, AtomicU64),
+    fuel_given: AtomicU64,
+    /// As of the guest's last yield or host call.
+    fuel_left: AtomicU64,
     /// The guest is suspended in a host call.
     in_host: AtomicBool,
     /// A trace wants the stack.
@@ -48,8 +50,14 @@ pub(super) struct Meter {
     seen: Mutex<Option<(String, Vec<String>)>>,
     /// The requests that the host is making for the guest.
     notes: Mutex<Vec<Arc<str>>>,
-    /// The task to wake, and when it was woken.
-    wake: Mutex<(Option<Waker>, Option<Instant>)>,
+    wake: Mutex<WakeState>,
+}
+
+#[derive(Default)]
+struct WakeState {
+    task: Option<Waker>,
+    /// When the call was first woken since its last poll.
+    woken_at: Option<Instant>,
 }
 
 /// Waits for the node's memory or connections, which are not the call's own doing.
@@ -93,8 +101,8 @@ impl Wake for Meter {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let (task, woken) = &mut *self.wake.lock();
-        woken.get_or_insert_with(Instant::now);
+        let WakeState { task, woken_at } = &mut *self.wake.lock();
+        woken_at.get_or_insert_with(Instant::now);
         task.iter().for_each(Waker::wake_by_ref);
     }
 }
@@ -107,7 +115,8 @@ impl Meter {
             deadline: AtomicU64::new(u64::MAX),
             exempt_waits: Mutex::default(),
             began: AtomicU64::new(IDLE),
-            fuel: Default::default(),
+            fuel_given: AtomicU64::new(0),
+            fuel_left: AtomicU64::new(0),
             in_host: false.into(),
             backtrace_requested: false.into(),
             seen: Mutex::default(),
@@ -122,11 +131,11 @@ impl Meter {
 
     /// Waiting is off the clock until the result is dropped.
     pub fn exempt_wait(&self) -> impl Send {
-        self.exempt_waits
-            .lock()
-            .open
-            .get_or_insert((0, Instant::now()))
-            .0 += 1;
+        {
+            let mut waits = self.exempt_waits.lock();
+            let (count, _) = waits.open.get_or_insert((0, Instant::now()));
+            *count += 1;
+        }
         Finally(move || {
             let ExemptWaits { open, closed } = &mut *self.exempt_waits.lock();
             open.iter_mut().for_each(|(count, _)| *count -= 1);
@@ -152,8 +161,8 @@ impl Meter {
     }
 
     pub fn give_fuel(&self, fuel: u64) -> u64 {
-        self.fuel.0.store(fuel, Relaxed);
-        self.fuel.1.store(fuel, Relaxed);
+        self.fuel_given.store(fuel, Relaxed);
+        self.fuel_left.store(fuel, Relaxed);
         fuel
     }
 
@@ -185,10 +194,9 @@ impl Meter {
             attempt: 0,
             elapsed_ms: self.nanos(Instant::now()).saturating_sub(began) / 1_000_000,
             fuel: self
-                .fuel
-                .0
+                .fuel_given
                 .load(Relaxed)
-                .saturating_sub(self.fuel.1.load(Relaxed)),
+                .saturating_sub(self.fuel_left.load(Relaxed)),
             waiting_for,
             worker,
             backtrace: backtrace.unwrap_or_default(),
@@ -203,7 +211,8 @@ impl Meter {
     ) -> Timed<wasmtime::Result<T>> {
         let waker = Waker::from(self.clone());
         let mut call = pin!(call);
-        let (mut running, mut waiting) = (Duration::ZERO, Duration::ZERO);
+        let mut running = Duration::ZERO;
+        let mut waiting = Duration::ZERO;
         let mut suspended: Option<(Instant, Duration)> = None;
         let mut alarm: Option<Pin<Box<tokio::time::Sleep>>> = None;
         let _idle = Finally(|| self.began.store(IDLE, Relaxed));
@@ -214,11 +223,14 @@ impl Meter {
                 self.began.store(self.nanos(start), Relaxed);
             }
             let woken = {
-                let (known, woken) = &mut *self.wake.lock();
+                let WakeState {
+                    task: known,
+                    woken_at,
+                } = &mut *self.wake.lock();
                 known
                     .get_or_insert_with(|| task.waker().clone())
                     .clone_from(task.waker());
-                woken.take()
+                woken_at.take()
             };
             if let Some((since, exempted)) = suspended.take() {
                 let exempted = self.exempted(start).saturating_sub(exempted);
@@ -231,8 +243,8 @@ impl Meter {
             self.slice_start.store(self.nanos(start), Relaxed);
             self.deadline.store(self.nanos(start + left), Relaxed);
 
-            // Even with no time left the call is polled once more, since the hook can tell where
-            // it stands and dropping it cannot.
+            // Even with no time left the call is polled once more, so that the hook ends it with a
+            // backtrace. Dropping the call would give none.
             let mut context = Context::from_waker(&waker);
             let poll = call.as_mut().poll(&mut context);
             let ended = Instant::now();
@@ -256,7 +268,7 @@ impl Meter {
                 }
                 Poll::Pending => suspended = Some((ended, self.exempted(ended))),
             }
-            let is_woken = self.wake.lock().1.is_some();
+            let is_woken = self.wake.lock().woken_at.is_some();
             if !is_woken {
                 self.in_host.store(true, Relaxed);
                 let sleep = alarm.insert(Box::pin(tokio::time::sleep_until((start + left).into())));
@@ -304,7 +316,7 @@ fn after_host_call(mut store: StoreContextMut<'_, State>) -> wasmtime::Result<()
     if now >= meter.deadline.load(Relaxed) {
         return Err(TimedOut.into());
     }
-    meter.fuel.1.store(store.get_fuel()?, Relaxed);
+    meter.fuel_left.store(store.get_fuel()?, Relaxed);
     if meter.backtrace_requested.load(Relaxed) {
         let thread = std::thread::current().name().unwrap_or_default().to_owned();
         *meter.seen.lock() = Some((thread, frame_names(&WasmBacktrace::force_capture(&store))));

@@ -19,7 +19,7 @@ mod meter;
 pub use abi::{Failure, Header, Message, Output, OutputHeader};
 pub use capacity::Capacity;
 pub use counters::HandlerCounters;
-pub use fault::FaultKind;
+pub use fault::{Fault, FaultKind};
 pub use host::Environment;
 pub use http::HttpClient;
 pub use inspector::{CallInspectors, CallSnapshot};

@@ -83,11 +83,9 @@ impl Connector {
             rcode: None,
             info_code: None,
         })?);
-        // Each gets its share of the time, or one that is silent would hide the others.
-        let (share, mut socket) = (
-            time / addresses.len().clamp(1, 4) as u32,
-            Err(Error::DestinationNotFound),
-        );
+        // Each address gets a share of the timeout, so that a silent one cannot use it all up.
+        let share = time / addresses.len().clamp(1, 4) as u32;
+        let mut socket = Err(Error::DestinationNotFound);
         for address in addresses {
             let attempt = tokio::time::timeout(share, TcpStream::connect(address)).await;
             socket = attempt.map_or(Err(Error::ConnectionTimeout), |result| {

@@ -219,7 +219,8 @@ pub(super) fn free_request_options(linker: &mut Linker<State>) -> wasmtime::Resu
     interface.func_wrap(
         "handle",
         |mut store, (request, options): (_, Option<Resource<RequestOptions>>)| {
-            let (mut view, leaked) = (store.data_mut().http(), options.as_ref().map(Resource::rep));
+            let mut view = store.data_mut().http();
+            let leaked = options.as_ref().map(Resource::rep);
             let answer = outgoing_handler::Host::handle(&mut view, request, options);
             leaked
                 .map(|leaked| {

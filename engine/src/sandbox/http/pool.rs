@@ -83,11 +83,9 @@ impl HttpClient {
         times: Timeouts,
         queueing: impl Fn() -> Q,
     ) -> Result<(Response<Incoming>, BorrowedConnection), Error> {
-        let (destination, uri, host) = (
-            self.destination(origin),
-            request.uri().clone(),
-            request.headers_mut().remove(header::HOST),
-        );
+        let destination = self.destination(origin);
+        let uri = request.uri().clone();
+        let host = request.headers_mut().remove(header::HOST);
         loop {
             let queued = queueing();
             let turn = destination.take_turn().await?;
