@@ -22,7 +22,7 @@ pub struct Options {
 }
 
 pub async fn run(Options { folder, watch }: &Options) -> Result<(), Error> {
-    let language = Language::of(folder).map_err(Error::Usage)?;
+    let language = Language::of(folder).map_err(|error| Error::Usage(error.to_string()))?;
     let build = || {
         let start = Instant::now();
         project::build(folder, language).map(|handler| {
@@ -34,11 +34,12 @@ pub async fn run(Options { folder, watch }: &Options) -> Result<(), Error> {
         })
     };
     if !watch {
-        return build().map_err(Error::Failed);
+        return build().map_err(|error| Error::Failed(error.to_string()));
     }
     let mut watcher = Watcher::start().map_err(Error::failed("cannot watch files"))?;
     loop {
-        // Listed anew each time, for new folders. The first report comes at once.
+        // The sources are listed on every turn, to pick up new folders. The watcher reports
+        // once at the start, which triggers the first build.
         watcher.watch([((), sources(folder, language))].into());
         watcher
             .changes()

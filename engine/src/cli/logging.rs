@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use indicatif::MultiProgress;
 use tracing::{Level, Metadata};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::filter::{LevelFilter, Targets, filter_fn};
+use tracing_subscriber::filter::{LevelFilter, ParseError, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 use crate::cluster::journal::Journal;
@@ -39,19 +39,28 @@ enum Format {
     Json,
 }
 
-/// To the filter's own parser a misspelt level is the name of a module, which silences everything.
-fn filter(text: &str) -> Result<String, String> {
+#[derive(Debug, thiserror::Error)]
+enum FilterError {
+    #[error("the levels are off, error, warn, info, debug and trace")]
+    UnknownLevel,
+    #[error(transparent)]
+    Malformed(ParseError),
+}
+
+/// Levels are checked first, because `Targets` takes a misspelt level for the name of a module,
+/// which silences everything else.
+fn filter(text: &str) -> Result<String, FilterError> {
     let has_level = |part: &str| {
         part.rsplit('=')
             .next()
             .is_some_and(|level| level.parse::<LevelFilter>().is_ok())
     };
     if !text.split(',').all(has_level) {
-        return Err("the levels are off, error, warn, info, debug and trace".into());
+        return Err(FilterError::UnknownLevel);
     }
     text.parse::<Targets>()
         .map(|_| text.into())
-        .map_err(|error| error.to_string())
+        .map_err(FilterError::Malformed)
 }
 
 struct Stderr;
@@ -82,8 +91,9 @@ pub fn start(options: &Options, usual_level: &str) -> WorkerGuard {
     let shown: Targets = format!("cranelift=warn,regalloc2=warn,wasmtime=warn,{level}")
         .parse()
         .unwrap_or_default();
-    // The cluster is told of trouble whatever the level. Each layer cannot have a filter of its own:
-    // with those, a library's question whether a level is enabled loses the thread's next line.
+    // The journal, which goes into the node's reports, gets these lines whatever the log level.
+    // One filter serves all layers: with per-layer filters, a library that only asks whether a
+    // level is enabled makes the thread's next line disappear.
     let kept = Targets::new()
         .with_target("wasmill", Level::WARN)
         .with_target("handler", Level::INFO);

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::config::{Problems, Span};
+use crate::config::{Problems, Span, SpanError};
 
 const USUAL_CONFIG: &str = "wasmill.toml";
 
@@ -125,13 +125,13 @@ fn execute(cli: &Cli) -> Result<(), Error> {
             Command::Replay(options) => replay::run(&cli.config, options).await,
         }
     });
-    // A question to a broker that is down must not hold up the exit.
+    // A query to a broker that is down can block for long, and must not delay the exit.
     control.shutdown_background();
     result
 }
 
 /// A flag's duration is spelt as in the config. Only 0 needs no unit.
-fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
+fn duration(text: &str) -> Result<std::time::Duration, SpanError> {
     text.trim().parse().map(|Span(duration)| duration)
 }
 

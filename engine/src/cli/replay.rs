@@ -66,8 +66,12 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         Error::Failed(format!("cannot read the topics: {error}{reported_error}"))
     };
 
-    let (mut messages, mut outcomes, mut outputs, mut examples) = (0, 0, 0, Vec::new());
-    let (mut old_costs, mut new_costs) = (Costs::default(), Costs::default());
+    let mut messages = 0;
+    let mut different_outcomes = 0;
+    let mut different_outputs = 0;
+    let mut examples = Vec::new();
+    let mut old_costs = Costs::default();
+    let mut new_costs = Costs::default();
     for (id, offsets) in
         ranges(&reader, &subscription, options).map_err(|error| unreadable(&reader, error))?
     {
@@ -77,19 +81,14 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         while let Some(record) = reader.next().map_err(|error| unreadable(&reader, error))? {
             let mut repaired_keys = Vec::new();
             let headers = Header::list(|| record.headers(), &mut repaired_keys);
-            let (offset, timestamp, key, value) = (
-                record.offset,
-                record.timestamp,
-                record.key(),
-                record.value(),
-            );
+            let offset = record.offset;
             let message = Message {
                 topic: &id.topic,
                 partition: id.partition,
                 offset,
-                timestamp,
-                key,
-                value,
+                timestamp: record.timestamp,
+                key: record.key(),
+                value: record.value(),
                 headers: &headers,
                 attempt: 1,
             };
@@ -99,14 +98,14 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             new_costs.add(new_cost);
             messages += 1;
             if old.outcome != new.outcome || !old.same_outputs(&new) {
-                *if old.outcome == new.outcome {
-                    &mut outputs
+                if old.outcome == new.outcome {
+                    different_outputs += 1;
                 } else {
-                    &mut outcomes
-                } += 1;
-                examples.extend(
-                    (examples.len() < options.show).then(|| (id.clone(), offset, old, new)),
-                );
+                    different_outcomes += 1;
+                }
+                if examples.len() < options.show {
+                    examples.push((id.clone(), offset, old, new));
+                }
             }
         }
     }
@@ -117,7 +116,7 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             json!({ "topic": *id.topic, "partition": id.partition, "offset": offset, "configured": old.to_json(), "candidate": new.to_json() })
         });
         say(json!({
-            "messages": messages, "different_outcomes": outcomes, "different_outputs": outputs, "examples": Vec::from_iter(examples),
+            "messages": messages, "different_outcomes": different_outcomes, "different_outputs": different_outputs, "examples": Vec::from_iter(examples),
             "configured": side(&configured, &old_costs), "candidate": side(&candidate, &new_costs),
         }));
     } else {
@@ -129,14 +128,14 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             ));
         }
         say(format!(
-            "{messages} messages: {outcomes} differ in outcome, {outputs} in outputs"
+            "{messages} messages: {different_outcomes} differ in outcome, {different_outputs} in outputs"
         ));
         say(format!(
             "configured ({}): {old_costs}\ncandidate  ({}): {new_costs}",
             configured.hash, candidate.hash
         ));
     }
-    match (messages, outcomes + outputs) {
+    match (messages, different_outcomes + different_outputs) {
         (0, _) => Err(Error::Failed(
             "there are no messages in that range, so nothing was compared".into(),
         )),
@@ -167,12 +166,11 @@ fn ranges(
             .is_none_or(|only| **only == *id.topic)
             && options.partition.is_none_or(|only| only == id.partition)
     });
-    let (earliest, latest) = (
-        queries.offsets(&partitions, Edge::Earliest)?,
-        queries.offsets(&partitions, Edge::Latest)?,
-    );
+    let earliest = queries.offsets(&partitions, Edge::Earliest)?;
+    let latest = queries.offsets(&partitions, Edge::Latest)?;
     let find = |edge| queries.offsets(&partitions, edge);
-    let (from, to) = (options.from.map(find).transpose()?, find(options.to)?);
+    let from = options.from.map(find).transpose()?;
+    let to = find(options.to)?;
     let range = |(id, end): (TopicPartition, i64)| {
         // A time after the last message stands for the end.
         let within = |offsets: &Offsets| offsets.get(&id).map_or(end, |&offset| offset.min(end));

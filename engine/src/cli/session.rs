@@ -16,7 +16,7 @@ use crate::node::{Checked, Ending, Node};
 
 const WATCH_EVERY: Duration = Duration::from_millis(50);
 /// The most time for telling the cluster that the node has stopped.
-const FAREWELL: Duration = Duration::from_secs(2);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Session {
     pub node: Arc<Node>,
@@ -43,7 +43,10 @@ pub async fn leave(member: &Member) -> Ending {
     let end = Instant::now() + timeout - (timeout / 10).min(Duration::from_secs(1));
     let ending = member.node.stop().await;
     member
-        .leave(end.saturating_duration_since(Instant::now()).min(FAREWELL))
+        .leave(
+            end.saturating_duration_since(Instant::now())
+                .min(LEAVE_TIMEOUT),
+        )
         .await;
     ending
 }
@@ -55,16 +58,12 @@ impl Session {
             signal(SignalKind::from_raw(number.as_raw()))
                 .map_err(Error::failed("cannot listen for signals"))
         };
-        let (mut terminate, mut quit, mut interrupt) = (
-            listen(Number::TERM)?,
-            listen(Number::QUIT)?,
-            listen(Number::INT)?,
-        );
-        let (hangup, quiet, trace) = (
-            listen(Number::HUP)?,
-            listen(Number::TSTP)?,
-            listen(Number::TTIN)?,
-        );
+        let mut terminate = listen(Number::TERM)?;
+        let mut quit = listen(Number::QUIT)?;
+        let mut interrupt = listen(Number::INT)?;
+        let hangup = listen(Number::HUP)?;
+        let quiet = listen(Number::TSTP)?;
+        let trace = listen(Number::TTIN)?;
         for warning in &config.warnings {
             warn!(warning = warning.to_string(), "the config deserves a look");
         }
@@ -84,7 +83,8 @@ impl Session {
         };
         let member = join(checked, until_end)?;
         server.attach(&member);
-        let (node, admin) = (member.node.clone(), server.address);
+        let node = member.node.clone();
+        let admin = server.address;
         Ok(Some(Self {
             node,
             member,

@@ -82,7 +82,9 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         .and_then(|found| found.topics.names().next())
         .unwrap_or("test");
 
-    let (mut costs, mut done, mut unmet) = (Costs::default(), 0, 0);
+    let mut costs = Costs::default();
+    let mut done = 0;
+    let mut unmet = 0;
     for (index, (line, sample)) in samples.iter().enumerate() {
         let mut repaired_keys = Vec::new();
         let message = Message {
@@ -101,8 +103,9 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         let micros = cost.time().as_nanos() as f64 / 1000.0;
         if options.json {
             let mut json = verdict.to_json();
-            (json["line"], json["fuel"], json["micros"]) =
-                ((*line).into(), cost.fuel.into(), micros.into());
+            json["line"] = (*line).into();
+            json["fuel"] = cost.fuel.into();
+            json["micros"] = micros.into();
             say(json);
         } else {
             say(format!(

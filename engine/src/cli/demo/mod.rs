@@ -124,14 +124,18 @@ async fn present(
         session.admin,
     ));
 
-    let (start, live) = (Instant::now(), SCREEN.add(ProgressBar::new_spinner()));
-    let (mut news, mut shown, mut failure) = (Vec::new(), 0, None);
+    let start = Instant::now();
+    let live = SCREEN.add(ProgressBar::new_spinner());
+    let mut news = Vec::new();
+    let mut shown = 0;
+    let mut failure = None;
     session
         .watch(|node| {
             for member in others.extract_if(.., |member| member.node.must_stop()) {
                 tokio::spawn(async move { session::leave(&member).await });
             }
-            let (snapshot, elapsed) = (whole(node), start.elapsed());
+            let snapshot = whole(node);
+            let elapsed = start.elapsed();
             let latest = reload_news(&snapshot);
             latest
                 .iter()

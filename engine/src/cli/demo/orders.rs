@@ -89,7 +89,8 @@ impl Scenario for Orders {
             .sum::<i64>()
             .unsigned_abs();
         for (key, order) in self.due(handled) {
-            let (key, value) = (Some(key.as_bytes()), Some(order.as_bytes()));
+            let key = Some(key.as_bytes());
+            let value = Some(order.as_bytes());
             broker.produce(
                 "orders",
                 Outgoing {

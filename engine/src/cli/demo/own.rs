@@ -33,7 +33,8 @@ impl OwnProject {
             .iter()
             .filter_map(|each| each.topics.names().next().map(Into::into))
             .collect();
-        let (mut messages, mut bytes) = (Vec::new(), 0);
+        let mut messages = Vec::new();
+        let mut bytes = 0;
         for (line, sample) in input::samples(input, Format::Auto)? {
             let own = sample
                 .topic
@@ -73,10 +74,8 @@ impl OwnProject {
         let first = subscriptions
             .first()
             .ok_or_else(|| Error::Usage("there are no subscriptions".into()))?;
-        let (reader, control_topics) = (
-            Reader::new(first.client())?,
-            crate::cluster::control_topics(config).collect(),
-        );
+        let reader = Reader::new(first.client())?;
+        let control_topics = crate::cluster::control_topics(config).collect();
         Ok(Self {
             reader,
             messages,
@@ -91,10 +90,8 @@ impl OwnProject {
         say(format!("sending {} messages", self.messages.len()));
         for (topics, sample) in &self.messages {
             for topic in topics {
-                let (key, value) = (
-                    sample.key.as_ref().map(Bytes::as_slice),
-                    sample.value.as_ref().map(Bytes::as_slice),
-                );
+                let key = sample.key.as_ref().map(Bytes::as_slice);
+                let value = sample.value.as_ref().map(Bytes::as_slice);
                 broker.produce(
                     topic,
                     Outgoing {

@@ -117,7 +117,9 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
     let node = |nodes: &Nodes| nodes.node.clone().unwrap_or_else(|| ALL.into());
     macro_rules! scoped {
         ($kind:ident, $scope:ident $(, $key:ident: $value:expr)*) => {{
-            let (subscription, topic, partition) = ($scope.subscription.clone(), $scope.topic.clone(), $scope.partition);
+            let subscription = $scope.subscription.clone();
+            let topic = $scope.topic.clone();
+            let partition = $scope.partition;
             (Action::$kind { subscription, topic, partition $(, $key: $value)* }, &$scope.sending)
         }};
     }

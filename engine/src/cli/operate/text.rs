@@ -47,7 +47,8 @@ pub fn table<const N: usize>(
 
 pub fn history(commands: &[Command]) -> String {
     let row = |command: &Command| {
-        let (request, action) = (&command.request, json!(command.request.action));
+        let request = &command.request;
+        let action = json!(command.request.action);
         let is_given = |(key, value): &(&String, &Value)| {
             !["kind", "node", "subscription"].contains(&key.as_str())
                 && !value.is_null()
@@ -83,7 +84,8 @@ pub fn history(commands: &[Command]) -> String {
 pub fn results(command: &Command) -> Vec<String> {
     let mut lines = Vec::new();
     for result in &command.results {
-        let (node, outcome) = (&result.by.node, &result.outcome);
+        let node = &result.by.node;
+        let outcome = &result.outcome;
         if outcome.data.get("workers").is_some() {
             lines.push(format!(
                 "{node}\n  {}",
@@ -151,7 +153,8 @@ pub fn trace(trace: &Value) -> String {
 }
 
 fn message(message: &Value) -> Vec<String> {
-    let (call, trouble) = (&message["call"], &message["trouble"]);
+    let call = &message["call"];
+    let trouble = &message["trouble"];
     let doing = match (call.is_object(), trouble["error"].as_str()) {
         (true, _) => {
             let waiting = call["waiting_for"]

@@ -23,13 +23,27 @@ pub enum Language {
     C,
 }
 
-/// A language's folders under `sdk/templates` and `sdk`, the file that gives it away, and its sources' endings.
-struct Facts(
-    &'static str,
-    &'static str,
-    &'static str,
-    &'static [&'static str],
-);
+/// Where a language's files are, in the SDK and in a project.
+struct Layout {
+    /// Under `sdk/templates`.
+    template_folder: &'static str,
+    /// Under `sdk`.
+    sdk_folder: &'static str,
+    /// A project that has this file is in this language.
+    marker_file: &'static str,
+    source_endings: &'static [&'static str],
+}
+
+/// A folder that has no language's marker file.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{} holds none of {markers}\n  help: start a project with: wasmill new NAME --lang LANGUAGE",
+    .folder.display()
+)]
+pub struct NotAProject {
+    folder: PathBuf,
+    markers: String,
+}
 
 impl Language {
     const ALL: [Self; 6] = [
@@ -41,35 +55,69 @@ impl Language {
         Self::C,
     ];
 
-    fn facts(self) -> Facts {
+    fn layout(self) -> Layout {
         match self {
-            Self::Rust => Facts("rust", "rust", "Cargo.toml", &["rs", "toml"]),
-            Self::Python => Facts("python", "python", "handler.py", &["py"]),
-            Self::Js => Facts("js", "js", "handler.js", &["js", "mjs", "ts", "json"]),
-            Self::Ts => Facts("ts", "js", "handler.ts", &["js", "mjs", "ts", "json"]),
-            Self::Go => Facts("go", "go", "go.mod", &["go", "mod"]),
-            Self::C => Facts("c", "c", "handler.c", &["c", "h"]),
+            Self::Rust => Layout {
+                template_folder: "rust",
+                sdk_folder: "rust",
+                marker_file: "Cargo.toml",
+                source_endings: &["rs", "toml"],
+            },
+            Self::Python => Layout {
+                template_folder: "python",
+                sdk_folder: "python",
+                marker_file: "handler.py",
+                source_endings: &["py"],
+            },
+            Self::Js => Layout {
+                template_folder: "js",
+                sdk_folder: "js",
+                marker_file: "handler.js",
+                source_endings: &["js", "mjs", "ts", "json"],
+            },
+            Self::Ts => Layout {
+                template_folder: "ts",
+                sdk_folder: "js",
+                marker_file: "handler.ts",
+                source_endings: &["js", "mjs", "ts", "json"],
+            },
+            Self::Go => Layout {
+                template_folder: "go",
+                sdk_folder: "go",
+                marker_file: "go.mod",
+                source_endings: &["go", "mod"],
+            },
+            Self::C => Layout {
+                template_folder: "c",
+                sdk_folder: "c",
+                marker_file: "handler.c",
+                source_endings: &["c", "h"],
+            },
         }
     }
 
-    pub fn of(project: &Path) -> Result<Self, String> {
-        Self::ALL.into_iter().find(|language| project.join(language.facts().2).is_file()).ok_or_else(|| {
-            let marks = Self::ALL.map(|language| language.facts().2).join(", ");
-            format!(
-                "{} holds none of {marks}\n  help: start a project with: wasmill new NAME --lang LANGUAGE",
-                project.display()
-            )
+    pub fn of(project: &Path) -> Result<Self, NotAProject> {
+        let found = Self::ALL
+            .into_iter()
+            .find(|language| project.join(language.layout().marker_file).is_file());
+        found.ok_or_else(|| NotAProject {
+            folder: project.to_owned(),
+            markers: Self::ALL
+                .map(|language| language.layout().marker_file)
+                .join(", "),
         })
     }
 
     pub fn source_endings(self) -> &'static [&'static str] {
-        self.facts().3
+        self.layout().source_endings
     }
 
     /// The files of a new project.
     pub fn template(self, name: &str) -> impl Iterator<Item = (PathBuf, String)> {
-        let files =
-            under("templates/common".into()).chain(under(format!("templates/{}", self.facts().0)));
+        let files = under("templates/common".into()).chain(under(format!(
+            "templates/{}",
+            self.layout().template_folder
+        )));
         // Under their real names, git and cargo would take these for the repository's own.
         let is_hidden = |path: &Path| path == "gitignore" || path.starts_with("cargo");
         let real_name = move |path: &Path| {
@@ -85,14 +133,14 @@ impl Language {
     /// Brings the project's copy of the SDK up to date. Files that are right keep their times, so
     /// that compilers need not redo their work.
     pub fn install_sdk(self, project: &Path) -> io::Result<()> {
-        for part in ["wit", self.facts().1] {
+        for part in ["wit", self.layout().sdk_folder] {
             let folder = project.join(".wasmill/sdk").join(part);
             let is_current = |(path, text)| {
                 std::fs::read(folder.join::<&Path>(path))
                     .is_ok_and(|found| found == str::as_bytes(text))
             };
             if !under(part.into()).all(is_current) {
-                // From scratch, or a file that an older SDK had would be compiled too.
+                // Emptied first, or files left over from an older SDK would be compiled too.
                 if folder.exists() {
                     std::fs::remove_dir_all(&folder)?;
                 }

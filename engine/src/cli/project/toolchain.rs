@@ -1,8 +1,9 @@
 //! How each language gets from its sources to `handler.wasm`.
 
 use std::ffi::OsStr;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use super::Language;
 
@@ -10,6 +11,47 @@ use super::Language;
 const DRAFT: &str = ".wasmill/draft.wasm";
 const CLANG: &str = "install clang with a WASI C library; on Debian and Ubuntu: apt-get install clang lld wasi-libc libclang-rt-dev-wasm32";
 const NODE: &str = "install Node.js 20 or later, with npm: https://nodejs.org";
+
+#[derive(Debug, thiserror::Error)]
+pub enum BuildError {
+    #[error("the build failed: `{name}` ended with {status}")]
+    ToolFailed { name: String, status: ExitStatus },
+    #[error("`{name}` is missing\n  help: {remedy}")]
+    ToolMissing { name: String, remedy: &'static str },
+    #[error("`{name}` cannot be run: {error}\n  help: {remedy}")]
+    ToolNotRunnable {
+        name: String,
+        error: io::Error,
+        remedy: &'static str,
+    },
+    #[error("Rust's wasm32-wasip2 target is missing\n  help: rustup target add wasm32-wasip2")]
+    RustTargetMissing,
+    #[error(
+        "cargo made no .wasm file\n  help: in Cargo.toml, set crate-type = [\"cdylib\"] under [lib]"
+    )]
+    NoWasmFile,
+    #[error("{part} is missing\n  help: {remedy}")]
+    ClangPartMissing {
+        part: &'static str,
+        remedy: &'static str,
+    },
+    #[error("cannot {action} {}: {error}", .path.display())]
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        error: io::Error,
+    },
+}
+
+impl BuildError {
+    fn io(action: &'static str, path: &Path, error: io::Error) -> Self {
+        Self::Io {
+            action,
+            path: path.to_owned(),
+            error,
+        }
+    }
+}
 
 /// A program, and how to get it.
 struct Tool {
@@ -33,51 +75,53 @@ impl Tool {
     }
 
     /// Its messages go to the user as they come.
-    fn run(&mut self) -> Result<(), String> {
-        self.command.stdout(std::io::stderr());
+    fn run(&mut self) -> Result<(), BuildError> {
+        self.command.stdout(io::stderr());
         self.output().map(drop)
     }
 
-    fn output(&mut self) -> Result<String, String> {
+    fn output(&mut self) -> Result<String, BuildError> {
         let name = self.command.get_program().to_string_lossy().into_owned();
         match self.command.stderr(Stdio::inherit()).output() {
             Ok(output) if output.status.success() => {
                 Ok(String::from_utf8_lossy(&output.stdout).into())
             }
-            Ok(output) => Err(format!(
-                "the build failed: `{name}` ended with {}",
-                output.status
-            )),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                Err(format!("`{name}` is missing\n  help: {}", self.remedy))
-            }
-            Err(error) => Err(format!(
-                "`{name}` cannot be run: {error}\n  help: {}",
-                self.remedy
-            )),
+            Ok(output) => Err(BuildError::ToolFailed {
+                name,
+                status: output.status,
+            }),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(BuildError::ToolMissing {
+                name,
+                remedy: self.remedy,
+            }),
+            Err(error) => Err(BuildError::ToolNotRunnable {
+                name,
+                error,
+                remedy: self.remedy,
+            }),
         }
     }
 }
 
 /// Returns the path of the handler. After a failure the last good build is still there.
-pub fn build(project: &Path, language: Language) -> Result<PathBuf, String> {
+pub fn build(project: &Path, language: Language) -> Result<PathBuf, BuildError> {
     language
         .install_sdk(project)
-        .map_err(|error| format!("cannot copy the SDK into {}: {error}", project.display()))?;
+        .map_err(|error| BuildError::io("copy the SDK into", project, error))?;
     match language {
         Language::Rust => rust(project),
         Language::Python => python(project),
-        Language::Js | Language::Ts => javascript(project, language.facts().2),
+        Language::Js | Language::Ts => javascript(project, language.layout().marker_file),
         Language::Go => go(project),
         Language::C => c(project),
     }?;
     let handler = project.join("handler.wasm");
     std::fs::rename(project.join(DRAFT), &handler)
-        .map_err(|error| format!("cannot write {}: {error}", handler.display()))?;
+        .map_err(|error| BuildError::io("write", &handler, error))?;
     Ok(handler)
 }
 
-fn rust(project: &Path) -> Result<(), String> {
+fn rust(project: &Path) -> Result<(), BuildError> {
     let remedy = "install Rust: https://rustup.rs";
     let library = Tool::new(
         project,
@@ -87,10 +131,7 @@ fn rust(project: &Path) -> Result<(), String> {
     )
     .output()?;
     if !Path::new(library.trim()).is_dir() {
-        return Err(
-            "Rust's wasm32-wasip2 target is missing\n  help: rustup target add wasm32-wasip2"
-                .into(),
-        );
+        return Err(BuildError::RustTargetMissing);
     }
     let arguments =
         "build --lib --release --target wasm32-wasip2 --message-format json-render-diagnostics";
@@ -104,14 +145,13 @@ fn rust(project: &Path) -> Result<(), String> {
             .find(|name| name.ends_with(".wasm"))
             .map(PathBuf::from)
     });
-    let wasm =
-        wasm.ok_or("cargo made no .wasm file\n  help: in Cargo.toml, set crate-type = [\"cdylib\"] under [lib]")?;
+    let wasm = wasm.ok_or(BuildError::NoWasmFile)?;
     std::fs::copy(&wasm, project.join(DRAFT))
         .map(drop)
-        .map_err(|error| format!("cannot copy {}: {error}", wasm.display()))
+        .map_err(|error| BuildError::io("copy", &wasm, error))
 }
 
-fn python(project: &Path) -> Result<(), String> {
+fn python(project: &Path) -> Result<(), BuildError> {
     let own = project
         .join(".venv/bin/componentize-py")
         .canonicalize()
@@ -128,7 +168,7 @@ fn python(project: &Path) -> Result<(), String> {
     .run()
 }
 
-fn javascript(project: &Path, entry: &str) -> Result<(), String> {
+fn javascript(project: &Path, entry: &str) -> Result<(), BuildError> {
     // npm writes this record last, so it also shows an install that failed or is out of date.
     let time = |path: &str| {
         project
@@ -157,7 +197,7 @@ fn javascript(project: &Path, entry: &str) -> Result<(), String> {
     .run()
 }
 
-fn go(project: &Path) -> Result<(), String> {
+fn go(project: &Path) -> Result<(), BuildError> {
     let arguments = format!("build -buildmode=c-shared -buildvcs=false -trimpath -o {DRAFT} .");
     let mut go = Tool::new(
         project,
@@ -169,7 +209,7 @@ fn go(project: &Path) -> Result<(), String> {
     go.run()
 }
 
-fn c(project: &Path) -> Result<(), String> {
+fn c(project: &Path) -> Result<(), BuildError> {
     let compiler = std::env::var_os("WASI_SDK_PATH")
         .map_or("clang".into(), |sdk| Path::new(&sdk).join("bin/clang"));
     let clang = |arguments: &str| {
@@ -186,7 +226,10 @@ fn c(project: &Path) -> Result<(), String> {
         ("wasm-ld", "-print-prog-name=wasm-ld"),
     ] {
         if !Path::new(clang(question).output()?.trim()).is_file() {
-            return Err(format!("{part} is missing\n  help: {CLANG}"));
+            return Err(BuildError::ClangPartMissing {
+                part,
+                remedy: CLANG,
+            });
         }
     }
     // With the stack first, running over it traps, and cannot overwrite data.
@@ -198,7 +241,7 @@ fn c(project: &Path) -> Result<(), String> {
         let entries = project
             .join(folder)
             .read_dir()
-            .map_err(|error| format!("cannot list {}: {error}", project.display()))?;
+            .map_err(|error| BuildError::io("list", project, error))?;
         let mut sources: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
         sources.retain(|name| {
             name.as_encoded_bytes().ends_with(b".c") && !name.as_encoded_bytes().starts_with(b".")

@@ -13,23 +13,39 @@ pub enum Bytes {
     Json(String),
 }
 
+/// Why a key, a value or the headers cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum FieldError {
+    #[error("give `{name}` or `{name}_base64`, not both")]
+    BothForms { name: &'static str },
+    #[error("`{name}_base64` is not base64: {error}")]
+    NotBase64 {
+        name: &'static str,
+        error: base64::DecodeError,
+    },
+    #[error("`{name}` is not valid text; use `{name}_base64`")]
+    NotText { name: &'static str },
+    #[error(r#"`headers` must look like [{{"key":"a","value":"1"}}], ["a","1"] or {{"a":"1"}}"#)]
+    MalformedHeaders,
+}
+
 impl Bytes {
     pub fn read(
-        name: &str,
+        name: &'static str,
         plain: Option<&RawValue>,
         base64: Option<&str>,
-    ) -> Result<Option<Self>, String> {
+    ) -> Result<Option<Self>, FieldError> {
         match (plain.map(RawValue::get), base64) {
-            (Some(_), Some(_)) => Err(format!("give `{name}` or `{name}_base64`, not both")),
+            (Some(_), Some(_)) => Err(FieldError::BothForms { name }),
             (None, Some(base64)) => {
                 let bytes = BASE64_STANDARD
                     .decode(base64)
-                    .map_err(|error| format!("`{name}_base64` is not base64: {error}"))?;
+                    .map_err(|error| FieldError::NotBase64 { name, error })?;
                 Ok(Some(Self::Exact(bytes)))
             }
             (Some(json), None) if json.starts_with('"') => {
-                let text: String = serde_json::from_str(json)
-                    .map_err(|_| format!("`{name}` is not valid text; use `{name}_base64`"))?;
+                let text: String =
+                    serde_json::from_str(json).map_err(|_| FieldError::NotText { name })?;
                 Ok(Some(Self::Exact(text.into())))
             }
             (json, None) => Ok(json.map(|json| Self::Json(json.into()))),
@@ -89,9 +105,11 @@ struct Header<'a> {
 }
 
 /// Takes a list of `{"key", "value"}`, kcat's list of keys and values in turn, or an object.
-pub fn read_headers(json: Option<&RawValue>) -> Result<Headers, String> {
+pub fn read_headers(json: Option<&RawValue>) -> Result<Headers, FieldError> {
     let json = json.map_or("[]", RawValue::get);
-    let plain = |key, value: Option<&RawValue>| Ok((key, Bytes::read("value", value, None)?));
+    let plain = |key: String, value: Option<&RawValue>| {
+        Bytes::read("value", value, None).map(|value| (key, value))
+    };
     if let Ok(list) = serde_json::from_str::<Vec<Header<'_>>>(json) {
         list.into_iter()
             .map(|header| {
@@ -109,17 +127,14 @@ pub fn read_headers(json: Option<&RawValue>) -> Result<Headers, String> {
             .map(|(key, value)| plain(key, value))
             .collect()
     } else {
-        let wrong = || {
-            r#"`headers` must look like [{"key":"a","value":"1"}], ["a","1"] or {"a":"1"}"#
-                .to_owned()
-        };
-        let list: Vec<Option<&RawValue>> = serde_json::from_str(json).map_err(|_| wrong())?;
+        let list: Vec<Option<&RawValue>> =
+            serde_json::from_str(json).map_err(|_| FieldError::MalformedHeaders)?;
         let pair = |pair: &[Option<&RawValue>]| match pair {
             [Some(key), value] => plain(
-                serde_json::from_str(key.get()).map_err(|_| wrong())?,
+                serde_json::from_str(key.get()).map_err(|_| FieldError::MalformedHeaders)?,
                 *value,
             ),
-            _ => Err(wrong()),
+            _ => Err(FieldError::MalformedHeaders),
         };
         list.chunks(2).map(pair).collect()
     }

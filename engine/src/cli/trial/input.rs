@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::bytes::{Bytes, Headers, read_headers};
+use super::bytes::{Bytes, FieldError, Headers, read_headers};
 use crate::cli::Error;
 use crate::config::closest;
 
@@ -81,10 +81,32 @@ struct Record<'a> {
     _broker: Option<IgnoredAny>,
 }
 
+/// Why a line of samples or of expected results cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum LineError {
+    #[error("it is not UTF-8 text; save it as UTF-8")]
+    NotUtf8,
+    #[error(
+        "not JSON: {}\n  help: write each message on one line; for plain text, {{\"value\": \"the text\"}}",
+        explain(.0)
+    )]
+    NotJson(serde_json::Error),
+    #[error("a record is a JSON object")]
+    NotAnObject,
+    #[error("{}", explain(.0))]
+    WrongShape(serde_json::Error),
+    #[error(
+        "is `{found}` a slip for a record's `{meant}`?\n  help: mend it, or pass --format values if the lines are values"
+    )]
+    MisspeltKey { found: String, meant: &'static str },
+    #[error(transparent)]
+    Field(#[from] FieldError),
+}
+
 /// Each line that is not blank, parsed, with its number. `-` is stdin.
 pub fn lines<T>(
     path: &Path,
-    parse: impl Fn(&str) -> Result<T, String>,
+    parse: impl Fn(&str) -> Result<T, LineError>,
 ) -> Result<Vec<(usize, T)>, Error> {
     let problem = |place: String, why: &dyn std::fmt::Display| {
         Error::Usage(format!("{}{place}: {why}", path.display()))
@@ -106,7 +128,7 @@ pub fn lines<T>(
         let text = str::from_utf8(line)
             .ok()
             .filter(|text| !text.contains('\0'))
-            .ok_or("it is not UTF-8 text; save it as UTF-8")?;
+            .ok_or(LineError::NotUtf8)?;
         Some(text.trim_start_matches('\u{feff}').trim())
             .filter(|text| !text.is_empty())
             .map(&parse)
@@ -126,7 +148,7 @@ pub fn lines<T>(
 }
 
 /// serde's message, without its "line 1".
-pub fn explain(error: serde_json::Error) -> String {
+fn explain(error: &serde_json::Error) -> String {
     error
         .to_string()
         .replace(" at line 1 column ", " at column ")
@@ -144,13 +166,8 @@ pub fn samples(path: &Path, format: Format) -> Result<Vec<(usize, Sample)>, Erro
     }
 }
 
-fn sample(line: &str, format: Format) -> Result<Sample, String> {
-    let json: &RawValue = serde_json::from_str(line).map_err(|error| {
-        format!(
-            "not JSON: {}\n  help: write each message on one line; for plain text, {{\"value\": \"the text\"}}",
-            explain(error)
-        )
-    })?;
+fn sample(line: &str, format: Format) -> Result<Sample, LineError> {
+    let json: &RawValue = serde_json::from_str(line).map_err(LineError::NotJson)?;
     if format == Format::Values || (format == Format::Auto && !is_record(line)?) {
         return Ok(Sample {
             value: Some(Bytes::Json(json.get().into())),
@@ -158,9 +175,9 @@ fn sample(line: &str, format: Format) -> Result<Sample, String> {
         });
     }
     if !line.starts_with('{') {
-        return Err("a record is a JSON object".into());
+        return Err(LineError::NotAnObject);
     }
-    let record: Record<'_> = serde_json::from_str(line).map_err(explain)?;
+    let record: Record<'_> = serde_json::from_str(line).map_err(LineError::WrongShape)?;
     Ok(Sample {
         topic: record.topic,
         partition: record.partition,
@@ -174,7 +191,7 @@ fn sample(line: &str, format: Format) -> Result<Sample, String> {
     })
 }
 
-fn is_record(line: &str) -> Result<bool, String> {
+fn is_record(line: &str) -> Result<bool, LineError> {
     let keys: BTreeMap<String, IgnoredAny> = serde_json::from_str(line).unwrap_or_default();
     if !VALUE_KEYS.iter().any(|key| keys.contains_key(*key)) {
         return Ok(false);
@@ -184,14 +201,15 @@ fn is_record(line: &str) -> Result<bool, String> {
         .keys()
         .filter(|key| !known().any(|known| known == *key))
         .collect();
-    // A slip in one key must not quietly turn the whole record into a value.
+    // A typo in one key must not quietly turn the whole record into a value.
     if let [only] = foreign[..]
         && let Some(meant) =
             closest(only, known()).filter(|meant| strsim::damerau_levenshtein(only, meant) <= 1)
     {
-        return Err(format!(
-            "is `{only}` a slip for a record's `{meant}`?\n  help: mend it, or pass --format values if the lines are values"
-        ));
+        return Err(LineError::MisspeltKey {
+            found: only.clone(),
+            meant,
+        });
     }
     Ok(foreign.is_empty())
 }
@@ -240,7 +258,7 @@ mod tests {
         fn a_record_keeps_its_bytes(key in ".*", value: Vec<u8>, headers: Vec<(String, Option<String>)>) {
             let listed = Vec::from_iter(headers.iter().map(|(key, value)| serde_json::json!({ "key": key, "value": value })));
             let line = serde_json::json!({ "key": key, "value_base64": BASE64_STANDARD.encode(&value), "headers": listed });
-            let found = sample(&line.to_string(), Format::Auto).map_err(TestCaseError::fail)?;
+            let found = sample(&line.to_string(), Format::Auto)?;
             let wanted = headers.iter().map(|(key, value)| (key.as_bytes(), value.as_deref().map(str::as_bytes)));
             prop_assert!(found.headers().eq(wanted));
             prop_assert_eq!((found.key, found.value), (Some(Bytes::Exact(key.into())), Some(Bytes::Exact(value))));

@@ -12,7 +12,7 @@ use super::Error;
 use crate::config::{self, Problems};
 use crate::handler::{Lease, Loader, VersionFactory};
 use crate::sandbox::Message;
-use verdict::Verdict;
+use verdict::{CallError, Verdict};
 
 pub struct Trial {
     factory: VersionFactory,
@@ -55,35 +55,27 @@ impl Trial {
             .call(message)
             .await
             .map_err(|error| Problems::from(self.config.refused(error)))?;
-        let result = call
-            .result
-            .map_err(|fault| fault.to_string())
-            .and_then(|answer| {
-                if let (Ok(outputs), Some(subscription)) = (&answer, subscription) {
-                    let usual = subscription
-                        .output
-                        .as_ref()
-                        .map(|template| template.for_topic(message.topic));
-                    for output in outputs {
-                        self.config
-                            .destination(output.topic.as_deref(), usual.as_deref())?;
-                    }
+        let result = call.result.map_err(CallError::Fault).and_then(|answer| {
+            if let (Ok(outputs), Some(subscription)) = (&answer, subscription) {
+                let usual = subscription
+                    .output
+                    .as_ref()
+                    .map(|template| template.for_topic(message.topic));
+                for output in outputs {
+                    self.config
+                        .destination(output.topic.as_deref(), usual.as_deref())?;
                 }
-                Ok(answer)
-            });
+            }
+            Ok(answer)
+        });
         let mut verdict = Verdict::new(result, &self.config.secrets);
-        let added = |(name, count): (String, u64)| {
-            Some((count - before.get(&name).unwrap_or(&0), name)).filter(|added| added.0 > 0)
-        };
-        verdict.counters = self
-            .factory
-            .counters
-            .read()
-            .0
-            .into_iter()
-            .filter_map(added)
-            .map(|(count, name)| (name, count))
-            .collect();
+        let (after, _) = self.factory.counters.read();
+        for (name, count) in after {
+            let added = count - before.get(&name).unwrap_or(&0);
+            if added > 0 {
+                verdict.counters.insert(name, added);
+            }
+        }
         Ok((verdict, call.cost))
     }
 }
@@ -98,11 +90,9 @@ pub struct Costs {
 
 impl Costs {
     pub fn add(&mut self, cost: Cost) {
-        (self.calls, self.fuel, self.seconds) = (
-            self.calls + 1,
-            self.fuel + cost.fuel as f64,
-            self.seconds + cost.time().as_secs_f64(),
-        );
+        self.calls += 1;
+        self.fuel += cost.fuel as f64;
+        self.seconds += cost.time().as_secs_f64();
     }
 
     pub fn fuel(&self) -> u64 {

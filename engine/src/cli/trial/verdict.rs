@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::bytes::{Bytes, Headers, read_headers};
-use super::input::explain;
-use crate::config::Secrets;
-use crate::sandbox::{Failure, Output};
+use super::input::LineError;
+use crate::config::{DestinationError, Secrets};
+use crate::sandbox::{Failure, Fault, Output};
 
 /// How much of an output is shown to a person.
 const SHOWN: usize = 400;
@@ -26,6 +26,15 @@ pub enum Outcome {
     Fault,
 }
 
+/// Why a call's outcome is [`Outcome::Fault`].
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("{0}")]
+    Fault(Fault),
+    #[error(transparent)]
+    Destination(#[from] DestinationError),
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Verdict {
     pub outcome: Outcome,
@@ -37,7 +46,9 @@ pub struct Verdict {
 
 #[derive(Debug, PartialEq)]
 struct Emitted {
-    place: (Option<String>, Option<i32>, Option<i64>),
+    topic: Option<String>,
+    partition: Option<i32>,
+    timestamp: Option<i64>,
     key: Option<Bytes>,
     value: Option<Bytes>,
     headers: Headers,
@@ -80,7 +91,7 @@ struct WrittenOutput<'a> {
 }
 
 impl Verdict {
-    pub fn new(result: Result<Result<Vec<Output>, Failure>, String>, secrets: &Secrets) -> Self {
+    pub fn new(result: Result<Result<Vec<Output>, Failure>, CallError>, secrets: &Secrets) -> Self {
         let (outcome, outputs, reason, after_ms) = match result {
             Ok(Ok(outputs)) => (Outcome::Done, outputs, String::new(), None),
             Ok(Err(Failure::Retry(retry))) => {
@@ -90,10 +101,12 @@ impl Verdict {
             Ok(Err(Failure::Unavailable(down))) => {
                 (Outcome::Unavailable, Vec::new(), down.reason, down.after_ms)
             }
-            Err(fault) => (Outcome::Fault, Vec::new(), fault, None),
+            Err(fault) => (Outcome::Fault, Vec::new(), fault.to_string(), None),
         };
         let emitted = |output: Output| Emitted {
-            place: (output.topic, output.partition, output.timestamp),
+            topic: output.topic,
+            partition: output.partition,
+            timestamp: output.timestamp,
             key: output.key.map(Bytes::Exact),
             value: output.value.map(Bytes::Exact),
             headers: output
@@ -102,10 +115,8 @@ impl Verdict {
                 .map(|header| (header.key, header.value.map(Bytes::Exact)))
                 .collect(),
         };
-        let (outputs, reason) = (
-            outputs.into_iter().map(emitted).collect(),
-            secrets.hide(&reason).into(),
-        );
+        let outputs = outputs.into_iter().map(emitted).collect();
+        let reason = secrets.hide(&reason).into();
         Self {
             outcome,
             outputs,
@@ -115,11 +126,14 @@ impl Verdict {
         }
     }
 
-    pub fn parse(line: &str) -> Result<Self, String> {
-        let written: WrittenVerdict<'_> = serde_json::from_str(line).map_err(explain)?;
+    pub fn parse(line: &str) -> Result<Self, LineError> {
+        let written: WrittenVerdict<'_> =
+            serde_json::from_str(line).map_err(LineError::WrongShape)?;
         let emitted = |output: WrittenOutput<'_>| {
-            Ok::<_, String>(Emitted {
-                place: (output.topic, output.partition, output.timestamp),
+            Ok::<_, LineError>(Emitted {
+                topic: output.topic,
+                partition: output.partition,
+                timestamp: output.timestamp,
                 key: Bytes::read("key", output.key, output.key_base64.as_deref())?,
                 value: Bytes::read("value", output.value, output.value_base64.as_deref())?,
                 headers: read_headers(output.headers)?,
@@ -135,7 +149,10 @@ impl Verdict {
         } = written;
         Ok(Self {
             outcome,
-            outputs: outputs.into_iter().map(emitted).collect::<Result<_, _>>()?,
+            outputs: outputs
+                .into_iter()
+                .map(emitted)
+                .collect::<Result<_, LineError>>()?,
             reason,
             after_ms,
             counters,
@@ -144,8 +161,9 @@ impl Verdict {
 
     /// The expected reason need only be a part of the real one, and only counters that it names are compared.
     pub fn meets(&self, expected: &Self) -> bool {
-        (self.outcome, self.after_ms, self.outputs.len())
-            == (expected.outcome, expected.after_ms, expected.outputs.len())
+        self.outcome == expected.outcome
+            && self.after_ms == expected.after_ms
+            && self.outputs.len() == expected.outputs.len()
             && self.reason.contains(&expected.reason)
             && self
                 .outputs
@@ -218,14 +236,17 @@ impl Emitted {
         let same = |expected: &Option<Bytes>, actual: &Option<Bytes>| {
             Bytes::matches(expected.as_ref(), actual.as_ref())
         };
-        (&self.place, self.headers.len()) == (&expected.place, expected.headers.len())
+        self.topic == expected.topic
+            && self.partition == expected.partition
+            && self.timestamp == expected.timestamp
+            && self.headers.len() == expected.headers.len()
             && same(&expected.key, &self.key)
             && same(&expected.value, &self.value)
-            && expected
-                .headers
-                .iter()
-                .zip(&self.headers)
-                .all(|(expected, actual)| expected.0 == actual.0 && same(&expected.1, &actual.1))
+            && expected.headers.iter().zip(&self.headers).all(
+                |((expected_key, expected_value), (key, value))| {
+                    expected_key == key && same(expected_value, value)
+                },
+            )
     }
 
     fn to_json(&self) -> Value {
@@ -234,13 +255,13 @@ impl Emitted {
             Bytes::write(value.as_ref(), "value", &mut header);
             Value::Object(header)
         };
-        let (topic, partition, timestamp) = &self.place;
+
         let headers =
             (!self.headers.is_empty()).then(|| Value::from_iter(self.headers.iter().map(header)));
         let fields = [
-            ("topic", json!(topic)),
-            ("partition", json!(partition)),
-            ("timestamp", json!(timestamp)),
+            ("topic", json!(self.topic)),
+            ("partition", json!(self.partition)),
+            ("timestamp", json!(self.timestamp)),
             ("headers", json!(headers)),
         ];
         let mut json = Map::from_iter(
