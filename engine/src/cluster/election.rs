@@ -78,7 +78,7 @@ fn stand(link: &Link, flags: &Flags) -> Result<(), Error> {
             {
                 return Err(error);
             }
-            // The link reports an outage.
+            // Other errors are left to the control connection, which reports the same outage.
             Some(_) => {}
             None => std::thread::park_timeout(Duration::from_millis(500)),
         }

@@ -37,20 +37,20 @@ impl Follower {
             .plan
             .as_ref()
             .filter(|plan| plan.nodes.contains(&self.node));
-        let (before, waiting) = (
-            std::mem::take(&mut self.running),
-            std::mem::take(&mut self.uncovered_since),
-        );
+        let before = std::mem::take(&mut self.running);
+        let waiting = std::mem::take(&mut self.uncovered_since);
         for name in own {
             let has_taken_over = |node: &str| {
-                view.nodes.get(node).is_some_and(|heard| {
-                    let work = heard
+                view.nodes.get(node).is_some_and(|last_report| {
+                    let work = last_report
                         .report
                         .subscriptions
                         .get(&**name)
                         .and_then(|each| each.work.as_ref());
-                    matches!(heard.state(clock), NodeState::Running | NodeState::Quiet)
-                        && work.is_some_and(|work| work.ready)
+                    matches!(
+                        last_report.state(clock),
+                        NodeState::Running | NodeState::Quiet
+                    ) && work.is_some_and(|work| work.ready)
                 })
             };
             let runs = match plan
@@ -80,7 +80,8 @@ mod tests {
 
     #[test]
     fn a_node_waits_for_a_plan_then_runs_without_one_and_lets_go_only_when_replaced() {
-        let (start, own) = (Instant::now(), ["x".into(), "y".into()]);
+        let start = Instant::now();
+        let own = ["x".into(), "y".into()];
         let mut follower = Follower::new("a".into(), Duration::from_secs(15));
         let mut step = |view: &View, seconds| {
             follower

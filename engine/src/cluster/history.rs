@@ -78,43 +78,33 @@ impl Command {
             ""
         };
 
-        (self.state, self.note) = if silent.iter().any(may_answer) {
-            (
-                if acceptances.is_empty() {
-                    State::Requested
-                } else {
-                    State::Accepted
-                },
-                String::new(),
-            )
+        if silent.iter().any(may_answer) {
+            self.state = if acceptances.is_empty() {
+                State::Requested
+            } else {
+                State::Accepted
+            };
+            self.note = String::new();
         } else if !silent.is_empty() {
-            (
-                State::Expired,
-                format!(
-                    "no result came from {}{stored}",
-                    list(silent.iter().map(|target| target.node.clone()))
-                ),
-            )
+            let names = list(silent.iter().map(|target| target.node.clone()));
+            self.state = State::Expired;
+            self.note = format!("no result came from {names}{stored}");
         } else if !unowned.is_empty() && !results.iter().any(|result| result.outcome.failed) {
             let names = list(
                 unowned
                     .iter()
                     .map(|place| format!("{}/{}", place.topic, place.partition)),
             );
-            (
-                if is_stored && !failed {
-                    State::Done
-                } else {
-                    State::Failed
-                },
-                format!("no node owns {names}{stored}"),
-            )
+            self.state = if is_stored && !failed {
+                State::Done
+            } else {
+                State::Failed
+            };
+            self.note = format!("no node owns {names}{stored}");
         } else {
-            (
-                if failed { State::Failed } else { State::Done },
-                String::new(),
-            )
-        };
+            self.state = if failed { State::Failed } else { State::Done };
+            self.note = String::new();
+        }
         self
     }
 }
@@ -141,17 +131,17 @@ impl History {
         if *self.serials.entry(request.id.clone()).or_insert(serial) != serial {
             return false;
         }
-        let (note, acceptances, results) = Default::default();
+
         self.commands.insert(
             serial,
             (
                 Command {
                     serial,
                     state: State::Requested,
-                    note,
+                    note: String::new(),
                     request,
-                    acceptances,
-                    results,
+                    acceptances: Default::default(),
+                    results: Default::default(),
                 },
                 bytes,
             ),

@@ -25,10 +25,8 @@ pub struct Journal;
 
 impl<S: Subscriber> Layer<S> for Journal {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (level, from_handler) = (
-            *event.metadata().level(),
-            event.metadata().target() == "handler",
-        );
+        let level = *event.metadata().level();
+        let from_handler = event.metadata().target() == "handler";
         if level
             <= if from_handler {
                 Level::INFO

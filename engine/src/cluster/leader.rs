@@ -12,27 +12,51 @@ use super::wire::{NodeRun, NodeState, Plan, Record};
 use crate::config::{Balancer, Workload};
 
 /// How long a write may take to show in the view. It is also longer than a deposed leader takes to notice.
-const PATIENCE: Duration = Duration::from_secs(3);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How many `rebalance_interval`s the cost balancer leaves a subscription alone after a move.
-const REST: u32 = 10;
+const COOLDOWN_INTERVALS: u32 = 10;
 
 /// A node that can be given work.
-pub fn takes_part(heard: &LastReport, now: i64) -> bool {
-    heard.report.facts.workload && matches!(heard.state(now), NodeState::Running | NodeState::Quiet)
+pub fn takes_part(last_report: &LastReport, now: i64) -> bool {
+    last_report.report.facts.workload
+        && matches!(
+            last_report.state(now),
+            NodeState::Running | NodeState::Quiet
+        )
+}
+
+/// What the last plan was made from, and when.
+struct PlanInputs {
+    fingerprints: Vec<u64>,
+    constraints: Constraints,
+    at: Instant,
+}
+
+/// What was written last and is not yet in the view.
+struct PendingWrite {
+    /// `None` for a claim to the lead.
+    plan: Option<Plan>,
+    since: Instant,
+}
+
+/// A report of this node's own that it has read back.
+#[derive(Clone, Copy)]
+struct OwnReport {
+    broker_time: i64,
+    read_at: Instant,
 }
 
 pub struct Leader {
     me: NodeRun,
     config: Workload,
-    /// What the last plan was made from, and when.
-    planned: Option<(Vec<u64>, Constraints, Instant)>,
-    /// What was written last and is not yet in the view, or `None` for a claim.
-    awaited: Option<(Option<Plan>, Instant)>,
+    planned: Option<PlanInputs>,
+    awaited: Option<PendingWrite>,
     moved_at: HashMap<String, Instant>,
-    /// The broker's time of this node's last report, and of the first since a break in them.
-    reports: (i64, i64),
-    /// The first of these again, and when it was read.
-    heard: Option<(i64, Instant)>,
+    /// The broker's time of this node's last report, or 0.
+    last_report_at: i64,
+    /// The broker's time of this node's first report after a gap in them, or 0.
+    resumed_at: i64,
+    last_read: Option<OwnReport>,
     pub moves: u64,
 }
 
@@ -44,8 +68,9 @@ impl Leader {
             planned: None,
             awaited: None,
             moved_at: HashMap::new(),
-            reports: (0, 0),
-            heard: None,
+            last_report_at: 0,
+            resumed_at: 0,
+            last_read: None,
             moves: 0,
         }
     }
@@ -54,90 +79,107 @@ impl Leader {
         Some(
             view.nodes
                 .get(&self.me.node)
-                .filter(|heard| heard.report.run == self.me.run)?
+                .filter(|last_report| last_report.report.run == self.me.run)?
                 .at,
         )
     }
 
     /// Whether this node has read a new report of its own within `dead_after`.
-    pub fn is_heard(&mut self, view: &View, now: Instant) -> bool {
-        let new = self
-            .own_report(view)
-            .filter(|&at| self.heard.is_none_or(|(known, _)| known != at));
-        self.heard = new.map(|at| (at, now)).or(self.heard);
-        self.heard
-            .is_some_and(|(_, read)| now - read < self.config.dead_after.0)
+    pub fn reads_own_reports(&mut self, view: &View, now: Instant) -> bool {
+        if let Some(broker_time) = self.own_report(view)
+            && self
+                .last_read
+                .is_none_or(|known| known.broker_time != broker_time)
+        {
+            self.last_read = Some(OwnReport {
+                broker_time,
+                read_at: now,
+            });
+        }
+        self.last_read
+            .is_some_and(|report| now - report.read_at < self.config.dead_after.0)
     }
 
     /// The time by which others are judged. It is that of this node's own report, read back, so a
     /// node that is cut off calls nobody dead. After an outage the others get time to report again.
     fn clock(&mut self, view: &View) -> Option<i64> {
         let at = self.own_report(view)?;
-        let (dead_after, (last, resumed)) =
-            (self.config.dead_after.0.as_millis() as i64, self.reports);
-        self.reports = (
-            at,
-            if last > 0 && at.saturating_sub(last) > dead_after * 2 / 3 {
-                at
-            } else {
-                resumed
-            },
-        );
-        (at.saturating_sub(self.reports.1) > dead_after / 2).then_some(at)
+        let dead_after = self.config.dead_after.0.as_millis() as i64;
+        if self.last_report_at > 0 && at.saturating_sub(self.last_report_at) > dead_after * 2 / 3 {
+            self.resumed_at = at;
+        }
+        self.last_report_at = at;
+        (at.saturating_sub(self.resumed_at) > dead_after / 2).then_some(at)
     }
 
     /// Returns a record to write, if one is due.
     pub fn step(&mut self, view: &View, elected: bool, now: Instant) -> Option<Record> {
         let clock = self.clock(view);
         if !elected {
-            (self.planned, self.awaited) = (None, None);
+            self.planned = None;
+            self.awaited = None;
             return None;
         }
         let leads = view.leader.as_ref() == Some(&self.me);
         if !leads && self.planned.take().is_some() {
-            self.awaited = Some((None, now));
+            self.awaited = Some(PendingWrite {
+                plan: None,
+                since: now,
+            });
         }
-        if let Some((plan, since)) = &self.awaited {
+        if let Some(PendingWrite { plan, since }) = &self.awaited {
             let has_arrived = leads
                 && plan
                     .as_ref()
                     .is_none_or(|plan| view.plan.as_deref() == Some(plan));
-            if !has_arrived && now - *since < PATIENCE {
+            if !has_arrived && now - *since < WRITE_TIMEOUT {
                 return None;
             }
             self.planned.take_if(|_| !has_arrived);
             self.awaited = None;
         }
         if !leads {
-            self.awaited = Some((None, now));
+            self.awaited = Some(PendingWrite {
+                plan: None,
+                since: now,
+            });
             return Some(Record::Leader(self.me.clone()));
         }
 
         let clock = clock?;
-        let nodes = Vec::from_iter(view.nodes.values().filter(|heard| takes_part(heard, clock)));
-        let fingerprints = Vec::from_iter(nodes.iter().map(|heard| heard.fingerprint));
-        let is_fresh = |(seen, constraints, at): &(Vec<u64>, Constraints, Instant)| {
-            *seen == fingerprints
-                && *constraints == view.constraints
-                && now - *at < self.config.rebalance_interval.0
+        let nodes = Vec::from_iter(
+            view.nodes
+                .values()
+                .filter(|last_report| takes_part(last_report, clock)),
+        );
+        let fingerprints = Vec::from_iter(nodes.iter().map(|last_report| last_report.fingerprint));
+        let is_fresh = |inputs: &PlanInputs| {
+            inputs.fingerprints == fingerprints
+                && inputs.constraints == view.constraints
+                && now - inputs.at < self.config.rebalance_interval.0
         };
         if self.planned.as_ref().is_some_and(is_fresh) && !view.plan_is_overwritten {
             return None;
         }
-        self.planned = Some((fingerprints, view.constraints.clone(), now));
+        self.planned = Some(PlanInputs {
+            fingerprints,
+            constraints: view.constraints.clone(),
+            at: now,
+        });
         let plan = self.plan(view, &nodes, now);
         if view.plan.as_deref() == Some(&plan) && !view.plan_is_overwritten {
             return None;
         }
         // While the overwritten plan is in the view, an equal one would seem to have arrived already.
-        self.awaited = Some((
-            Some(if view.plan_is_overwritten {
-                Plan::default()
-            } else {
-                plan.clone()
-            }),
-            now,
-        ));
+        let awaited = if view.plan_is_overwritten {
+            Plan::default()
+        } else {
+            plan.clone()
+        };
+        self.awaited = Some(PendingWrite {
+            plan: Some(awaited),
+            since: now,
+        });
         Some(Record::Plan(plan))
     }
 
@@ -148,8 +190,8 @@ impl Leader {
             ..
         } = self.config;
         let works = || {
-            nodes.iter().flat_map(|heard| {
-                heard
+            nodes.iter().flat_map(|last_report| {
+                last_report
                     .report
                     .subscriptions
                     .values()
@@ -160,11 +202,11 @@ impl Leader {
         let price = works().map(|work| work.cores).sum::<f64>()
             / works().map(|work| work.fuel_rate).sum::<f64>().max(1.0);
         self.moved_at
-            .retain(|_, at| now - *at < self.config.rebalance_interval.0 * REST);
+            .retain(|_, at| now - *at < self.config.rebalance_interval.0 * COOLDOWN_INTERVALS);
 
         let mut catalog: BTreeMap<&str, (balancer::Subscription, f64)> = BTreeMap::new();
-        for (index, heard) in nodes.iter().enumerate() {
-            for (name, report) in &heard.report.subscriptions {
+        for (index, last_report) in nodes.iter().enumerate() {
+            for (name, report) in &last_report.report.subscriptions {
                 let (subscription, measured) = catalog.entry(name).or_insert_with(|| {
                     let wanted = view
                         .constraints
@@ -190,12 +232,16 @@ impl Leader {
                 }
             }
         }
-        let ids = Vec::from_iter(nodes.iter().map(|heard| heard.report.node.clone()));
+        let ids = Vec::from_iter(
+            nodes
+                .iter()
+                .map(|last_report| last_report.report.node.clone()),
+        );
         let (names, mut subscriptions): (Vec<_>, Vec<_>) = catalog
             .into_iter()
             .map(|(name, (each, _))| (name, each))
             .unzip();
-        // Where there is no plan for a subscription, what runs stands in for one.
+        // Start from the last plan. A subscription that it lacks starts from the nodes that run it.
         for (name, subscription) in names.iter().zip(&mut subscriptions) {
             if let Some(planned) = view.plan.as_ref().and_then(|plan| plan.nodes_of(name)) {
                 subscription.nodes = planned
@@ -208,9 +254,9 @@ impl Leader {
                 .iter()
                 .map(|subscription| subscription.nodes.clone()),
         );
-        let describe = |heard: &&Arc<LastReport>| balancer::Node {
-            workers: heard.report.facts.workers,
-            quiet: heard.report.state == NodeState::Quiet,
+        let describe = |last_report: &&Arc<LastReport>| balancer::Node {
+            workers: last_report.report.facts.workers,
+            quiet: last_report.report.state == NodeState::Quiet,
         };
         let rules = Rules {
             max_per_node: max_subscriptions_per_consumer.get() as usize,

@@ -100,7 +100,9 @@ impl Operator {
                 .as_ref()
                 .ok_or(Refusal::Off("the subscription has no `dead_letter` topic"))?;
             let mut reader = known.reader(&redrive_group(&known.group))?;
-            let (wanted, mut letters, mut waiting) = (skip.saturating_add(limit), Vec::new(), 0);
+            let wanted = skip.saturating_add(limit);
+            let mut letters = Vec::new();
+            let mut waiting = 0;
             for DeadLetterPartition {
                 id,
                 first,
@@ -109,7 +111,9 @@ impl Operator {
             } in dead_letter_partitions(&reader.queries(), &known.topics, template)?
             {
                 waiting += end - redriven_to;
-                let (floor, mut until, mut found) = (first.max(end - MAX_SEARCHED), end, 0);
+                let floor = first.max(end - MAX_SEARCHED);
+                let mut until = end;
+                let mut found = 0;
                 while found < wanted && until > floor {
                     let from = floor.max(until - wanted.clamp(200, 1000) as i64);
                     reader.open(&id, from..until)?;

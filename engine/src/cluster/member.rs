@@ -55,21 +55,26 @@ struct State {
     /// The commands that were accepted, with their expiry, since a new connection reads them again.
     obeyed: HashMap<String, i64>,
     commands: u64,
-    /// When the last report was sent, what it said of the node's work, and its write.
-    reported: Option<(Instant, u64, JoinHandle<()>)>,
+    reported: Option<SentReport>,
     samples: VecDeque<Sample>,
     ended: bool,
 }
 
+/// The last report that this node sent.
+struct SentReport {
+    at: Instant,
+    /// [`Node::outline`] at that time. When it changes, the next report is due at once.
+    outline: u64,
+    write: JoinHandle<()>,
+}
+
 impl Member {
     pub fn start(node: Arc<Node>) -> std::io::Result<Arc<Self>> {
-        let (config, me) = (
-            node.config().clone(),
-            NodeRun {
-                node: node.id().into(),
-                run: new_id(),
-            },
-        );
+        let config = node.config().clone();
+        let me = NodeRun {
+            node: node.id().into(),
+            run: new_id(),
+        };
         let state = Mutex::new(State {
             election: None,
             leader: Leader::new(me.clone(), config.workload),
@@ -90,7 +95,8 @@ impl Member {
             reporter: Mutex::default(),
             exit: Arc::default(),
         });
-        let (own, mut changes) = (member.clone(), member.link().changes());
+        let own = member.clone();
+        let mut changes = member.link().changes();
         member.step();
         tokio::spawn(async move {
             loop {
@@ -106,11 +112,9 @@ impl Member {
     }
 
     fn step(self: &Arc<Self>) {
-        let (config, health, state) = (
-            self.node.config(),
-            self.link().health(),
-            &mut *self.state.lock(),
-        );
+        let config = self.node.config();
+        let health = self.link().health();
+        let state = &mut *self.state.lock();
         if state.ended {
             return;
         }
@@ -163,15 +167,17 @@ impl Member {
             self.node.assign(None);
         }
 
-        let (every, outline) = (
-            (config.workload.dead_after.0 / 5).min(Duration::from_secs(2)),
-            self.node.outline(),
-        );
-        let is_due = |(at, said, write): &(Instant, u64, JoinHandle<()>)| {
-            write.is_finished() && (at.elapsed() >= every || *said != outline)
+        let every = (config.workload.dead_after.0 / 5).min(Duration::from_secs(2));
+        let outline = self.node.outline();
+        let is_due = |sent: &SentReport| {
+            sent.write.is_finished() && (sent.at.elapsed() >= every || sent.outline != outline)
         };
         if health.loaded && state.reported.as_ref().is_none_or(is_due) {
-            state.reported = Some((Instant::now(), outline, tokio::spawn(self.report(None))));
+            state.reported = Some(SentReport {
+                at: Instant::now(),
+                outline,
+                write: tokio::spawn(self.report(None)),
+            });
         }
         if health.loaded
             && state
@@ -190,8 +196,11 @@ impl Member {
 
     fn lead(&self, state: &mut State, topics_exist: bool) {
         // A leader that cannot read its own reports would never notice a dead node.
-        let is_heard = topics_exist && state.leader.is_heard(&self.link().view(), Instant::now());
-        if self.node.is_stopping() || !is_heard {
+        let reads_own_reports = topics_exist
+            && state
+                .leader
+                .reads_own_reports(&self.link().view(), Instant::now());
+        if self.node.is_stopping() || !reads_own_reports {
             state.election.take_if(|election| election.resign());
         } else if state.election.as_ref().is_none_or(Election::has_ended) {
             state.election = Election::join(self.link().clone())
@@ -217,7 +226,8 @@ impl Member {
     }
 
     pub(super) fn write(&self, record: &Record) -> impl Future<Output = ()> + use<> {
-        let (link, written) = (self.link().clone(), self.link().write(record));
+        let link = self.link().clone();
+        let written = self.link().write(record);
         async move {
             written
                 .await
@@ -227,18 +237,18 @@ impl Member {
 
     /// The report is queued at once.
     pub(super) fn report(&self, state: Option<NodeState>) -> impl Future<Output = ()> + use<> {
-        let (config, snapshot, catalog) = (
-            self.node.config(),
-            self.node.snapshot(),
-            self.node.catalog(),
-        );
+        let config = self.node.config();
+        let snapshot = self.node.snapshot();
+        let catalog = self.node.catalog();
         let catalog = catalog
             .iter()
             .map(|(config, handler)| (&**config, handler.report()));
-        let present = match () {
-            () if self.node.is_stopping() => NodeState::Stopping,
-            () if snapshot.quiet => NodeState::Quiet,
-            () => NodeState::Running,
+        let present = if self.node.is_stopping() {
+            NodeState::Stopping
+        } else if snapshot.quiet {
+            NodeState::Quiet
+        } else {
+            NodeState::Running
         };
         let report = Box::new(Report {
             node: self.me.node.clone(),
@@ -264,7 +274,7 @@ impl Member {
         let written = if config.has_control() {
             Some(self.write(&Record::Report(report)))
         } else {
-            self.link().view().hear(report, now());
+            self.link().view().add_report(report, now());
             None
         };
         async move {
@@ -281,7 +291,7 @@ impl Member {
         if !self.link().health().loaded {
             return;
         }
-        let farewell = async {
+        let announce = async {
             drop(self.exit.write().await);
             self.report(Some(NodeState::Stopped)).await;
             while !self
@@ -294,7 +304,7 @@ impl Member {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
-        let _ = tokio::time::timeout(patience, farewell).await;
+        let _ = tokio::time::timeout(patience, announce).await;
     }
 
     /// The cluster's totals over the last hour, as this node saw them.
@@ -303,8 +313,10 @@ impl Member {
     }
 
     pub fn figures(&self) -> ClusterMetrics {
-        let (state, link) = (self.state.lock(), self.link());
-        let (health, view) = (link.health(), link.view());
+        let state = self.state.lock();
+        let link = self.link();
+        let health = link.health();
+        let view = link.view();
         let leads = state.election.as_ref().is_some_and(Election::is_won)
             && view.leader.as_ref() == Some(&self.me);
         let planned = view.plan.iter().flat_map(|plan| {

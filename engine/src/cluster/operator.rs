@@ -110,20 +110,16 @@ impl Operator {
 
     fn require(&self, active: bool, off: &'static str) -> Result<(), Refusal> {
         let health = self.link.health();
-        let cause = || {
-            health
-                .error
-                .clone()
-                .unwrap_or_else(|| "it is starting".into())
-        };
-        match () {
-            () if !active => Err(Refusal::Off(off)),
-            () if !health.loaded => Err(Refusal::Unavailable(format!(
-                "the control connection is not up: {}",
-                cause()
-            ))),
-            () => Ok(()),
+        if !active {
+            return Err(Refusal::Off(off));
         }
+        if !health.loaded {
+            let cause = health.error.as_deref().unwrap_or("it is starting");
+            return Err(Refusal::Unavailable(format!(
+                "the control connection is not up: {cause}"
+            )));
+        }
+        Ok(())
     }
 
     pub fn require_commanding(&self) -> Result<(), Refusal> {
@@ -156,11 +152,9 @@ impl Operator {
                 .dead_letter
                 .as_ref()
                 .map(|template| template.as_str().to_owned());
-            let (group, topics, kafka) = (
-                config.group.clone(),
-                config.topics.clone(),
-                config.kafka.clone(),
-            );
+            let group = config.group.clone();
+            let topics = config.topics.clone();
+            let kafka = config.kafka.clone();
             return Ok(SubscriptionInfo {
                 name: name.into(),
                 group,
@@ -173,14 +167,12 @@ impl Operator {
         let known = view
             .nodes
             .values()
-            .filter_map(|heard| heard.report.subscriptions.get(name))
+            .filter_map(|last_report| last_report.report.subscriptions.get(name))
             .find_map(|report| {
                 let topics = serde_json::from_value(serde_json::json!(report.topics)).ok()?;
-                let (group, dead_letter, kafka) = (
-                    report.group.clone(),
-                    report.dead_letter.clone(),
-                    self.link.config.control.kafka.clone(),
-                );
+                let group = report.group.clone();
+                let dead_letter = report.dead_letter.clone();
+                let kafka = self.link.config.control.kafka.clone();
                 Some(SubscriptionInfo {
                     name: name.into(),
                     group,
@@ -212,14 +204,14 @@ impl Operator {
     fn targets(&self, wanted: impl Fn(&LastReport) -> bool) -> Vec<NodeRun> {
         let view = self.link.view();
         view.alive(now())
-            .filter(|heard| heard.report.facts.commanding && wanted(heard))
-            .map(|heard| heard.node_run())
+            .filter(|last_report| last_report.report.facts.commanding && wanted(last_report))
+            .map(|last_report| last_report.node_run())
             .collect()
     }
 
     fn runners(&self, subscription: &str) -> Vec<NodeRun> {
-        self.targets(|heard| {
-            heard
+        self.targets(|last_report| {
+            last_report
                 .report
                 .subscriptions
                 .get(subscription)
@@ -236,10 +228,10 @@ impl Operator {
             );
         }
         match self.link.view().nodes.get(node) {
-            Some(heard) if !heard.report.facts.commanding => {
+            Some(last_report) if !last_report.report.facts.commanding => {
                 Err(Refusal::Off("that node has `commanding.active = false`"))
             }
-            Some(heard) => Ok(vec![heard.node_run()]),
+            Some(last_report) => Ok(vec![last_report.node_run()]),
             None => Ok(vec![NodeRun {
                 node: format!("{node:.120}"),
                 run: String::new(),
@@ -258,10 +250,8 @@ impl Operator {
         }: CommandRequest,
     ) -> Result<String, Refusal> {
         self.require_commanding()?;
-        let (who, timeout_ms) = (
-            who.unwrap_or_else(|| "the API".into()),
-            timeout_ms.unwrap_or(USUAL_TIMEOUT_MS),
-        );
+        let who = who.unwrap_or_else(|| "the API".into());
+        let timeout_ms = timeout_ms.unwrap_or(USUAL_TIMEOUT_MS);
         if [&who, &why]
             .iter()
             .any(|text| text.chars().count() > MAX_TEXT_CHARACTERS)
@@ -280,7 +270,9 @@ impl Operator {
                 let name = self.know(subscription)?.name;
                 (
                     some(
-                        self.targets(|heard| heard.report.subscriptions.contains_key(&*name)),
+                        self.targets(|last_report| {
+                            last_report.report.subscriptions.contains_key(&*name)
+                        }),
                         "no running node has that subscription",
                     )?,
                     Vec::new(),
@@ -291,8 +283,8 @@ impl Operator {
                     .dead_letter
                     .ok_or(Refusal::Off("the subscription has no `dead_letter` topic"))?;
                 // Always the same node, which takes one redrive at a time.
-                let owns = |heard: &LastReport| {
-                    heard
+                let owns = |last_report: &LastReport| {
+                    last_report
                         .report
                         .subscriptions
                         .get(subscription)
@@ -327,14 +319,17 @@ impl Operator {
                 partition,
                 ..
             } => {
-                let (topic, partition, action) = (topic.clone(), *partition, action.clone());
+                let topic = topic.clone();
+                let partition = *partition;
+                let action = action.clone();
                 let places = self.ask(subscription, move |known| {
                     super::seek::resolve(known, topic.as_deref(), partition, &action)
                 });
                 (self.runners(subscription), places.await?)
             }
         };
-        let (id, at) = (new_id(), now());
+        let id = new_id();
+        let at = now();
         let request = Request {
             id: id.clone(),
             at,
@@ -350,13 +345,16 @@ impl Operator {
         {
             self.seek_unaided(request).await?;
         } else {
-            // A node must hear of a reset before it resumes, and nobody of a pause before it is stored.
-            let (mut steps, is_resume) = (
-                [self.pause_records(&request), Vec::new()],
-                matches!(request.action, Action::Resume { .. }),
-            );
-            steps[1].push(Record::Request(request));
-            steps.rotate_left(is_resume.into());
+            // A pause is stored before its request is sent. A resume is stored after its request, so
+            // that a node resets the attempts before it resumes.
+            let stored = self.pause_records(&request);
+            let is_resume = matches!(request.action, Action::Resume { .. });
+            let sent = vec![Record::Request(request)];
+            let steps = if is_resume {
+                [sent, stored]
+            } else {
+                [stored, sent]
+            };
             for records in steps {
                 for written in Vec::from_iter(records.iter().map(|record| self.link.write(record)))
                 {
@@ -429,7 +427,8 @@ impl Operator {
     /// The command as it stands once it has ended, or after `patience`.
     pub async fn await_command(&self, id: &str, patience: Duration) -> Result<Command, Refusal> {
         self.require_commanding()?;
-        let (start, mut changes) = (tokio::time::Instant::now(), self.link.changes());
+        let start = tokio::time::Instant::now();
+        let mut changes = self.link.changes();
         loop {
             let command = {
                 let view = self.link.view();
@@ -451,10 +450,8 @@ impl Operator {
     /// The newest first, from below the serial `before`.
     pub fn history(&self, before: Option<i64>, limit: usize) -> Result<Vec<Command>, Refusal> {
         self.require_commanding()?;
-        let (view, oldest) = (
-            self.link.view(),
-            now() - self.link.config.commanding.retention.0.as_millis() as i64,
-        );
+        let view = self.link.view();
+        let oldest = now() - self.link.config.commanding.retention.0.as_millis() as i64;
         let kept = view
             .history
             .before(before.unwrap_or(i64::MAX))

@@ -43,12 +43,11 @@ impl Reporter {
         let span = self.base.as_ref().map_or(MIN_SPAN, |(at, _)| now - *at);
         let seconds = (span >= MIN_SPAN).then_some(span.as_secs_f64());
         let describe = |(config, handler): (&config::Subscription, HandlerReport)| {
-            let (status, before) = (
-                running.get(&config.name),
-                self.base
-                    .as_ref()
-                    .and_then(|(_, base)| base.get(&*config.name)),
-            );
+            let status = running.get(&config.name);
+            let before = self
+                .base
+                .as_ref()
+                .and_then(|(_, base)| base.get(&*config.name));
             let earlier = before.iter().flat_map(|(report, _)| &report.partitions);
             let earlier =
                 BTreeMap::from_iter(earlier.map(|each| ((&*each.topic, each.partition), each)));
@@ -130,10 +129,8 @@ fn work(status: &Status, before: Option<(&Work, Clocks)>, seconds: Option<f64>) 
     if let (Some((old, Clocks { running, measured })), Some(seconds)) = (before, seconds) {
         let rate = |new: u64, old: u64| new.saturating_sub(old) as f64 / seconds;
         let ended = |work: &Work| work.done + work.dead_lettered + work.skipped;
-        (work.rate, work.failure_rate) = (
-            round(rate(ended(&work), ended(old))),
-            round(rate(work.failed_calls, old.failed_calls)),
-        );
+        work.rate = round(rate(ended(&work), ended(old)));
+        work.failure_rate = round(rate(work.failed_calls, old.failed_calls));
         // A plain mean at first, or a subscription that has just arrived would seem to cost nothing.
         let gain = (seconds / (measured + seconds).min(AVERAGE_OVER)).min(1.0);
         work.cores += gain * ((counters.running_seconds - running).max(0.0) / seconds - work.cores);
@@ -152,12 +149,16 @@ fn partition(
     PartitionReport {
         topic: status.id.topic.to_string(),
         partition: status.id.partition,
-        state: match () {
-            () if status.paused => PartitionState::Paused,
-            () if quiet => PartitionState::Quiet,
-            () if status.stuck > 0 => PartitionState::Stuck,
-            () if status.failing > 0 => PartitionState::Retrying,
-            () => PartitionState::Running,
+        state: if status.paused {
+            PartitionState::Paused
+        } else if quiet {
+            PartitionState::Quiet
+        } else if status.stuck > 0 {
+            PartitionState::Stuck
+        } else if status.failing > 0 {
+            PartitionState::Retrying
+        } else {
+            PartitionState::Running
         },
         offset: status.done,
         committed: status.committed,

@@ -30,7 +30,8 @@ pub(super) fn resolve(
     action: &Action,
 ) -> Result<Vec<PartitionTarget>, Refusal> {
     let reader = known.reader(&known.group)?;
-    let (ids, queries) = (known.select(&reader, topic, partition)?, reader.queries());
+    let ids = known.select(&reader, topic, partition)?;
+    let queries = reader.queries();
     let place = |id: &TopicPartition, offset| PartitionTarget {
         topic: id.topic.to_string(),
         partition: id.partition,
@@ -53,18 +54,14 @@ pub(super) fn resolve(
         }
         _ => return Ok(ids.iter().map(|id| place(id, None)).collect()),
     };
-    let (firsts, ends) = (
-        queries.offsets(&ids, Edge::Earliest)?,
-        queries.offsets(&ids, Edge::Latest)?,
-    );
+    let firsts = queries.offsets(&ids, Edge::Earliest)?;
+    let ends = queries.offsets(&ids, Edge::Latest)?;
     let check = |id| {
         let unknown = || Refusal::Unavailable(format!("the broker gave no offsets for {id}"));
         let (&first, &end) = firsts.get(id).zip(ends.get(id)).ok_or_else(unknown)?;
         // A time after the last message stands for the end.
-        let (offset, last) = (
-            wanted.get(id).map_or(end, |&offset| offset),
-            end - i64::from(is_skip),
-        );
+        let offset = wanted.get(id).map_or(end, |&offset| offset);
+        let last = end - i64::from(is_skip);
         if !(first..=last).contains(&offset) {
             return Err(Refusal::Invalid(format!(
                 "offset {offset} is outside {id}, where {first} to {last} are valid"
@@ -79,7 +76,8 @@ impl Operator {
     pub async fn ranges(&self, subscription: &str) -> Result<Vec<Range>, Refusal> {
         self.ask(subscription, |known| {
             let reader = known.reader(&known.group)?;
-            let (ids, queries) = (known.select(&reader, None, None)?, reader.queries());
+            let ids = known.select(&reader, None, None)?;
+            let queries = reader.queries();
             let found = [
                 queries.offsets(&ids, Edge::Earliest)?,
                 queries.offsets(&ids, Edge::Latest)?,
@@ -116,8 +114,8 @@ impl Operator {
             node: "(the sender)".into(),
             run: new_id(),
         };
-        (request.targets, request.expires_at) =
-            (vec![by.clone()], request.expires_at + LAST_TRY_MS);
+        request.targets = vec![by.clone()];
+        request.expires_at += LAST_TRY_MS;
         self.link.write(&Record::Request(request.clone())).await?;
         let operator = self.clone();
         tokio::spawn(async move {
@@ -128,7 +126,7 @@ impl Operator {
             {
                 Ok(Some(outcome)) => outcome,
                 Ok(None) => return Ok(()),
-                Err(refusal) => Err(refusal.to_string()).into(),
+                Err(refusal) => Outcome::failed(refusal),
             };
             let answer = |outcome| Answer {
                 id: request.id.clone(),
@@ -171,23 +169,23 @@ fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Option<Outcome>
         let committed = queries.committed(&Vec::from_iter(
             request.partitions.iter().map(PartitionTarget::id),
         ))?;
-        let (mut offsets, mut outcome) = (Offsets::new(), Outcome::default());
+        let mut offsets = Offsets::new();
+        let mut outcome = Outcome::default();
         for place in &request.partitions {
-            let (from, to) = (
-                committed.get(&place.id()).copied(),
-                place.offset.unwrap_or(0),
-            );
+            let from = committed.get(&place.id()).copied();
+            let to = place.offset.unwrap_or(0);
             let stays = unless_past && from > Some(to);
             offsets.extend((!stays && !dry_run).then(|| (place.id(), to)));
             outcome
                 .partitions
                 .push(place.outcome(Ok(seek_outcome(from, to, stays, dry_run))));
         }
-        match if offsets.is_empty() {
+        let result = if offsets.is_empty() {
             Ok(())
         } else {
             queries.commit(&offsets, &seek_note(&request.id))
-        } {
+        };
+        match result {
             Err(error) if error.kind == ErrorKind::NotAMember => {
                 std::thread::sleep(Duration::from_millis(500))
             }

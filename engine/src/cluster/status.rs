@@ -98,9 +98,9 @@ impl Sample {
     pub(super) fn of(view: &View, at: i64) -> Self {
         let reports = || {
             view.alive(at)
-                .flat_map(|heard| heard.report.subscriptions.values())
+                .flat_map(|last_report| last_report.report.subscriptions.values())
         };
-        let (rate, failure_rate) = rates(reports().flat_map(|each| &each.work));
+        let Rates { rate, failure_rate } = rates(reports().flat_map(|each| &each.work));
         Self {
             at,
             rate,
@@ -110,10 +110,19 @@ impl Sample {
     }
 }
 
-fn rates<'a>(works: impl Iterator<Item = &'a Work>) -> (f64, f64) {
-    works.fold((0.0, 0.0), |sum, work| {
-        (sum.0 + work.rate, sum.1 + work.failure_rate)
-    })
+#[derive(Default)]
+struct Rates {
+    rate: f64,
+    failure_rate: f64,
+}
+
+fn rates<'a>(works: impl Iterator<Item = &'a Work>) -> Rates {
+    let mut sum = Rates::default();
+    for work in works {
+        sum.rate += work.rate;
+        sum.failure_rate += work.failure_rate;
+    }
+    sum
 }
 
 fn lag<'a>(partitions: impl Iterator<Item = &'a PartitionReport>) -> u64 {
@@ -125,15 +134,18 @@ fn lag<'a>(partitions: impl Iterator<Item = &'a PartitionReport>) -> u64 {
 /// Each subscription with the nodes that have it, the living ones last.
 fn catalog(view: &View, now: i64) -> BTreeMap<&str, Vec<(&LastReport, &SubscriptionReport)>> {
     let mut nodes = Vec::from_iter(view.nodes.values());
-    nodes.sort_by_key(|heard| (heard.is_alive(now), heard.at));
+    nodes.sort_by_key(|last_report| (last_report.is_alive(now), last_report.at));
     let mut catalog: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for heard in nodes {
-        heard
+    for last_report in nodes {
+        last_report
             .report
             .subscriptions
             .iter()
             .for_each(|(name, report)| {
-                catalog.entry(&**name).or_default().push((&**heard, report))
+                catalog
+                    .entry(&**name)
+                    .or_default()
+                    .push((&**last_report, report))
             });
     }
     catalog
@@ -155,12 +167,16 @@ fn placement(
 ) -> Option<Placement> {
     let plan = view.plan.as_ref()?;
     let nodes = Vec::from_iter(plan.nodes_of(name)?.map(String::from));
-    let able = Vec::from_iter(holders.iter().filter(|(heard, _)| takes_part(heard, now)));
+    let able = Vec::from_iter(
+        holders
+            .iter()
+            .filter(|(last_report, _)| takes_part(last_report, now)),
+    );
     let constraint = view.constraints.find(
         name,
         &able
             .iter()
-            .min_by_key(|(heard, _)| &heard.report.node)?
+            .min_by_key(|(last_report, _)| &last_report.report.node)?
             .1
             .topics,
     );
@@ -197,14 +213,17 @@ fn subscription(
     holders: &[(&LastReport, &SubscriptionReport)],
     now: i64,
 ) -> Option<Subscription> {
-    let (latest, alive) = (holders.last()?.1, || {
-        holders.iter().filter(|(heard, _)| heard.is_alive(now))
-    });
-    // Removed from every living node's config.
+    let (_, latest) = *holders.last()?;
+    let alive = || {
+        holders
+            .iter()
+            .filter(|(last_report, _)| last_report.is_alive(now))
+    };
+    // Only stopped nodes know it, so it has been removed from every live node's config.
     if alive().next().is_none()
         && holders
             .iter()
-            .all(|(heard, _)| heard.state(now) == NodeState::Stopped)
+            .all(|(last_report, _)| last_report.state(now) == NodeState::Stopped)
         && view.alive(now).next().is_some()
     {
         return None;
@@ -216,10 +235,12 @@ fn subscription(
         .into_iter()
         .flat_map(BTreeMap::values)
         .map(|(report, _)| (None, report));
-    let reported = holders.iter().flat_map(|(heard, report)| {
+    let reported = holders.iter().flat_map(|(last_report, report)| {
         report.partitions.iter().map(|report| {
             (
-                heard.is_alive(now).then(|| heard.report.node.clone()),
+                last_report
+                    .is_alive(now)
+                    .then(|| last_report.report.node.clone()),
                 report,
             )
         })
@@ -236,14 +257,12 @@ fn subscription(
             trouble: None,
             ..report.clone()
         };
-        let (key, report) = (
-            (&report.topic, report.partition),
-            if owner.is_some() {
-                report.clone()
-            } else {
-                unowned()
-            },
-        );
+        let key = (&report.topic, report.partition);
+        let report = if owner.is_some() {
+            report.clone()
+        } else {
+            unowned()
+        };
         partitions.insert(
             key,
             Partition {
@@ -254,8 +273,8 @@ fn subscription(
             },
         );
     }
-    let on_node = |(heard, report): &(&LastReport, &SubscriptionReport)| OnNode {
-        node: heard.report.node.clone(),
+    let on_node = |(last_report, report): &(&LastReport, &SubscriptionReport)| OnNode {
+        node: last_report.report.node.clone(),
         definition: report.definition.clone(),
         handler: report.handler.clone(),
         work: report.work.clone(),
@@ -264,7 +283,7 @@ fn subscription(
     nodes.sort_by(|a, b| a.node.cmp(&b.node));
     let differ =
         |read: fn(&OnNode) -> &String| BTreeSet::from_iter(nodes.iter().map(read)).len() > 1;
-    let (rate, failure_rate) = rates(nodes.iter().flat_map(|node| &node.work));
+    let Rates { rate, failure_rate } = rates(nodes.iter().flat_map(|node| &node.work));
     Some(Subscription {
         name: name.into(),
         topics: latest.topics.clone(),
@@ -281,40 +300,46 @@ fn subscription(
     })
 }
 
-fn node(heard: &LastReport, now: i64) -> Node {
+fn node(last_report: &LastReport, now: i64) -> Node {
     let running = || {
-        heard
+        last_report
             .report
             .subscriptions
             .iter()
-            .filter(|_| heard.is_alive(now))
+            .filter(|_| last_report.is_alive(now))
             .filter_map(|(name, each)| Some((name, each.work.as_ref()?)))
     };
     Node {
-        id: heard.report.node.clone(),
-        state: heard.state(now),
-        last_seen: heard.at,
-        facts: heard.report.facts.clone(),
+        id: last_report.report.node.clone(),
+        state: last_report.state(now),
+        last_seen: last_report.at,
+        facts: last_report.report.facts.clone(),
         cores: running().fold(0.0, |sum, (_, work)| sum + work.cores),
-        rate: rates(running().map(|(_, work)| work)).0,
+        rate: rates(running().map(|(_, work)| work)).rate,
         subscriptions: running().map(|(name, _)| name.clone()).collect(),
-        log: heard.report.log.clone(),
+        log: last_report.report.log.clone(),
     }
 }
 
 impl Operator {
     pub fn status(&self) -> Status {
-        let (control_error, view, now) = (self.link.health().error, self.link.view(), now());
-        let leader = view
-            .leader
-            .as_ref()
-            .filter(|leader| view.alive(now).any(|heard| heard.node_run() == **leader));
+        let control_error = self.link.health().error;
+        let view = self.link.view();
+        let now = now();
+        let leader = view.leader.as_ref().filter(|leader| {
+            view.alive(now)
+                .any(|last_report| last_report.node_run() == **leader)
+        });
         Status {
             cluster: self.link.config.node.cluster.0.clone(),
             at: now,
             control_error,
             leader: leader.map(|leader| leader.node.clone()),
-            nodes: view.nodes.values().map(|heard| node(heard, now)).collect(),
+            nodes: view
+                .nodes
+                .values()
+                .map(|last_report| node(last_report, now))
+                .collect(),
             subscriptions: catalog(&view, now)
                 .iter()
                 .filter_map(|(name, holders)| subscription(&view, name, holders, now))
@@ -367,10 +392,8 @@ impl Operator {
                              end,
                              committed,
                          }| {
-            let (until, offset) = (
-                pauses.until(&topic, partition, now()),
-                committed.max(earliest),
-            );
+            let until = pauses.until(&topic, partition, now());
+            let offset = committed.max(earliest);
             let lag = end
                 .zip(offset)
                 .map(|(end, offset)| (end - offset).max(0).unsigned_abs());

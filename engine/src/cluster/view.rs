@@ -8,7 +8,9 @@ use wasmill_core::pauses::{PauseSetting, Pauses};
 
 use super::constraints::Constraints;
 use super::history::{Command, History};
-use super::wire::{NodeRun, NodeState, PartitionReport, Plan, Record, Report, Request, Topic};
+use super::wire::{
+    DecodeError, NodeRun, NodeState, PartitionReport, Plan, Record, Report, Request, Topic,
+};
 
 /// By topic and partition: its last report, and the time of that.
 type Released = BTreeMap<(String, i32), (PartitionReport, i64)>;
@@ -50,7 +52,7 @@ impl LastReport {
 pub struct View {
     /// The latest run of each node, by the node's id.
     pub nodes: BTreeMap<String, Arc<LastReport>>,
-    /// By subscription: the last word on partitions that a node has given up, and its time.
+    /// By subscription: the last report of each partition that a node has given up, and its time.
     pub released: BTreeMap<String, Released>,
     pub history: History,
     /// Requests that have been read and not yet looked at.
@@ -64,15 +66,27 @@ pub struct View {
     pub plan_is_overwritten: bool,
 }
 
+/// Why a control record was ignored.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidRecord {
+    #[error(transparent)]
+    Undecodable(#[from] DecodeError),
+    #[error("it does not belong under this topic and key")]
+    Misplaced,
+    #[error("it asks for no nodes")]
+    ConstraintWithoutNodes,
+}
+
 impl View {
-    /// An error says why the record was passed over.
+    /// `at` is the broker's time for the record. An invalid record changes nothing.
     pub fn apply(
         &mut self,
         topic: Topic,
-        (offset, at): (i64, i64),
+        offset: i64,
+        at: i64,
         key: &[u8],
         value: Option<&[u8]>,
-    ) -> Result<(), String> {
+    ) -> Result<(), InvalidRecord> {
         let key = String::from_utf8_lossy(key);
         let Some(value) = value else {
             key.strip_prefix("constraint/")
@@ -82,7 +96,7 @@ impl View {
         };
         let record = Record::decode(value)?;
         if record.topic() != topic || record.key() != key {
-            return Err("it does not belong under this topic and key".into());
+            return Err(InvalidRecord::Misplaced);
         }
         match record {
             Record::Request(request) => {
@@ -95,9 +109,9 @@ impl View {
             }
             Record::Acceptance(answer) => self.history.add_answer(answer, false, value.len()),
             Record::Result(answer) => self.history.add_answer(answer, true, value.len()),
-            Record::Report(report) => self.hear(report, at),
+            Record::Report(report) => self.add_report(report, at),
             Record::Pause(pause) => {
-                let word = PauseSetting {
+                let setting = PauseSetting {
                     order: offset,
                     until: pause.until.unwrap_or(i64::MAX),
                 };
@@ -106,10 +120,10 @@ impl View {
                     .or_default();
                 pauses
                     .0
-                    .insert(pause.topic.map(|topic| (topic, pause.partition)), word);
+                    .insert(pause.topic.map(|topic| (topic, pause.partition)), setting);
             }
             Record::Constraint(constraint) if constraint.nodes == 0 => {
-                return Err("it asks for no nodes".into());
+                return Err(InvalidRecord::ConstraintWithoutNodes);
             }
             Record::Constraint(constraint) => {
                 _ = self
@@ -118,7 +132,8 @@ impl View {
                     .insert(constraint.name.clone(), constraint)
             }
             Record::Leader(node_run) => self.leader = Some(node_run),
-            // With no claim before it, compaction has removed its own claim in favour of a later one.
+            // A plan with no leader record before it is accepted: compaction has removed that
+            // record in favour of a later one.
             Record::Plan(plan) => {
                 self.plan_is_overwritten = self
                     .leader
@@ -132,7 +147,7 @@ impl View {
         Ok(())
     }
 
-    pub fn hear(&mut self, report: Box<Report>, at: i64) {
+    pub fn add_report(&mut self, report: Box<Report>, at: i64) {
         let mut hasher = DefaultHasher::new();
         (&report.run, report.state).hash(&mut hasher);
         report
@@ -140,9 +155,9 @@ impl View {
             .iter()
             .for_each(|(name, subscription)| (name, &subscription.topics).hash(&mut hasher));
         self.nodes
-            .retain(|_, heard| at.saturating_sub(heard.at) < REMEMBER_MS);
+            .retain(|_, last_report| at.saturating_sub(last_report.at) < REMEMBER_MS);
         self.note_released(&report, at);
-        // The last words of an old run must not hide its successor.
+        // A late report from a node's earlier run must not replace that of its present run.
         let is_outdated = |known: &Arc<LastReport>| {
             known.report.facts.started_at > report.facts.started_at && known.is_alive(at)
         };
@@ -163,7 +178,7 @@ impl View {
             let old = self
                 .nodes
                 .get(&report.node)
-                .and_then(|heard| heard.report.subscriptions.get(name));
+                .and_then(|last_report| last_report.report.subscriptions.get(name));
             let released = self.released.entry(name.clone()).or_default();
             let key = |partition: &PartitionReport| (partition.topic.clone(), partition.partition);
             let before = old
@@ -180,14 +195,16 @@ impl View {
     }
 
     pub fn alive(&self, now: i64) -> impl Iterator<Item = &Arc<LastReport>> {
-        self.nodes.values().filter(move |heard| heard.is_alive(now))
+        self.nodes
+            .values()
+            .filter(move |last_report| last_report.is_alive(now))
     }
 
     pub fn judge(&self, command: &Command, now: i64) -> Command {
         let is_alive = |node_run: &NodeRun| {
-            self.nodes
-                .get(&node_run.node)
-                .is_some_and(|heard| heard.report.run == node_run.run && heard.is_alive(now))
+            self.nodes.get(&node_run.node).is_some_and(|last_report| {
+                last_report.report.run == node_run.run && last_report.is_alive(now)
+            })
         };
         command.clone().judged(now, |node_run| !is_alive(node_run))
     }
@@ -200,7 +217,8 @@ mod tests {
     fn feed(view: &mut View, record: &Record) {
         view.apply(
             record.topic(),
-            (0, 0),
+            0,
+            0,
             record.key().as_bytes(),
             Some(&record.encode()),
         )
@@ -250,8 +268,9 @@ mod tests {
             ),
         ] {
             assert!(
-                view.apply(Topic::State, (0, 0), b"leader", Some(value))
+                view.apply(Topic::State, 0, 0, b"leader", Some(value))
                     .unwrap_err()
+                    .to_string()
                     .contains(why)
             );
         }

@@ -2,6 +2,7 @@
 //! a new field needs a default. Times are milliseconds since the Unix epoch.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +32,15 @@ pub enum Record {
     Plan(Plan),
 }
 
+/// Why the bytes of a control record cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("it is garbled: {:.200}", .0.to_string())]
+    Garbled(serde_json::Error),
+    #[error("it has the unknown version {0}")]
+    UnknownVersion(u64),
+}
+
 impl Record {
     pub fn encode(&self) -> Vec<u8> {
         #[derive(Serialize)]
@@ -46,16 +56,15 @@ impl Record {
         .unwrap_or_default()
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+    pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         #[derive(Deserialize)]
         struct Version {
             v: u64,
         }
-        let garbled =
-            |error: serde_json::Error| format!("it is garbled: {:.200}", error.to_string());
-        match serde_json::from_slice(bytes).map_err(garbled)? {
-            Version { v: VERSION } => serde_json::from_slice(bytes).map_err(garbled),
-            Version { v } => Err(format!("it has the unknown version {v}")),
+
+        match serde_json::from_slice(bytes).map_err(DecodeError::Garbled)? {
+            Version { v: VERSION } => serde_json::from_slice(bytes).map_err(DecodeError::Garbled),
+            Version { v } => Err(DecodeError::UnknownVersion(v)),
         }
     }
 
@@ -184,7 +193,7 @@ pub struct PartitionTarget {
     pub offset: Option<i64>,
 }
 
-/// An acceptance has only the first three.
+/// An acceptance or a result. In an acceptance, `outcome` is empty.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Answer {
     pub id: String,
@@ -205,12 +214,28 @@ pub struct Outcome {
     pub data: serde_json::Value,
 }
 
-impl From<Result<String, String>> for Outcome {
-    fn from(result: Result<String, String>) -> Self {
+impl Outcome {
+    pub fn done(message: impl Display) -> Self {
         Self {
-            failed: result.is_err(),
-            message: result.unwrap_or_else(|why| why),
+            message: message.to_string(),
             ..Self::default()
+        }
+    }
+
+    pub fn failed(reason: impl Display) -> Self {
+        Self {
+            failed: true,
+            message: reason.to_string(),
+            ..Self::default()
+        }
+    }
+}
+
+impl<T: Display, E: Display> From<Result<T, E>> for Outcome {
+    fn from(result: Result<T, E>) -> Self {
+        match result {
+            Ok(message) => Self::done(message),
+            Err(reason) => Self::failed(reason),
         }
     }
 }

@@ -41,6 +41,18 @@ pub struct Health {
 
 type DeliveryToken = oneshot::Sender<Result<(), Error>>;
 
+/// The brokers answer, but some control topics can be neither found nor created.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the control topics cannot be had: {cause}. Start a node that may create them, or create them with one partition each: {}",
+    .needed.join("; ")
+)]
+struct TopicsUnavailable {
+    cause: Error,
+    /// Each topic's name, with the settings that it should have.
+    needed: Vec<String>,
+}
+
 pub struct Link {
     pub config: Arc<Config>,
     purpose: Purpose,
@@ -55,7 +67,6 @@ pub struct Link {
 impl Link {
     /// With neither commanding nor workload active it connects to nothing.
     pub fn open(config: Arc<Config>, purpose: Purpose) -> std::io::Result<Arc<Self>> {
-        let (view, producer, errors, passed_over) = Default::default();
         let health = watch::Sender::new(Health {
             loaded: !config.has_control(),
             ..Health::default()
@@ -63,11 +74,11 @@ impl Link {
         let link = Arc::new(Self {
             config,
             purpose,
-            view,
+            view: Mutex::default(),
             health,
-            producer,
-            errors,
-            passed_over,
+            producer: Mutex::default(),
+            errors: AtomicU64::new(0),
+            passed_over: AtomicU64::new(0),
         });
         if link.config.has_control() {
             let weak = Arc::downgrade(&link);
@@ -116,7 +127,8 @@ impl Link {
         value: Option<&[u8]>,
     ) -> impl Future<Output = Result<(), Refusal>> + use<> {
         let (token, report) = oneshot::channel();
-        let (name, producer) = (self.topic_name(topic), self.producer.lock().clone());
+        let name = self.topic_name(topic);
+        let producer = self.producer.lock().clone();
         let record = Outgoing {
             partition: Some(0),
             timestamp: None,
@@ -156,7 +168,8 @@ impl Link {
                     error,
                     "the control connection has trouble; consumption carries on"
                 );
-                (health.error, health.refused) = (Some(error), refused);
+                health.error = Some(error);
+                health.refused = refused;
             }
             is_news
         });
@@ -198,11 +211,13 @@ impl Link {
     }
 
     /// `Ok(Err(_))` if the brokers answer, but will not give the topics.
-    fn ensure_topics(&self, queries: &Queries) -> Result<Result<(), String>, Error> {
+    fn ensure_topics(&self, queries: &Queries) -> Result<Result<(), TopicsUnavailable>, Error> {
         queries.ping()?;
-        let (mut needed, mut cause) = (Vec::new(), None);
+        let mut needed = Vec::new();
+        let mut cause = None;
         for topic in self.topics() {
-            let (name, settings) = (self.topic_name(topic), self.settings(topic));
+            let name = self.topic_name(topic);
+            let settings = self.settings(topic);
             let created = queries
                 .partitions(&name)
                 .map(drop)
@@ -221,15 +236,10 @@ impl Link {
                 cause = Some(error);
             }
         }
-        let explain = |cause| {
-            let remedy =
-                "Start a node that may create them, or create them with one partition each";
-            format!(
-                "the control topics cannot be had: {cause}. {remedy}: {}",
-                needed.join("; ")
-            )
-        };
-        Ok(cause.map(explain).map_or(Ok(()), Err))
+        Ok(match cause {
+            Some(cause) => Err(TopicsUnavailable { cause, needed }),
+            None => Ok(()),
+        })
     }
 
     /// Where to start reading a topic whose records lie in `first..end`.
@@ -249,8 +259,10 @@ impl Link {
                 let since = |millis| {
                     queries.offsets(std::slice::from_ref(id), Edge::Time(super::now() - millis))
                 };
-                let (recent, remembered) = (since(30_000)?, since(REMEMBER_MS)?);
-                // Every node that is alive, and as many of the gone ones as are cheap to find.
+                let recent = since(30_000)?;
+                let remembered = since(REMEMBER_MS)?;
+                // Read at least the last 30 seconds, to see every live node. To see nodes that
+                // have gone, read further back, but no more than 2,000 records.
                 remembered
                     .get(id)
                     .map_or(end, |&offset| offset.max(end - 2000))

@@ -60,14 +60,12 @@ impl Session {
             return Ok(None);
         };
         let client = link.config.control_client();
-        let (consumer, producer) = (
-            Consumer::new(client)?,
-            Producer::new(client, Batching::Control, Waker::new())?,
-        );
+        let consumer = Consumer::new(client)?;
+        let producer = Producer::new(client, Batching::Control, Waker::new())?;
         let queries = consumer.queries();
         let explained = |error| consumer.reported_error().unwrap_or(error);
         if let Err(why) = link.ensure_topics(&queries).map_err(explained)? {
-            link.report_error(why, true);
+            link.report_error(why.to_string(), true);
             return Ok(None);
         }
         let ids = Vec::from_iter(link.topics().iter().map(|&topic| TopicPartition {
@@ -89,8 +87,10 @@ impl Session {
             };
             queries.offsets(&ids, edge).or_else(again)
         };
-        let (firsts, ends) = (edge(Edge::Earliest)?, edge(Edge::Latest)?);
-        let (mut tails, mut starts) = (Vec::new(), kafka::Offsets::new());
+        let firsts = edge(Edge::Earliest)?;
+        let ends = edge(Edge::Latest)?;
+        let mut tails = Vec::new();
+        let mut starts = kafka::Offsets::new();
         for (topic, id) in link.topics().into_iter().zip(&ids) {
             let [first, goal] =
                 [&firsts, &ends].map(|offsets| offsets.get(id).copied().unwrap_or(0));
@@ -113,7 +113,8 @@ impl Session {
     }
 
     fn run(mut self, weak: &Weak<Link>) -> Result<(), Error> {
-        let (mut heard_at, mut checked_at) = (Instant::now(), Instant::now());
+        let mut heard_at = Instant::now();
+        let mut checked_at = Instant::now();
         while let Some(link) = weak.upgrade() {
             if checked_at.elapsed() >= CHECK_EVERY {
                 let queries = self.consumer.queries();
@@ -159,7 +160,8 @@ impl Session {
                     let mut present = link.view();
                     // If the state topic was lost, the last plan holds until the leader has written it again.
                     if view.plan.is_none() && present.plan.is_some() {
-                        (view.plan, view.plan_is_overwritten) = (present.plan.take(), true);
+                        view.plan = present.plan.take();
+                        view.plan_is_overwritten = true;
                     }
                     *present = view;
                     *link.producer.lock() = Some(self.producer.clone());
@@ -167,20 +169,17 @@ impl Session {
             if busy || loaded.is_some() {
                 heard_at = Instant::now();
                 link.health.send_if_modified(|health| {
-                    if self.loading.is_none()
-                        && std::mem::replace(
-                            health,
-                            Health {
-                                loaded: true,
-                                ..Health::default()
-                            },
-                        )
-                        .error
-                        .is_some()
-                    {
+                    if self.loading.is_some() {
+                        return false;
+                    }
+                    if health.error.is_some() {
                         info!("the control connection works again");
                     }
-                    self.loading.is_none()
+                    *health = Health {
+                        loaded: true,
+                        ..Health::default()
+                    };
+                    true
                 });
             } else if link.purpose == Purpose::Node && heard_at.elapsed() > SILENCE {
                 return Err(Error::other("nothing can be read from the control topics"));
@@ -194,7 +193,8 @@ impl Session {
 
     /// Returns whether there were any records.
     fn read(&mut self, link: &Link) -> Result<bool, Error> {
-        let (mut fetched, mut any) = (VecDeque::new(), false);
+        let mut fetched = VecDeque::new();
+        let mut any = false;
         for tail in &mut self.tails {
             while !fetched.is_empty() || tail.queue.is_ready() {
                 match fetched.pop_front() {
@@ -207,7 +207,8 @@ impl Session {
                     }
                     Some(Fetched::End(end)) => tail.position = end,
                     Some(Fetched::Record(record)) => {
-                        (tail.position, any) = (record.offset + 1, true);
+                        tail.position = record.offset + 1;
+                        any = true;
                         match &mut self.loading {
                             Some((_, reports)) if tail.topic == Topic::Reports => {
                                 _ = reports.insert(record.key().unwrap_or_default().into(), record)
@@ -224,10 +225,10 @@ impl Session {
 }
 
 fn apply(link: &Link, view: &mut View, topic: Topic, record: &kafka::Record) {
-    let place = (record.offset, record.timestamp.unwrap_or(0));
     if let Err(reason) = view.apply(
         topic,
-        place,
+        record.offset,
+        record.timestamp.unwrap_or(0),
         record.key().unwrap_or_default(),
         record.value(),
     ) {
@@ -235,7 +236,7 @@ fn apply(link: &Link, view: &mut View, topic: Topic, record: &kafka::Record) {
         warn!(
             topic = link.topic_name(topic),
             offset = record.offset,
-            reason,
+            reason = reason.to_string(),
             "a control record was passed over"
         );
     }
