@@ -35,6 +35,7 @@ def parse() -> argparse.Namespace:
     add("length", nargs="?", choices=list(DEFAULTS), default="short")
     add("--seed", type=int, default=1, metavar="N", help="decides the messages and the faults (1)")
     add("--only", action="append", choices=names, metavar="NAME", help=f"may be repeated: {', '.join(names)}")
+    add("--protocol", choices=["classic", "consumer"], default="classic", help="the nodes' group.protocol (classic)")
     add("--faults", type=int, default=200, metavar="N", help="the number of faults in a long run (200)")
     add("--messages", type=int, metavar="N", help="the fewest messages to handle (10,000,000 in a long run)")
     add("--rate", type=int, metavar="N", help="messages a second (500 in a short run, 11,000 in a long one)")
@@ -62,10 +63,10 @@ def run(options: argparse.Namespace, folder: Path) -> None:
     require(trial.returncode == 0, f"the harness needs user and mount namespaces: {trial.stderr}")
     if "secure" in options.only:
         with ExitStack() as stack:
-            SecureRun(stack, folder, binary, probe).run()
+            SecureRun(stack, folder, binary, probe, options.protocol).run()
     if set(options.only) != {"secure"}:
         with ExitStack() as stack:
-            cluster = Cluster(stack, folder, binary, probe, options.seed, options.rate)
+            cluster = Cluster(stack, folder, binary, probe, options.seed, options.rate, options.protocol)
             campaign = Campaign(cluster)
             campaign.run(options.calm if "calm" in options.only else 0, plan(options), options.messages)
         print(f"\n{campaign.figures.tables(cluster.ledger.checkers.values())}\n")
@@ -80,7 +81,7 @@ def main() -> int:
     # The proxy's thread must not wait long for the checker's.
     sys.setswitchinterval(0.001)
     folder = Path(tempfile.mkdtemp(prefix="wasmill-faults-"))
-    say(f"a {options.length} run with seed {options.seed}, in {folder}")
+    say(f"a {options.length} run with seed {options.seed} and the {options.protocol} protocol, in {folder}")
     try:
         run(options, folder)
     except (Failure, KeyboardInterrupt) as error:

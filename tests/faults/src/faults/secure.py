@@ -43,7 +43,7 @@ def rights_of(printed: list[dict[str, Any]]) -> list[Right]:
     ]
 
 
-def _config(broker: Broker, password: str) -> bytes:
+def _config(broker: Broker, password: str, protocol: str) -> bytes:
     return f"""[kafka]
 brokers = "{broker.variable("SASL")}"
 
@@ -54,6 +54,7 @@ brokers = "{broker.variable("SASL")}"
 "sasl.mechanism" = "SCRAM-SHA-512"
 "sasl.username" = "{USER}"
 "sasl.password" = "{password}"
+"group.protocol" = "{protocol}"
 
 [node]
 id = "secured"
@@ -73,7 +74,8 @@ probation = 0
 
 
 class SecureRun:
-    def __init__(self, stack: ExitStack, folder: Path, binary: Path, probe: Probe) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, binary: Path, probe: Probe, protocol: str) -> None:
+        self._protocol = protocol
         self._binary, self._probe, self._watch = binary, probe, Watch()
         self._broker = Broker(folder / "secure-broker")
         stack.callback(self._broker.kill)
@@ -88,7 +90,7 @@ class SecureRun:
     def run(self) -> None:
         self._wrong_password_is_reported()
         say("passed with a wrong password")
-        self._node.write(CONFIG, _config(self._broker, PASSWORD))
+        self._node.write(CONFIG, _config(self._broker, PASSWORD, self._protocol))
         self._refused("authoriz", "status")
         require(self._denials(), "the authorizer logged no denial of a user without rights")
 
@@ -103,7 +105,7 @@ class SecureRun:
 
     def _wrong_password_is_reported(self) -> None:
         node = self._node
-        node.write(CONFIG, _config(self._broker, WRONG_PASSWORD))
+        node.write(CONFIG, _config(self._broker, WRONG_PASSWORD, self._protocol))
         node.start()
         self._watch.until("the node reports its password", lambda: "Authentication failed" in json.dumps(node.events))
         require(node.get("/readyz")[0] == 503, "a node that cannot log in is ready")

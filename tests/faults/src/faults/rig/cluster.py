@@ -19,10 +19,13 @@ from faults.rig.watch import NotYet, Watch, require
 
 
 class Cluster:
-    def __init__(self, stack: ExitStack, folder: Path, binary: Path, probe: Probe, seed: int, rate: int) -> None:
+    def __init__(
+        self, stack: ExitStack, folder: Path, binary: Path, probe: Probe, seed: int, rate: int, protocol: str
+    ) -> None:
         """Starts it all. Closing `stack` ends it."""
         self.binary, self.probe = binary, probe
-        self.watch, self.ledger = Watch(), Ledger(seed)
+        self.watch = Watch()
+        self.ledger = Ledger(seed, protocol)
 
         self.brokers = set_up_cluster(folder / "brokers")
         for broker in self.brokers.values():
@@ -39,12 +42,12 @@ class Cluster:
         stack.callback(self.feed.stop)
 
         self.operator_config = folder / "operator.toml"
-        self.operator_config.write_text(config.for_operator(",".join(routes)))
+        self.operator_config.write_text(config.for_operator(",".join(routes), protocol))
         self.nodes = {name: Node(name, folder / name, binary, self.watch) for name in (*NODES, GUEST)}
         for name, node in self.nodes.items():
             stack.callback(node.destroy)
             node.on_event = self.ledger.take_event
-            node.write(CONFIG, config.for_node(name, ",".join(routes)))
+            node.write(CONFIG, config.for_node(name, ",".join(routes), protocol))
             node.write(HANDLER, probe.original)
         self.members = [self.nodes[name] for name in NODES]
         self.watch.together(*(node.start for node in self.members))

@@ -6,9 +6,10 @@ from faults.rig.brokers import PASSWORD, USER
 from faults.rig.node import HANDLER, STATE
 
 SESSION_SECONDS = 6
+"""Under the classic protocol. Under the other, tests/kafka/cluster.properties sets it."""
 
 
-def for_operator(brokers: str) -> str:
+def for_operator(brokers: str, protocol: str) -> str:
     return f"""[kafka]
 brokers = "{brokers}"
 
@@ -17,10 +18,12 @@ brokers = "{brokers}"
 "sasl.mechanism" = "PLAIN"
 "sasl.username" = "{USER}"
 "sasl.password" = "{PASSWORD}"
+"group.protocol" = "{protocol}"
 """
 
 
-def for_node(name: str, brokers: str) -> bytes:
+def for_node(name: str, brokers: str, protocol: str) -> bytes:
+    session = f'"session.timeout.ms" = {SESSION_SECONDS * 1000}' if protocol == "classic" else ""
     subscriptions = "".join(
         f"""
 [subscriptions.{each.name}]
@@ -31,8 +34,8 @@ ordering = "{each.ordering}"
 """
         for each in SUBSCRIPTIONS
     )
-    return f"""{for_operator(brokers)}
-"session.timeout.ms" = {SESSION_SECONDS * 1000}
+    return f"""{for_operator(brokers, protocol)}
+{session}
 "linger.ms" = 20
 
 [node]

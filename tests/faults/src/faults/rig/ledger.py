@@ -5,7 +5,7 @@ import time
 
 from faults.checker import Checker
 from faults.messages import SUBSCRIPTIONS
-from faults.offsets_log import Members
+from faults.offsets_log import ConsumerGroup, MemberAssignment, MemberClient, Members
 from faults.rig.admin import Place
 from faults.rig.node import Event
 from faults.rig.watch import require
@@ -14,8 +14,10 @@ GAP_MESSAGE = "messages were deleted from the topic before they were handled"
 
 
 class Ledger:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, protocol: str) -> None:
         self.seed = seed
+        self._protocol = protocol
+        self._consumer_groups = {each.group: ConsumerGroup() for each in SUBSCRIPTIONS}
         self.lock = threading.Lock()
         self.members: dict[str, Members] = {each.group: [] for each in SUBSCRIPTIONS}
         self.checkers = {each: Checker(each, seed, epoch=int(time.time() - 1) * 1000) for each in SUBSCRIPTIONS}
@@ -41,6 +43,15 @@ class Ledger:
         with self.lock:
             for subscription, checker in self.checkers.items():
                 checker.allow_repeats([from_offsets[subscription.input, n] for n in range(len(checker.partitions))])
+
+    def take_membership(self, group: str, news: Members | MemberClient | MemberAssignment) -> None:
+        """Only the chosen protocol's records count, so a run whose nodes speak the other one never settles."""
+        if isinstance(news, list):
+            if self._protocol == "classic":
+                self.members[group] = news
+        elif self._protocol == "consumer":
+            self._consumer_groups[group].apply(news)
+            self.members[group] = self._consumer_groups[group].members()
 
     def take_event(self, event: Event) -> None:
         if event["message"] == GAP_MESSAGE:

@@ -86,5 +86,5 @@ class Reader:
             if isinstance(news, Commit):
                 self._groups[group].commit(news)
             else:
-                self._ledger.members[group] = news
+                self._ledger.take_membership(group, news)
         self._next[topic, number] = offset + 1
