@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use wasmill_tests::{Job, Node, checkout, handler, variable};
+use wasmill_tests::{Job, Kafka, Node, checkout, handler, variable};
 use workloads::Work;
 
 pub enum Contender {
@@ -14,20 +14,65 @@ pub enum Contender {
     Wasmill(Setup),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ordering {
+    Partition,
+    Key,
+}
+
+/// How a contender reaches Kafka, and what it writes to. The benchmark's own clients always go direct.
+#[derive(Clone)]
+pub struct Topology {
+    pub brokers: String,
+    pub output_partitions: i32,
+}
+
+impl Topology {
+    pub fn loopback() -> Self {
+        Self {
+            brokers: Kafka::shared().brokers,
+            output_partitions: crate::PARTITIONS,
+        }
+    }
+}
+
+/// Another wasmill binary to compare with.
+pub fn baseline() -> Option<PathBuf> {
+    let path = std::env::var_os("WASMILL_BASELINE")?;
+    (!path.is_empty()).then(|| PathBuf::from(path))
+}
+
+/// Whether `CONTENDERS` lists this one, or is not set.
+pub fn is_selected(name: &str) -> bool {
+    const NAMES: [&str; 4] = ["bare", "streams", "quix", "python"];
+    let Ok(list) = std::env::var("CONTENDERS") else {
+        return true;
+    };
+    let selected: Vec<&str> = list.split_terminator(',').collect();
+    for word in &selected {
+        assert!(NAMES.contains(word), "CONTENDERS takes {NAMES:?}");
+    }
+    selected.contains(&name)
+}
+
 pub struct Setup {
+    pub binary: PathBuf,
     pub handler: PathBuf,
     /// `None` is the default.
     pub workers: Option<u32>,
     /// Each reads the whole input.
     pub subscriptions: usize,
+    pub ordering: Ordering,
 }
 
 impl Default for Setup {
     fn default() -> Self {
         Self {
+            binary: PathBuf::from(variable("WASMILL_BIN")),
             handler: handler("workloads", "wasm32-wasip2"),
             workers: None,
             subscriptions: 1,
+            ordering: Ordering::Partition,
         }
     }
 }
@@ -35,16 +80,19 @@ impl Default for Setup {
 pub struct Started {
     pub processes: Vec<Node>,
     pub groups: Vec<String>,
+    /// The order that its outputs must keep.
+    pub ordering: Ordering,
 }
 
 impl Contender {
     /// Starts it with a new group and a new output topic.
-    pub fn start(&self, job: &mut Job, work: Work) -> Started {
+    pub fn start(&self, job: &mut Job, work: Work, topology: &Topology) -> Started {
         job.output = format!("{}-{:x}", job.input, fastrand::u32(..));
-        job.kafka.create_topic(&job.output, crate::PARTITIONS, &[]);
+        job.kafka
+            .create_topic(&job.output, topology.output_partitions, &[]);
         let (group, cache) = (job.output.clone(), variable("WASMILL_CACHE"));
         let (program, arguments, copies): (PathBuf, Vec<String>, _) = match self {
-            Self::Wasmill(setup) => return setup.start(job),
+            Self::Wasmill(setup) => return setup.start(job, work, &topology.brokers),
             Self::Bare(linger) => {
                 let arguments = vec![
                     "bare".into(),
@@ -78,32 +126,48 @@ impl Contender {
         let mut command = Command::new(program);
         command
             .args(arguments)
-            .args([&job.kafka.brokers, &group, &job.input, &job.output])
+            .args([&topology.brokers, &group, &job.input, &job.output])
             .current_dir(job.path(""));
         Started {
             processes: (0..copies).map(|_| Node::spawn(&mut command)).collect(),
             groups: vec![group],
+            ordering: Ordering::Partition,
         }
     }
 }
 
 impl Setup {
-    fn start(&self, job: &mut Job) -> Started {
+    fn start(&self, job: &mut Job, work: Work, brokers: &str) -> Started {
         let output = job.output.clone();
         let groups =
             Vec::from_iter((0..self.subscriptions).map(|index| format!("{output}-{index}")));
         job.set_top("node.workers", self.workers)
             .set_top("node.cluster", &*output);
         job.set("handler", self.handler.to_str().unwrap())
-            .set("output", &*output)
             .set("group", &*groups[0]);
+        job.set_top("kafka.brokers", brokers);
+        job.set("settings.work", serde_json::to_value(work).unwrap());
+        match self.ordering {
+            Ordering::Partition => job.set("ordering", "partition"),
+            Ordering::Key => job.set("ordering", "key"),
+        };
+        if matches!(work, Work::Reject) {
+            // Dead letters take the place of outputs, so they are timed and checked in the same way.
+            job.unset("output");
+            job.set("dead_letter", &*output);
+        } else {
+            let dead_letter = job.dead.clone();
+            job.set("output", &*output);
+            job.set("dead_letter", dead_letter);
+        }
         for (index, group) in groups.iter().enumerate().skip(1) {
             job.copy_subscription(&format!("s{index}"))
                 .set_top(&format!("subscriptions.s{index}.group"), &**group);
         }
         Started {
-            processes: vec![job.start()],
+            processes: vec![job.start_binary(&self.binary)],
             groups,
+            ordering: self.ordering,
         }
     }
 }

@@ -1,17 +1,16 @@
-//! Commands under full load, failover, planning at scale, and many idle subscriptions.
+//! Commands under full load, failover, and planning at scale.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::json;
 use wasmill_core::balancer::{self, Rules};
-use wasmill_tests::{Job, Signal, wait_for, wait_until};
+use wasmill_tests::{Job, Signal, wait_for};
 
 pub fn run() {
     println!("| | measured |\n|---|---|");
     trace_under_load();
     failover();
     planning();
-    idling();
 }
 
 fn trace_under_load() {
@@ -123,25 +122,4 @@ fn planning() {
             "| planning 10,000 subscriptions by {name} | {first} ms on 450 nodes, {grown} ms once 50 join; {kilobytes} kB before compression |"
         );
     }
-}
-
-fn idling() {
-    let mut job = Job::new(1);
-    for index in 1..200 {
-        job.set_top(&format!("subscriptions.s{index}.topics"), job.input.clone());
-        job.set_top(&format!("subscriptions.s{index}.handler"), "handler.wasm");
-    }
-    let node = job.node("a");
-    wait_until("all to run", || node.metrics().sum("partitions") == 200.0);
-    std::thread::sleep(Duration::from_secs(10));
-    let before = node.cpu_seconds();
-    std::thread::sleep(Duration::from_secs(20));
-    let (cores, memory) = (
-        (node.cpu_seconds() - before) / 20.0,
-        node.status("VmHWM") / 1024,
-    );
-    println!(
-        "| one node with 200 idle subscriptions | {memory} MiB, {cores:.2} cores, {} threads |",
-        node.status("Threads")
-    );
 }

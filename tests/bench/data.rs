@@ -1,4 +1,4 @@
-//! The messages that contenders are given. Each has its number as its key.
+//! The messages that contenders are given. Each has a number, which its output shows.
 
 use wasmill_tests::{Job, Record, handler};
 use workloads::{MARK, Work};
@@ -8,6 +8,9 @@ pub struct Data {
     pub work: Work,
     pub partitions: i32,
     pub count: u64,
+    /// How many keys there are: a multiple of `partitions`, so that each key stays in one.
+    /// With `None`, each message has its number as its key.
+    pub keys: Option<u64>,
 }
 
 pub fn order(id: u64) -> Vec<u8> {
@@ -29,7 +32,7 @@ impl Data {
     pub fn stride(self) -> u64 {
         match self.work {
             Work::Empty => 10_007,
-            Work::Transform => 1,
+            Work::Transform | Work::Forward | Work::Reject => 1,
             Work::Checksum => 101,
         }
     }
@@ -41,14 +44,30 @@ impl Data {
             b'x'
         };
         match self.work {
+            Work::Empty if filler == MARK => format!("{}{id:099}", char::from(MARK)).into_bytes(),
             Work::Empty => vec![filler; 100],
-            Work::Transform => order(id),
+            Work::Transform | Work::Forward | Work::Reject => order(id),
             Work::Checksum => vec![filler; 1024],
         }
     }
 
+    pub fn key(self, id: u64) -> u64 {
+        self.keys.map_or(id, |keys| id % keys)
+    }
+
+    /// The number of the message that an output came from. Where keys repeat, it is the first number in the value.
+    pub fn id_of(self, output: &Record) -> u64 {
+        if self.keys.is_none() {
+            return output.key_text().parse().unwrap();
+        }
+        let mut numbers = output.text().split(|letter: char| !letter.is_ascii_digit());
+        let first = numbers.find(|digits| !digits.is_empty());
+        first.unwrap().parse().unwrap()
+    }
+
     pub fn record(self, id: u64) -> Record {
-        Record::new((id % self.partitions as u64) as i32, id, self.value(id))
+        let partition = (id % self.partitions as u64) as i32;
+        Record::new(partition, self.key(id), self.value(id))
     }
 
     /// A job whose input holds these messages, and whose handler does this work.

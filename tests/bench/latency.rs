@@ -9,49 +9,81 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use wasmill_tests::{Job, wait_for};
 use workloads::Work;
 
-use crate::contender::{Contender, Setup};
+use crate::contender::{Contender, Setup, Topology};
 use crate::data::Data;
 use crate::race::{describe, finish};
 use crate::{PARTITIONS, take_turns};
 
-const RATE: u64 = 5000;
-const WARM_UP: u64 = 3 * RATE;
-const DATA: Data = Data {
-    work: Work::Transform,
-    partitions: PARTITIONS,
-    count: WARM_UP + 10 * RATE,
-};
+/// Messages at a steady rate, of which the first are not timed.
+#[derive(Clone, Copy)]
+pub struct Load {
+    /// Messages a second.
+    pub rate: u64,
+    pub warm_up_seconds: u64,
+    pub seconds: u64,
+}
+
+impl Load {
+    fn data(self) -> Data {
+        Data {
+            work: Work::Transform,
+            partitions: PARTITIONS,
+            count: (self.warm_up_seconds + self.seconds) * self.rate,
+            keys: None,
+        }
+    }
+
+    /// Messages are due on whole milliseconds. Time counts from here, even if the sender is late.
+    fn due(self, start: Instant, id: u64) -> Instant {
+        start + Duration::from_millis(id * 1000 / self.rate)
+    }
+}
+
+/// In milliseconds.
+pub struct Latency {
+    pub median: f64,
+    pub p99: f64,
+}
 
 pub fn run() {
-    let contenders = [
-        ("bare loop", Contender::Bare(2)),
-        ("wasmill", Contender::Wasmill(Setup::default())),
-    ];
-    let results: [_; 2] = take_turns(|index| measure(&contenders[index].1));
-    println!("| {RATE} messages a second | median, ms | 99th percentile, ms |\n|---|---|---|");
-    for ((name, _), rounds) in contenders.iter().zip(&results) {
-        let (medians, tails) = rounds.iter().copied().unzip();
-        println!(
-            "| {name} | {} | {} |",
-            describe(medians, 1),
-            describe(tails, 1)
-        );
-    }
-    let above = results[1]
+    let load = Load {
+        rate: 5000,
+        warm_up_seconds: 3,
+        seconds: 10,
+    };
+    let topology = Topology::loopback();
+    let contenders = [Contender::Bare(2), Contender::Wasmill(Setup::default())];
+    let [bare, wasmill]: [Vec<Latency>; 2] =
+        take_turns(|index| measure(&contenders[index], &topology, load));
+    print_heading(&format!("{} messages a second", load.rate));
+    print_row("bare loop", &bare);
+    print_row("wasmill", &wasmill);
+    let above = wasmill
         .iter()
-        .zip(&results[0])
-        .map(|(wasmill, bare)| wasmill.1 - bare.1);
+        .zip(&bare)
+        .map(|(wasmill, bare)| wasmill.p99 - bare.p99);
     println!(
         "- 99th percentile, ms above the bare loop's: {}",
         describe(above.collect(), 1)
     );
 }
 
-/// The median and the 99th percentile, in milliseconds.
-fn measure(contender: &Contender) -> (f64, f64) {
-    let mut job = Data { count: 1, ..DATA }.job();
-    let started = contender.start(&mut job, DATA.work);
-    let reader = reader(&job);
+pub fn print_heading(title: &str) {
+    println!("\n| {title} | median, ms | 99th percentile, ms |\n|---|---|---|");
+}
+
+pub fn print_row(name: &str, rounds: &[Latency]) {
+    let median = describe(rounds.iter().map(|round| round.median).collect(), 1);
+    let p99 = describe(rounds.iter().map(|round| round.p99).collect(), 1);
+    println!("| {name} | {median} | {p99} |");
+}
+
+pub fn measure(contender: &Contender, topology: &Topology, load: Load) -> Latency {
+    let data = load.data();
+    let first_timed = load.warm_up_seconds * load.rate;
+    let mut job = Data { count: 1, ..data }.job();
+    let started = contender.start(&mut job, data.work, topology);
+    let reader = reader(&job, topology.output_partitions);
     let next = || -> u64 {
         let message = wait_for("an output", || reader.poll(Duration::from_secs(1))).unwrap();
         str::from_utf8(message.key().unwrap())
@@ -63,23 +95,25 @@ fn measure(contender: &Contender) -> (f64, f64) {
     next();
     let due_from = OnceLock::new();
     let mut times = std::thread::scope(|scope| {
-        scope.spawn(|| send(&job, &due_from));
-        let timed = (1..DATA.count).map(|_| next()).filter(|&id| id >= WARM_UP);
-        Vec::from_iter(timed.map(|id| due(*due_from.wait(), id).elapsed().as_secs_f64() * 1000.0))
+        scope.spawn(|| send(&job, load, &due_from));
+        let timed = (1..data.count)
+            .map(|_| next())
+            .filter(|&id| id >= first_timed);
+        let waits = timed.map(|id| load.due(*due_from.wait(), id).elapsed());
+        Vec::from_iter(waits.map(|wait| wait.as_secs_f64() * 1000.0))
     });
     drop(reader);
-    finish(&job, DATA, started);
+    finish(&job, data, started);
     job.kafka.delete_topic(&job.input);
     times.sort_by(f64::total_cmp);
-    (times[times.len() / 2], times[times.len() * 99 / 100])
+    Latency {
+        median: times[times.len() / 2],
+        p99: times[times.len() * 99 / 100],
+    }
 }
 
-/// Messages go in fives, each millisecond. Time counts from here, even if the sender is late.
-fn due(start: Instant, id: u64) -> Instant {
-    start + Duration::from_millis(id * 1000 / RATE)
-}
-
-fn send(job: &Job, start: &OnceLock<Instant>) {
+fn send(job: &Job, load: Load, start: &OnceLock<Instant>) {
+    let data = load.data();
     // It lingers its default 5 ms. A request for each message would have the broker take the cores that are being timed.
     let properties = [
         ("enable.idempotence", "true"),
@@ -88,9 +122,12 @@ fn send(job: &Job, start: &OnceLock<Instant>) {
     let producer: ThreadedProducer<DefaultProducerContext> =
         job.kafka.client(&properties).create().unwrap();
     let start = *start.get_or_init(Instant::now);
-    for id in 1..DATA.count {
-        let record = DATA.record(id);
-        std::thread::sleep(due(start, id).saturating_duration_since(Instant::now()));
+    for id in 1..data.count {
+        let record = data.record(id);
+        std::thread::sleep(
+            load.due(start, id)
+                .saturating_duration_since(Instant::now()),
+        );
         let outgoing = BaseRecord::to(&job.input)
             .partition(record.partition)
             .key(record.key_text());
@@ -99,7 +136,7 @@ fn send(job: &Job, start: &OnceLock<Instant>) {
     rdkafka::producer::Producer::flush(&producer, Duration::from_secs(60)).unwrap();
 }
 
-fn reader(job: &Job) -> BaseConsumer {
+fn reader(job: &Job, partitions: i32) -> BaseConsumer {
     let properties = [
         ("group.id", "reader"),
         ("enable.auto.commit", "false"),
@@ -109,7 +146,7 @@ fn reader(job: &Job) -> BaseConsumer {
         job.kafka.client(&properties).create().unwrap(),
         TopicPartitionList::new(),
     );
-    (0..PARTITIONS).for_each(|partition| {
+    (0..partitions).for_each(|partition| {
         all.add_partition_offset(&job.output, partition, Offset::Beginning)
             .unwrap()
     });

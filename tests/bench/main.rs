@@ -6,22 +6,31 @@ mod command;
 mod contender;
 mod control;
 mod data;
+mod idle;
 mod languages;
 mod latency;
 mod memory;
+mod network;
+mod ordering;
 mod prediction;
+mod proxy;
 mod push;
 mod race;
+mod rejects;
 mod reload;
 mod throughput;
 
 const PARTITIONS: i32 = 4;
 
 fn main() {
-    let parts: [(&str, fn()); 12] = [
+    let parts: [(&str, fn()); 17] = [
         ("empty", throughput::empty),
         ("transform", throughput::transform),
         ("latency", latency::run),
+        ("network", network::throughput),
+        ("network-latency", network::latency),
+        ("ordering", ordering::run),
+        ("rejects", rejects::run),
         ("workers", throughput::workers),
         ("scale", throughput::scale),
         ("memory", memory::run),
@@ -31,6 +40,7 @@ fn main() {
         ("command", command::run),
         ("push", push::run),
         ("control", control::run),
+        ("idle", idle::run),
     ];
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     if wanted.first().is_some_and(|word| word == "bare") {

@@ -18,6 +18,7 @@ pub fn run() {
             work: Work::Checksum,
             partitions: PARTITIONS,
             count,
+            keys: None,
         }
         .job();
         let node = job

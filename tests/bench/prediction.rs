@@ -14,6 +14,7 @@ pub fn run() {
             work: Work::Checksum,
             partitions: PARTITIONS,
             count: 0,
+            keys: None,
         }
         .job(),
         fastrand::Rng::with_seed(1),

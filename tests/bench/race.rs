@@ -8,9 +8,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde_json::Value;
 use wasmill_tests::{Job, Node, Signal};
 
-use crate::contender::{Contender, Started};
+use crate::contender::{Contender, Ordering, Started, Topology};
 use crate::data::Data;
-use crate::{PARTITIONS, spread, take_turns};
+use crate::{spread, take_turns};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(50);
 const START_LIMIT: Duration = Duration::from_secs(120);
@@ -30,36 +30,69 @@ pub struct Figures {
 pub struct Entry {
     pub name: &'static str,
     pub contender: Contender,
+    pub topology: Topology,
     /// It is stopped this long after its first output, if the input has not ended before.
     pub seconds: u64,
 }
 
-/// Runs the entries in turn, several times, and prints a row for each. Returns each one's rounds.
-pub fn race<const N: usize>(job: &mut Job, data: Data, entries: [Entry; N]) -> [Vec<Figures>; N] {
-    tabulate(entries.each_ref().map(|entry| entry.name), |index| {
-        measure(job, data, &entries[index])
-    })
+impl Entry {
+    pub fn on_loopback(name: &'static str, contender: Contender, seconds: u64) -> Self {
+        Self {
+            name,
+            contender,
+            topology: Topology::loopback(),
+            seconds,
+        }
+    }
 }
 
-/// The same, for runs that do not share a job.
+/// Runs the entries in turn, several times, and prints a row for each. Returns each one's rounds.
+pub fn race<const N: usize>(job: &mut Job, data: Data, entries: [Entry; N]) -> [Vec<Figures>; N] {
+    race_some(job, data, entries.map(Some))
+}
+
+/// The same, where an entry may be left out. It then has no row and no rounds.
+pub fn race_some<const N: usize>(
+    job: &mut Job,
+    data: Data,
+    entries: [Option<Entry>; N],
+) -> [Vec<Figures>; N] {
+    let turns: [Vec<Option<Figures>>; N] = take_turns(|index| {
+        let entry = entries[index].as_ref()?;
+        Some(measure(job, data, entry))
+    });
+    let results: [Vec<Figures>; N] = turns.map(|rounds| rounds.into_iter().flatten().collect());
+    for (entry, rounds) in entries.iter().zip(&results) {
+        if let Some(entry) = entry {
+            print_row(entry.name, rounds);
+        }
+    }
+    results
+}
+
+/// Like `race`, for runs that differ in their job or their data.
 pub fn tabulate<const N: usize>(
     names: [&str; N],
     run: impl FnMut(usize) -> Figures,
 ) -> [Vec<Figures>; N] {
-    let results = take_turns(run);
+    let results: [Vec<Figures>; N] = take_turns(run);
     for (name, rounds) in names.iter().zip(&results) {
-        let cell = |figure: fn(&Figures) -> f64, decimals| {
-            describe(rounds.iter().map(figure).collect(), decimals)
-        };
-        let cells = [
-            cell(|f| f.rate, 0),
-            cell(|f| f.cpu, 2),
-            cell(|f| f.memory, 0),
-            cell(|f| f.start_up, 1),
-        ];
-        println!("| {name} | {} |", cells.join(" | "));
+        print_row(name, rounds);
     }
     results
+}
+
+fn print_row(name: &str, rounds: &[Figures]) {
+    let cell = |figure: fn(&Figures) -> f64, decimals| {
+        describe(rounds.iter().map(figure).collect(), decimals)
+    };
+    let cells = [
+        cell(|f| f.rate, 0),
+        cell(|f| f.cpu, 2),
+        cell(|f| f.memory, 0),
+        cell(|f| f.start_up, 1),
+    ];
+    println!("| {name} | {} |", cells.join(" | "));
 }
 
 pub fn print_heading(title: &str) {
@@ -74,8 +107,11 @@ pub fn describe(values: Vec<f64>, decimals: usize) -> String {
     format!("{median:.decimals$} ({least:.decimals$} to {greatest:.decimals$})")
 }
 
-/// Compares two contenders round by round.
-pub fn print_ratio(what: &str, of: &[Figures], to: &[Figures], figure: fn(&Figures) -> f64) {
+/// Compares two contenders round by round, unless one was left out.
+pub fn print_ratio<T>(what: &str, of: &[T], to: &[T], figure: fn(&T) -> f64) {
+    if of.is_empty() || to.is_empty() {
+        return;
+    }
     println!(
         "- {what}: {}",
         describe(
@@ -95,12 +131,12 @@ struct Sample {
 }
 
 pub fn measure(job: &mut Job, data: Data, entry: &Entry) -> Figures {
-    let started = entry.contender.start(job, data.work);
+    let started = entry.contender.start(job, data.work, &entry.topology);
     let samples = watch(
         job,
         &started,
         data.count.div_ceil(data.stride()) * started.groups.len() as u64,
-        entry.seconds,
+        entry,
     );
     let memory = started
         .processes
@@ -130,11 +166,11 @@ pub fn measure(job: &mut Job, data: Data, entry: &Entry) -> Figures {
 }
 
 /// A sample for each time that more outputs were seen.
-fn watch(job: &Job, started: &Started, expected: u64, seconds: u64) -> Vec<Sample> {
+fn watch(job: &Job, started: &Started, expected: u64, entry: &Entry) -> Vec<Sample> {
     let start = Instant::now();
     let client: BaseConsumer = job.kafka.client(&[]).create().unwrap();
     let mut ends = TopicPartitionList::new();
-    (0..PARTITIONS).for_each(|partition| {
+    (0..entry.topology.output_partitions).for_each(|partition| {
         ends.add_partition_offset(&job.output, partition, Offset::End)
             .unwrap()
     });
@@ -149,7 +185,7 @@ fn watch(job: &Job, started: &Started, expected: u64, seconds: u64) -> Vec<Sampl
             .sum();
         if std::mem::replace(&mut outputs, found) < found {
             if samples.is_empty() {
-                limit = start.elapsed() + Duration::from_secs(seconds);
+                limit = start.elapsed() + Duration::from_secs(entry.seconds);
             }
             let cpu_seconds = started.processes.iter().map(Node::cpu_seconds).sum();
             samples.push(Sample {
@@ -167,7 +203,12 @@ fn watch(job: &Job, started: &Started, expected: u64, seconds: u64) -> Vec<Sampl
 }
 
 /// Stops a contender. Its outputs must be right, one for each message that it committed, and in order.
-pub fn finish(job: &Job, data: Data, Started { processes, groups }: Started) {
+pub fn finish(job: &Job, data: Data, started: Started) {
+    let Started {
+        processes,
+        groups,
+        ordering,
+    } = started;
     processes
         .iter()
         .for_each(|process| process.signal(Signal::TERM));
@@ -189,7 +230,9 @@ pub fn finish(job: &Job, data: Data, Started { processes, groups }: Started) {
     }
     let mut last = HashMap::new();
     job.kafka.scan(&job.output, |output| {
-        let id: u64 = output.key_text().parse().unwrap();
+        let id = data.id_of(&output);
+        let key: u64 = output.key_text().parse().unwrap();
+        assert_eq!(key, data.key(id), "the key of message {id} is wrong");
         let (found, wanted) = (
             output.value.unwrap(),
             data.work.apply(&data.value(id)).unwrap().unwrap(),
@@ -199,7 +242,11 @@ pub fn finish(job: &Job, data: Data, Started { processes, groups }: Started) {
             found == wanted || json(&found) == json(&wanted),
             "the output of message {id} is wrong"
         );
-        let before = last.insert((id % partitions, output.partition), id);
+        let sequence = match ordering {
+            Ordering::Partition => id % partitions,
+            Ordering::Key => key,
+        };
+        let before = last.insert((sequence, output.partition), id);
         assert!(
             before < Some(id) || groups.len() > 1,
             "message {id} came after {before:?}"

@@ -4,29 +4,22 @@ use wasmill_tests::Project;
 use workloads::Work;
 
 use crate::PARTITIONS;
-use crate::contender::{Contender, Setup};
+use crate::contender::{Contender, Setup, baseline, is_selected};
 use crate::data::Data;
-use crate::race::{Entry, measure, print_heading, print_ratio, race, tabulate};
-
-fn entry(name: &'static str, contender: Contender, seconds: u64) -> Entry {
-    Entry {
-        name,
-        contender,
-        seconds,
-    }
-}
+use crate::race::{Entry, measure, print_heading, print_ratio, race, race_some, tabulate};
 
 pub fn empty() {
     let data = Data {
         work: Work::Empty,
         partitions: PARTITIONS,
         count: 10_000_000,
+        keys: None,
     };
     let mut job = data.job();
     print_heading("empty handler, 100 B");
     let entries = [
-        entry("bare loop", Contender::Bare(50), 40),
-        entry("wasmill", Contender::Wasmill(Setup::default()), 40),
+        Entry::on_loopback("bare loop", Contender::Bare(50), 40),
+        Entry::on_loopback("wasmill", Contender::Wasmill(Setup::default()), 40),
     ];
     let [bare, wasmill] = race(&mut job, data, entries);
     print_ratio("rate, against the bare loop", &wasmill, &bare, |f| f.rate);
@@ -38,21 +31,40 @@ pub fn transform() {
         work: Work::Transform,
         partitions: PARTITIONS,
         count: 2_000_000,
+        keys: None,
     };
-    let (mut job, python) = (data.job(), Project::built_from("tests/workloads/python"));
-    let python = Setup {
-        handler: python.folder.join("handler.wasm"),
+    let mut job = data.job();
+    let project = is_selected("python").then(|| Project::built_from("tests/workloads/python"));
+    let python = project.as_ref().map(|project| Setup {
+        handler: project.folder.join("handler.wasm"),
         ..Setup::default()
-    };
+    });
+    let baseline = baseline().map(|binary| Setup {
+        binary,
+        ..Setup::default()
+    });
     print_heading("JSON transform, 1 kB, with output");
     let entries = [
-        entry("bare loop", Contender::Bare(50), 20),
-        entry("wasmill, Rust", Contender::Wasmill(Setup::default()), 20),
-        entry("Kafka Streams", Contender::Streams, 60),
-        entry("Quix Streams", Contender::Quix, 15),
-        entry("wasmill, Python", Contender::Wasmill(python), 10),
+        is_selected("bare").then(|| Entry::on_loopback("bare loop", Contender::Bare(50), 20)),
+        Some(Entry::on_loopback(
+            "wasmill, Rust",
+            Contender::Wasmill(Setup::default()),
+            20,
+        )),
+        baseline
+            .map(|setup| Entry::on_loopback("wasmill, baseline", Contender::Wasmill(setup), 20)),
+        is_selected("streams").then(|| Entry::on_loopback("Kafka Streams", Contender::Streams, 60)),
+        is_selected("quix").then(|| Entry::on_loopback("Quix Streams", Contender::Quix, 15)),
+        python.map(|setup| Entry::on_loopback("wasmill, Python", Contender::Wasmill(setup), 10)),
     ];
-    let [bare, wasmill, streams, quix, python] = race(&mut job, data, entries);
+    let [bare, wasmill, baseline, streams, quix, python] = race_some(&mut job, data, entries);
+    print_ratio("rate, against the baseline", &wasmill, &baseline, |f| {
+        f.rate
+    });
+    print_ratio("CPU, against the baseline", &wasmill, &baseline, |f| f.cpu);
+    print_ratio("memory, against the baseline", &wasmill, &baseline, |f| {
+        f.memory
+    });
     print_ratio("rate, against Kafka Streams", &wasmill, &streams, |f| {
         f.rate
     });
@@ -76,6 +88,7 @@ pub fn workers() {
         work: Work::Checksum,
         partitions: PARTITIONS,
         count: 200_000,
+        keys: None,
     };
     let mut job = data.job();
     let with = |workers| {
@@ -89,8 +102,8 @@ pub fn workers() {
         &mut job,
         data,
         [
-            entry("1 worker", with(1), 5),
-            entry("2 workers", with(2), 5),
+            Entry::on_loopback("1 worker", with(1), 5),
+            Entry::on_loopback("2 workers", with(2), 5),
         ],
     );
     print_ratio("rate, 2 workers against 1", &two, &one, |f| f.rate);
@@ -103,6 +116,7 @@ pub fn scale() {
         work: Work::Transform,
         partitions: PARTITIONS,
         count: 250_000,
+        keys: None,
     };
     let cases = [
         ("250,000 messages, 4 partitions, 1 subscription", base, 1),
@@ -134,7 +148,11 @@ pub fn scale() {
             subscriptions,
             ..Setup::default()
         });
-        measure(&mut jobs[index], data, &entry(name, contender, 6))
+        measure(
+            &mut jobs[index],
+            data,
+            &Entry::on_loopback(name, contender, 6),
+        )
     });
     for (name, rounds) in names.iter().zip(&results).skip(1) {
         print_ratio(&format!("CPU with {name}"), rounds, &results[0], |f| f.cpu);

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -192,12 +192,25 @@ impl Job {
         Node::start(&self.save(), &["run"])
     }
 
+    pub fn start_binary(&self, binary: &Path) -> Node {
+        Node::start_binary(binary, &self.save(), &["run"])
+    }
+
     /// A node with this id, and a config file of its own that later changes do not reach.
     pub fn node(&self, id: &str) -> Node {
         Node::start(
             &self.save_as(&format!("{id}.toml"), &format!("node.id = {id:?}")),
             &["run"],
         )
+    }
+
+    /// Like `node`, but among such nodes a lone partition always goes to the one whose id sorts first.
+    pub fn ranked_node(&mut self, id: &str) -> Node {
+        // This assignor goes by member ids, which start with the client's id.
+        self.property("partition.assignment.strategy", "range");
+        self.property("client.id", id);
+        self.property("heartbeat.interval.ms", "100");
+        self.node(id)
     }
 
     /// Starts a command other than `run` with this config.
@@ -296,10 +309,25 @@ impl Job {
     /// Every numbered record came out exactly once, in its partition's order, and none was dead-lettered.
     #[track_caller]
     pub fn assert_each_once_in_order(&self) {
-        // A running node counts a message before Kafka has its output.
+        self.assert_once_in_order(&self.output);
+        assert_eq!(self.dead_letters(), []);
+    }
+
+    /// The topic holds every numbered record exactly once, in any order.
+    #[track_caller]
+    pub fn assert_each_once(&self, topic: &str) {
+        let records = self.kafka.read(topic);
+        let keys = BTreeSet::from_iter(records.iter().map(Record::key_text));
+        assert_eq!(keys.len() as u64, self.sent(), "keys against messages sent");
+        assert_eq!(records.len(), keys.len(), "records against keys");
+    }
+
+    /// The topic comes to hold every numbered record exactly once, in its partition's order.
+    #[track_caller]
+    pub fn assert_once_in_order(&self, topic: &str) {
         let count = crate::wait_for("an output for each message", || {
             let (mut last, mut count) = (BTreeMap::new(), 0);
-            self.kafka.scan(&self.output, |record| {
+            self.kafka.scan(topic, |record| {
                 let (partition, serial) = record.key_text().split_once(':').unwrap();
                 let serial: u64 = serial.parse().unwrap();
                 let before = last.insert(partition.to_owned(), serial);
@@ -313,6 +341,5 @@ impl Job {
             (count >= self.sent()).then_some(count)
         });
         assert_eq!(count, self.sent(), "outputs against messages sent");
-        assert_eq!(self.dead_letters(), []);
     }
 }

@@ -7,7 +7,7 @@ use rdkafka::admin::{
     TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
@@ -293,6 +293,34 @@ impl Kafka {
 
     pub fn committed(&self, group: &str, topic: &str, partition: i32) -> Option<i64> {
         self.all_committed(group, topic, partition + 1).pop()?
+    }
+
+    /// Commits as a client that is no member of the group. The metadata need not be UTF-8.
+    pub fn commit(&self, group: &str, topic: &str, partition: i32, offset: i64, metadata: &[u8]) {
+        // SAFETY: the crate only copies the text's bytes for librdkafka.
+        #[allow(unsafe_code)]
+        let metadata = unsafe { str::from_utf8_unchecked(metadata) };
+        let mut list = TopicPartitionList::new();
+        {
+            let mut entry = list.add_partition(topic, partition);
+            entry.set_offset(Offset::Offset(offset)).unwrap();
+            entry.set_metadata(metadata);
+        }
+        let consumer: BaseConsumer = self.client(&[("group.id", group)]).create().unwrap();
+        wait_until("the commit", || {
+            consumer.commit(&list, CommitMode::Sync).is_ok()
+        });
+    }
+
+    pub fn commit_metadata(&self, group: &str, topic: &str, partition: i32) -> String {
+        let consumer: BaseConsumer = self.client(&[("group.id", group)]).create().unwrap();
+        let mut list = TopicPartitionList::new();
+        list.add_partition(topic, partition);
+        let list = wait_for("the group's offsets", || {
+            consumer.committed_offsets(list.clone(), TIMEOUT).ok()
+        });
+        let entry = list.find_partition(topic, partition).unwrap();
+        entry.metadata().to_owned()
     }
 
     /// For each of the first `partitions`.

@@ -1,11 +1,13 @@
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::{variable, wait_for, wait_until};
+use crate::{meanwhile, variable, wait_for, wait_until};
 
 /// A `wasmill` process. Dropping it kills it, and shows its log if the test is failing.
 pub struct Node {
@@ -50,9 +52,26 @@ fn tail(log: &str) -> String {
     lines.into_iter().rev().collect()
 }
 
+/// User and system time, from a `stat` file of `/proc`.
+fn cpu_seconds_in(stat: &str) -> f64 {
+    let (_, after_name) = stat.rsplit_once(") ").unwrap();
+    let ticks: f64 = after_name
+        .split(' ')
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap())
+        .sum();
+    ticks / rustix::param::clock_ticks_per_second() as f64
+}
+
 impl Node {
     pub fn start(config: &Path, arguments: &[&str]) -> Self {
-        let mut command = Command::new(variable("WASMILL_BIN"));
+        Self::start_binary(Path::new(&variable("WASMILL_BIN")), config, arguments)
+    }
+
+    /// The same, with a `wasmill` other than the one under test.
+    pub fn start_binary(binary: &Path, config: &Path, arguments: &[&str]) -> Self {
+        let mut command = Command::new(binary);
         command
             .args(arguments)
             .args(["--log-format", "json", "-c"])
@@ -226,16 +245,36 @@ impl Node {
         line.split_whitespace().next().unwrap().parse().unwrap()
     }
 
+    /// The most threads that it is seen to have while `work` runs.
+    pub fn peak_threads_during(&self, work: impl FnOnce()) -> u64 {
+        let peak = AtomicU64::new(self.status("Threads"));
+        let sample = || {
+            peak.fetch_max(self.status("Threads"), Ordering::SeqCst);
+            std::thread::sleep(Duration::from_millis(2));
+        };
+        meanwhile(usize::MAX, sample, work);
+        peak.into_inner()
+    }
+
     /// User and system time so far.
     pub fn cpu_seconds(&self) -> f64 {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap();
-        let ticks: f64 = stat
-            .split(' ')
-            .skip(13)
-            .take(2)
-            .map(|ticks| ticks.parse::<f64>().unwrap())
-            .sum();
-        ticks / rustix::param::clock_ticks_per_second() as f64
+        cpu_seconds_in(&stat)
+    }
+
+    /// The same, for the living threads whose names start with `prefix`.
+    pub fn thread_cpu_seconds(&self, prefix: &str) -> f64 {
+        let name = format!("({prefix}");
+        let mut seconds = 0.0;
+        for thread in std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap() {
+            // A thread may have ended since it was listed.
+            let path = thread.unwrap().path().join("stat");
+            let stat = std::fs::read_to_string(path).unwrap_or_default();
+            if stat.contains(&name) {
+                seconds += cpu_seconds_in(&stat);
+            }
+        }
+        seconds
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use serde::{Deserialize, Serialize};
-use wasmill_sdk::{Message, OrFail, Output, Result};
+use wasmill_sdk::{Failure, Message, OrFail, Output, Result};
 
 /// Work that has no output of its own passes on the few values that start with this, to show how far it is.
 pub const MARK: u8 = b'!';
@@ -14,6 +14,10 @@ pub enum Work {
     Empty,
     Transform,
     Checksum,
+    /// Passes every message on whole.
+    Forward,
+    /// Rejects every message, so that it is written whole as a dead letter.
+    Reject,
 }
 
 #[derive(Deserialize)]
@@ -40,11 +44,12 @@ struct Item<'a> {
 }
 
 impl Work {
-    /// The value of the output, if there is one.
+    /// The value of the output or dead letter, if there is one.
     pub fn apply(self, value: &[u8]) -> serde_json::Result<Option<Vec<u8>>> {
         let marked = || Ok((value.first() == Some(&MARK)).then(|| value.to_vec()));
         match self {
             Self::Empty => marked(),
+            Self::Forward | Self::Reject => Ok(Some(value.to_vec())),
             Self::Transform => {
                 let mut order: Order<'_> = serde_json::from_slice(value)?;
                 order.total = order
@@ -67,6 +72,9 @@ impl Work {
 }
 
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
+    if matches!(settings.work, Work::Reject) {
+        return Err(Failure::reject("every message is rejected"));
+    }
     let value = settings
         .work
         .apply(message.value.as_deref().unwrap_or_default())
