@@ -165,3 +165,18 @@ fn a_partition_that_was_held_up_with_a_deep_backlog_goes_on_where_it_was() {
     job.run_to_end();
     job.assert_each_once_in_order();
 }
+
+#[test]
+fn a_backlog_that_is_all_rejected_is_dead_lettered_once_and_in_order() {
+    let job = Job::new(2);
+    for partition in 0..2 {
+        job.send(partition, std::iter::repeat_n("reject no", 2000));
+    }
+    job.run_to_end();
+    job.assert_once_in_order(&job.dead);
+    assert_eq!(job.outputs(), []);
+    assert_eq!(
+        job.kafka.all_committed(&job.group, &job.input, 2),
+        [Some(2000); 2]
+    );
+}

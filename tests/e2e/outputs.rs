@@ -199,3 +199,37 @@ fn a_limit_that_is_lowered_while_running_is_learnt() {
         (20_001, vec![])
     );
 }
+
+#[test]
+fn outputs_that_were_stored_before_a_refused_one_are_not_written_again() {
+    let mut job = Job::new(1);
+    own_output(&mut job, 1, &[("max.message.bytes", "5000")]);
+    // With compression, only the broker can tell that a record is too large.
+    job.property("compression.type", "lz4");
+    job.set("retry.attempts", 4);
+    job.set("retry.backoff", "1ms");
+    job.send(0, ["before", "two-then-noise 20000", "after"]);
+    job.run_to_end();
+    assert_eq!(job.output_texts(), ["before", "first", "second", "after"]);
+    let dead = job.dead_letters();
+    assert_eq!(dead.len(), 1);
+    assert_eq!(dead[0].text(), "two-then-noise 20000");
+    assert_eq!(dead[0].header("wasmill.attempts"), "4");
+}
+
+#[test]
+fn partitions_that_are_added_to_the_output_topic_come_into_use() {
+    let mut job = Job::new(1);
+    own_output(&mut job, 4, &[]);
+    job.send(0, repeat_n("echo", 50));
+    let node = job.start();
+    node.await_messages(job.sent());
+    job.kafka.grow_topic(&job.output, 12);
+    wait_until("outputs in every new partition", || {
+        job.send(0, repeat_n("echo", 50));
+        node.await_messages(job.sent());
+        (4..12).all(|partition| job.kafka.end(&job.output, partition) > 0)
+    });
+    node.stop();
+    job.assert_each_once(&job.output);
+}

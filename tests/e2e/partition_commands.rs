@@ -357,3 +357,63 @@ fn a_stop_in_the_middle_of_a_redrive_repeats_nothing() {
         Vec::from_iter((0..30).map(|serial| format!("0:{serial}")))
     );
 }
+
+fn await_owner(job: &Job, node: &str) {
+    job.await_status("an owner", |status| {
+        status["subscriptions"][0]["partitions"][0]["owner"] == node
+    });
+}
+
+#[test]
+fn interleaved_letters_that_each_need_a_retry_are_redriven_once_and_in_order() {
+    let mut job = Job::new(4);
+    job.set("retry.attempts", 1);
+    job.set("retry.backoff", "1ms");
+    for partition in 0..4 {
+        job.send(partition, ["retry 1"; 500]);
+    }
+    job.run_to_end();
+
+    // In a new topic, each letter follows one from another partition.
+    let mut letters = job.dead_letters();
+    letters.sort_by_key(|letter| letter.header("wasmill.offset").parse::<i64>().unwrap());
+    job.dead = format!("{}-interleaved", job.input);
+    job.kafka.create_topic(&job.dead, 1, &[]);
+    job.kafka.send(&job.dead, letters);
+    job.set("dead_letter", "{topic}-interleaved");
+    job.set("retry.attempts", 2);
+
+    let _node = job.node("a");
+    await_owner(&job, "a");
+    let redrive = job.operate(&["dlq", "redrive", "s", "--timeout", "80s"]);
+    assert_eq!(redrive["results"][0]["data"]["done"], 2000);
+    job.assert_once_in_order(&job.output);
+    assert_eq!(job.operate(&["dlq", "list", "s"])["waiting"], 0);
+}
+
+#[test]
+fn a_redrive_keeps_to_the_rate_limit_and_ends_after_its_node_has_lost_every_partition() {
+    let mut job = Job::new(1);
+    job.send(0, ["unmended"; 100]);
+    job.run_to_end();
+    job.replace("handler.wasm", probe(1, "fixed"));
+    job.set("rate_limit", "10/s");
+    let first = job.ranked_node("b");
+    await_owner(&job, "b");
+
+    let start = Instant::now();
+    let redrive = job.spawn(&["dlq", "redrive", "s", "--timeout", "80s"]);
+    first.await_metric("handler_count_total name=calls", |calls| calls >= 1.0);
+    let _second = job.ranked_node("a");
+    first.await_metric("partitions", |count| count == 0.0);
+    assert!(
+        job.outputs().len() < 100,
+        "the hand-over came too late to show anything"
+    );
+    redrive.wait().expect_code(0);
+    assert!(
+        start.elapsed() >= Duration::from_secs(9),
+        "100 tries at 10 a second"
+    );
+    job.assert_once_in_order(&job.output);
+}

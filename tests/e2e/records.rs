@@ -222,3 +222,41 @@ fn the_redact_plugin_runs_as_built_for_either_target() {
         assert_eq!(job.dead_letters().len(), 1);
     }
 }
+
+/// The headers of each record of a topic, as a handler sees them. The rdkafka crate cuts a key at its first NUL.
+fn headers_shown(topic: &str) -> Vec<String> {
+    let mut job = Job::new(1);
+    job.set("topics", vec![topic]);
+    job.set("settings.show_headers", true);
+    job.run_to_end();
+    job.output_texts()
+}
+
+#[test]
+fn a_header_key_with_a_nul_passes_whole_into_outputs_and_dead_letters() {
+    let job = Job::new(1);
+    let record = |value: &str| Record {
+        headers: vec![
+            ("a\0b".into(), Some("1".into())),
+            ("\0null\0".into(), None),
+            ("empty\0".into(), Some(Vec::new())),
+            ("plain".into(), Some("2".into())),
+        ],
+        ..Record::new(0, "k", value)
+    };
+    job.kafka
+        .send(&job.input, [record("header new\0key"), record("reject no")]);
+    job.run_to_end();
+
+    let copied = "a\0b=1;\0null\0;empty\0=;plain=2;";
+    assert_eq!(
+        headers_shown(&job.output),
+        [format!("{copied}new\0key=added;")]
+    );
+    let dead = headers_shown(&job.dead);
+    assert_eq!(dead.len(), 1);
+    assert!(
+        dead[0].starts_with(&format!("{copied}wasmill.")),
+        "{dead:?}"
+    );
+}

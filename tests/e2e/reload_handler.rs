@@ -334,3 +334,29 @@ fn a_state_dir_that_cannot_be_written_costs_only_warnings() {
     );
     job.assert_each_once_in_order();
 }
+
+#[test]
+fn an_init_that_computes_runs_on_a_worker_and_holds_up_no_command_or_message() {
+    let mut job = tagged(1);
+    job.set_top("node.id", "a");
+    job.set_top("node.workers", 2);
+    job.set("limits.timeout", "1h");
+    let node = job.start();
+    node.await_ready();
+    assert_eq!(version_at_work(&job, &node), 0);
+    let reloads = node.metrics().sum("handler_reloads_total");
+    let before = node.cpu_seconds();
+    let workers_before = node.thread_cpu_seconds("worker-");
+
+    // This `init` outlasts the test, so whatever happens below happens while it computes.
+    job.set("settings.burn_in_init", i64::MAX);
+    job.save();
+    wait_until("`init` to compute", || node.cpu_seconds() - before >= 2.0);
+    let on_workers = node.thread_cpu_seconds("worker-") - workers_before;
+    assert!(on_workers >= 1.0, "workers had {on_workers} s of the 2 s");
+
+    let trace = job.operate(&["trace", "a"]);
+    assert_eq!(trace["results"][0]["by"]["node"], "a");
+    assert_eq!(version_at_work(&job, &node), 0);
+    assert_eq!(node.metrics().sum("handler_reloads_total"), reloads);
+}

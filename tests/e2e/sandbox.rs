@@ -304,3 +304,26 @@ fn plain_commands_get_fresh_memory_however_many_run_at_once() {
     node.stop();
     assert_eq!(job.output_texts(), ["1"; 300]);
 }
+
+#[test]
+fn a_message_that_needs_too_much_memory_is_not_tried_on_every_warm_instance() {
+    let mut job = Job::new(1);
+    job.set("ordering", "none");
+    job.set("limits.memory", "32MiB");
+    job.set("retry.attempts", 1);
+    job.set("probation", 0);
+    job.send(0, repeat_n("sleep 1000", 30));
+    let node = job.start();
+    let warm = node.await_messages(30).sum("instances");
+    assert!(warm >= 5.0, "{warm} instances are too few to show anything");
+
+    job.send(0, ["allocate 33"]);
+    let calls = node
+        .await_messages(31)
+        .sum("handler_count_total name=calls");
+    let runs = calls - 30.0;
+    assert!((1.0..=2.0).contains(&runs), "it ran {runs} times");
+    let dead = job.dead_letters();
+    assert_eq!(dead.len(), 1);
+    assert!(dead[0].header("wasmill.error").contains("`limits.memory`"));
+}

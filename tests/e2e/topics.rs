@@ -140,3 +140,34 @@ fn commits_advance_on_time_when_a_filter_drops_everything() {
     let _node = job.start();
     wait_until("the commit", || job.committed(0) == Some(1000));
 }
+
+#[test]
+fn a_recreated_topic_is_not_read_again_by_a_node_that_had_no_partition_meanwhile() {
+    let mut job = Job::new(1);
+    job.set("commit_interval", "10ms");
+    job.property("topic.metadata.refresh.interval.ms", "500");
+    job.send(0, ["one", "two"]);
+    let standby = job.ranked_node("b");
+    wait_until("the commit", || job.committed(0) == Some(2));
+    let owner = job.ranked_node("a");
+    owner.await_metric("partitions", |count| count == 1.0);
+    standby.await_metric("partitions", |count| count == 0.0);
+
+    job.kafka.delete_topic(&job.input);
+    job.kafka.create_topic(&job.input, 1, &[]);
+    let new = ["three", "four", "five"].map(String::from);
+    job.send(0, new.clone());
+    wait_until("the new topic's messages", || {
+        job.output_texts().ends_with(&new)
+    });
+    wait_until("their commit", || job.committed(0) == Some(3));
+    let handled = job.outputs().len();
+    owner.stop();
+
+    // A node checks its topics every 10 seconds, and this work lasts longer.
+    job.send(0, repeat_n("sleep 1000", 11));
+    wait_until("the last commit", || job.committed(0) == Some(14));
+    standby.stop();
+    assert_eq!(job.output_texts()[handled..], ["sleep 1000"; 11]);
+    assert_eq!(job.committed(0), Some(14));
+}

@@ -4,19 +4,31 @@
 use std::hint::black_box;
 use std::time::{Duration, SystemTime};
 
-use wasmill_sdk::{Failure, Level, Message, Output, Result, count, log};
+use serde::{Deserialize, Deserializer};
+use wasmill_sdk::{Failure, Header, Level, Message, Output, Result, count, log};
 
 /// Tests overwrite these marks in the built file, to make other versions of the handler.
 static VERSION: [u8; 14] = *b"<version:0000>";
 static FLAW: [u8; 12] = *b"<flaw:none >";
 
-#[derive(serde::Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
     /// Adds the headers `tag`, `version` and `attempt` to each output.
     tag: Option<String>,
     #[serde(default)]
     token: String,
+    /// Obeys no command, and writes each message's headers as the value of its output.
+    #[serde(default)]
+    show_headers: bool,
+    /// Rounds to compute while the settings are read, which happens in `init`.
+    #[serde(default, rename = "burn_in_init", deserialize_with = "burn_in_init")]
+    _burnt: bool,
+}
+
+fn burn_in_init<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<bool, D::Error> {
+    burn(u64::deserialize(deserializer)?);
+    Ok(true)
 }
 
 fn mark(mark: &'static [u8]) -> &'static str {
@@ -29,6 +41,9 @@ fn mark(mark: &'static [u8]) -> &'static str {
 
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     count("calls", 1);
+    if settings.show_headers {
+        return Ok(vec![Output::new(show(&message.headers))]);
+    }
     let text = message.text().unwrap_or_default().to_owned();
     let (command, argument) = text.split_once(' ').unwrap_or((&text, ""));
     let number: u64 = argument.parse().unwrap_or(0);
@@ -56,6 +71,14 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         "partition" => output.partition = argument.parse().ok(),
         "timestamp" => output.timestamp = argument.parse().ok(),
         "emit" => output.value = Some(vec![b'x'; number as usize]),
+        "two-then-noise" => {
+            return Ok(vec![
+                output.clone().with_value("first"),
+                output.clone().with_value("second"),
+                output.with_value(noise(number)),
+            ]);
+        }
+        "header" => output = output.with_header(argument, "added"),
         "log" => log(Level::Info, argument),
         "log-token" => log(Level::Info, format!("the token is {}", settings.token)),
         "count" => (0..number).for_each(|index| count(&format!("counter-{index}"), 1)),
@@ -89,6 +112,33 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     Ok(vec![output])
 }
 wasmill_sdk::export!(handle);
+
+/// `key=value;` for each header, or `key;` where the value is null.
+fn show(headers: &[Header]) -> Vec<u8> {
+    let mut shown = Vec::new();
+    for header in headers {
+        shown.extend_from_slice(header.key.as_bytes());
+        if let Some(value) = &header.value {
+            shown.push(b'=');
+            shown.extend_from_slice(value);
+        }
+        shown.push(b';');
+    }
+    shown
+}
+
+/// Bytes that do not compress, and are the same on every call.
+fn noise(length: u64) -> Vec<u8> {
+    let mut state: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mut bytes = Vec::new();
+    for _ in 0..length {
+        state ^= state << 13;
+        state ^= state >> 7;
+        state ^= state << 17;
+        bytes.push(state as u8);
+    }
+    bytes
+}
 
 fn strain(command: &str, argument: &str, number: u64) {
     match command {
