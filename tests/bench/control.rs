@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use serde_json::json;
-use wasmill_core::balancer::{self, Rules};
+use wasmill_core::cluster::balancer::{self, Rules};
 use wasmill_tests::{Job, Signal, wait_for};
 
 pub fn run() {

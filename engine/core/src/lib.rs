@@ -1,16 +1,24 @@
 //! The decisions of the wasmill engine, as state machines that are handed the time and do no I/O.
 //!
+//! Start at [`pipeline::Pipeline`], which is one subscription's data path. It joins the machines in
+//! [`group`], [`partition`], [`lane`] and [`sink`].
+//!
 //! This crate is an implementation detail of the `wasmill` binary, not a library to build on.
 
-pub mod balancer;
-pub mod cost;
-pub mod iterator;
+pub mod cluster;
+pub mod counters;
+mod error;
+pub mod group;
+mod ids;
 pub mod lane;
-pub mod offsets;
-pub mod pauses;
-pub mod probation;
-pub mod rate;
-pub mod retry;
+pub mod partition;
+pub mod payload;
+pub mod pipeline;
+pub mod policy;
 pub mod settle;
-mod started;
-pub mod throttle;
+pub mod sink;
+
+pub use error::{ClientError, ErrorKind};
+pub use ids::{
+    Generation, KeyHash, Offset, Offsets, PartitionId, TopicId, TopicIds, TopicPartition,
+};

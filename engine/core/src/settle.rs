@@ -27,7 +27,8 @@ impl<S: PartialEq> Settle<S> {
     /// Returns true, once, when a change has come to rest. `busy` says that a writer is known to be at work.
     pub fn observe(&mut self, stamp: S, busy: bool, now: Instant) -> bool {
         if self.stamp.as_ref() != Some(&stamp) || (busy && self.due.is_some()) {
-            (self.stamp, self.due) = (Some(stamp), Some(now + QUIET));
+            self.stamp = Some(stamp);
+            self.due = Some(now + QUIET);
         }
         self.due.take_if(|due| now >= *due).is_some()
     }

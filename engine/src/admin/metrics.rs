@@ -246,6 +246,19 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
             )
         }),
         one(
+            "prefetched_bytes",
+            "Input fetched ahead of the lanes",
+            |s| {
+                Gauge(
+                    s.status
+                        .partitions
+                        .iter()
+                        .map(|p| p.prefetched_bytes as u64)
+                        .sum(),
+                )
+            },
+        ),
+        one(
             "ready",
             "1 while in the group and in touch with the brokers",
             |s| Gauge((s.status.phase == Phase::Running).into()),

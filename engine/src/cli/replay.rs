@@ -8,7 +8,7 @@ use serde_json::json;
 use super::trial::{Costs, Trial};
 use super::{Error, say};
 use crate::config::{self, Config, Subscription};
-use crate::kafka::{self, Edge, Offsets, Reader, TopicPartition};
+use crate::kafka::{self, Edge, Offset, Offsets, Reader, TopicPartition};
 use crate::sandbox::{Header, Message};
 
 #[derive(clap::Args)]
@@ -84,8 +84,8 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             let offset = record.offset;
             let message = Message {
                 topic: &id.topic,
-                partition: id.partition,
-                offset,
+                partition: id.partition.0,
+                offset: offset.0,
                 timestamp: record.timestamp,
                 key: record.key(),
                 value: record.value(),
@@ -148,7 +148,7 @@ fn ranges(
     reader: &Reader,
     subscription: &Subscription,
     options: &Options,
-) -> Result<Vec<(TopicPartition, Range<i64>)>, kafka::Error> {
+) -> Result<Vec<(TopicPartition, Range<Offset>)>, kafka::Error> {
     let queries = reader.queries();
     let (mut partitions, missing) = queries.partitions_of(&subscription.topics)?;
     if let Some(topic) = missing
@@ -164,19 +164,20 @@ fn ranges(
             .topic
             .as_ref()
             .is_none_or(|only| **only == *id.topic)
-            && options.partition.is_none_or(|only| only == id.partition)
+            && options.partition.is_none_or(|only| only == id.partition.0)
     });
     let earliest = queries.offsets(&partitions, Edge::Earliest)?;
     let latest = queries.offsets(&partitions, Edge::Latest)?;
     let find = |edge| queries.offsets(&partitions, edge);
     let from = options.from.map(find).transpose()?;
     let to = find(options.to)?;
-    let range = |(id, end): (TopicPartition, i64)| {
+    let range = |(id, end): (TopicPartition, Offset)| {
         // A time after the last message stands for the end.
         let within = |offsets: &Offsets| offsets.get(&id).map_or(end, |&offset| offset.min(end));
-        let start = from
-            .as_ref()
-            .map_or(within(&to) - i64::from(options.last.unwrap_or(100)), within);
+        let start = from.as_ref().map_or(
+            Offset(within(&to).0 - i64::from(options.last.unwrap_or(100))),
+            within,
+        );
         let range = start.max(within(&earliest))..within(&to);
         (id, range)
     };

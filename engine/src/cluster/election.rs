@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::link::Link;
 use super::wire::Topic;
-use crate::kafka::{Consumer, ConsumerEvent, Error};
+use crate::kafka::{Consumer, ConsumerEvent, Error, PartitionId};
 
 #[derive(Default)]
 struct Flags {
@@ -63,14 +63,16 @@ fn stand(link: &Link, flags: &Flags) -> Result<(), Error> {
         match consumer.poll() {
             Some(ConsumerEvent::Assigned(partitions)) => {
                 consumer.assign_idle(&partitions)?;
-                flags
-                    .elected
-                    .fetch_or(partitions.iter().any(|id| id.partition == 0), SeqCst);
+                flags.elected.fetch_or(
+                    partitions.iter().any(|id| id.partition == PartitionId(0)),
+                    SeqCst,
+                );
             }
             Some(ConsumerEvent::Revoked(partitions)) => {
-                flags
-                    .elected
-                    .fetch_and(partitions.iter().all(|id| id.partition != 0), SeqCst);
+                flags.elected.fetch_and(
+                    partitions.iter().all(|id| id.partition != PartitionId(0)),
+                    SeqCst,
+                );
                 consumer.unassign(&partitions)?;
             }
             Some(ConsumerEvent::Failed(error))

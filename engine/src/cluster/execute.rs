@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::info;
+use wasmill_core::partition::PartitionCommand;
 
 use super::member::Member;
 use super::now;
 use super::wire::{
     Action, Answer, Outcome, PartitionOutcome, PartitionTarget, Pause, Record, Request,
 };
-use crate::kafka::TopicPartition;
-use crate::node::{CommandReply, PartitionStatus};
+use crate::kafka::{Offset, TopicPartition};
+use crate::node::{CommandReply, Ending, PartitionStatus};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 const MAX_RETRIED_BYTES: usize = 900_000;
@@ -20,36 +21,39 @@ const UNFINISHED: &str = "but a call, an output or a commit was still unfinished
 
 type Execution = Pin<Box<dyn Future<Output = Outcome> + Send>>;
 
-fn finished(result: Result<String, String>) -> Execution {
-    Box::pin(std::future::ready(result.into()))
+fn finished(outcome: Outcome) -> Execution {
+    Box::pin(std::future::ready(outcome))
+}
+
+fn stopped(ending: Ending) -> Outcome {
+    match ending {
+        Ending::Clean => Outcome::done("stopped, with all its work committed"),
+        Ending::Forced => {
+            Outcome::failed("the stop had to be forced, so some messages will be handled again")
+        }
+        Ending::Failed(why) => Outcome::failed(format!("stopped: {why}")),
+    }
 }
 
 impl PartitionTarget {
     pub(super) fn id(&self) -> TopicPartition {
-        TopicPartition {
-            topic: self.topic.as_str().into(),
-            partition: self.partition,
-        }
+        TopicPartition::new(self.topic.as_str(), self.partition)
     }
 
-    pub(super) fn outcome(&self, result: Result<String, String>) -> PartitionOutcome {
-        let Outcome {
-            failed, message, ..
-        } = result.into();
+    pub(super) fn outcome(&self, outcome: Outcome) -> PartitionOutcome {
         PartitionOutcome {
             topic: self.topic.clone(),
             partition: self.partition,
-            failed,
-            message,
+            failed: outcome.failed,
+            message: outcome.message,
         }
     }
 
     pub(super) fn pause(&self, subscription: &str, until: Option<i64>, command: &str) -> Record {
-        let (topic, partition) = (Some(self.topic.clone()), Some(self.partition));
         Record::Pause(Pause {
             subscription: subscription.into(),
-            topic,
-            partition,
+            topic: Some(self.topic.clone()),
+            partition: Some(self.partition),
             until,
             command: command.into(),
         })
@@ -100,10 +104,9 @@ impl Member {
                 if record.encode().len() > MAX_RETRIED_BYTES
                     && let Record::Result(answer) = &mut record
                 {
-                    answer.outcome = Err(format!(
+                    answer.outcome = Outcome::failed(format!(
                         "its result may have been too large to send: {error}"
-                    ))
-                    .into();
+                    ));
                 }
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 written = link.write(&record).await;
@@ -117,7 +120,7 @@ impl Member {
             Action::Trace { .. } => Box::pin(async move {
                 Outcome {
                     data: serde_json::json!(node.trace().await),
-                    ..Ok("traced".to_owned()).into()
+                    ..Outcome::done("traced")
                 }
             }),
             Action::Quiet { .. } => {
@@ -126,18 +129,16 @@ impl Member {
                     loop {
                         let snapshot = node.snapshot();
                         if !snapshot.quiet {
-                            return Err("it was woken before it had become quiet".to_owned())
-                                .into();
+                            return Outcome::failed("it was woken before it had become quiet");
                         } else if snapshot
                             .subscriptions
                             .iter()
                             .flat_map(|each| &each.status.partitions)
                             .all(|each| each.at_rest)
                         {
-                            return Ok("quiet: its work is finished and committed".to_owned())
-                                .into();
+                            return Outcome::done("quiet: its work is finished and committed");
                         } else if now() > request.expires_at {
-                            return Err(format!("it takes no more work, {UNFINISHED}")).into();
+                            return Outcome::failed(format!("it takes no more work, {UNFINISHED}"));
                         }
                         tokio::time::sleep(LOOK_EVERY).await;
                     }
@@ -145,14 +146,14 @@ impl Member {
             }
             Action::Wake { .. } => {
                 node.set_quiet(false);
-                finished(Ok("awake".into()))
+                finished(Outcome::done("awake"))
             }
             Action::Stop { .. } => {
-                let stopped = node.request_stop();
-                Box::pin(async move { stopped.await.into() })
+                let ending = node.request_stop();
+                Box::pin(async move { stopped(ending.await) })
             }
             Action::Rollback { subscription } => {
-                finished(node.roll_back(&subscription, &request.who))
+                finished(node.roll_back(&subscription, &request.who).into())
             }
             Action::Redrive {
                 subscription,
@@ -161,9 +162,10 @@ impl Member {
                 match node.redrive(&subscription, limit).await {
                     Ok(redrive) => Outcome {
                         data: serde_json::json!(redrive),
-                        ..redrive.summary().into()
+                        failed: redrive.error.is_some(),
+                        ..Outcome::done(redrive)
                     },
-                    Err(why) => Err(why).into(),
+                    Err(why) => Outcome::failed(why),
                 }
             }),
             Action::Pause { subscription, .. } => {
@@ -188,7 +190,7 @@ impl Member {
                     .iter()
                     .any(|place| place.offset < Some(0)) =>
             {
-                finished(Err("the request lacks a valid offset".into()))
+                finished(Outcome::failed("the request lacks a valid offset"))
             }
             Action::Seek {
                 subscription,
@@ -197,13 +199,13 @@ impl Member {
                 ..
             } => {
                 let seek = |place: &PartitionTarget| {
-                    node.seek(
-                        &subscription,
-                        place.id(),
-                        place.offset.unwrap_or(0),
-                        &request.id,
+                    let offset = Offset(place.offset.unwrap_or(0));
+                    let command = PartitionCommand::Seek {
+                        offset,
+                        command: request.id.clone(),
                         unless_past,
-                    )
+                    };
+                    node.command(&subscription, place.id(), command)
                 };
                 let replies = request.partitions.iter().map(seek).collect();
                 Box::pin(self.gather(request, replies, resume.then_some(subscription)))
@@ -216,7 +218,13 @@ impl Member {
                 let replies = request
                     .partitions
                     .iter()
-                    .map(|place| node.skip(&subscription, place.id(), offset))
+                    .map(|place| {
+                        node.command(
+                            &subscription,
+                            place.id(),
+                            PartitionCommand::Skip(Offset(offset)),
+                        )
+                    })
                     .collect();
                 Box::pin(self.gather(request, replies, None))
             }
@@ -232,18 +240,19 @@ impl Member {
         let mut outcome = Outcome::default();
         for (place, reply) in request.partitions.iter().zip(replies) {
             // There is none for a partition that is another node's.
-            let Ok(mut result) = reply.await else {
+            let Ok(result) = reply.await else {
                 continue;
             };
+            let mut own = Outcome::from(result);
             if let (Ok(done), Some(subscription)) = (&result, &to_resume)
                 && let Err(error) = self
                     .link()
                     .write(&place.pause(subscription, Some(0), &request.id))
                     .await
             {
-                result = Err(format!("{done}, but it could not be resumed: {error}"));
+                own = Outcome::failed(format!("{done}, but it could not be resumed: {error}"));
             }
-            outcome.partitions.push(place.outcome(result));
+            outcome.partitions.push(place.outcome(own));
         }
         outcome
     }
@@ -268,14 +277,14 @@ impl Member {
         };
         loop {
             let judge = |status: &PartitionStatus| match (pausing, status.paused) {
-                (true, true) if status.at_rest => Some(Ok("paused".to_owned())),
-                (true, _) if now() >= ends_at => Some(Ok("the pause has run out already".into())),
-                (false, false) => Some(Ok("resumed".into())),
-                (true, true) => {
-                    (now() > request.expires_at).then(|| Err(format!("it is paused, {UNFINISHED}")))
+                (true, true) if status.at_rest => Some(Outcome::done("paused")),
+                (true, _) if now() >= ends_at => {
+                    Some(Outcome::done("the pause has run out already"))
                 }
-                _ => (now() > request.expires_at)
-                    .then(|| Err("a later command has overruled this one".into())),
+                (false, false) => Some(Outcome::done("resumed")),
+                _ if now() <= request.expires_at => None,
+                (true, true) => Some(Outcome::failed(format!("it is paused, {UNFINISHED}"))),
+                _ => Some(Outcome::failed("a later command has overruled this one")),
             };
             let partitions = self.node.partitions(&subscription);
             let outcomes = partitions

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wasmill_core::balancer::{self, Rules};
+use wasmill_core::cluster::balancer::{self, Rules};
 
 use super::constraints::Constraints;
 use super::view::{LastReport, View};

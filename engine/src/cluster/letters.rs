@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
 use super::operator::{Operator, Refusal};
-use crate::kafka::{Record, TopicPartition};
+use crate::kafka::{Offset, PartitionId, Record};
 use crate::node::{DeadLetterHeaders, DeadLetterPartition, dead_letter_partitions, redrive_group};
 
 /// The most of a key, a value or a header that is shown.
@@ -20,15 +20,15 @@ pub struct Letters {
     /// The newest first.
     pub letters: Vec<Letter>,
     /// Records in the dead-letter topics that no redrive has reached.
-    pub waiting: i64,
+    pub waiting: u64,
 }
 
 #[derive(Serialize)]
 pub struct Letter {
     /// Where the letter itself is.
     pub topic: String,
-    pub partition: i32,
-    pub offset: i64,
+    pub partition: PartitionId,
+    pub offset: Offset,
     pub at: Option<i64>,
     pub redriven: bool,
     pub message: DeadLetterHeaders,
@@ -60,7 +60,7 @@ fn bytes(all: Option<&[u8]>, most: usize) -> Option<Bytes> {
     })
 }
 
-fn letter(id: &TopicPartition, record: &Record, redriven_to: i64) -> Option<Letter> {
+fn letter(partition: &DeadLetterPartition, record: &Record) -> Option<Letter> {
     let (message, original) = DeadLetterHeaders::split(record)?;
     let header = |(key, value): (&[u8], _)| {
         (
@@ -69,11 +69,13 @@ fn letter(id: &TopicPartition, record: &Record, redriven_to: i64) -> Option<Lett
         )
     };
     Some(Letter {
-        topic: id.topic.to_string(),
-        partition: id.partition,
+        topic: partition.id.topic.to_string(),
+        partition: partition.id.partition,
         offset: record.offset,
         at: record.timestamp,
-        redriven: record.offset < redriven_to,
+        redriven: partition
+            .redriven
+            .has_finished(record.offset, record.leader_epoch),
         message,
         key: bytes(original.key(), MAX_SHOWN_BYTES),
         value: bytes(original.value(), MAX_SHOWN_BYTES),
@@ -103,22 +105,16 @@ impl Operator {
             let wanted = skip.saturating_add(limit);
             let mut letters = Vec::new();
             let mut waiting = 0;
-            for DeadLetterPartition {
-                id,
-                first,
-                redriven_to,
-                end,
-            } in dead_letter_partitions(&reader.queries(), &known.topics, template)?
-            {
-                waiting += end - redriven_to;
-                let floor = first.max(end - MAX_SEARCHED);
-                let mut until = end;
+            for partition in dead_letter_partitions(&reader.queries(), &known.topics, template)? {
+                waiting += partition.waiting();
+                let floor = partition.first.max(Offset(partition.end.0 - MAX_SEARCHED));
+                let mut until = partition.end;
                 let mut found = 0;
                 while found < wanted && until > floor {
-                    let from = floor.max(until - wanted.clamp(200, 1000) as i64);
-                    reader.open(&id, from..until)?;
+                    let from = floor.max(Offset(until.0 - wanted.clamp(200, 1000) as i64));
+                    reader.open(&partition.id, from..until)?;
                     while let Some(record) = reader.next()? {
-                        let own = letter(&id, &record, redriven_to)
+                        let own = letter(&partition, &record)
                             .filter(|letter| *letter.message.subscription == *known.name);
                         found += usize::from(own.is_some());
                         letters.extend(own);

@@ -84,7 +84,7 @@ impl SubscriptionInfo {
         }
         found.retain(|id| {
             topic.is_none_or(|topic| *topic == *id.topic)
-                && partition.is_none_or(|only| only == id.partition)
+                && partition.is_none_or(|only| only == id.partition.0)
         });
         if found.is_empty() {
             return Err(Refusal::Unknown(format!(

@@ -72,7 +72,9 @@ impl Reporter {
                     .map(|each| {
                         partition(
                             each,
-                            earlier.get(&(&*each.id.topic, each.id.partition)).copied(),
+                            earlier
+                                .get(&(&*each.id.topic, each.id.partition.0))
+                                .copied(),
                             seconds,
                             snapshot.quiet,
                         )
@@ -145,10 +147,10 @@ fn partition(
     seconds: Option<f64>,
     quiet: bool,
 ) -> PartitionReport {
-    let measured = || Some(round((status.done? - before?.offset?) as f64 / seconds?));
+    let measured = || Some(round((status.done?.0 - before?.offset?) as f64 / seconds?));
     PartitionReport {
         topic: status.id.topic.to_string(),
-        partition: status.id.partition,
+        partition: status.id.partition.0,
         state: if status.paused {
             PartitionState::Paused
         } else if quiet {
@@ -160,9 +162,9 @@ fn partition(
         } else {
             PartitionState::Running
         },
-        offset: status.done,
-        committed: status.committed,
-        end: status.end,
+        offset: status.done.map(i64::from),
+        committed: status.committed.map(i64::from),
+        end: status.end.map(i64::from),
         lag: status.lag(),
         rate: measured()
             .or(before.map(|before| before.rate))

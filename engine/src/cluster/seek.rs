@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use wasmill_core::partition::{CommandOutcome, metadata};
 
 use super::operator::{Operator, Refusal, SubscriptionInfo};
 use super::wire::{Action, Answer, NodeRun, Outcome, PartitionTarget, Record, Request};
 use super::{new_id, now};
-use crate::kafka::{Edge, ErrorKind, Offsets, TopicPartition};
-use crate::node::{seek_note, seek_outcome};
+use crate::kafka::{Edge, ErrorKind, Offset, Offsets, PartitionId, TopicPartition};
 
 /// The time that a commit, started just before the timeout, has to be reported before the command counts as expired.
 const LAST_TRY_MS: i64 = 12_000;
@@ -17,10 +17,10 @@ const LAST_TRY_MS: i64 = 12_000;
 #[derive(Serialize)]
 pub struct Range {
     pub topic: String,
-    pub partition: i32,
-    pub earliest: Option<i64>,
-    pub end: Option<i64>,
-    pub committed: Option<i64>,
+    pub partition: PartitionId,
+    pub earliest: Option<Offset>,
+    pub end: Option<Offset>,
+    pub committed: Option<Offset>,
 }
 
 pub(super) fn resolve(
@@ -34,12 +34,12 @@ pub(super) fn resolve(
     let queries = reader.queries();
     let place = |id: &TopicPartition, offset| PartitionTarget {
         topic: id.topic.to_string(),
-        partition: id.partition,
+        partition: id.partition.0,
         offset,
     };
     let (wanted, is_skip) = match action {
         Action::Skip { offset, .. } if ids.len() == 1 => {
-            (queries.offsets(&ids, Edge::Offset(*offset))?, true)
+            (queries.offsets(&ids, Edge::Offset(Offset(*offset)))?, true)
         }
         Action::Skip { .. } => {
             return Err(Refusal::Invalid(
@@ -61,13 +61,13 @@ pub(super) fn resolve(
         let (&first, &end) = firsts.get(id).zip(ends.get(id)).ok_or_else(unknown)?;
         // A time after the last message stands for the end.
         let offset = wanted.get(id).map_or(end, |&offset| offset);
-        let last = end - i64::from(is_skip);
+        let last = Offset(end.0 - i64::from(is_skip));
         if !(first..=last).contains(&offset) {
             return Err(Refusal::Invalid(format!(
                 "offset {offset} is outside {id}, where {first} to {last} are valid"
             )));
         }
-        Ok(place(id, Some(offset)))
+        Ok(place(id, Some(offset.0)))
     };
     ids.iter().map(check).collect()
 }
@@ -173,17 +173,21 @@ fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Option<Outcome>
         let mut outcome = Outcome::default();
         for place in &request.partitions {
             let from = committed.get(&place.id()).copied();
-            let to = place.offset.unwrap_or(0);
-            let stays = unless_past && from > Some(to);
-            offsets.extend((!stays && !dry_run).then(|| (place.id(), to)));
-            outcome
-                .partitions
-                .push(place.outcome(Ok(seek_outcome(from, to, stays, dry_run))));
+            let to = Offset(place.offset.unwrap_or(0));
+            let moved = match from.filter(|&at| unless_past && at > to) {
+                Some(at) => CommandOutcome::LeftPast { at, to },
+                None if dry_run => CommandOutcome::WouldMove { from, to },
+                None => {
+                    offsets.insert(place.id(), to);
+                    CommandOutcome::Moved { from, to }
+                }
+            };
+            outcome.partitions.push(place.outcome(Outcome::done(moved)));
         }
         let result = if offsets.is_empty() {
             Ok(())
         } else {
-            queries.commit(&offsets, &seek_note(&request.id))
+            queries.commit(&offsets, &metadata::of_seek(&request.id))
         };
         match result {
             Err(error) if error.kind == ErrorKind::NotAMember => {

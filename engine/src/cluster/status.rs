@@ -385,26 +385,17 @@ impl Operator {
             .get(&subscription.name)
             .cloned()
             .unwrap_or_default();
-        let partition = |super::seek::Range {
-                             topic,
-                             partition,
-                             earliest,
-                             end,
-                             committed,
-                         }| {
-            let until = pauses.until(&topic, partition, now());
-            let offset = committed.max(earliest);
-            let lag = end
-                .zip(offset)
-                .map(|(end, offset)| (end - offset).max(0).unsigned_abs());
-            let state = PartitionState::Unowned;
+        let partition = |range: super::seek::Range| {
+            let until = pauses.until(&range.topic, range.partition.0, now());
+            let offset = range.committed.max(range.earliest);
+            let lag = range.end.zip(offset).map(|(end, offset)| end.since(offset));
             let report = PartitionReport {
-                topic,
-                partition,
-                state,
-                offset,
-                committed,
-                end,
+                topic: range.topic,
+                partition: range.partition.0,
+                state: PartitionState::Unowned,
+                offset: offset.map(i64::from),
+                committed: range.committed.map(i64::from),
+                end: range.end.map(i64::from),
                 lag,
                 rate: 0.0,
                 in_flight: 0,

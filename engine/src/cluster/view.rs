@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use wasmill_core::pauses::{PauseSetting, Pauses};
+use wasmill_core::cluster::pauses::{PauseSetting, Pauses};
 
 use super::constraints::Constraints;
 use super::history::{Command, History};

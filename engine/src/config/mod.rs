@@ -77,6 +77,8 @@ pub struct Client<'a> {
     pub max_poll_interval: Duration,
     /// The session timeout, unless the poll interval is shorter or a property sets it.
     pub session: Duration,
+    /// The most for one fetch response, unless a property sets it.
+    pub fetch_bytes: usize,
 }
 
 impl<'a> Client<'a> {
@@ -88,6 +90,7 @@ impl<'a> Client<'a> {
             kafka,
             max_poll_interval: Duration::from_secs(300),
             session: USUAL_SESSION,
+            fetch_bytes: 16 << 20,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::value::StrDeserializer;
-use wasmill_core::retry::OnFailure;
+use wasmill_core::policy::retry::OnFailure;
 
 use super::document::Node;
 use super::values::{Name, Size};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use wasmill_core::lane::Ordering;
-use wasmill_core::retry::{OnFailure, RetryPolicy};
+use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
 
 use super::document::Node;
 use super::{
@@ -149,14 +149,15 @@ impl Subscription {
         }
     }
 
+    /// `stop` is the time that calls get to finish when the node stops.
     pub fn lane_settings(&self, stop: Duration) -> wasmill_core::lane::Settings {
         wasmill_core::lane::Settings {
-            stop,
             ordering: self.ordering,
             inflight: self.inflight,
             budget: self.adaptive_iterator.active.then_some(self.budget),
+            hand_over: stop.min(self.budget),
             sync_marking: self.adaptive_iterator.marking == schema::Marking::Sync,
-            fixed_pace: self.kafka.get("linger.ms").is_some(),
+            defers_keys: true,
             clean_after_yielding: self.adaptive_iterator.clean_after_yielding,
         }
     }
@@ -242,7 +243,7 @@ pub(super) fn resolve(
         rate_limit: keys.rate_limit.map(|rate| rate.0),
         commit_interval: keys.commit_interval.0,
         max_poll_interval: keys.max_poll_interval.0,
-        budget: wasmill_core::iterator::budget(
+        budget: wasmill_core::lane::budget(
             keys.max_poll_interval.0,
             keys.adaptive_iterator.safety_margin,
         ),

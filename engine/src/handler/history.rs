@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tracing::warn;
-use wasmill_core::probation::Good;
+use wasmill_core::policy::probation::Good;
 
 use super::loader::Wasm;
 use super::store::{RolledBack, Store, StoredHistory};

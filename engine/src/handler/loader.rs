@@ -7,6 +7,8 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 
 use super::cache::Cache;
 use super::pool::Pool;
@@ -62,6 +64,8 @@ type Slot = Mutex<Option<(Weak<[u8]>, Weak<Code>)>>;
 pub struct Loader {
     sandbox: Sandbox,
     capacity: Arc<Capacity>,
+    /// The only threads that may run a guest's code.
+    workers: Handle,
     cache: Option<Cache>,
     /// `None` denies every request.
     pub(super) http: Option<Arc<HttpClient>>,
@@ -71,12 +75,14 @@ pub struct Loader {
 impl Loader {
     pub fn new(
         capacity: Arc<Capacity>,
+        workers: Handle,
         cache: Option<Cache>,
         http: Option<Arc<HttpClient>>,
     ) -> Result<Arc<Self>, LoadError> {
         Ok(Arc::new(Self {
             sandbox: Sandbox::new()?,
             capacity,
+            workers,
             cache,
             http,
             slots: Mutex::default(),
@@ -92,7 +98,13 @@ impl Loader {
         let loader = self.clone();
         let (wasm, code) = off_the_runtime(move || loader.compile(wasm)).await?;
         let pool = Pool::new(code, environment, self.capacity.clone());
-        drop(pool.lease().await?);
+        // In a set, so that it ends with a reload that is called off.
+        let mut init = JoinSet::new();
+        let own = pool.clone();
+        init.spawn_on(async move { own.lease().await.map(drop) }, &self.workers);
+        if let Some(ended) = init.join_next().await {
+            ended.map_err(|error| LoadError::Compile(error.to_string()))??;
+        }
         Ok(Arc::new(Version { wasm, pool }))
     }
 

@@ -9,6 +9,7 @@ mod store;
 mod version;
 mod watch;
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
@@ -18,8 +19,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::AbortHandle;
 use tracing::{error, info, warn};
-pub use wasmill_core::probation::AfterFault;
-use wasmill_core::probation::Probation;
+use wasmill_core::policy::probation::{AfterFault, Probation};
 
 pub use cache::Cache;
 pub use loader::{Loader, Refusal};
@@ -72,11 +72,14 @@ impl Report {
 }
 
 /// A call that a version on probation must be judged by. Dropping it ends the wait for its outcome.
-pub struct Undecided(Arc<Handler>, Arc<Version>);
+pub struct Undecided {
+    handler: Arc<Handler>,
+    version: Arc<Version>,
+}
 
 impl Drop for Undecided {
     fn drop(&mut self) {
-        self.0.judge(&self.1, Probation::decided);
+        self.handler.judge(&self.version, Probation::decided);
     }
 }
 
@@ -156,6 +159,26 @@ pub struct Refused {
     pub why: Refusal,
 }
 
+/// The hashes of the two versions.
+pub struct RolledBack {
+    from: String,
+    to: String,
+}
+
+impl fmt::Display for RolledBack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rolled back from {} to {}", self.from, self.to)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RollbackError {
+    #[error("it no longer has that subscription")]
+    NotHere,
+    #[error("it knows no version before {0}")]
+    NothingEarlier(String),
+}
+
 struct State {
     /// What is asked for, which after a refusal or a rollback is not what runs.
     config: config::Handler,
@@ -225,6 +248,15 @@ impl Handler {
         self.current.subscribe()
     }
 
+    /// The last version that is known to work.
+    pub fn good(&self) -> Option<Arc<Version>> {
+        self.state
+            .lock()
+            .probation
+            .good()
+            .map(|good| good.version.clone())
+    }
+
     pub fn report(&self) -> Report {
         let state = self.state.lock();
         let (hash, probation_remaining) = (
@@ -287,7 +319,10 @@ impl Handler {
 
     pub fn begin(self: &Arc<Self>, version: &Arc<Version>) -> Option<Undecided> {
         let counts = self.on_probation.load(Relaxed) && self.state.lock().probation.began(version);
-        counts.then(|| Undecided(self.clone(), version.clone()))
+        counts.then(|| Undecided {
+            handler: self.clone(),
+            version: version.clone(),
+        })
     }
 
     pub fn succeeded(self: &Arc<Self>, version: &Arc<Version>) {
@@ -328,7 +363,7 @@ impl Handler {
     }
 
     /// An operator's rollback.
-    pub fn go_back(self: &Arc<Self>, who: &str) -> Result<String, String> {
+    pub fn go_back(self: &Arc<Self>, who: &str) -> Result<RolledBack, RollbackError> {
         let mut state = self.state.lock();
         let current = state.probation.current().clone();
         let good = state.probation.good().map(|good| good.version.clone());
@@ -337,8 +372,11 @@ impl Handler {
             .chain(state.previous.take())
             .find(|version| *version != current);
         let earlier =
-            earlier.ok_or_else(|| format!("it knows no version before {}", current.hash()))?;
-        let outcome = format!("rolled back from {} to {}", current.hash(), earlier.hash());
+            earlier.ok_or_else(|| RollbackError::NothingEarlier(current.hash().into()))?;
+        let outcome = RolledBack {
+            from: current.hash().into(),
+            to: earlier.hash().into(),
+        };
         state.probation.deploy(earlier, 0);
         self.rolled_back(&mut state, &current, &format!("{who} commanded it"));
         Ok(outcome)

@@ -11,6 +11,12 @@ use crate::sandbox::{Call, Capacity, Code, Environment, InitError, Instance, Mes
 /// An instance that has had no call for this long is dropped, unless it has the reserved slot.
 const IDLE: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Want {
+    Any,
+    New,
+}
+
 pub struct Pool {
     code: Arc<Code>,
     environment: Arc<Environment>,
@@ -44,14 +50,20 @@ impl Pool {
 
     /// An instance for the caller alone. It waits while the node has no room for another.
     pub async fn lease(self: &Arc<Self>) -> Result<Lease, InitError> {
+        Ok(Lease {
+            pool: self.clone(),
+            instance: Some(self.take(Want::Any).await?),
+        })
+    }
+
+    async fn take(&self, want: Want) -> Result<Box<Instance>, InitError> {
         let turn = self.lease_queue.lock().await;
         let slot = loop {
             let idle = self.idle.lock().pop();
-            if let Some((instance, _)) = idle {
-                return Ok(Lease {
-                    pool: self.clone(),
-                    instance: Some(instance),
-                });
+            match idle {
+                Some((instance, _)) if want == Want::Any => return Ok(instance),
+                // It makes room for the new one.
+                idle => drop(idle),
             }
             tokio::select! {
                 biased;
@@ -63,10 +75,7 @@ impl Pool {
         drop(turn);
         // Boxed, since the future is large and seldom needed.
         let instance = Box::pin(Instance::new(&self.code, &self.environment, slot)).await?;
-        Ok(Lease {
-            pool: self.clone(),
-            instance: Some(Box::new(instance)),
-        })
+        Ok(Box::new(instance))
     }
 }
 
@@ -99,27 +108,24 @@ pub struct Lease {
 impl Lease {
     /// Makes one try at a message, first replacing an instance that is worn out.
     pub async fn call(&mut self, message: Message<'_>) -> Result<Call, InitError> {
-        loop {
-            self.instance.take_if(|instance| !instance.is_reusable());
-            let Some(instance) = &mut self.instance else {
-                self.instance = self.pool.lease().await?.instance.take();
-                // A new instance makes its call even if `init` alone has overdrawn the node's memory.
-                if let Some(instance) = &mut self.instance
-                    && !instance.is_reusable()
-                {
-                    return Ok(instance.call(message).await);
-                }
-                continue;
-            };
-            let call = instance.call(message).await;
-            if !call
-                .result
-                .as_ref()
-                .is_err_and(|fault| instance.may_have_leaked(fault))
-            {
-                return Ok(call);
-            }
+        self.instance.take_if(|instance| !instance.is_reusable());
+        // A new instance makes its call even if `init` alone has overdrawn the node's memory.
+        let instance = match &mut self.instance {
+            Some(instance) => instance,
+            none => none.insert(self.pool.take(Want::Any).await?),
+        };
+        let call = instance.call(message).await;
+        if !call
+            .result
+            .as_ref()
+            .is_err_and(|fault| instance.may_have_leaked(fault))
+        {
+            return Ok(call);
         }
+        // Only an instance without a past can tell whether the message is to blame.
+        self.instance = None;
+        let instance = self.instance.insert(self.pool.take(Want::New).await?);
+        Ok(Box::pin(instance.call(message)).await)
     }
 }
 

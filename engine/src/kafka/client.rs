@@ -4,15 +4,14 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::Thread;
 
 use rdkafka::ClientConfig;
 use rdkafka::bindings as rd;
 use rdkafka::error::KafkaError;
 use tracing::{debug, info, warn};
 
-use super::error::{Error, text};
+use super::error::{check, from_code, take_error, text};
+use super::{Error, Waker};
 use crate::config::Secrets;
 
 #[derive(Clone, Copy)]
@@ -104,7 +103,7 @@ impl Client {
         if uses_tokens {
             // Tokens are then refreshed by librdkafka's own thread, even while nobody polls.
             // SAFETY: the handle is alive, and the error object is ours.
-            unsafe { Error::take(rd::rd_kafka_sasl_background_callbacks_enable(client.raw()))? };
+            unsafe { take_error(rd::rd_kafka_sasl_background_callbacks_enable(client.raw()))? };
         }
         Ok(client)
     }
@@ -168,33 +167,6 @@ unsafe extern "C" fn log(
         (_, ..=4) => warn!(subscription, facility, detail, "librdkafka"),
         // Level 7 is sent only when the user sets the `debug` property.
         _ => info!(subscription, facility, detail, "librdkafka"),
-    }
-}
-
-/// Wakes a thread, and remembers that it did.
-#[derive(Debug)]
-pub struct Waker {
-    woken: AtomicBool,
-    thread: Thread,
-}
-
-impl Waker {
-    /// A waker for the calling thread. It starts woken, so that the first look is not skipped.
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self {
-            woken: AtomicBool::new(true),
-            thread: std::thread::current(),
-        })
-    }
-
-    pub fn wake(&self) {
-        self.woken.store(true, Ordering::SeqCst);
-        self.thread.unpark();
-    }
-
-    /// Whether it rang since the last time that this was asked.
-    pub fn take(&self) -> bool {
-        self.woken.load(Ordering::SeqCst) && self.woken.swap(false, Ordering::SeqCst)
     }
 }
 
@@ -289,10 +261,10 @@ impl Event<'_> {
     }
 
     pub fn result(&self) -> Result<(), Error> {
-        Error::check(self.code()).map_err(|_| {
+        check(self.code()).map_err(|_| {
             // SAFETY: the event is alive, and so is the string that it owns.
             let reason = unsafe { text(rd::rd_kafka_event_error_string(self.raw())) };
-            let mut error = Error::new(self.code(), self.client.hide(&reason));
+            let mut error = from_code(self.code(), self.client.hide(&reason));
             // SAFETY: only an error event is asked whether it is fatal.
             error.fatal = self.kind() == rd::RD_KAFKA_EVENT_ERROR
                 && unsafe { rd::rd_kafka_event_error_is_fatal(self.raw()) } != 0;

@@ -1,21 +1,20 @@
 //! A group member whose partitions each have a queue of their own.
 
-use std::collections::VecDeque;
-use std::ffi::CString;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::time::Instant;
 
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
+use wasmill_core::pipeline::OffsetCommit;
 
-use super::client::{Client, Queue, Role, Waker};
-use super::error::{Error, c_string, text};
-use super::{CommitMetadata, Offsets, Queries, Record, TopicPartition, list, settings};
+use super::client::{Client, Queue, Role};
+use super::error::{check, take_error, text};
+use super::{
+    Error, Offset, Offsets, PartitionQueue, Queries, TopicPartition, Waker, list, settings,
+};
 use crate::config;
 
-/// Messages taken from a queue at once.
-const CHUNK: usize = 256;
 /// A seek needs no broker, only a turn on librdkafka's main thread.
 const SEEK_TIMEOUT_MS: i32 = 1000;
 
@@ -31,6 +30,7 @@ pub enum ConsumerEvent {
 
 pub struct Consumer {
     events: Queue,
+    waker: Arc<Waker>,
     /// Whether this member uses the classic protocol, and is not static.
     unsubscribes: bool,
 }
@@ -38,6 +38,10 @@ pub struct Consumer {
 impl Consumer {
     /// Events wake the calling thread.
     pub fn new(config: config::Client<'_>) -> Result<Self, Error> {
+        Self::with_waker(config, Waker::for_thread())
+    }
+
+    pub fn with_waker(config: config::Client<'_>, waker: Arc<Waker>) -> Result<Self, Error> {
         let client = Client::new(
             Role::Consumer,
             &settings::consumer(config),
@@ -48,14 +52,15 @@ impl Consumer {
             settings::is_classic(config) && config.kafka.get("group.instance.id").is_none();
         // SAFETY: the handle is alive, and the queue that it returns is ours.
         unsafe {
-            Error::check(rd::rd_kafka_poll_set_consumer(client.raw()))?;
+            check(rd::rd_kafka_poll_set_consumer(client.raw()))?;
             let events = Queue::new(
                 &client,
                 rd::rd_kafka_queue_get_consumer(client.raw()),
-                Some(Waker::new()),
+                Some(waker.clone()),
             )?;
             Ok(Self {
                 events,
+                waker,
                 unsubscribes,
             })
         }
@@ -75,7 +80,7 @@ impl Consumer {
             .into_iter()
             .for_each(|topic| _ = list.add_topic_unassigned(topic));
         // SAFETY: the handle and the list are alive.
-        Error::check(unsafe { rd::rd_kafka_subscribe(self.raw(), list.ptr()) })
+        check(unsafe { rd::rd_kafka_subscribe(self.raw(), list.ptr()) })
     }
 
     /// The next event, without waiting. Each call restarts the `max.poll.interval.ms` timer.
@@ -106,10 +111,11 @@ impl Consumer {
                     ConsumerEvent::Committed(Offsets::new(), Some(error))
                 }
                 (rd::RD_KAFKA_EVENT_OFFSET_COMMIT, Ok(())) => {
-                    let (mut stored, mut failure) = (Offsets::new(), None);
+                    let mut stored = Offsets::new();
+                    let mut failure = None;
                     for (partition, result) in entries() {
                         match result {
-                            Ok(offset) => _ = stored.insert(partition, offset),
+                            Ok(offset) => _ = stored.insert(partition, Offset(offset)),
                             Err(error) => failure = Some(error),
                         }
                     }
@@ -143,70 +149,38 @@ impl Consumer {
 
     /// Gives a partition its own queue. Do it before assigning, or messages could change order.
     pub fn split(&self, partition: &TopicPartition) -> Result<PartitionQueue, Error> {
-        let (topic, waker) = (c_string(&partition.topic)?, Waker::new());
-        // SAFETY: the handle is alive, and the queue that it returns is ours. The callback is set
-        // last, since on a forwarded queue it would not fire.
-        let queue = unsafe {
-            let raw =
-                rd::rd_kafka_queue_get_partition(self.raw(), topic.as_ptr(), partition.partition);
-            if !raw.is_null() {
-                rd::rd_kafka_queue_forward(raw, null_mut());
-            }
-            Queue::new(&self.events.client, raw, Some(waker.clone()))?
-        };
-        Ok(PartitionQueue {
-            queue,
-            waker,
-            more: true,
-            paused: false,
-            partition: partition.clone(),
-            topic,
-            scratch: Vec::new(),
-        })
+        PartitionQueue::split(&self.events.client, partition, self.waker.sibling())
     }
 
-    /// Starts each partition at its offset in `committed`, or else at the earliest.
-    pub fn assign(&self, partitions: &[TopicPartition], committed: &Offsets) -> Result<(), Error> {
-        let start = |partition| {
-            (
-                partition,
-                committed.get(partition).copied().unwrap_or(list::BEGINNING),
-            )
-        };
-        let list = list::build(partitions.iter().map(start))?;
+    /// `None` stands for the start of the log.
+    pub fn assign(&self, positions: &[(TopicPartition, Option<Offset>)]) -> Result<(), Error> {
+        self.assign_list(&list::of_positions(positions)?)
+    }
+
+    fn assign_list(&self, list: &TopicPartitionList) -> Result<(), Error> {
         // SAFETY: the handle and the list are alive, and the error object is ours.
         unsafe {
             if self.is_cooperative() {
-                Error::take(rd::rd_kafka_incremental_assign(self.raw(), list.ptr()))
+                take_error(rd::rd_kafka_incremental_assign(self.raw(), list.ptr()))
             } else {
-                Error::check(rd::rd_kafka_assign(self.raw(), list.ptr()))
+                check(rd::rd_kafka_assign(self.raw(), list.ptr()))
             }
         }
     }
 
     /// Owns the partitions, with no wish for their messages.
     pub fn assign_idle(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
-        self.assign(
-            partitions,
-            &partitions
-                .iter()
-                .map(|id| (id.clone(), list::END))
-                .collect(),
-        )
+        self.assign_list(&list::build(partitions.iter().map(|id| (id, list::END)))?)
     }
 
     pub fn unassign(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
-        let list = list::build(
-            partitions
-                .iter()
-                .map(|partition| (partition, list::UNKNOWN)),
-        )?;
+        let list = list::of(partitions)?;
         // SAFETY: the handle and the list are alive, and the error object is ours.
         unsafe {
             if self.is_cooperative() {
-                Error::take(rd::rd_kafka_incremental_unassign(self.raw(), list.ptr()))
+                take_error(rd::rd_kafka_incremental_unassign(self.raw(), list.ptr()))
             } else {
-                Error::check(rd::rd_kafka_assign(self.raw(), null()))
+                check(rd::rd_kafka_assign(self.raw(), null()))
             }
         }
     }
@@ -216,20 +190,56 @@ impl Consumer {
         unsafe { text(rd::rd_kafka_rebalance_protocol(self.raw())) == "COOPERATIVE" }
     }
 
+    /// Stops the fetching, and discards what was prefetched. A pause outlives the assignment.
+    pub fn pause(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
+        // SAFETY: the handle and the list are alive.
+        check(unsafe { rd::rd_kafka_pause_partitions(self.raw(), list::of(partitions)?.ptr()) })
+    }
+
+    /// The fetcher notices only after up to a second, unless a seek follows.
+    pub fn resume(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the handle and the list are alive.
+        check(unsafe { rd::rd_kafka_resume_partitions(self.raw(), list::of(partitions)?.ptr()) })
+    }
+
+    /// Returns the partitions for which it failed. For the others, nothing from before the seek can arrive.
+    pub fn seek(
+        &self,
+        positions: &[(TopicPartition, Option<Offset>)],
+    ) -> Result<Vec<TopicPartition>, Error> {
+        let list = list::of_positions(positions)?;
+        // SAFETY: the handle and the list are alive, and the error object is ours.
+        let (whole, each) = unsafe {
+            let whole = take_error(rd::rd_kafka_seek_partitions(
+                self.raw(),
+                list.ptr(),
+                SEEK_TIMEOUT_MS,
+            ));
+            (whole, list::read(list.ptr()))
+        };
+        let failed = each
+            .into_iter()
+            .filter(|(_, result)| whole.is_err() || result.is_err());
+        Ok(failed.map(|(partition, _)| partition).collect())
+    }
+
     /// Starts a commit, which ends in one [`ConsumerEvent::Committed`].
-    pub fn commit(&self, offsets: &Offsets, notes: &CommitMetadata) -> Result<(), Error> {
+    pub fn commit(&self, commits: &[OffsetCommit]) -> Result<(), Error> {
         let list = list::build(
-            offsets
+            commits
                 .iter()
-                .map(|(partition, offset)| (partition, *offset)),
+                .map(|commit| (&commit.partition, commit.offset.0)),
         )?;
-        for (id, note) in notes {
-            list.find_partition(&id.topic, id.partition)
-                .iter_mut()
-                .for_each(|entry| entry.set_metadata(note));
+        for (mut entry, commit) in list.elements().into_iter().zip(commits) {
+            if !commit.metadata.is_empty() {
+                entry.set_metadata(&commit.metadata);
+            }
         }
         // SAFETY: the handle, the list and the queue are alive.
-        Error::check(unsafe {
+        check(unsafe {
             rd::rd_kafka_commit_queue(self.raw(), list.ptr(), self.events.raw(), None, null_mut())
         })
     }
@@ -239,7 +249,7 @@ impl Consumer {
         // Closing alone does not tell the group when a cooperative member owns nothing.
         if self.unsubscribes {
             // SAFETY: the handle is alive.
-            Error::check(unsafe { rd::rd_kafka_unsubscribe(self.raw()) })?;
+            check(unsafe { rd::rd_kafka_unsubscribe(self.raw()) })?;
             self.serve_until(&self.events, deadline, || !self.has_member_id())?;
         }
         // SAFETY: the handle is alive, and the queue and the error object that it returns are ours.
@@ -249,7 +259,7 @@ impl Consumer {
                 rd::rd_kafka_queue_new(self.raw()),
                 None,
             )?;
-            Error::take(rd::rd_kafka_consumer_close_queue(self.raw(), events.raw()))?;
+            take_error(rd::rd_kafka_consumer_close_queue(self.raw(), events.raw()))?;
             events
         };
         // SAFETY: the handle is alive.
@@ -290,126 +300,5 @@ impl Consumer {
             rd::rd_kafka_mem_free(self.raw(), id.cast());
             has_one
         }
-    }
-}
-
-pub enum Fetched {
-    Record(Record),
-    /// Every message below this offset has been fetched.
-    End(i64),
-    Failed(Error),
-}
-
-/// One partition's prefetched messages. librdkafka stops fetching for it while the queue is full.
-pub struct PartitionQueue {
-    queue: Queue,
-    waker: Arc<Waker>,
-    more: bool,
-    paused: bool,
-    partition: TopicPartition,
-    topic: CString,
-    scratch: Vec<u8>,
-}
-
-impl PartitionQueue {
-    pub(super) fn partition(&self) -> &TopicPartition {
-        &self.partition
-    }
-
-    /// Whether [`PartitionQueue::fetch`] might find something.
-    pub fn is_ready(&mut self) -> bool {
-        self.more |= self.waker.take();
-        self.more
-    }
-
-    /// Moves a chunk of what has arrived to `into`, without waiting.
-    pub fn fetch(&mut self, into: &mut VecDeque<Fetched>) {
-        let mut messages = [null_mut(); CHUNK];
-        // SAFETY: the queue is alive, and the array has room for the count given.
-        let count = unsafe {
-            rd::rd_kafka_consume_batch_queue(self.queue.raw(), 0, messages.as_mut_ptr(), CHUNK)
-        };
-        let count = usize::try_from(count).unwrap_or(0);
-        // The waker fires only for a queue that was empty, so keep looking until it is.
-        self.more = count > 0;
-        for &raw in &messages[..count] {
-            // SAFETY: each message is ours, and is destroyed after its last use.
-            unsafe {
-                into.push_back(match (*raw).err {
-                    Code::RD_KAFKA_RESP_ERR_NO_ERROR => {
-                        Fetched::Record(Record::copy(&*raw, &mut self.scratch))
-                    }
-                    Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End((*raw).offset),
-                    code => {
-                        Fetched::Failed(Error::new(code, text(rd::rd_kafka_message_errstr(raw))))
-                    }
-                });
-                rd::rd_kafka_message_destroy(raw);
-            }
-        }
-    }
-
-    pub fn is_paused(&self) -> bool {
-        self.paused
-    }
-
-    /// Stops the fetching, and discards what was prefetched, until the next seek.
-    pub fn pause(&mut self) -> Result<(), Error> {
-        self.set_paused(true)
-    }
-
-    fn set_paused(&mut self, paused: bool) -> Result<(), Error> {
-        if self.paused != paused {
-            let list = list::build([(&self.partition, list::UNKNOWN)])?;
-            let change = if paused {
-                rd::rd_kafka_pause_partitions
-            } else {
-                rd::rd_kafka_resume_partitions
-            };
-            // SAFETY: the handle and the list are alive.
-            Error::check(unsafe { change(self.queue.client.raw(), list.ptr()) })?;
-            self.paused = paused;
-        }
-        Ok(())
-    }
-
-    /// Discards what was prefetched. After success, nothing from before the seek can arrive.
-    pub fn seek(&mut self, offset: i64) -> Result<(), Error> {
-        self.set_paused(false)?;
-        let list = list::build([(&self.partition, offset)])?;
-        // SAFETY: the handle and the list are alive, and the error object is ours.
-        unsafe {
-            Error::take(rd::rd_kafka_seek_partitions(
-                self.queue.client.raw(),
-                list.ptr(),
-                SEEK_TIMEOUT_MS,
-            ))?
-        };
-        self.more = true;
-        list::offsets(&list).map(drop)
-    }
-
-    /// The log's first offset and its end, as of the last fetch.
-    pub fn watermarks(&self) -> (Option<i64>, Option<i64>) {
-        let (mut low, mut high) = (list::UNKNOWN, list::UNKNOWN);
-        let (client, partition) = (self.queue.client.raw(), self.partition.partition);
-        // SAFETY: the handle and the name are alive. A failure leaves the two unknown.
-        unsafe {
-            rd::rd_kafka_get_watermark_offsets(
-                client,
-                self.topic.as_ptr(),
-                partition,
-                &mut low,
-                &mut high,
-            )
-        };
-        ((low >= 0).then_some(low), (high >= 0).then_some(high))
-    }
-}
-
-impl Drop for PartitionQueue {
-    /// A pause would outlive the assignment, and stall the partition when it next comes back.
-    fn drop(&mut self) {
-        let _ = self.set_paused(false);
     }
 }

@@ -66,8 +66,10 @@ impl EmbeddedBroker {
         };
         let mut outgoing =
             BaseRecord::to(topic).headers(record.headers.fold(OwnedHeaders::new(), add));
-        (outgoing.partition, outgoing.timestamp) = (record.partition, record.timestamp);
-        (outgoing.key, outgoing.payload) = (record.key, record.value);
+        outgoing.partition = record.partition;
+        outgoing.timestamp = record.timestamp;
+        outgoing.key = record.key;
+        outgoing.payload = record.value;
         self.producer
             .send(outgoing)
             .map_err(|(error, _)| failed(error))

@@ -1,10 +1,10 @@
 //! To and from librdkafka's lists of partitions.
 
+use rdkafka::TopicPartitionList;
 use rdkafka::bindings as rd;
-use rdkafka::{Offset, TopicPartitionList};
 
-use super::error::{Error, text};
-use super::{CommitMetadata, Offsets, TopicPartition};
+use super::error::{check, text};
+use super::{CommitMetadata, Error, Offset, Offsets, TopicPartition};
 
 pub const BEGINNING: i64 = rd::RD_KAFKA_OFFSET_BEGINNING as i64;
 pub const END: i64 = rd::RD_KAFKA_OFFSET_END as i64;
@@ -15,12 +15,28 @@ pub fn build<'a>(
 ) -> Result<TopicPartitionList, Error> {
     let mut list = TopicPartitionList::new();
     for (partition, offset) in entries {
-        let mut entry = list.add_partition(&partition.topic, partition.partition);
+        let mut entry = list.add_partition(&partition.topic, partition.partition.0);
         entry
-            .set_offset(Offset::from_raw(offset))
+            .set_offset(rdkafka::Offset::from_raw(offset))
             .map_err(|error| Error::other(error.to_string()))?;
     }
     Ok(list)
+}
+
+/// A list of partitions alone.
+pub fn of(partitions: &[TopicPartition]) -> Result<TopicPartitionList, Error> {
+    build(partitions.iter().map(|partition| (partition, UNKNOWN)))
+}
+
+/// `None` stands for the start of the log.
+pub fn of_positions(
+    positions: &[(TopicPartition, Option<Offset>)],
+) -> Result<TopicPartitionList, Error> {
+    build(
+        positions
+            .iter()
+            .map(|(partition, offset)| (partition, offset.map_or(BEGINNING, |offset| offset.0))),
+    )
 }
 
 /// Each partition with its offset or its error.
@@ -36,14 +52,8 @@ pub unsafe fn read(
             .as_ref()
             .map_or(&[][..], |list| slice(list.elems, list.cnt as usize));
         let entry = |element: &rd::rd_kafka_topic_partition_t| {
-            let partition = TopicPartition {
-                topic: text(element.topic).into(),
-                partition: element.partition,
-            };
-            (
-                partition,
-                Error::check(element.err).map(|()| element.offset),
-            )
+            let partition = TopicPartition::new(text(element.topic), element.partition);
+            (partition, check(element.err).map(|()| element.offset))
         };
         elements.iter().map(entry).collect()
     }
@@ -55,23 +65,20 @@ pub fn offsets(list: &TopicPartitionList) -> Result<Offsets, Error> {
     // SAFETY: the list is borrowed.
     for (partition, offset) in unsafe { read(list.ptr()) } {
         if let offset @ 0.. = offset? {
-            offsets.insert(partition, offset);
+            offsets.insert(partition, Offset(offset));
         }
     }
     Ok(offsets)
 }
 
 /// The metadata in a list that librdkafka has filled in, where it is text.
-pub fn notes(list: &TopicPartitionList) -> CommitMetadata {
+pub fn metadata(list: &TopicPartitionList) -> CommitMetadata {
     // SAFETY: the list is borrowed, and each element pairs its metadata with a size.
     unsafe {
         let note = |element: &rd::rd_kafka_topic_partition_t| {
             let note =
                 str::from_utf8(slice(element.metadata.cast::<u8>(), element.metadata_size)).ok()?;
-            let id = TopicPartition {
-                topic: text(element.topic).into(),
-                partition: element.partition,
-            };
+            let id = TopicPartition::new(text(element.topic), element.partition);
             (!note.is_empty()).then(|| (id, note.to_owned()))
         };
         slice((*list.ptr()).elems, list.count())
@@ -84,10 +91,9 @@ pub fn notes(list: &TopicPartitionList) -> CommitMetadata {
 /// # Safety
 /// `start` is null, or points to `count` items that outlive `'a`.
 pub unsafe fn slice<'a, T>(start: *const T, count: usize) -> &'a [T] {
-    // SAFETY: the caller's promise.
     if start.is_null() {
-        &[]
-    } else {
-        unsafe { std::slice::from_raw_parts(start, count) }
+        return &[];
     }
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(start, count) }
 }

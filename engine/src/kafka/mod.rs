@@ -10,40 +10,34 @@ mod consumer;
 mod edge;
 mod embedded;
 mod error;
+mod headers;
 mod list;
+mod partition_queue;
+mod partitioner;
 mod producer;
 mod queries;
 mod reader;
 mod record;
 mod settings;
+mod waker;
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::sync::Arc;
 
-pub use client::Waker;
-pub use consumer::{Consumer, ConsumerEvent, Fetched, PartitionQueue};
+pub use consumer::{Consumer, ConsumerEvent};
 pub use edge::Edge;
 pub use embedded::EmbeddedBroker;
-pub use error::{Error, ErrorKind};
+pub use headers::Headers;
+pub use partition_queue::{Fetched, PartitionQueue};
+pub use partitioner::Partitioner;
 pub use producer::{Outgoing, Producer, Topic};
 pub use queries::Queries;
 pub use reader::Reader;
 pub use record::Record;
-pub use settings::{Batching, check_properties};
+pub use settings::{Traffic, check_properties, sink_settings};
+pub use waker::Waker;
+pub use wasmill_core::{
+    ClientError as Error, ErrorKind, Offset, Offsets, PartitionId, TopicPartition,
+};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TopicPartition {
-    pub topic: Arc<str>,
-    pub partition: i32,
-}
-
-impl fmt::Display for TopicPartition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.topic, self.partition)
-    }
-}
-
-pub type Offsets = BTreeMap<TopicPartition, i64>;
 /// The metadata of commits.
 pub type CommitMetadata = BTreeMap<TopicPartition, String>;

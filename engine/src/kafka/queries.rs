@@ -1,18 +1,17 @@
 //! Questions to the brokers. Each one blocks, so none is for a poller or a worker thread.
 
-use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::bindings as rd;
+use wasmill_core::{TopicId, TopicIds};
 
 use super::client::{Client, Queue};
-use super::error::{Error, ErrorKind, c_string, text};
-use super::producer::TopicHandle;
+use super::error::{c_string, check, from_code, text};
 use super::settings::millis;
-use super::{CommitMetadata, Edge, Offsets, TopicPartition, list};
+use super::{CommitMetadata, Edge, Error, ErrorKind, Offsets, Topic, TopicPartition, list};
 use crate::config::Topics;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -33,7 +32,8 @@ impl Queries {
         &self,
         topics: &Topics,
     ) -> Result<(Vec<TopicPartition>, Vec<String>), Error> {
-        let (mut partitions, mut missing) = (Vec::new(), Vec::new());
+        let mut partitions = Vec::new();
+        let mut missing = Vec::new();
         for topic in topics.names() {
             match self.describe(topic) {
                 Ok(found) => partitions.extend(found.into_iter().map(|(partition, _)| partition)),
@@ -85,13 +85,14 @@ impl Queries {
         replicas: Option<NonZeroU32>,
         settings: &[(&str, String)],
     ) -> Result<(), Error> {
-        let (name, answers) = (c_string(name)?, self.private_queue()?);
+        let name = c_string(name)?;
+        let answers = self.private_queue()?;
         let settings = settings
             .iter()
             .map(|(key, value)| Ok((c_string(key)?, c_string(value)?)));
         let settings: Vec<_> = settings.collect::<Result<_, Error>>()?;
-        let (replicas, mut reported_error) =
-            (replicas.map_or(-1, |count| count.get() as i32), [0; 200]);
+        let replicas = replicas.map_or(-1, |count| count.get() as i32);
+        let mut reason = [0; 200];
         // SAFETY: the request copies the topic. All that is read below belongs to the event, which
         // lives to the end of the block.
         unsafe {
@@ -99,11 +100,11 @@ impl Queries {
                 name.as_ptr(),
                 1,
                 replicas,
-                reported_error.as_mut_ptr(),
-                reported_error.len(),
+                reason.as_mut_ptr(),
+                reason.len(),
             );
             if topic.is_null() {
-                return Err(Error::other(text(reported_error.as_ptr())));
+                return Err(Error::other(text(reason.as_ptr())));
             }
             settings.iter().for_each(|(key, value)| {
                 _ = rd::rd_kafka_NewTopic_set_config(topic, key.as_ptr(), value.as_ptr())
@@ -123,8 +124,8 @@ impl Queries {
             list::slice(results, count).iter().try_for_each(|&result| {
                 match rd::rd_kafka_topic_result_error(result) {
                     rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS => Ok(()),
-                    code => Error::check(code).map_err(|_| {
-                        Error::new(code, text(rd::rd_kafka_topic_result_error_string(result)))
+                    code => check(code).map_err(|_| {
+                        from_code(code, text(rd::rd_kafka_topic_result_error_string(result)))
                     }),
                 }
             })
@@ -132,18 +133,17 @@ impl Queries {
     }
 
     /// The ids of those topics that exist. A topic that is recreated gets another.
-    pub fn topic_ids(&self, names: &[String]) -> Result<HashMap<String, u128>, Error> {
+    pub fn topic_ids(&self, names: &[Arc<str>]) -> Result<TopicIds, Error> {
         if names.is_empty() {
-            return Ok(HashMap::new());
+            return Ok(TopicIds::new());
         }
         let names = names
             .iter()
             .map(|name| c_string(name))
             .collect::<Result<Vec<_>, _>>()?;
-        let (mut pointers, answers) = (
-            Vec::from_iter(names.iter().map(|name| name.as_ptr())),
-            self.private_queue()?,
-        );
+        let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
+        let answers = self.private_queue()?;
+        let cluster = self.cluster_id()?;
         // SAFETY: the collection copies the names, and the request the collection. All that is read
         // below belongs to the event, which lives to the end of the block.
         unsafe {
@@ -156,7 +156,8 @@ impl Queries {
                 .poll(millis(TIMEOUT))
                 .ok_or_else(|| Error::other("describing topics timed out"))?;
             answer.result()?;
-            let (result, mut count) = (rd::rd_kafka_event_DescribeTopics_result(answer.raw()), 0);
+            let result = rd::rd_kafka_event_DescribeTopics_result(answer.raw());
+            let mut count = 0;
             let found = rd::rd_kafka_DescribeTopics_result_topics(result, &mut count);
             let entry = |&topic: &*const rd::rd_kafka_TopicDescription_t| {
                 let id = rd::rd_kafka_TopicDescription_topic_id(topic);
@@ -165,17 +166,27 @@ impl Queries {
                     rd::rd_kafka_Uuid_least_significant_bits(id),
                 ];
                 let [high, low] = halves.map(|half| u128::from(half.cast_unsigned()));
-                (
-                    text(rd::rd_kafka_TopicDescription_name(topic)),
-                    high << 64 | low,
-                )
+                let name = text(rd::rd_kafka_TopicDescription_name(topic));
+                // The id of a missing topic is 0, and so is every id before Kafka 2.8.
+                let id = high << 64 | low;
+                (id != 0).then(|| (name.into(), TopicId::new(&cluster, id)))
             };
-            // The id of a missing topic is 0, and so is every id before Kafka 2.8.
-            Ok(list::slice(found, count)
-                .iter()
-                .map(entry)
-                .filter(|(_, id)| *id != 0)
-                .collect())
+            Ok(list::slice(found, count).iter().filter_map(entry).collect())
+        }
+    }
+
+    /// The client keeps it from the first answer that it gets.
+    fn cluster_id(&self) -> Result<String, Error> {
+        // SAFETY: the handle is alive, and the answer is null or a string that is ours to free.
+        let known = || unsafe {
+            let raw = rd::rd_kafka_clusterid(self.0.raw(), 0);
+            let id = text(raw);
+            rd::rd_kafka_mem_free(self.0.raw(), raw.cast());
+            id
+        };
+        match known() {
+            id if id.is_empty() => self.ping().map(|()| known()),
+            id => Ok(id),
         }
     }
 
@@ -185,7 +196,7 @@ impl Queries {
     }
 
     fn describe(&self, topic: &str) -> Result<Leaders, Error> {
-        let answers = self.metadata(false, Some(&TopicHandle::new(&self.0, topic)?))?;
+        let answers = self.metadata(false, Some(&Topic::new(&self.0, topic)?))?;
         answers
             .into_iter()
             .next()
@@ -195,13 +206,14 @@ impl Queries {
     fn metadata(
         &self,
         all: bool,
-        only: Option<&TopicHandle>,
+        only: Option<&Topic>,
     ) -> Result<Vec<Result<Leaders, Error>>, Error> {
-        let (mut metadata, topic) = (null(), only.map_or(null_mut(), TopicHandle::raw));
+        let mut metadata = null();
+        let topic = only.map_or(null_mut(), Topic::raw);
         // SAFETY: the handles are alive. On success the metadata is ours, with arrays as long as
         // their counts say, and it is destroyed after its last use.
         unsafe {
-            Error::check(rd::rd_kafka_metadata(
+            check(rd::rd_kafka_metadata(
                 self.0.raw(),
                 all.into(),
                 topic,
@@ -209,20 +221,12 @@ impl Queries {
                 millis(TIMEOUT),
             ))?;
             let describe = |topic: &rd::rd_kafka_metadata_topic| {
-                Error::check(topic.err)?;
+                check(topic.err)?;
                 let name: Arc<str> = text(topic.topic).into();
                 let partitions = list::slice(topic.partitions, topic.partition_cnt as usize);
                 Ok(partitions
                     .iter()
-                    .map(|found| {
-                        (
-                            TopicPartition {
-                                topic: name.clone(),
-                                partition: found.id,
-                            },
-                            found.leader,
-                        )
-                    })
+                    .map(|found| (TopicPartition::new(name.clone(), found.id), found.leader))
                     .collect())
             };
             let topics = list::slice((*metadata).topics, (*metadata).topic_cnt as usize)
@@ -244,7 +248,7 @@ impl Queries {
         partitions: &[TopicPartition],
     ) -> Result<(Offsets, CommitMetadata), Error> {
         let list = self.fill(partitions, list::UNKNOWN, rd::rd_kafka_committed)?;
-        Ok((list::offsets(&list)?, list::notes(&list)))
+        Ok((list::offsets(&list)?, list::metadata(&list)))
     }
 
     /// The offsets at `edge`. A partition with nothing as late as an [`Edge::Time`] is left out.
@@ -273,25 +277,25 @@ impl Queries {
         let list = list::build(partitions.iter().map(|partition| (partition, start)))?;
         if !partitions.is_empty() {
             // SAFETY: the handle and the list are alive.
-            Error::check(unsafe { ask(self.0.raw(), list.ptr(), millis(TIMEOUT)) })?;
+            check(unsafe { ask(self.0.raw(), list.ptr(), millis(TIMEOUT)) })?;
         }
         Ok(list)
     }
 
     /// Kafka refuses it if the group has members and this client is not one of them.
-    pub fn commit(&self, offsets: &Offsets, note: &str) -> Result<(), Error> {
+    pub fn commit(&self, offsets: &Offsets, metadata: &str) -> Result<(), Error> {
         let list = list::build(
             offsets
                 .iter()
-                .map(|(partition, offset)| (partition, *offset)),
+                .map(|(partition, offset)| (partition, offset.0)),
         )?;
         list.elements()
             .iter_mut()
-            .filter(|_| !note.is_empty())
-            .for_each(|entry| entry.set_metadata(note));
+            .filter(|_| !metadata.is_empty())
+            .for_each(|entry| entry.set_metadata(metadata));
         let answers = self.private_queue()?;
         // SAFETY: the handle, the list and the queue are alive.
-        Error::check(unsafe {
+        check(unsafe {
             rd::rd_kafka_commit_queue(self.0.raw(), list.ptr(), answers.raw(), None, null_mut())
         })?;
         let answer = answers
@@ -305,21 +309,20 @@ impl Queries {
             .try_for_each(|(_, result)| result.map(drop))
     }
 
-    /// The topic's count of partitions, and its `max.message.bytes` unless the broker will not tell.
-    pub fn limits(&self, topic: &str) -> Result<(usize, Option<usize>), Error> {
-        let leaders = self.describe(topic)?;
-        let broker = leaders
-            .iter()
-            .map(|(_, leader)| *leader)
-            .find(|leader| *leader >= 0);
-        Ok((
-            leaders.len(),
-            broker.and_then(|broker| self.size_limit(topic, broker)),
-        ))
+    /// For each of the topic's partitions, the broker that leads it, if one does.
+    pub fn leaders(&self, topic: &str) -> Result<Vec<Option<i32>>, Error> {
+        let mut partitions = self.describe(topic)?;
+        partitions.sort();
+        Ok(partitions
+            .into_iter()
+            .map(|(_, leader)| (leader >= 0).then_some(leader))
+            .collect())
     }
 
-    fn size_limit(&self, topic: &str, broker: i32) -> Option<usize> {
-        let (name, answers) = (c_string(topic).ok()?, self.private_queue().ok()?);
+    /// The topic's `max.message.bytes`, unless that broker will not tell.
+    pub fn size_limit(&self, topic: &str, broker: i32) -> Option<usize> {
+        let name = c_string(topic).ok()?;
+        let answers = self.private_queue().ok()?;
         // SAFETY: the request copies the resource and the options. All that is read below belongs to the event,
         // which lives to the end of the block.
         unsafe {
@@ -342,10 +345,8 @@ impl Queries {
             let answer = answers
                 .poll(millis(TIMEOUT))
                 .filter(|answer| answer.result().is_ok())?;
-            let (result, mut count) = (
-                rd::rd_kafka_event_DescribeConfigs_result(answer.raw()).as_ref()?,
-                0,
-            );
+            let result = rd::rd_kafka_event_DescribeConfigs_result(answer.raw()).as_ref()?;
+            let mut count = 0;
             let resources = rd::rd_kafka_DescribeConfigs_result_resources(result, &mut count);
             let entries = rd::rd_kafka_ConfigResource_configs(
                 *list::slice(resources, count).first()?,

@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::{Consumer, Error, Fetched, PartitionQueue, Queries, Record, TopicPartition};
+use super::{Consumer, Error, Fetched, Offset, PartitionQueue, Queries, Record, TopicPartition};
 use crate::config;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Reader {
     /// The partition that is being read, and the offset at which to stop.
-    open: Option<(PartitionQueue, i64)>,
+    open: Option<(PartitionQueue, Offset)>,
     staged: VecDeque<Fetched>,
     consumer: Consumer,
 }
@@ -33,7 +33,11 @@ impl Reader {
         self.consumer.reported_error()
     }
 
-    pub fn open(&mut self, partition: &TopicPartition, offsets: Range<i64>) -> Result<(), Error> {
+    pub fn open(
+        &mut self,
+        partition: &TopicPartition,
+        offsets: Range<Offset>,
+    ) -> Result<(), Error> {
         self.staged.clear();
         if let Some((queue, _)) = self.open.take() {
             self.consumer
@@ -41,10 +45,8 @@ impl Reader {
         }
         if !offsets.is_empty() {
             self.open = Some((self.consumer.split(partition)?, offsets.end));
-            self.consumer.assign(
-                std::slice::from_ref(partition),
-                &[(partition.clone(), offsets.start)].into(),
-            )?;
+            self.consumer
+                .assign(&[(partition.clone(), Some(offsets.start))])?;
         }
         Ok(())
     }
@@ -60,14 +62,14 @@ impl Reader {
                 Some(Fetched::Record(record)) if record.offset >= *end => return Ok(None),
                 Some(Fetched::Record(record)) => {
                     // The end of the range need not be waited for.
-                    if record.offset + 1 == *end {
+                    if record.offset.next() == *end {
                         self.staged.push_front(Fetched::End(*end));
                     }
                     return Ok(Some(record));
                 }
                 Some(Fetched::End(_)) => return Ok(None),
                 Some(Fetched::Failed(error)) => return Err(error),
-                None if queue.is_ready() => queue.fetch(&mut self.staged),
+                None if queue.is_ready() => queue.fetch(|item| self.staged.push_back(item)),
                 None if Instant::now() < deadline => {
                     std::thread::park_timeout(Duration::from_millis(50))
                 }

@@ -1,140 +1,138 @@
 //! A consumed record, copied out of librdkafka so that it pins no fetch buffer.
 
-use std::ffi::CStr;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::ptr::{null, null_mut};
+use std::ffi::c_void;
+use std::ptr::null_mut;
 
-use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
+use bytes::{Bytes, BytesMut};
+use rdkafka::bindings as rd;
 
+use super::Offset;
+use super::headers::{self, Headers};
 use super::list::slice;
 
-/// In place of a length: absent, which differs from empty.
-const ABSENT: u32 = u32::MAX;
+/// Records share buffers of this size. A larger one would be kept in memory by one slow message.
+const BUFFER_BYTES: usize = 64 << 10;
 
+/// Its clones share their bytes.
 #[derive(Clone, Debug)]
 pub struct Record {
-    pub offset: i64,
+    pub offset: Offset,
     pub timestamp: Option<i64>,
+    pub leader_epoch: Option<i32>,
     /// The broker sent headers that librdkafka could not parse.
     pub headers_lost: bool,
     key_length: u32,
     value_length: u32,
-    /// Key, value, then for each header: two lengths, its key and its value.
-    bytes: Box<[u8]>,
+    /// Key, value, then the packed headers.
+    bytes: Bytes,
 }
 
-impl Record {
-    /// # Safety
-    /// `message` is a live message from a consumer, without an error.
-    pub(super) unsafe fn copy(message: &rd::rd_kafka_message_t, scratch: &mut Vec<u8>) -> Self {
-        let field = |start: *const std::ffi::c_void, size: usize| {
-            // SAFETY: librdkafka pairs each pointer with its size, and the message owns the bytes.
-            (if start.is_null() { ABSENT } else { size as u32 }, unsafe {
-                slice(start.cast::<u8>(), size)
-            })
-        };
-        let (key_length, key) = field(message.key, message.key_len);
-        let (value_length, value) = field(message.payload, message.len);
+/// Copies the records of one fetch into a few shared buffers.
+pub(super) struct Copier {
+    buffer: BytesMut,
+    headers: Headers,
+    /// The records still to come, and the bytes of their keys and values.
+    count: usize,
+    payload_bytes: usize,
+}
 
-        scratch.clear();
-        let mut headers = null_mut();
-        // SAFETY: the message is alive, and owns its headers and their strings.
-        let (found, timestamp) = unsafe {
-            let found = rd::rd_kafka_message_headers(message, &mut headers);
-            let count = if found == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
-                rd::rd_kafka_header_cnt(headers)
-            } else {
-                0
-            };
-            for index in 0..count {
-                let (mut name, mut start, mut size) = (null(), null(), 0);
-                rd::rd_kafka_header_get_all(headers, index, &mut name, &mut start, &mut size);
-                let (name, (length, value)) = (CStr::from_ptr(name).to_bytes(), field(start, size));
-                for part in [
-                    &(name.len() as u32).to_le_bytes(),
-                    &length.to_le_bytes(),
-                    name,
-                    value,
-                ] {
-                    scratch.extend_from_slice(part);
-                }
-            }
-            (found, rd::rd_kafka_message_timestamp(message, null_mut()))
-        };
+impl Copier {
+    pub fn new(count: usize, payload_bytes: usize) -> Self {
         Self {
-            offset: message.offset,
-            timestamp: (timestamp >= 0).then_some(timestamp),
-            headers_lost: !matches!(
-                found,
-                Code::RD_KAFKA_RESP_ERR_NO_ERROR | Code::RD_KAFKA_RESP_ERR__NOENT
-            ),
-            key_length,
-            value_length,
-            bytes: [key, value, scratch].concat().into(),
+            buffer: BytesMut::new(),
+            headers: Headers::default(),
+            count,
+            payload_bytes,
         }
     }
 
+    /// # Safety
+    /// `message` is a live message from a consumer, without an error.
+    pub unsafe fn copy(&mut self, message: &rd::rd_kafka_message_t) -> Record {
+        let field = |start: *mut c_void, size| {
+            // SAFETY: librdkafka pairs each pointer with its size, and the message owns the bytes.
+            let bytes = unsafe { slice(start.cast::<u8>(), size) };
+            (!start.is_null()).then_some(bytes)
+        };
+        let key = field(message.key, message.key_len);
+        let value = field(message.payload, message.len);
+        // SAFETY: the message is alive.
+        let has_readable_headers = unsafe { self.headers.read(message) };
+        // SAFETY: as above.
+        let timestamp = unsafe { rd::rd_kafka_message_timestamp(message, null_mut()) };
+        // SAFETY: as above.
+        let leader_epoch = unsafe { rd::rd_kafka_message_leader_epoch(message) };
+
+        let parts = [
+            key.unwrap_or_default(),
+            value.unwrap_or_default(),
+            self.headers.packed(),
+        ];
+        let size: usize = parts.iter().map(|part| part.len()).sum();
+        if self.buffer.capacity() < size {
+            let expected = self.payload_bytes + self.count * self.headers.packed().len();
+            self.buffer = BytesMut::with_capacity(size.max(expected.min(BUFFER_BYTES)));
+        }
+        parts
+            .iter()
+            .for_each(|part| self.buffer.extend_from_slice(part));
+        self.count = self.count.saturating_sub(1);
+        self.payload_bytes = self
+            .payload_bytes
+            .saturating_sub(message.key_len + message.len);
+        Record {
+            offset: Offset(message.offset),
+            timestamp: (timestamp >= 0).then_some(timestamp),
+            leader_epoch: (leader_epoch >= 0).then_some(leader_epoch),
+            headers_lost: !has_readable_headers,
+            key_length: headers::length_of(key),
+            value_length: headers::length_of(value),
+            bytes: self.buffer.split().freeze(),
+        }
+    }
+}
+
+impl Record {
     pub fn key(&self) -> Option<&[u8]> {
-        self.fields().0
+        headers::take(&mut &*self.bytes, self.key_length)
     }
 
     pub fn value(&self) -> Option<&[u8]> {
-        self.fields().1
+        let mut rest = &*self.bytes;
+        headers::take(&mut rest, self.key_length);
+        headers::take(&mut rest, self.value_length)
     }
 
     /// Keys are as they were produced, so they need not be UTF-8.
     pub fn headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        let mut rest = self.fields().2;
-        std::iter::from_fn(move || {
-            let mut length = || Some(u32::from_le_bytes(take(&mut rest, 4)?.try_into().ok()?));
-            let (key_length, value_length) = (length()?, length()?);
-            Some((take(&mut rest, key_length)?, take(&mut rest, value_length)))
-        })
-    }
-
-    /// A copy with another offset, and with only its first `headers` headers.
-    pub fn shortened(&self, offset: i64, headers: usize) -> Self {
-        let cut: usize = self
-            .headers()
-            .skip(headers)
-            .map(|(key, value)| 8 + key.len() + value.map_or(0, <[u8]>::len))
-            .sum();
-        Self {
-            offset,
-            bytes: self.bytes[..self.bytes.len() - cut].into(),
-            ..*self
-        }
-    }
-
-    fn fields(&self) -> (Option<&[u8]>, Option<&[u8]>, &[u8]) {
         let mut rest = &*self.bytes;
-        (
-            take(&mut rest, self.key_length),
-            take(&mut rest, self.value_length),
-            rest,
-        )
-    }
-}
-
-fn take<'a>(rest: &mut &'a [u8], length: u32) -> Option<&'a [u8]> {
-    if length == ABSENT {
-        None
-    } else {
-        rest.split_off(..length as usize)
-    }
-}
-
-impl wasmill_core::lane::Message for Record {
-    fn offset(&self) -> i64 {
-        self.offset
+        headers::take(&mut rest, self.key_length);
+        headers::take(&mut rest, self.value_length);
+        headers::unpack(rest)
     }
 
-    fn size(&self) -> usize {
+    /// The bytes of key, value and headers.
+    pub fn size(&self) -> usize {
         self.bytes.len()
     }
 
-    fn key_hash(&self) -> Option<u64> {
-        self.key()
-            .map(|key| BuildHasherDefault::<DefaultHasher>::new().hash_one(key))
+    /// Takes a copy of its bytes, so that it no longer keeps its neighbours in memory.
+    pub fn detach(&mut self) {
+        if self.bytes.len() < BUFFER_BYTES {
+            self.bytes = Bytes::copy_from_slice(&self.bytes);
+        }
+    }
+
+    /// A copy with another offset, and with only its first `count` headers.
+    pub fn shortened(&self, offset: Offset, count: usize) -> Self {
+        let size = |(key, value): (&[u8], Option<&[u8]>)| {
+            headers::FRAMING + key.len() + value.map_or(0, <[u8]>::len)
+        };
+        let cut: usize = self.headers().skip(count).map(size).sum();
+        Self {
+            offset,
+            bytes: self.bytes.slice(..self.bytes.len() - cut),
+            ..*self
+        }
     }
 }

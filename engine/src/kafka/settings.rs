@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
-use wasmill_core::lane::Pace;
+use wasmill_core::sink::{self, MAX_BATCH_BYTES};
 
 use super::client::{Client, Role};
 use crate::config::{self, Problem, Properties, Subscription, closest};
@@ -18,26 +18,19 @@ const COMMON: &str = "security.protocol sasl.mechanism sasl.username sasl.passwo
     client.id client.rack linger.ms batch.size message.max.bytes fetch.max.bytes fetch.wait.max.ms \
     max.partition.fetch.bytes partition.assignment.strategy queued.max.messages.kbytes";
 
-/// How a producer groups records. Kafka accepts or refuses a batch as a whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Batching {
-    /// Batches of at most this many bytes.
-    UpTo(usize),
-    /// The same, but records wait longer for their batch to fill, which costs the client and the broker far less.
-    Bulk(usize),
-    /// Each record alone, so that a refusal is about that record.
-    Single,
-    /// For control records, which are of no use late: each goes at once, or is given up.
-    Control,
-}
+/// How long librdkafka gathers records. It is enough for the sink to hand over a whole batch.
+const CLIENT_LINGER: Duration = Duration::from_millis(2);
+const BULK_LINGER: Duration = Duration::from_millis(50);
+/// librdkafka's own default for `batch.num.messages`.
+const MAX_BATCH_RECORDS: usize = 10_000;
 
-impl Batching {
-    pub fn at(pace: Pace, bytes: usize) -> Self {
-        match pace {
-            Pace::Prompt => Self::UpTo(bytes),
-            Pace::Bulk => Self::Bulk(bytes),
-        }
-    }
+/// What a producer sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Traffic {
+    /// Outputs and dead letters, in batches that the sink has made.
+    Data,
+    /// Control records, which are of no use late: each goes at once, or is given up.
+    Control,
 }
 
 fn layered(user: &Properties, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
@@ -91,13 +84,11 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
     let poll_interval = client.max_poll_interval.as_millis() as usize;
     let session = number(user, "session.timeout.ms")
         .unwrap_or(poll_interval.min(client.session.as_millis() as usize));
-    let (session, heartbeat) = (
-        session.to_string(),
-        (session / 10).clamp(1, 3000).to_string(),
-    );
+    let heartbeat = (session / 10).clamp(1, 3000).to_string();
+    let session = session.to_string();
     let fetch_max = number(user, "message.max.bytes")
         .unwrap_or(0)
-        .max(16 << 20)
+        .max(client.fetch_bytes)
         .to_string();
     let mut defaults = vec![
         ("isolation.level", "read_committed"),
@@ -131,46 +122,51 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
     layered(user, &defaults, &fixed)
 }
 
-pub(super) fn producer(user: &Properties, batching: Batching) -> ClientConfig {
-    let mut defaults = vec![
-        ("partitioner", "murmur2_random"),
-        ("linger.ms", "2"),
+pub(super) fn producer(user: &Properties, traffic: Traffic) -> ClientConfig {
+    let defaults = [
         // Just under a broker's limit for a request. Each topic's own limit is the one that counts.
         ("message.max.bytes", "100000000"),
         // Lanes keep to their share of `node.buffer`, so these need not.
         ("queue.buffering.max.messages", "0"),
         ("queue.buffering.max.kbytes", "2147483647"),
     ];
-    // A broker that does not know the producer on a partition takes any sequence number. So a second
-    // request would overtake a first that must be sent again, as when the leader has just changed.
-    if let Batching::UpTo(_) | Batching::Bulk(_) = batching {
-        defaults.push(("max.in.flight.requests.per.connection", "1"));
-    }
     let fixed = [
         ("enable.idempotence", "true"),
         ("acks", "all"),
         ("message.timeout.ms", "0"),
     ];
     let mut config = layered(user, &defaults, &fixed);
-    if let Batching::Bulk(_) = batching {
-        config.set("linger.ms", "50");
-    }
-    match batching {
-        Batching::UpTo(bytes) | Batching::Bulk(bytes) => config.set(
-            "batch.size",
-            number(user, "batch.size")
-                .unwrap_or(bytes)
-                .min(bytes)
-                .to_string(),
-        ),
-        Batching::Single => config.set("batch.num.messages", "1").set("linger.ms", "0"),
-        Batching::Control => config
+    match traffic {
+        Traffic::Data => {
+            let linger = linger(user).map_or(CLIENT_LINGER, |linger| linger.min(CLIENT_LINGER));
+            config.set("linger.ms", (linger.as_secs_f64() * 1e3).to_string())
+        }
+        Traffic::Control => config
             .set("linger.ms", "0")
             .set("message.timeout.ms", "10000")
             .set("compression.type", "zstd")
             .set("allow.auto.create.topics", "false"),
     };
     config
+}
+
+fn linger(user: &Properties) -> Option<Duration> {
+    let millis: f64 = user.get("linger.ms")?.parse().ok()?;
+    Duration::try_from_secs_f64(millis / 1e3).ok()
+}
+
+/// The sink makes the batches, so it is the one that obeys the user's properties about them.
+pub fn sink_settings(user: &Properties) -> sink::Settings {
+    let linger = linger(user).map(|linger| linger.saturating_sub(CLIENT_LINGER));
+    let at_most = |name, most: usize| number(user, name).map_or(most, |own| own.min(most));
+    sink::Settings {
+        linger: linger.unwrap_or(Duration::ZERO),
+        bulk_linger: linger.unwrap_or(BULK_LINGER),
+        batch_bytes: at_most("batch.size", MAX_BATCH_BYTES),
+        batch_records: at_most("batch.num.messages", MAX_BATCH_RECORDS),
+        max_record_bytes: number(user, "message.max.bytes"),
+        compressed: user.compresses(),
+    }
 }
 
 /// Has librdkafka judge a subscription's properties, alone and together, without connecting.
@@ -211,7 +207,7 @@ pub fn check_properties(subscription: &Subscription) -> Result<(), Problem> {
     }
     for (role, mut config) in [
         (Role::Consumer, consumer(subscription.client())),
-        (Role::Producer, producer(user, Batching::Single)),
+        (Role::Producer, producer(user, Traffic::Data)),
     ] {
         config.remove("bootstrap.servers").set("log_level", "0");
         Client::new(role, &config, &subscription.name, &user.secrets).map_err(|error| {

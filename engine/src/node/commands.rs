@@ -8,17 +8,16 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use tokio::sync::oneshot;
 use tracing::info;
-use wasmill_core::pauses::Pauses;
+use wasmill_core::cluster::pauses::Pauses;
+use wasmill_core::partition::PartitionCommand;
 
-use super::{Ending, Node, PartitionStatus};
+use super::{CommandReply, Ending, Node, PartitionStatus};
+use crate::handler::{RollbackError, RolledBack};
 use crate::kafka::TopicPartition;
-use crate::subscription::{self, Order, Redrive};
+use crate::subscription::{self, Redrive, RedriveError};
 
 /// How long a trace waits for calls that are queued for a worker to say where they are.
 const TRACE_PATIENCE: Duration = Duration::from_millis(100);
-
-/// A partition's answer to an order. There is none from a partition that this node does not own.
-pub type CommandReply = oneshot::Receiver<Result<String, String>>;
 
 #[derive(Serialize)]
 pub struct Trace {
@@ -60,40 +59,30 @@ impl Node {
     }
 
     /// Has whoever runs the node stop it. The future says how that went.
-    pub fn request_stop(&self) -> impl Future<Output = Result<String, String>> + use<> {
+    pub fn request_stop(&self) -> impl Future<Output = Ending> + use<> {
         self.stop_requested.store(true, Relaxed);
         let mut ending = self.ending.subscribe();
         async move {
-            match ending
-                .wait_for(Option::is_some)
-                .await
+            let ending = ending.wait_for(Option::is_some).await;
+            ending
                 .ok()
                 .and_then(|ending| ending.clone())
-            {
-                Some(Ending::Clean) => Ok("stopped, with all its work committed".into()),
-                Some(Ending::Failed(why)) => Err(format!("stopped: {why}")),
-                _ => {
-                    Err("the stop had to be forced, so some messages will be handled again".into())
-                }
-            }
+                .unwrap_or(Ending::Forced)
         }
     }
 
-    pub fn roll_back(&self, subscription: &str, who: &str) -> Result<String, String> {
-        self.subscriptions()
-            .wanted()
-            .get(subscription)
-            .ok_or("it no longer has that subscription")?
-            .handler
-            .go_back(who)
+    pub fn roll_back(&self, subscription: &str, who: &str) -> Result<RolledBack, RollbackError> {
+        let wanted = self.subscriptions().wanted().remove(subscription);
+        wanted.ok_or(RollbackError::NotHere)?.handler.go_back(who)
     }
 
-    pub async fn redrive(&self, subscription: &str, limit: Option<u64>) -> Result<Redrive, String> {
-        self.subscriptions()
-            .get(subscription)
-            .ok_or("it no longer runs that subscription")?
-            .redrive(limit)
-            .await
+    pub async fn redrive(
+        &self,
+        subscription: &str,
+        limit: Option<u64>,
+    ) -> Result<Redrive, RedriveError> {
+        let running = self.subscriptions().get(subscription);
+        running.ok_or(RedriveError::NotHere)?.redrive(limit).await
     }
 
     pub fn partitions(&self, subscription: &str) -> Vec<PartitionStatus> {
@@ -103,47 +92,29 @@ impl Node {
             .unwrap_or_default()
     }
 
-    fn order(&self, subscription: &str, id: TopicPartition, order: Order) {
+    pub fn reset_attempts(&self, subscription: &str, partitions: Vec<TopicPartition>) {
         if let Some(running) = self.subscriptions().get(subscription) {
-            running.order(id, order);
+            partitions
+                .into_iter()
+                .for_each(|partition| running.reset_attempts(partition));
         }
     }
 
-    pub fn reset_attempts(&self, subscription: &str, ids: Vec<TopicPartition>) {
-        ids.into_iter()
-            .for_each(|id| self.order(subscription, id, Order::ResetAttempts));
-    }
-
-    pub fn seek(
+    pub fn command(
         &self,
         subscription: &str,
-        id: TopicPartition,
-        offset: i64,
-        command: &str,
-        unless_past: bool,
+        partition: TopicPartition,
+        command: PartitionCommand,
     ) -> CommandReply {
-        let (reply, verdict) = oneshot::channel();
-        self.order(
-            subscription,
-            id,
-            Order::Seek {
-                offset,
-                command: command.into(),
-                unless_past,
-                reply,
-            },
-        );
-        verdict
-    }
-
-    pub fn skip(&self, subscription: &str, id: TopicPartition, offset: i64) -> CommandReply {
-        let (reply, verdict) = oneshot::channel();
-        self.order(subscription, id, Order::Skip { offset, reply });
-        verdict
+        match self.subscriptions().get(subscription) {
+            Some(running) => running.command(partition, command),
+            None => oneshot::channel().1,
+        }
     }
 
     pub async fn trace(&self) -> Trace {
-        let (running, start) = (self.subscriptions().running(), Instant::now());
+        let running = self.subscriptions().running();
+        let start = Instant::now();
         let answers = Vec::from_iter(
             running
                 .iter()
@@ -153,9 +124,12 @@ impl Node {
         {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
-        let subscriptions = Vec::from_iter(running.iter().map(|subscription| subscription.trace()));
+        let mut subscriptions = Vec::new();
+        for trace in Vec::from_iter(running.iter().map(|subscription| subscription.trace())) {
+            subscriptions.push(trace.await);
+        }
         let mut workers = BTreeMap::from_iter(
-            (1..=self.threads).map(|number| (format!("worker-{number}"), Vec::new())),
+            (1..=self.workers.count()).map(|number| (format!("worker-{number}"), Vec::new())),
         );
         for (name, lane) in subscriptions
             .iter()

@@ -6,28 +6,32 @@ mod reload;
 mod snapshot;
 mod state_dir;
 mod subscriptions;
+mod threads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::info;
 
 pub use crate::handler::Report as HandlerReport;
 pub use crate::subscription::{
-    CallOutcome, Counters, DeadLetterHeaders, DeadLetterPartition, Ending, FailingMessage,
-    Histogram, MessageOutcome, PartitionStatus, Phase, Status, dead_letter_partitions, now_millis,
-    redrive_group, seek_note, seek_outcome,
+    CommandReply, DeadLetterHeaders, DeadLetterPartition, Ending, Status, dead_letter_partitions,
+    now_millis, redrive_group,
 };
-pub use commands::CommandReply;
 pub use snapshot::{Snapshot, SubscriptionSnapshot};
+pub use threads::runtime;
+pub use wasmill_core::counters::{CallOutcome, Counters, Histogram, MessageOutcome};
+pub use wasmill_core::group::Phase;
+pub use wasmill_core::lane::FailingMessage;
+pub use wasmill_core::partition::PartitionStatus;
 
-use crate::config::{self, Config, Problems};
+use crate::config::{self, Config, Problem, Problems};
 use crate::handler::{Handler, Loader, Watcher};
 use crate::sandbox::{Capacity, HttpClient};
 use crate::subscription::Resources;
@@ -35,11 +39,13 @@ use plan::{Plan, Planner};
 use reload::Reloader;
 use state_dir::StateDir;
 use subscriptions::RunningSubscriptions;
+use threads::Threads;
 
 /// A config whose handlers have loaded and whose Kafka properties work: all that can be known
 /// without a broker.
 pub struct Checked {
     config: Arc<Config>,
+    workers: Threads,
     planner: Planner,
     plan: Plan,
 }
@@ -57,10 +63,18 @@ impl Checked {
     }
 
     async fn new(config: Config, state_dir: Option<StateDir>) -> Result<Self, Problems> {
-        let planner = Planner::new(&config, state_dir)?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let count = config
+            .node
+            .workers
+            .map_or(cores, |workers| workers.get() as usize);
+        let workers = Threads::start("worker", count)
+            .map_err(|error| Problem::new(format!("the workers cannot start: {error}")))?;
+        let planner = Planner::new(&config, state_dir, workers.handle())?;
         Ok(Self {
             plan: planner.plan(&config, &BTreeMap::new()).await?,
             planner,
+            workers,
             config: config.into(),
         })
     }
@@ -78,29 +92,17 @@ pub fn lone_loader(http: Option<&Config>) -> Result<Arc<Loader>, Problems> {
     let http = http.map(HttpClient::new).transpose()?;
     let loader = Loader::new(
         Capacity::new(usize::MAX, usize::MAX),
+        Handle::current(),
         state_dir::usual_cache(),
         http,
     );
     Ok(loader.map_err(plan::no_sandbox)?)
 }
 
-/// Each turn of a busy handler takes a millisecond, so timers and new work must be looked at far
-/// more often than tokio's stock 61 turns.
-pub fn runtime(name: &'static str, threads: usize) -> std::io::Result<Runtime> {
-    let (mut builder, count) = (Builder::new_multi_thread(), AtomicUsize::new(1));
-    builder.thread_name_fn(move || format!("{name}-{}", count.fetch_add(1, Relaxed)));
-    builder
-        .worker_threads(threads)
-        .enable_all()
-        .event_interval(2)
-        .global_queue_interval(2)
-        .build()
-}
-
 pub struct Node {
     id: String,
-    workers: Option<Runtime>,
-    threads: usize,
+    workers: Threads,
+    _pollers: Threads,
     stop_requested: AtomicBool,
     ending: watch::Sender<Option<Ending>>,
     reloader: Arc<Reloader>,
@@ -108,32 +110,19 @@ pub struct Node {
 }
 
 impl Node {
-    /// Call it on the control runtime. Lanes get a runtime of their own. Nothing runs before [`Node::assign`].
-    pub fn start(
-        Checked {
+    /// Call it on the control runtime. Nothing runs before [`Node::assign`].
+    pub fn start(checked: Checked, until_end: bool) -> std::io::Result<Arc<Self>> {
+        let Checked {
             config,
+            workers,
             planner,
             plan,
-        }: Checked,
-        until_end: bool,
-    ) -> std::io::Result<Arc<Self>> {
-        let (settings, watcher) = (&config.node, Watcher::start()?);
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = settings
-            .workers
-            .map_or(cores, |workers| workers.get() as usize);
-        let workers = runtime("worker", threads)?;
-        let resources = Resources {
-            workers: workers.handle().clone(),
-            control: Handle::current(),
-            buffer: settings.buffer.0,
-            subscriptions: 0.into(),
-            until_end,
-            stop_timeout: settings.shutdown_timeout.0,
-            session_timeout: config.session_timeout(),
-            quiet: false.into(),
-            pauses: Default::default(),
-        };
+        } = checked;
+        let settings = &config.node;
+        let watcher = Watcher::start()?;
+        // A poller spends about half of what the cheapest handler does on a message.
+        let pollers = Threads::start("poller", workers.count().div_ceil(2))?;
+        let resources = Resources::new(&config, workers.handle(), pollers.handle(), until_end);
 
         let host = rustix::system::uname()
             .nodename()
@@ -145,7 +134,7 @@ impl Node {
         );
         info!(
             id,
-            workers = threads,
+            workers = workers.count(),
             version = env!("CARGO_PKG_VERSION"),
             "the node is starting"
         );
@@ -159,13 +148,12 @@ impl Node {
             everything: Notify::new(),
         });
         let reloading = tokio::spawn(reloader.clone().run(watcher)).abort_handle();
-        let (stop_requested, ending) = Default::default();
         Ok(Arc::new(Self {
             id,
-            workers: Some(workers),
-            threads,
-            stop_requested,
-            ending,
+            workers,
+            _pollers: pollers,
+            stop_requested: AtomicBool::new(false),
+            ending: watch::Sender::new(None),
             reloader,
             reloading,
         }))
@@ -233,7 +221,7 @@ impl Node {
         let config = report.lock().clone();
         Snapshot {
             id: self.id.clone(),
-            workers: self.threads,
+            workers: self.workers.count(),
             quiet: subscriptions.resources.quiet.load(Relaxed),
             unassigned: subscriptions.awaits_assignment(),
             retired: subscriptions.retired(),
@@ -287,13 +275,5 @@ impl Node {
         });
         self.ending.send_replace(Some(ending.clone()));
         ending
-    }
-}
-
-impl Drop for Node {
-    fn drop(&mut self) {
-        if let Some(workers) = self.workers.take() {
-            workers.shutdown_background();
-        }
     }
 }

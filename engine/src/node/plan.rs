@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
+
 use super::state_dir::StateDir;
 use crate::config::{self, Config, Problem, Problems};
 use crate::handler::{Handler, Loader, Version};
@@ -29,13 +31,18 @@ pub fn no_sandbox(error: LoadError) -> Problem {
 }
 
 impl Planner {
-    pub fn new(config: &Config, state_dir: Option<StateDir>) -> Result<Self, Problem> {
+    pub fn new(
+        config: &Config,
+        state_dir: Option<StateDir>,
+        workers: Handle,
+    ) -> Result<Self, Problem> {
         let capacity = Capacity::new(
             config.node.max_instances.get() as usize,
             config.node.handler_memory.0,
         );
         let loader = Loader::new(
             capacity.clone(),
+            workers,
             state_dir.as_ref().map(StateDir::cache),
             Some(HttpClient::new(config)?),
         );

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use wasmill_core::counters::Counters;
+use wasmill_core::group::{Phase, Progress};
+
 use super::reload::ConfigReport;
 use crate::handler::Report;
-use crate::subscription::{Counters, Phase, Progress, Status, Subscription};
+use crate::subscription::{Status, Subscription};
 
 #[derive(Default)]
 pub struct Snapshot {

@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
+use super::Counters;
 use super::plan::{Plan, Wanted};
 use crate::handler::Version;
-use crate::subscription::{Counters, Ending, Resources, Subscription};
+use crate::subscription::{Ending, Resources, Subscription};
 
 /// Which of the config's subscriptions are this node's to run.
 #[derive(Default, PartialEq)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::sync::OwnedSemaphorePermit;
-use wasmill_core::cost::Cost;
+use wasmill_core::policy::cost::Cost;
 use wasmtime::Store;
 use wasmtime::component::TypedFunc;
 

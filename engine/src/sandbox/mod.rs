@@ -16,7 +16,7 @@ mod log;
 mod memory;
 mod meter;
 
-pub use abi::{Failure, Header, Message, Output, OutputHeader};
+pub use abi::{Failure, Header, Message, Output};
 pub use capacity::Capacity;
 pub use counters::HandlerCounters;
 pub use fault::{Fault, FaultKind};

@@ -2,78 +2,51 @@
 
 use std::collections::BTreeSet;
 
+use wasmill_core::TopicId;
+use wasmill_core::lane::Checkpoint;
+use wasmill_core::partition::metadata::Metadata;
+
 use crate::config::Topics;
-use crate::kafka::{Edge, Error, ErrorKind, Outgoing, Queries, Record, TopicPartition};
+use crate::kafka::{Edge, Error, ErrorKind, Headers, Offset, Queries, Record, TopicPartition};
 
 const MAX_ERROR_BYTES: usize = 2048;
 
-pub struct DeadLetter<'a> {
-    /// `None` leaves only the pointer to the message.
-    original: Option<&'a Record>,
-    notes: [(&'static str, String); 7],
-}
-
-pub struct Cause<'a> {
+/// Which message a letter is for, and why it was written.
+pub struct Origin<'a> {
+    pub partition: &'a TopicPartition,
+    pub offset: Offset,
     pub subscription: &'a str,
     pub handler: &'a str,
     pub attempts: u32,
     pub error: &'a str,
 }
 
-impl<'a> DeadLetter<'a> {
-    pub fn new(
-        source: &TopicPartition,
-        record: &'a Record,
-        keep_payload: bool,
-        cause: &Cause<'_>,
-    ) -> Self {
-        let notes = [
-            ("wasmill.topic", source.topic.to_string()),
-            ("wasmill.partition", source.partition.to_string()),
-            ("wasmill.offset", record.offset.to_string()),
-            ("wasmill.subscription", cause.subscription.into()),
-            ("wasmill.attempts", cause.attempts.to_string()),
-            (
-                "wasmill.error",
-                cause.error[..cause.error.floor_char_boundary(MAX_ERROR_BYTES)].into(),
-            ),
-            ("wasmill.handler", cause.handler.into()),
-        ];
-        Self {
-            original: keep_payload.then_some(record),
-            notes,
-        }
+/// The original's own headers, if the letter has its payload, and then those that say where it is from.
+pub fn headers(original: Option<&Record>, origin: &Origin<'_>) -> Headers {
+    let added = [
+        ("wasmill.topic", &*origin.partition.topic),
+        ("wasmill.partition", &origin.partition.partition.to_string()),
+        ("wasmill.offset", &origin.offset.to_string()),
+        ("wasmill.subscription", origin.subscription),
+        ("wasmill.attempts", &origin.attempts.to_string()),
+        (
+            "wasmill.error",
+            &origin.error[..origin.error.floor_char_boundary(MAX_ERROR_BYTES)],
+        ),
+        ("wasmill.handler", origin.handler),
+    ];
+    let size = added
+        .iter()
+        .map(|(key, value)| key.len() + value.len())
+        .sum();
+    let mut headers = Headers::with_capacity(added.len(), size);
+    for (key, value) in original.into_iter().flat_map(Record::headers) {
+        headers.push(key, value);
     }
-
-    /// It is stamped with the present time, or retention could delete an old message's letter at once.
-    pub fn outgoing(&self) -> Outgoing<'_, impl Iterator<Item = (&[u8], Option<&[u8]>)> + Send> {
-        let own: Vec<_> = self
-            .original
-            .into_iter()
-            .flat_map(Record::headers)
-            .collect();
-        let notes: Vec<_> = self
-            .notes
-            .iter()
-            .map(|(key, value)| (key.as_bytes(), Some(value.as_bytes())))
-            .collect();
-        Outgoing {
-            partition: None,
-            timestamp: None,
-            key: self.original.and_then(Record::key),
-            value: self.original.and_then(Record::value),
-            headers: own.into_iter().chain(notes),
-        }
+    for (key, value) in added {
+        headers.push(key.as_bytes(), Some(value.as_bytes()));
     }
-
-    pub fn size(&self) -> usize {
-        let notes: usize = self
-            .notes
-            .iter()
-            .map(|(key, value)| key.len() + value.len())
-            .sum();
-        notes + self.original.map_or(0, wasmill_core::lane::Message::size)
-    }
+    headers
 }
 
 /// What a dead letter says of its message.
@@ -81,7 +54,7 @@ impl<'a> DeadLetter<'a> {
 pub struct DeadLetterHeaders {
     pub topic: String,
     pub partition: i32,
-    pub offset: i64,
+    pub offset: Offset,
     pub subscription: String,
     pub attempts: u32,
     pub error: String,
@@ -89,7 +62,7 @@ pub struct DeadLetterHeaders {
 }
 
 impl DeadLetterHeaders {
-    /// The notes, and the message as it was, but for its timestamp. `None` if the record is no dead letter.
+    /// These, and the message as it was, but for its timestamp. `None` if the record is no dead letter.
     pub fn split(letter: &Record) -> Option<(Self, Record)> {
         let headers = Vec::from_iter(letter.headers());
         let own = headers
@@ -110,7 +83,8 @@ impl DeadLetterHeaders {
             offset: note("offset")?
                 .parse()
                 .ok()
-                .filter(|offset| (0..i64::MAX).contains(offset))?,
+                .filter(|offset| (0..i64::MAX).contains(offset))
+                .map(Offset)?,
             subscription: note("subscription")?,
             attempts: note("attempts")?.parse().ok()?,
             error: note("error")?,
@@ -129,10 +103,24 @@ pub fn redrive_group(group: &str) -> String {
 /// A partition of a dead-letter topic.
 pub struct DeadLetterPartition {
     pub id: TopicPartition,
-    pub first: i64,
-    /// Where the next redrive starts.
-    pub redriven_to: i64,
-    pub end: i64,
+    pub topic_id: Option<TopicId>,
+    pub first: Offset,
+    /// The letters that redrives have dealt with. The next starts from here.
+    pub redriven: Checkpoint,
+    pub end: Offset,
+}
+
+impl DeadLetterPartition {
+    /// How many records no redrive has dealt with.
+    pub fn waiting(&self) -> u64 {
+        let start = self.redriven.offset;
+        let owed = self
+            .redriven
+            .owed
+            .iter()
+            .map(|range| range.end.since(range.start.max(start)));
+        owed.sum::<u64>() + self.end.since(self.redriven.end)
+    }
 }
 
 /// Those of the topics that exist. `{topic}` in the template stands for each of `topics`, and
@@ -162,27 +150,34 @@ pub fn dead_letter_partitions(
             .is_err_and(|error| error.kind == ErrorKind::UnknownTopic)
     });
     let ids = found.collect::<Result<Vec<_>, _>>()?.concat();
-    let (firsts, redriven) = (
-        queries.offsets(&ids, Edge::Earliest)?,
-        queries.committed(&ids)?,
-    );
-    let shelf = |(id, end): (TopicPartition, i64)| {
-        let first = firsts.get(&id).map_or(end, |&first| first);
-        // An offset past the end is from before the topic was made anew.
-        let redriven_to = redriven
-            .get(&id)
-            .filter(|&&offset| offset <= end)
-            .map_or(first, |&offset| offset.max(first));
+    let firsts = queries.offsets(&ids, Edge::Earliest)?;
+    let (committed, metadata) = queries.committed_with_metadata(&ids)?;
+    let topics = BTreeSet::from_iter(ids.iter().map(|id| id.topic.clone()));
+    let topic_ids = queries.topic_ids(&Vec::from_iter(topics))?;
+    let describe = |(id, end): (TopicPartition, Offset)| {
+        let first = firsts.get(&id).copied().unwrap_or(end);
+        let topic_id = topic_ids.get(&id.topic).copied();
+        let text = metadata.get(&id).map_or("", String::as_str);
+        // An offset past the end is from before the topic was recreated.
+        let offset = committed.get(&id).filter(|&&offset| offset <= end);
+        let stored =
+            offset.and_then(|&offset| Metadata::decode(offset, text).checkpoint_for(topic_id));
+        let mut redriven = stored
+            .filter(|stored| stored.end >= first)
+            .unwrap_or(Checkpoint::at(first));
+        redriven.offset = redriven.offset.max(first);
+        redriven.truncate(end);
         DeadLetterPartition {
             id,
+            topic_id,
             first,
-            redriven_to,
+            redriven,
             end,
         }
     };
     Ok(queries
         .offsets(&ids, Edge::Latest)?
         .into_iter()
-        .map(shelf)
+        .map(describe)
         .collect())
 }

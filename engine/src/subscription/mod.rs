@@ -1,44 +1,42 @@
-//! One running subscription: a poller thread, and a lane for each partition that it is assigned.
+//! One running subscription. Its rules are in [`wasmill_core::pipeline`], and this is their driver.
+//!
+//! A *poller* owns the pipeline and the Kafka clients. It gives runs of messages to the *workers*,
+//! which call the handler and report back.
 
-mod commit;
-mod counters;
 mod dead_letter;
-mod errand;
-mod gate;
-mod lane;
-mod output;
-mod partition;
+mod payload;
 mod poller;
 mod redrive;
-mod runner;
+mod resources;
 mod status;
-mod survey;
-mod topic_ids;
 mod trace;
+mod worker;
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
-use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
-use tokio::sync::watch;
-use wasmill_core::pauses::Pauses;
+use tokio::sync::{mpsc, oneshot, watch};
+use wasmill_core::counters::Counters;
+use wasmill_core::group::{Deadline, Phase};
+use wasmill_core::partition::{CommandError, CommandOutcome, PartitionCommand};
 
-pub use counters::{CallOutcome, Counters, Histogram, MessageOutcome};
 pub use dead_letter::{
     DeadLetterHeaders, DeadLetterPartition, dead_letter_partitions, redrive_group,
 };
-pub use partition::{Order, seek_note, seek_outcome};
-pub use redrive::Redrive;
-pub use status::{FailingMessage, PartitionStatus, Phase, Progress, Status};
+pub use redrive::{Redrive, RedriveError};
+pub use resources::Resources;
+pub use status::Status;
 pub use trace::Trace;
 
 use crate::config;
 use crate::handler::Handler;
 use crate::kafka::TopicPartition;
+use poller::Request;
+
+/// A partition's answer to a command. There is none from a partition that this node does not own.
+pub type CommandReply = oneshot::Receiver<Result<CommandOutcome, CommandError>>;
 
 /// Since the Unix epoch.
 pub fn now_millis() -> i64 {
@@ -46,31 +44,6 @@ pub fn now_millis() -> i64 {
         .elapsed()
         .unwrap_or_default()
         .as_millis() as i64
-}
-
-/// What all subscriptions of a node share.
-pub struct Resources {
-    /// Runs lanes.
-    pub workers: Handle,
-    /// Runs blocking questions to the brokers.
-    pub control: Handle,
-    /// `node.buffer`, which is divided evenly among this many subscriptions.
-    pub buffer: usize,
-    pub subscriptions: AtomicUsize,
-    /// Track how far the group is from the offsets that were the end at the start.
-    pub until_end: bool,
-    pub stop_timeout: Duration,
-    pub session_timeout: Duration,
-    pub quiet: AtomicBool,
-    /// By subscription.
-    pub pauses: Mutex<Arc<BTreeMap<String, Pauses>>>,
-}
-
-impl Resources {
-    /// The end of a stop, in which no call runs any more.
-    fn stop_reserve(&self) -> Duration {
-        (self.stop_timeout / 4).min(Duration::from_secs(5))
-    }
 }
 
 /// How a subscription ended.
@@ -83,44 +56,24 @@ pub enum Ending {
     Failed(String),
 }
 
-/// The times by which partitions must be handed over.
-#[derive(Clone, Copy)]
-struct Deadline {
-    /// Calls that are still running are cancelled.
-    calls: Instant,
-    /// The partitions are let go, committed or not.
-    commit: Instant,
-}
-
+/// What the poller, the workers and the node all see of a subscription.
 struct Shared {
     config: Arc<config::Subscription>,
     handler: Arc<Handler>,
     resources: Arc<Resources>,
     status: Mutex<Status>,
     stop: OnceLock<Deadline>,
-    gate: gate::Gate,
     /// It joins no group, and only watches the group's offsets for `--until-end`.
     watching: bool,
-    orders: Mutex<Vec<(TopicPartition, Order)>>,
-    /// There are new orders or pauses.
-    nudged: AtomicBool,
-    /// The poller's, for traces and redrives.
-    lanes: Mutex<Vec<Weak<lane::Lane>>>,
-    outlet: Mutex<Weak<output::Outlet>>,
+    /// Held by the redrive that is under way.
     redriving: Mutex<()>,
+    /// The group has been given its starting offsets.
     has_started: AtomicBool,
-}
-
-impl Shared {
-    fn lane_settings(&self) -> wasmill_core::lane::Settings {
-        self.config
-            .lane_settings(self.resources.stop_timeout - self.resources.stop_reserve())
-    }
 }
 
 pub struct Subscription {
     shared: Arc<Shared>,
-    poller: Option<Thread>,
+    requests: mpsc::UnboundedSender<Request>,
     ending: watch::Receiver<Option<Ending>>,
 }
 
@@ -133,9 +86,7 @@ impl Subscription {
         counters: Counters,
         watching: bool,
     ) -> Self {
-        let (orders, nudged, lanes, outlet, redriving, has_started) = Default::default();
         let shared = Arc::new(Shared {
-            gate: gate::Gate::new(config.clone()),
             config,
             handler,
             resources,
@@ -145,22 +96,20 @@ impl Subscription {
             }),
             stop: OnceLock::new(),
             watching,
-            orders,
-            nudged,
-            lanes,
-            outlet,
-            redriving,
-            has_started,
+            redriving: Mutex::default(),
+            has_started: AtomicBool::new(false),
         });
+        let (requests, inbox) = mpsc::unbounded_channel();
         let (report, ending) = watch::channel(None);
-        let own = shared.clone();
-        // Without a thread `report` is dropped, which shows as a failure.
-        let thread = std::thread::Builder::new()
-            .name("poller".into())
-            .spawn(move || report.send(Some(poller::run(&own))));
+        let poller = poller::run(shared.clone(), inbox);
+        // After a panic `report` is dropped, which shows as a failure.
+        shared
+            .resources
+            .pollers
+            .spawn(async move { report.send(Some(poller.await)) });
         Self {
             shared,
-            poller: thread.ok().map(|thread| thread.thread().clone()),
+            requests,
             ending,
         }
     }
@@ -175,11 +124,7 @@ impl Subscription {
 
     /// At most a tenth of a second old.
     pub fn status(&self) -> Status {
-        Status {
-            probing: self.shared.gate.is_probing(),
-            rate_limit: self.shared.gate.rate(),
-            ..self.shared.status.lock().clone()
-        }
+        self.shared.status.lock().clone()
     }
 
     /// A cheap look at what a report must not be late with.
@@ -192,45 +137,50 @@ impl Subscription {
         self.shared.watching
     }
 
-    pub fn order(&self, id: TopicPartition, order: Order) {
-        self.shared.orders.lock().push((id, order));
-        self.nudge();
+    /// A poller that has ended drops the request, and with it any channel for the answer.
+    fn request(&self, request: Request) {
+        let _ = self.requests.send(request);
     }
 
+    pub fn command(&self, partition: TopicPartition, command: PartitionCommand) -> CommandReply {
+        let (reply, answer) = oneshot::channel();
+        self.request(Request::Command {
+            partition,
+            command,
+            reply,
+        });
+        answer
+    }
+
+    pub fn reset_attempts(&self, partition: TopicPartition) {
+        self.request(Request::ResetAttempts(partition));
+    }
+
+    /// Has the poller look at the node's pauses now, rather than at its next tick.
     pub fn nudge(&self) {
-        self.shared.nudged.store(true, Relaxed);
-        self.poller.iter().for_each(Thread::unpark);
+        self.request(Request::Tick);
     }
 
-    pub async fn redrive(&self, limit: Option<u64>) -> Result<Redrive, String> {
+    pub async fn redrive(&self, limit: Option<u64>) -> Result<Redrive, RedriveError> {
         let shared = self.shared.clone();
+        let requests = self.requests.clone();
         let redrive = move || {
-            shared
-                .redriving
-                .try_lock()
-                .map(|_alone| redrive::run(&shared, limit))
+            let _alone = shared.redriving.try_lock().ok_or(RedriveError::UnderWay)?;
+            Ok(redrive::run(&shared.config, requests, limit))
         };
-        let ended = self
-            .shared
+        self.shared
             .resources
             .control
             .spawn_blocking(redrive)
-            .await
-            .map_err(|error| error.to_string())?;
-        ended.ok_or_else(|| "another redrive is under way".into())
+            .await?
     }
 
     /// Starts nothing more, finishes what is under way, commits and leaves the group, all within the timeout.
     pub fn stop(&self) {
-        let (end, reserve) = (
-            Instant::now() + self.shared.resources.stop_timeout,
-            self.shared.resources.stop_reserve(),
-        );
-        self.shared.stop.get_or_init(|| Deadline {
-            calls: end - reserve,
-            commit: end - reserve / 2,
-        });
-        self.poller.iter().for_each(Thread::unpark);
+        self.shared
+            .stop
+            .get_or_init(|| self.shared.resources.stop_deadline(Instant::now()));
+        self.nudge();
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -250,9 +200,7 @@ impl Subscription {
                 .await
                 .ok()
                 .and_then(|ending| ending.clone());
-            reported.unwrap_or_else(|| {
-                Ending::Failed("its poller crashed, or could not be started".into())
-            })
+            reported.unwrap_or_else(|| Ending::Failed("its poller crashed".into()))
         }
     }
 }

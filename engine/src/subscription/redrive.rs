@@ -1,25 +1,27 @@
-//! Feeds dead letters to the handler again, through lanes of their own, so all the usual rules apply.
+//! Reads dead letters for the pipeline's redrive lane, and stores how far it has come.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::fmt;
+use std::sync::{Arc, mpsc};
 
 use serde::Serialize;
-use wasmill_core::lane::{Credit, Message, Settings};
+use tokio::sync::mpsc::UnboundedSender;
+use wasmill_core::KeyHash;
+use wasmill_core::counters::MessageOutcome;
+use wasmill_core::lane::{Checkpoint, Fetched, Ordering};
+use wasmill_core::partition::metadata::{self, Metadata};
+use wasmill_core::pipeline::{Interruption, RedriveEvent, RedriveStep};
 
-use super::Shared;
 use super::dead_letter::{
     DeadLetterHeaders, DeadLetterPartition, dead_letter_partitions, redrive_group,
 };
-use super::lane::{Lane, Machine};
-use super::runner::Runner;
-use crate::config::Client;
-use crate::kafka::{Edge, Error, ErrorKind, Queries, Reader, Record, TopicPartition};
+use super::payload::{Letter, Message};
+use super::poller::Request;
+use crate::config::{self, Client};
+use crate::kafka::{Edge, Error, ErrorKind, Offset, Offsets, Reader, Record, TopicPartition};
 
-const MAX_RUN: (usize, usize) = (500, 4 << 20);
-const COMMIT_EVERY: Duration = Duration::from_secs(1);
-/// A message that keeps failing for this long ends the redrive.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The most that is read for the lane at once.
+const MAX_LETTERS: usize = 1000;
+const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Default, Serialize)]
 pub struct Redrive {
@@ -33,8 +35,8 @@ pub struct Redrive {
     pub error: Option<String>,
 }
 
-impl Redrive {
-    pub fn summary(&self) -> Result<String, String> {
+impl fmt::Display for Redrive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             done,
             dead_lettered,
@@ -42,22 +44,56 @@ impl Redrive {
             missing,
             error,
         } = self;
-        let counts = format!(
+        if let Some(error) = error {
+            write!(f, "{error}; before that, ")?;
+        }
+        write!(
+            f,
             "{done} done, {dead_lettered} dead-lettered again, {skipped} skipped, {missing} no longer in their topic"
-        );
-        error.as_ref().map_or(Ok(counts.clone()), |error| {
-            Err(format!("{error}; before that, {counts}"))
-        })
+        )
     }
 }
 
-/// Letters from one partition with rising offsets: for each, its own offset and its message.
-type Run = (TopicPartition, Vec<(i64, Record)>);
+#[derive(Debug, thiserror::Error)]
+pub enum RedriveError {
+    #[error("it no longer runs that subscription")]
+    NotHere,
+    #[error("another redrive is under way")]
+    UnderWay,
+    #[error("there is no `dead_letter` topic")]
+    NoTopic,
+    #[error("the subscription is not running")]
+    NotRunning,
+    #[error("offset {offset} of {partition} keeps failing: {error}")]
+    KeepsFailing {
+        partition: TopicPartition,
+        offset: Offset,
+        error: String,
+    },
+    #[error("Kafka has not acknowledged an output")]
+    Unacknowledged,
+    #[error("{0} was truncated since the last redrive; redrive again to go on from there")]
+    Truncated(TopicPartition),
+    #[error("the node is stopping or quiet")]
+    StoppingOrQuiet,
+    #[error(transparent)]
+    Kafka(#[from] Error),
+    #[error(transparent)]
+    Crashed(#[from] tokio::task::JoinError),
+}
 
 /// It blocks. Letters that arrive meanwhile are left for the next time.
-pub(super) fn run(shared: &Arc<Shared>, limit: Option<u64>) -> Redrive {
+pub(super) fn run(
+    config: &config::Subscription,
+    poller: UnboundedSender<Request>,
+    limit: Option<u64>,
+) -> Redrive {
+    let (sender, steps) = mpsc::channel();
+    let _ = poller.send(Request::BeginRedrive(sender));
     let mut job = Job {
-        shared,
+        config,
+        poller,
+        steps,
         counts: Redrive::default(),
         left: limit.unwrap_or(u64::MAX),
         source: None,
@@ -65,260 +101,222 @@ pub(super) fn run(shared: &Arc<Shared>, limit: Option<u64>) -> Redrive {
     let error = job.all().err().map(|error| error.to_string());
     Redrive {
         error,
-        ..job.counts
-    }
-}
-
-/// Every letter of a partition below `position` is dealt with.
-struct Bookmark<'a> {
-    queries: &'a Queries,
-    id: TopicPartition,
-    position: i64,
-    saved: (i64, Instant),
-}
-
-impl Bookmark<'_> {
-    fn move_to(&mut self, position: i64) -> Result<(), Error> {
-        self.position = position;
-        if self.saved.1.elapsed() >= COMMIT_EVERY {
-            self.save()
-        } else {
-            Ok(())
-        }
-    }
-
-    fn save(&mut self) -> Result<(), Error> {
-        if self.position > self.saved.0 {
-            self.queries
-                .commit(&[(self.id.clone(), self.position)].into(), "")?;
-            self.saved = (self.position, Instant::now());
-        }
-        Ok(())
+        ..std::mem::take(&mut job.counts)
     }
 }
 
 struct Job<'a> {
-    shared: &'a Arc<Shared>,
+    config: &'a config::Subscription,
+    poller: UnboundedSender<Request>,
+    steps: mpsc::Receiver<RedriveStep<Message>>,
     counts: Redrive,
+    /// How many more letters the limit allows.
     left: u64,
+    /// Reads the messages of letters that have no payload.
     source: Option<Reader>,
 }
 
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        self.tell(RedriveEvent::Finished);
+    }
+}
+
 impl Job<'_> {
-    fn all(&mut self) -> Result<(), Error> {
-        let config = &*self.shared.config;
-        let template = config
-            .dead_letter
-            .as_ref()
-            .ok_or_else(|| Error::other("there is no `dead_letter` topic"))?;
+    /// If the poller has gone, the wait for its next step says so.
+    fn tell(&self, event: RedriveEvent<Message>) {
+        let _ = self.poller.send(Request::Redrive(event));
+    }
+
+    fn all(&mut self) -> Result<(), RedriveError> {
+        let config = self.config;
+        let template = config.dead_letter.as_ref().ok_or(RedriveError::NoTopic)?;
         let mut reader = Reader::new(Client {
             group: &redrive_group(&config.group),
             ..config.client()
         })?;
-        let queries = reader.queries();
-        for DeadLetterPartition {
-            id,
-            redriven_to: start,
-            end,
-            ..
-        } in dead_letter_partitions(&queries, &config.topics, template.as_str())?
+        for partition in
+            dead_letter_partitions(&reader.queries(), &config.topics, template.as_str())?
         {
-            reader.open(&id, start..end)?;
-            let mut bookmark = Bookmark {
-                queries: &queries,
-                id,
-                position: start,
-                saved: (start, Instant::now()),
-            };
-            let result = self.partition(&mut reader, &mut bookmark);
-            bookmark.save()?;
-            result?;
+            if self.left > 0 && partition.redriven.offset < partition.end {
+                self.partition(&mut reader, &partition)?;
+            }
         }
         Ok(())
     }
 
-    fn partition(&mut self, reader: &mut Reader, bookmark: &mut Bookmark<'_>) -> Result<(), Error> {
-        let (mut run, mut read_to): (Option<Run>, _) = (None, bookmark.position);
+    fn partition(
+        &mut self,
+        reader: &mut Reader,
+        partition: &DeadLetterPartition,
+    ) -> Result<(), RedriveError> {
+        let mut position = partition.redriven.offset;
+        reader.open(&partition.id, position..partition.end)?;
+        self.tell(RedriveEvent::Open {
+            partition: partition.id.clone(),
+            start: partition.redriven.clone(),
+        });
+        // What the lane has is finished and saved before a failure here is reported.
+        let mut failure = None;
         loop {
-            let letter = if self.left > 0 { reader.next()? } else { None };
-            let message = letter
-                .as_ref()
-                .map(|letter| self.message(letter))
-                .transpose()?
-                .flatten();
-            let ends = |(id, letters): &mut Run| {
-                let follows = |(source, record): &(TopicPartition, Record)| {
-                    source == id
-                        && letters
-                            .last()
-                            .is_some_and(|last| last.1.offset < record.offset)
-                };
-                let is_full = letters.len() >= MAX_RUN.0
-                    || letters.iter().map(|letter| letter.1.size()).sum::<usize>() >= MAX_RUN.1;
-                letter.is_none()
-                    || is_full
-                    || message.as_ref().is_some_and(|message| !follows(message))
-            };
-            if let Some(run) = run.take_if(ends) {
-                self.handle(run, bookmark)?;
-            }
-            if run.is_none() {
-                bookmark.move_to(read_to)?;
-            }
-            let Some(letter) = letter else { return Ok(()) };
-            read_to = letter.offset + 1;
-            if let Some((id, record)) = message {
-                run.get_or_insert((id, Vec::new()))
-                    .1
-                    .push((letter.offset, record));
+            match self.steps.recv().map_err(|_| RedriveError::NotRunning)? {
+                RedriveStep::Read => {
+                    let mut items = Vec::new();
+                    let has_more = failure.is_none()
+                        && self
+                            .read(reader, partition, &mut position, &mut items)
+                            .unwrap_or_else(|error| {
+                                failure = Some(error);
+                                false
+                            });
+                    // Below the checkpoint's end, this would say that the log had shrunk.
+                    items.extend(
+                        (position >= partition.redriven.end).then_some(Fetched::End(position)),
+                    );
+                    self.tell(RedriveEvent::Letters {
+                        items,
+                        is_last: !has_more,
+                    });
+                }
+                RedriveStep::Save(checkpoint) => {
+                    failure = failure.or(save(reader, partition, checkpoint).err())
+                }
+                RedriveStep::Closed {
+                    checkpoint,
+                    ended,
+                    interruption,
+                } => {
+                    self.counts.done += ended[MessageOutcome::Done as usize];
+                    self.counts.dead_lettered += ended[MessageOutcome::DeadLettered as usize];
+                    self.counts.skipped += ended[MessageOutcome::Skipped as usize];
+                    save(reader, partition, checkpoint)?;
+                    let interruption =
+                        interruption.map(|interruption| explain(interruption, &partition.id));
+                    return interruption.or(failure.map(Into::into)).map_or(Ok(()), Err);
+                }
             }
         }
+    }
+
+    /// Reads the next letters, and moves `position` past them. Returns whether there may be more.
+    fn read(
+        &mut self,
+        reader: &mut Reader,
+        partition: &DeadLetterPartition,
+        position: &mut Offset,
+        items: &mut Vec<Fetched<Message>>,
+    ) -> Result<bool, Error> {
+        let mut bytes = 0;
+        while self.left > 0 && items.len() < MAX_LETTERS && bytes < MAX_BYTES {
+            let Some(letter) = reader.next()? else {
+                *position = partition.end;
+                return Ok(false);
+            };
+            if !partition
+                .redriven
+                .has_finished(letter.offset, letter.leader_epoch)
+            {
+                let message = self.message(&letter)?;
+                bytes += message.as_ref().map_or(0, |message| message.record.size());
+                items.extend(message.map(Fetched::Record));
+            }
+            *position = letter.offset.next();
+        }
+        Ok(self.left > 0)
     }
 
     /// `None` for another subscription's letter, and for one whose message is gone.
-    fn message(&mut self, letter: &Record) -> Result<Option<(TopicPartition, Record)>, Error> {
-        let config = &self.shared.config;
-        let Some((notes, record)) = DeadLetterHeaders::split(letter)
-            .filter(|(notes, _)| *notes.subscription == *config.name)
-        else {
+    fn message(&mut self, letter: &Record) -> Result<Option<Message>, Error> {
+        let own = DeadLetterHeaders::split(letter)
+            .filter(|(headers, _)| *headers.subscription == *self.config.name);
+        let Some((headers, record)) = own else {
             return Ok(None);
         };
-        let id = TopicPartition {
-            topic: notes.topic.into(),
-            partition: notes.partition,
-        };
+        let source = TopicPartition::new(headers.topic, headers.partition);
         self.left -= 1;
-        if record.key().or(record.value()).is_some() || record.size() > 0 {
-            return Ok(Some((id, record)));
+        let has_payload = record.key().or(record.value()).is_some() || record.size() > 0;
+        let record = if has_payload {
+            Some(record)
+        } else {
+            self.original(&source, headers.offset)?
+        };
+        let Some(record) = record else {
+            self.counts.missing += 1;
+            return Ok(None);
+        };
+        let chain_of =
+            |key: &[u8]| KeyHash::of(&[source.to_string().as_bytes(), b"/", key].concat());
+        let chain = match self.config.ordering {
+            Ordering::Partition => Some(chain_of(b"")),
+            Ordering::Key => record.key().map(chain_of),
+            Ordering::None => None,
+        };
+        let letter = Letter {
+            offset: letter.offset,
+            leader_epoch: letter.leader_epoch,
+            source,
+            chain,
+        };
+        Ok(Some(Message {
+            record,
+            letter: Some(Arc::new(letter)),
+        }))
+    }
+
+    /// The message itself, if its topic still has it.
+    fn original(&mut self, id: &TopicPartition, offset: Offset) -> Result<Option<Record>, Error> {
+        if !self.config.topics.matches(&id.topic) {
+            return Ok(None);
         }
         let source = match &mut self.source {
             Some(source) => source,
-            none => none.insert(Reader::new(config.client())?),
+            none => none.insert(Reader::new(self.config.client())?),
         };
-        let exists = match config
-            .topics
-            .matches(&id.topic)
-            .then(|| source.queries().partitions(&id.topic))
-        {
-            Some(Err(error)) if error.kind != ErrorKind::UnknownTopic => return Err(error),
-            found => found.is_some_and(|found| found.is_ok_and(|ids| ids.contains(&id))),
-        };
-        if !exists {
-            self.counts.missing += 1;
-            return Ok(None);
+        match source.queries().partitions(&id.topic) {
+            Ok(partitions) if partitions.contains(id) => {}
+            Err(error) if error.kind != ErrorKind::UnknownTopic => return Err(error),
+            _ => return Ok(None),
         }
         let first = source
             .queries()
-            .offsets(std::slice::from_ref(&id), Edge::Earliest)?;
-        source.open(
-            &id,
-            first
-                .get(&id)
-                .map_or(notes.offset, |&first| first.max(notes.offset))
-                ..notes.offset + 1,
-        )?;
-        let found = source.next()?.filter(|found| found.offset == notes.offset);
-        self.counts.missing += u64::from(found.is_none());
-        Ok(found.map(|record| (id, record)))
+            .offsets(std::slice::from_ref(id), Edge::Earliest)?;
+        let start = first.get(id).map_or(offset, |&first| first.max(offset));
+        source.open(id, start..offset.next())?;
+        Ok(source.next()?.filter(|found| found.offset == offset))
     }
+}
 
-    fn handle(&mut self, (id, letters): Run, bookmark: &mut Bookmark<'_>) -> Result<(), Error> {
-        let (shared, resources) = (self.shared, &self.shared.resources);
-        let outlet = shared
-            .outlet
-            .lock()
-            .upgrade()
-            .ok_or_else(|| Error::other("the subscription is not running"))?;
-        let settings = Settings {
-            budget: None,
-            sync_marking: false,
-            ..shared.lane_settings()
-        };
-        let lane = Lane::new(
-            id,
-            Machine::new(
-                settings,
-                Credit {
-                    input: MAX_RUN.1,
-                    output: MAX_RUN.1,
-                },
-                None,
-            ),
-        );
-        let task = resources
-            .workers
-            .spawn(Runner::new(shared.clone(), outlet, lane.clone()).run());
-        let (mut seek, mut last, mut error) = (Some(i64::MIN), (None, Instant::now()), None);
-        let first_open = |done| {
-            letters
-                .iter()
-                .find(|letter| Some(letter.1.offset) >= done)
-                .map(|letter| letter.0)
-        };
-        let done = loop {
-            let mut state = lane.lock();
-            // The lane can ask again before it has taken the messages, and stays shut until it is heard.
-            if let Some(from) = state.machine.take_seek().or(seek.take()) {
-                let rest = letters
-                    .iter()
-                    .filter(|letter| letter.1.offset >= from)
-                    .map(|letter| letter.1.clone());
-                seek = Some(from).filter(|_| !state.machine.push(rest.collect(), Instant::now()));
-                lane.wake();
-            }
-            let done = state.machine.committable();
-            if done != last.0 {
-                last = (done, Instant::now());
-            }
-            let is_late = last.1.elapsed() > PATIENCE;
-            let trouble = state
-                .troubles
-                .values()
-                .find(|trouble| trouble.stuck || is_late);
-            let is_ending = shared.stop.get().is_some() || resources.quiet.load(Relaxed);
-            error = error.or(trouble.map(|trouble| {
-                format!(
-                    "offset {} of {} keeps failing: {}",
-                    trouble.offset, lane.id, trouble.error
-                )
-            }));
-            error = error.or(is_ending.then(|| "the node is stopping or quiet".into()));
-            let is_unanswered = is_late && state.machine.lowest_unacknowledged().is_some();
-            error = error.or(is_unanswered.then(|| "Kafka has not acknowledged an output".into()));
-            if error.is_some() {
-                state.machine.close();
-                lane.wake();
-            }
-            let is_lost = error.is_some() && is_late;
-            if task.is_finished()
-                || is_lost
-                || letters
-                    .last()
-                    .is_none_or(|letter| done > Some(letter.1.offset))
-            {
-                let counters = std::mem::take(&mut state.counters);
-                let (counts, [handled, dead_lettered, skipped]) =
-                    (&mut self.counts, counters.messages);
-                (counts.done, counts.dead_lettered) =
-                    (counts.done + handled, counts.dead_lettered + dead_lettered);
-                counts.skipped += skipped;
-                drop(state);
-                shared.status.lock().counters += counters;
-                break done;
-            }
-            drop(state);
-            error = error.or(first_open(done)
-                .and_then(|position| bookmark.move_to(position).err())
-                .map(|error| error.to_string()));
-            std::thread::sleep(Duration::from_millis(1));
-        };
-        task.abort();
-        let Some(position) = first_open(done) else {
-            return Ok(());
-        };
-        bookmark.position = position;
-        Err(Error::other(
-            error.unwrap_or_else(|| "the lane crashed".into()),
-        ))
+fn save(
+    reader: &Reader,
+    partition: &DeadLetterPartition,
+    checkpoint: Checkpoint,
+) -> Result<(), Error> {
+    let offsets = Offsets::from([(partition.id.clone(), checkpoint.offset)]);
+    let metadata = Metadata {
+        checkpoint,
+        topic_id: partition.topic_id,
+        seek: None,
+    };
+    match reader
+        .queries()
+        .commit(&offsets, &metadata.encode(metadata::DEFAULT_LIMIT))
+    {
+        Err(error) if error.kind == ErrorKind::MetadataTooLarge => {
+            reader.queries().commit(&offsets, "")
+        }
+        result => result,
+    }
+}
+
+fn explain(interruption: Interruption<Message>, letters: &TopicPartition) -> RedriveError {
+    match interruption {
+        Interruption::KeepsFailing { letter, error } => RedriveError::KeepsFailing {
+            partition: letter.source(letters).clone(),
+            offset: letter.record.offset,
+            error,
+        },
+        Interruption::Unacknowledged => RedriveError::Unacknowledged,
+        Interruption::Truncated(_) => RedriveError::Truncated(letters.clone()),
+        Interruption::StoppingOrQuiet => RedriveError::StoppingOrQuiet,
     }
 }

@@ -2,21 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::counters::Counters;
-use crate::kafka::TopicPartition;
+use wasmill_core::counters::Counters;
+use wasmill_core::group::{Phase, Progress};
+use wasmill_core::partition::PartitionStatus;
 
 /// A poller turns ten times a second, and never waits for a handler or a broker.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Phase {
-    /// Connecting, or waiting to be let into the group.
-    Joining,
-    Running,
-    /// A member of the group, but the brokers did not answer the last question.
-    Disconnected,
-    Stopping,
-}
 
 #[derive(Clone, Debug)]
 pub struct Status {
@@ -58,66 +49,4 @@ impl Status {
             .filter_map(PartitionStatus::lag)
             .sum()
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct PartitionStatus {
-    pub id: TopicPartition,
-    /// Every message below this offset is done.
-    pub done: Option<i64>,
-    pub committed: Option<i64>,
-    pub end: Option<i64>,
-    pub in_flight: usize,
-    pub buffered_bytes: usize,
-    /// The message that most needs attention: the lowest that is stuck, or else the lowest that is failing.
-    pub trouble: Option<FailingMessage>,
-    pub failing: usize,
-    pub stuck: usize,
-    pub paused: bool,
-    /// It is paused or quiet, and its work is finished and committed.
-    pub at_rest: bool,
-}
-
-/// A message that waits for another try.
-#[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
-pub struct FailingMessage {
-    pub offset: i64,
-    /// The start of its key.
-    pub key: Option<String>,
-    /// The attempt that failed. `None` if the message is not to blame.
-    pub attempt: Option<u32>,
-    pub error: String,
-    /// Nothing suggests that it will end by itself.
-    pub stuck: bool,
-}
-
-impl FailingMessage {
-    pub fn shortened(&self) -> Self {
-        Self {
-            error: format!("{:.500}", self.error),
-            ..self.clone()
-        }
-    }
-}
-
-impl PartitionStatus {
-    pub fn lag(&self) -> Option<u64> {
-        self.behind(self.done?)
-    }
-
-    pub fn committed_lag(&self) -> Option<u64> {
-        self.behind(self.committed?)
-    }
-
-    fn behind(&self, offset: i64) -> Option<u64> {
-        Some((self.end? - offset).max(0).unsigned_abs())
-    }
-}
-
-/// Counted in offsets.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Progress {
-    pub total: u64,
-    pub unhandled: u64,
-    pub uncommitted: u64,
 }

@@ -1,16 +1,20 @@
 //! What a subscription is doing at this moment.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use tokio::sync::oneshot;
+use wasmill_core::lane::{self, FailingMessage};
 
 use super::Subscription;
-use super::lane::Lane;
-use super::status::FailingMessage;
+use super::poller::Request;
+use crate::kafka::{Offset, PartitionId};
 use crate::sandbox::CallSnapshot;
 
 /// The most messages that are listed for one subscription.
 const MAX_MESSAGES: usize = 200;
+/// A trace is most wanted when a poller is stuck, so it does not wait long for one.
+const POLLER_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
 pub struct Trace {
@@ -24,8 +28,8 @@ pub struct Trace {
 #[derive(Serialize)]
 pub struct LaneTrace {
     pub topic: String,
-    pub partition: i32,
-    pub offset: Option<i64>,
+    pub partition: PartitionId,
+    pub offset: Option<Offset>,
     pub paused: bool,
     pub buffered_bytes: usize,
     pub unacknowledged_outputs: usize,
@@ -36,7 +40,7 @@ pub struct LaneTrace {
 
 #[derive(Serialize)]
 pub struct MessageTrace {
-    pub offset: i64,
+    pub offset: Offset,
     pub started_ms_ago: u64,
     /// `None` while it waits for a turn, for another try or for Kafka.
     pub call: Option<CallSnapshot>,
@@ -50,51 +54,48 @@ impl Subscription {
         self.shared.handler.factory.inspectors.request_backtrace()
     }
 
-    pub fn trace(&self) -> Trace {
-        let (status, now, mut calls) = (
-            self.status(),
-            Instant::now(),
-            self.shared.handler.factory.inspectors.look(),
-        );
-        let (millis, mut room) = (
-            |since| now.saturating_duration_since(since).as_millis() as u64,
-            MAX_MESSAGES,
-        );
-        let describe = |lane: &std::sync::Arc<Lane>| {
-            let state = lane.lock();
-            let (machine, running) = (&state.machine, state.machine.running().count());
-            let message = |(offset, since)| MessageTrace {
-                offset,
-                started_ms_ago: millis(since),
-                call: calls.remove(&(lane.id.topic.to_string(), lane.id.partition, offset)),
-                trouble: state.troubles.get(&offset).map(FailingMessage::shortened),
+    /// The poller is asked at once, so that many subscriptions can be waited for together.
+    pub fn trace(&self) -> impl Future<Output = Trace> {
+        let (reply, lanes) = oneshot::channel();
+        self.request(Request::Trace {
+            max_messages: MAX_MESSAGES,
+            reply,
+        });
+        let lanes = tokio::time::timeout(POLLER_PATIENCE, lanes);
+        async { self.describe(lanes.await.ok().and_then(Result::ok).unwrap_or_default()) }
+    }
+
+    fn describe(&self, lanes: Vec<lane::LaneTrace>) -> Trace {
+        let status = self.status();
+        let now = Instant::now();
+        let millis = |since| now.saturating_duration_since(since).as_millis() as u64;
+        let mut calls = self.shared.handler.factory.inspectors.look();
+        let describe = |lane: lane::LaneTrace| {
+            let topic = lane.partition.topic.to_string();
+            let partition = lane.partition.partition;
+            let describe = |message: &lane::MessageTrace| MessageTrace {
+                offset: message.offset,
+                started_ms_ago: millis(message.started_at),
+                call: calls.remove(&(topic.clone(), partition.0, message.offset.0)),
+                trouble: message.failure.as_ref().map(FailingMessage::shortened),
             };
-            let messages = Vec::from_iter(machine.running().take(room.max(1)).map(message));
-            room = room.saturating_sub(messages.len());
             LaneTrace {
-                topic: lane.id.topic.to_string(),
-                partition: lane.id.partition,
-                offset: machine.committable(),
-                paused: machine.is_paused(),
-                buffered_bytes: machine.bytes_held(),
-                unacknowledged_outputs: machine.in_flight() - running,
-                running,
-                messages,
+                messages: lane.messages.iter().map(describe).collect(),
+                topic,
+                partition,
+                offset: lane.offset,
+                paused: lane.paused,
+                buffered_bytes: lane.buffered_bytes,
+                unacknowledged_outputs: lane.unacknowledged_outputs,
+                running: lane.running,
             }
         };
-        let lanes = Vec::from_iter(
-            self.shared
-                .lanes
-                .lock()
-                .iter()
-                .filter_map(std::sync::Weak::upgrade),
-        );
         Trace {
             name: self.config().name.to_string(),
             poller: status.activity.into(),
             poller_turned_ms_ago: millis(status.last_turn),
             probing: status.probing,
-            lanes: lanes.iter().map(describe).collect(),
+            lanes: lanes.into_iter().map(describe).collect(),
         }
     }
 }

@@ -1,34 +1,59 @@
-//! One partition's work: what it holds, what runs next, and how far a commit may go.
+//! One partition's work: what it holds, what runs next, and which offsets are finished.
 //!
-//! A poller feeds the lane (`feed.rs`), and runners empty it (`run.rs`). A lane lives for one
-//! assignment of its partition. A *gap* is an unfinished message below one that is finished or
-//! being called: unless it is finished too, a hand-over repeats the higher one.
+//! A message goes through these files in turn:
+//!
+//! | File | Step |
+//! |---|---|
+//! | `intake.rs` | It is taken, if the lane has room in bytes and in time. |
+//! | `dispatch.rs` | It joins a run, which a worker takes at once. |
+//! | `results.rs` | The worker reports how its call ended. |
+//! | `failures.rs` | If it failed, it waits for another try, or is given up. |
+//! | `writes.rs` | Its outputs or its dead letter go to the sink, and are acknowledged. |
+//! | `progress.rs` | It is finished, and a checkpoint says so. |
 
-mod feed;
+mod checkpoint;
+mod dispatch;
+mod entry;
+mod failures;
+mod intake;
+mod iterator;
+mod progress;
+mod results;
 mod run;
+mod schedule;
+mod set;
+mod status;
+mod unread;
+mod window;
+mod writes;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use feed::Intake;
-pub use run::{Clearance, Next, Start};
+pub use checkpoint::Checkpoint;
+pub use intake::Fetched;
+pub(crate) use intake::{Diverged, Staged};
+pub use iterator::budget;
+pub use run::{CallResult, Outcome, RUN_TIME, Run, RunId, RunReport};
+pub(crate) use set::{Context, Lanes};
+pub use status::{FailingMessage, LaneTrace, MessageTrace};
 
-use crate::iterator::AdaptiveIterator;
-use crate::offsets::OffsetTracker;
-use crate::started::Started;
+use crate::counters::MessageOutcome;
+use crate::payload::Payloads;
+use crate::pipeline::Action;
+use crate::{Generation, Offset, TopicPartition};
+use dispatch::ActiveRun;
+use entry::{Entry, State};
+use iterator::AdaptiveIterator;
+use schedule::Schedule;
+use unread::Unread;
+use window::Window;
 
 /// What a held message is reckoned to take beyond its payload, so that empty ones are not free.
 pub const OVERHEAD: usize = 96;
-/// The most messages that start past an unfinished one, and so about the most that it can cause to repeat.
-pub const WINDOW: u64 = 100_000;
-
-pub trait Message {
-    fn offset(&self) -> i64;
-    /// The bytes of key, value and headers.
-    fn size(&self) -> usize;
-    /// Equal for equal keys. `None` without a key.
-    fn key_hash(&self) -> Option<u64>;
-}
+/// The longest that a lane goes on with its gaps, once it is told to start nothing more.
+const GAP_TIME: Duration = Duration::from_secs(10);
 
 /// Which messages wait for an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,247 +66,262 @@ pub enum Ordering {
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub ordering: Ordering,
-    /// The most messages that run at once, failing ones apart, where the ordering allows several.
+    /// The most calls at once, over all of the subscription's lanes.
     pub inflight: usize,
     /// `None` switches the adaptive iterator off.
     pub budget: Option<Duration>,
-    /// The time that calls get to finish when the node stops.
-    pub stop: Duration,
+    /// The time that calls get to finish, in a hand-over or a stop, whichever gives less.
+    pub hand_over: Duration,
     /// What is finished is committed before more starts.
     pub sync_marking: bool,
-    /// The user has said how long outputs linger, so the lane keeps to [`Pace::Prompt`].
-    pub fixed_pace: bool,
-    /// A payload is freed when its message is done, rather than when its batch is.
+    /// A message stops counting against the buffer when it is handled, rather than when its batch is.
     pub clean_after_yielding: bool,
-}
-
-/// Whether outputs go out at once, or wait for larger batches because the lane is behind anyway.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Pace {
-    Prompt,
-    Bulk,
+    /// Whether a stuck key's messages may be dropped, to be read again later.
+    pub defers_keys: bool,
 }
 
 /// A lane's shares of the node's buffer, in bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct Credit {
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Credit {
     pub input: usize,
     pub output: usize,
 }
 
-#[derive(Debug)]
-struct Batch<M> {
-    messages: VecDeque<M>,
-    polled_at: Instant,
-    /// The next message entered an idle lane. It runs whatever its cost, or none ever might.
-    leading: bool,
+/// A count of messages, and their bytes.
+#[derive(Clone, Copy, Debug, Default)]
+struct Load {
+    count: usize,
+    bytes: usize,
 }
 
-#[derive(Debug)]
-pub struct Lane<M> {
+impl Load {
+    fn add(&mut self, bytes: usize) {
+        self.count += 1;
+        self.bytes += bytes;
+    }
+
+    fn remove(&mut self, bytes: usize) {
+        self.count -= 1;
+        self.bytes -= bytes;
+    }
+
+    fn mean_size(self) -> usize {
+        self.bytes / self.count.max(1)
+    }
+}
+
+/// A *gap* is an unfinished message below one that was handled. A lane that is paused or closing
+/// starts only those, so that its commit needs as little metadata as possible.
+pub(crate) struct Lane<P: Payloads> {
+    generation: Generation,
+    partition: TopicPartition,
     settings: Settings,
     credit: Credit,
     iterator: AdaptiveIterator,
-    tracker: OffsetTracker,
-    batches: VecDeque<Batch<M>>,
-    started: Started<M>,
-    serial: u64,
-    /// Finished messages that are kept until their batch ends, and their bytes.
-    spent: (Vec<M>, usize),
-    /// The count and payload bytes of unfinished messages.
-    held: (usize, usize),
-    /// The next offset to fetch.
-    position: Option<i64>,
-    seek_wanted: bool,
-    /// The poller has more, and found the lane full with this many messages that can move, of so many.
-    full_at: Option<(usize, usize)>,
-    /// The offset after the highest finished message, and when the last one finished.
-    finished: Option<(i64, Instant)>,
-    committed: Option<i64>,
-    careful_through: Option<i64>,
-    /// Messages whose outputs were not taken. They go alone until the first shows that the way is open again.
-    probing: Option<std::ops::RangeInclusive<i64>>,
-    route_epoch: u64,
-    pace: Pace,
-    /// Messages taken, or seen to lie ahead, since the poller last met the end of the log.
-    behind_by: usize,
-    /// The highest offset whose outputs took a route that has since been forgotten.
-    rerouted_through: Option<i64>,
+
+    /// The unfinished messages that are in memory, and those that are not.
+    window: Window<Entry<P>>,
+    unread: Unread,
+    /// The part of the window that still needs a call, and the part that waits for Kafka.
+    unhandled: Load,
+    writing: Load,
+    /// Handled messages that still count, because `clean_after_yielding` is off.
+    spent_bytes: usize,
+    /// Messages taken, or seen to lie ahead, since the end of the log was last met.
+    behind_by: u64,
+
+    schedule: Schedule,
+    runs: Vec<ActiveRun>,
+    /// The most messages for the next run. It shrinks when runs are cut short, as by failures.
+    run_limit: usize,
+    /// Since when the lane has had no run.
+    idle_since: Instant,
+    /// Retries and other messages take turns, so that neither can use up a rate limit.
+    retry_is_next: bool,
+
+    /// Messages that wait for another try, by when it is due.
+    retries: BTreeSet<(Instant, Offset)>,
+    /// Messages that have failed, and have not ended.
+    failing: BTreeSet<Offset>,
+    /// How many of those are stuck, by reason.
+    stuck: BTreeMap<Arc<str>, usize>,
+    failure_streak: failures::Streak,
+    writes: writes::Writes,
+
+    /// One past the highest message that was handled, and the highest that is finished.
+    handled_end: Offset,
+    finished_end: Offset,
+    /// How many messages have ended in each way.
+    pub ended: [u64; MessageOutcome::NAMES.len()],
+    /// What Kafka has. `None` if it has nothing, or that is not known.
+    committed: Option<Checkpoint>,
+    metadata_use: progress::MetadataUse,
+
     paused: bool,
     closing: bool,
+    cancelled: bool,
+    /// While it is paused or closing: until when gaps may start.
+    gaps_until: Option<Instant>,
 }
 
-impl<M: Message> Lane<M> {
-    pub fn new(settings: Settings, credit: Credit, committed: Option<i64>) -> Self {
-        let inflight = if settings.ordering == Ordering::Partition {
+impl<P: Payloads> Lane<P> {
+    /// Without a checkpoint it starts with the first message that it is given.
+    fn new(
+        generation: Generation,
+        partition: TopicPartition,
+        settings: Settings,
+        start: Option<&Checkpoint>,
+        now: Instant,
+    ) -> Self {
+        let max_width = if settings.ordering == Ordering::Partition {
             1
         } else {
             settings.inflight
         };
         Self {
-            settings: Settings {
-                inflight,
-                ..settings
-            },
-            credit,
-            iterator: AdaptiveIterator::new(settings.budget, inflight),
-            tracker: OffsetTracker::default(),
-            batches: VecDeque::new(),
-            started: Started::default(),
-            serial: 0,
-            spent: (Vec::new(), 0),
-            held: (0, 0),
-            position: committed,
-            seek_wanted: false,
-            full_at: None,
-            finished: None,
-            committed,
-            careful_through: None,
-            probing: None,
-            route_epoch: 0,
-            pace: Pace::Prompt,
+            generation,
+            partition,
+            settings,
+            credit: Credit::default(),
+            iterator: AdaptiveIterator::new(settings.budget, max_width),
+            window: Window::new(),
+            unread: Unread::new(start),
+            unhandled: Load::default(),
+            writing: Load::default(),
+            spent_bytes: 0,
             behind_by: 0,
-            rerouted_through: None,
+            schedule: Schedule::default(),
+            runs: Vec::new(),
+            run_limit: dispatch::MAX_RUN,
+            idle_since: now,
+            retry_is_next: true,
+            retries: BTreeSet::new(),
+            failing: BTreeSet::new(),
+            stuck: BTreeMap::new(),
+            failure_streak: failures::Streak::default(),
+            writes: writes::Writes::default(),
+            handled_end: Offset(0),
+            finished_end: start.map_or(Offset(0), |start| start.end),
+            ended: Default::default(),
+            committed: None,
+            metadata_use: progress::MetadataUse::default(),
             paused: false,
             closing: false,
+            cancelled: false,
+            gaps_until: None,
         }
     }
 
-    /// The offset to commit: every message below it is done.
-    pub fn committable(&self) -> Option<i64> {
-        self.tracker
-            .lowest_open()
-            .into_iter()
-            .chain(self.lowest_unhandled())
-            .min()
-    }
-
-    pub fn committed(&self) -> Option<i64> {
-        self.committed
-    }
-
-    pub fn set_committed(&mut self, offset: i64) {
-        self.committed = Some(offset);
-    }
-
-    /// Whether sync marking holds the next message until a commit is confirmed.
-    pub fn awaits_commit(&self) -> bool {
-        self.settings.sync_marking
-            && self
-                .finished
-                .is_some_and(|(end, _)| self.committed < Some(end).min(self.lowest_unhandled()))
-    }
-
-    /// Starts only gaps from here on.
-    pub fn close(&mut self) {
-        self.closing = true;
-        self.free_queued();
+    /// Does what is due, apart from starting runs.
+    fn advance(&mut self, cx: &mut Context<P>) {
+        if !self.cancelled {
+            self.resubmit_stalled(cx);
+            self.free_memory();
+            self.measure_metadata(cx);
+            self.gaps_until.take_if(|until| cx.out.is_due(*until));
+        }
     }
 
     /// A paused lane finishes the gaps that are not failing, and then makes no calls.
-    pub fn set_paused(&mut self, paused: bool, now: Instant) {
-        if std::mem::replace(&mut self.paused, paused) == paused {
+    pub fn set_paused(&mut self, paused: bool, cx: &mut Context<P>) {
+        if paused == self.paused {
             return;
         }
-        self.seek_wanted |= self.free_queued() > 0 || !paused;
+        if paused {
+            self.wind_down(cx);
+        }
+        self.paused = paused;
         // A pause says nothing about how long messages take.
-        for offset in Vec::from_iter(self.started.running().keys().copied()) {
-            self.started
-                .get_mut(offset)
-                .into_iter()
-                .for_each(|running| running.ready_at = now);
+        self.idle_since = cx.out.now;
+    }
+
+    /// Starts only gaps from here on.
+    pub fn close(&mut self, cx: &mut Context<P>) {
+        self.wind_down(cx);
+        self.closing = true;
+    }
+
+    fn wind_down(&mut self, cx: &mut Context<P>) {
+        if self.is_open() {
+            self.gaps_until = Some(cx.out.now + self.gap_time());
+            self.runs
+                .iter()
+                .for_each(|run| cx.out.push(Action::RecallRun(run.id)));
         }
     }
 
-    pub fn is_paused(&self) -> bool {
-        self.paused
+    /// Half of the time is kept for the last calls, their outputs and the commit.
+    fn gap_time(&self) -> Duration {
+        GAP_TIME.min(self.settings.hand_over / 2)
     }
 
-    /// Whether a paused lane has come to a halt, with all its outputs acknowledged.
+    /// Ends what is still under way. Returns whether there was anything.
+    pub fn cancel(&mut self, cx: &mut Context<P>) -> bool {
+        if self.cancelled {
+            return false;
+        }
+        let was_busy = self.is_busy();
+        for run in self.runs.drain(..) {
+            cx.admission.ended();
+            cx.out.push(Action::CancelRun(run.id));
+        }
+        cx.sink.abandon(self.generation);
+        self.closing = true;
+        self.cancelled = true;
+        was_busy
+    }
+
+    fn is_open(&self) -> bool {
+        !self.paused && !self.closing
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing
+    }
+
+    fn is_busy(&self) -> bool {
+        !self.runs.is_empty() || self.awaits_kafka()
+    }
+
+    /// Whether a lane that is paused or closing has nothing left that could change its checkpoint.
     pub fn is_at_rest(&self) -> bool {
-        let moves = |(&offset, running): (_, &crate::started::Running)| {
-            running.calling || self.clearance(offset) != Clearance::Wait
-        };
-        self.tracker.reports_due() == 0
-            && !self.started.running().iter().any(moves)
-            && !self
-                .started
-                .first_ready()
-                .is_some_and(|offset| self.is_gap(offset))
-    }
-
-    /// Whether a closed lane has nothing left that could move its offset.
-    pub fn is_drained(&self) -> bool {
-        self.closing && self.started.lowest().is_none() && self.tracker.reports_due() == 0
+        self.cancelled || !(self.is_open() || self.is_busy() || self.has_gap_to_start())
     }
 
     /// Gives up on a message that is being tried, or on the one that a paused lane would start with.
     /// Returns false if `offset` is neither.
-    pub fn skip(&mut self, offset: i64) -> bool {
-        if let Some(running) = self.started.get_mut(offset) {
-            running.skipped = true;
-            return true;
-        }
-        let is_next = self.paused && !self.closing && self.position == Some(offset);
-        if is_next {
-            (self.position, self.seek_wanted) = (Some(offset + 1), true);
-        }
-        is_next
-    }
-
-    /// The messages that are being tried, and since when.
-    pub fn running(&self) -> impl Iterator<Item = (i64, Instant)> {
-        self.started
-            .running()
+    pub fn skip(&mut self, offset: Offset, cx: &mut Context<P>) -> bool {
+        let is_next = self.paused && !self.closing && self.committable() == Some(offset);
+        let is_called = self
+            .runs
             .iter()
-            .map(|(&offset, running)| (offset, running.ready_at))
-    }
-
-    /// Messages that are running, plus outputs that are not yet acknowledged.
-    pub fn in_flight(&self) -> usize {
-        self.started.running().len() + self.tracker.reports_due()
-    }
-
-    pub fn lowest_unacknowledged(&self) -> Option<i64> {
-        self.tracker.lowest_open()
-    }
-
-    pub fn bytes_held(&self) -> usize {
-        self.held.1 + self.held.0 * OVERHEAD + self.spent.1
-    }
-
-    fn is_gap(&self, offset: i64) -> bool {
-        let higher_is_called = || {
-            self.started
-                .running()
-                .range(offset + 1..)
-                .any(|(_, running)| running.calling)
+            .any(|run| run.offsets.front() == Some(&offset));
+        let Some(entry) = self.window.get_mut(offset) else {
+            let is_next = is_next && self.unread.position() == Some(offset);
+            if is_next {
+                self.unread.skip_next();
+            }
+            return is_next;
         };
-        // Past a message that was given up, all will be repeated anyway.
-        Some(offset) < self.position
-            && (self.finished.is_some_and(|(end, _)| offset < end) || higher_is_called())
-    }
-
-    fn lowest_unhandled(&self) -> Option<i64> {
-        self.started
-            .lowest()
-            .into_iter()
-            .chain(self.first_queued().or(self.position))
-            .min()
-    }
-
-    fn first_queued(&self) -> Option<i64> {
-        self.batches.front()?.messages.front().map(M::offset)
-    }
-
-    /// Drops the queue, moves the position back to its first message, and returns its length.
-    fn free_queued(&mut self) -> usize {
-        self.position = self.first_queued().or(self.position);
-        let before = self.held.0;
-        for message in self.batches.drain(..).flat_map(|batch| batch.messages) {
-            self.held = (self.held.0 - 1, self.held.1 - message.size());
+        match entry.state {
+            State::Failing | State::Stalled(_) => self.skip_blocked(offset, cx),
+            State::Waiting if is_next => {
+                self.schedule.remove(&[offset]);
+                self.finish(offset, MessageOutcome::Skipped, cx);
+            }
+            State::Running | State::Writing(_) if is_called || self.failing.contains(&offset) => {
+                entry.history(cx.out.now).skip_requested = true;
+            }
+            _ => return false,
         }
-        (self.spent, self.full_at) = ((Vec::new(), 0), None);
-        before - self.held.0
+        true
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.window.first().is_none()
+    }
+
+    pub fn holds(&self, offset: Offset) -> bool {
+        self.window.get(offset).is_some()
     }
 }

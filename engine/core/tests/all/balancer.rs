@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use wasmill_core::balancer::{Node, Rules, Subscription, balance};
+use wasmill_core::cluster::balancer::{Node, Rules, Subscription, balance};
 
 const NODE: Node = Node {
     workers: 1,

@@ -1,8 +1,11 @@
-//! Lanes driven on a virtual clock.
+//! The engine's machines on a virtual clock, against a model of Kafka.
 #![allow(clippy::unwrap_used)]
 
 mod balancer;
-mod concurrency;
-mod properties;
-mod scenarios;
-mod simulation;
+mod commits;
+mod iterator;
+mod metadata;
+mod outputs;
+mod schedules;
+mod scheduling;
+mod simulator;

@@ -86,8 +86,8 @@ impl Scenario for Orders {
         };
         let handled = own()
             .filter_map(|partition| partition.done)
-            .sum::<i64>()
-            .unsigned_abs();
+            .map(|done| done.0.unsigned_abs())
+            .sum();
         for (key, order) in self.due(handled) {
             let key = Some(key.as_bytes());
             let value = Some(order.as_bytes());

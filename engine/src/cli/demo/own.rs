@@ -117,8 +117,10 @@ impl OwnProject {
         };
         partitions.retain(|id| !is_input(&id.topic) && !self.control_topics.contains(&*id.topic));
         for (id, end) in queries.offsets(&partitions, Edge::Latest)? {
-            self.reader
-                .open(&id, self.shown.insert(id.clone(), end).unwrap_or(0)..end)?;
+            self.reader.open(
+                &id,
+                self.shown.insert(id.clone(), end).unwrap_or_default()..end,
+            )?;
             while let Some(record) = self.reader.next()? {
                 let mut json = serde_json::Map::new();
                 let error = record

@@ -6,7 +6,7 @@ pub mod verdict;
 
 use std::sync::Arc;
 
-use wasmill_core::cost::Cost;
+use wasmill_core::policy::cost::Cost;
 
 use super::Error;
 use crate::config::{self, Problems};

@@ -1,20 +1,22 @@
 //! The control connection: clients of its own, on a thread that keeps the view up to date.
 
 mod session;
+mod writer;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tracing::warn;
 
 use super::operator::Refusal;
 use super::view::{REMEMBER_MS, View};
 use super::wire::{Record, Topic};
 use crate::config::Config;
-use crate::kafka::{Edge, Error, Outgoing, Producer, Queries, TopicPartition};
+use crate::kafka::{Edge, Error, Offset, Queries, TopicPartition};
+use writer::Writer;
 
 const MAX_RECORD_BYTES: &str = "8388608";
 
@@ -39,8 +41,6 @@ pub struct Health {
     pub failed: bool,
 }
 
-type DeliveryToken = oneshot::Sender<Result<(), Error>>;
-
 /// The brokers answer, but some control topics can be neither found nor created.
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -59,7 +59,7 @@ pub struct Link {
     view: Mutex<View>,
     /// It changes with the view too.
     health: watch::Sender<Health>,
-    producer: Mutex<Option<Arc<Producer<DeliveryToken>>>>,
+    producer: Mutex<Option<Arc<Writer>>>,
     pub errors: AtomicU64,
     pub passed_over: AtomicU64,
 }
@@ -126,16 +126,8 @@ impl Link {
         key: &str,
         value: Option<&[u8]>,
     ) -> impl Future<Output = Result<(), Refusal>> + use<> {
-        let (token, report) = oneshot::channel();
         let name = self.topic_name(topic);
         let producer = self.producer.lock().clone();
-        let record = Outgoing {
-            partition: Some(0),
-            timestamp: None,
-            key: Some(key.as_bytes()),
-            value,
-            headers: std::iter::empty(),
-        };
         let unconnected = || {
             Error::other(
                 self.health()
@@ -145,10 +137,10 @@ impl Link {
         };
         let queued = producer
             .ok_or_else(unconnected)
-            .and_then(|producer| producer.topic(&name)?.send(record, token));
+            .and_then(|producer| producer.send(&name, key, value));
         async move {
             let result = match queued {
-                Ok(()) => report
+                Ok(report) => report
                     .await
                     .unwrap_or_else(|_| Err(Error::other("the connection was closed"))),
                 Err(error) => Err(error),
@@ -247,14 +239,14 @@ impl Link {
         &self,
         topic: Topic,
         id: &TopicPartition,
-        first: i64,
-        end: i64,
+        first: Offset,
+        end: Offset,
         queries: &Queries,
-    ) -> Result<i64, Error> {
+    ) -> Result<Offset, Error> {
         let start = match (topic, self.purpose) {
             (Topic::State, _) => first,
             (Topic::Commands, Purpose::Command) => end,
-            (Topic::Commands, _) => end - 100_000,
+            (Topic::Commands, _) => Offset(end.0 - 100_000),
             (Topic::Reports, _) => {
                 let since = |millis| {
                     queries.offsets(std::slice::from_ref(id), Edge::Time(super::now() - millis))
@@ -265,7 +257,7 @@ impl Link {
                 // have gone, read further back, but no more than 2,000 records.
                 remembered
                     .get(id)
-                    .map_or(end, |&offset| offset.max(end - 2000))
+                    .map_or(end, |&offset| offset.max(Offset(end.0 - 2000)))
                     .min(recent.get(id).map_or(end, |&offset| offset))
             }
         };

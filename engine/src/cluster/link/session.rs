@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use tracing::{info, warn};
 
-use super::{DeliveryToken, Health, Link, Purpose};
+use super::{Health, Link, Purpose, Writer};
 use crate::cluster::view::View;
 use crate::cluster::wire::Topic;
 use crate::kafka::{
-    self, Batching, Consumer, ConsumerEvent, Edge, Error, ErrorKind, Fetched, PartitionQueue,
-    Producer, TopicPartition, Waker,
+    self, Consumer, ConsumerEvent, Edge, Error, ErrorKind, Fetched, Offset, PartitionQueue,
+    TopicPartition,
 };
 
 const RETRY_AFTER: Duration = Duration::from_secs(2);
@@ -40,16 +40,16 @@ pub(super) fn keep_connected(link: &Weak<Link>) {
 struct TopicReader {
     topic: Topic,
     queue: PartitionQueue,
-    position: i64,
+    position: Offset,
     /// The end when the session began.
-    goal: i64,
+    goal: Offset,
 }
 
 /// One pair of clients. It reads the topics into a new view, which replaces the old one once it has caught up.
 struct Session {
     tails: Vec<TopicReader>,
     consumer: Consumer,
-    producer: Arc<Producer<DeliveryToken>>,
+    producer: Arc<Writer>,
     /// Until then: that view, and the last report of each run, since only that is worth parsing.
     loading: Option<(View, HashMap<Vec<u8>, kafka::Record>)>,
 }
@@ -61,17 +61,18 @@ impl Session {
         };
         let client = link.config.control_client();
         let consumer = Consumer::new(client)?;
-        let producer = Producer::new(client, Batching::Control, Waker::new())?;
+        let producer = Writer::new(client)?;
         let queries = consumer.queries();
         let explained = |error| consumer.reported_error().unwrap_or(error);
         if let Err(why) = link.ensure_topics(&queries).map_err(explained)? {
             link.report_error(why.to_string(), true);
             return Ok(None);
         }
-        let ids = Vec::from_iter(link.topics().iter().map(|&topic| TopicPartition {
-            topic: link.topic_name(topic).into(),
-            partition: 0,
-        }));
+        let ids = Vec::from_iter(
+            link.topics()
+                .iter()
+                .map(|&topic| TopicPartition::new(link.topic_name(topic), 0)),
+        );
         // A topic that was just made may have no leader yet.
         let edge = |edge| {
             let again = |error| {
@@ -90,10 +91,10 @@ impl Session {
         let firsts = edge(Edge::Earliest)?;
         let ends = edge(Edge::Latest)?;
         let mut tails = Vec::new();
-        let mut starts = kafka::Offsets::new();
+        let mut starts = Vec::new();
         for (topic, id) in link.topics().into_iter().zip(&ids) {
             let [first, goal] =
-                [&firsts, &ends].map(|offsets| offsets.get(id).copied().unwrap_or(0));
+                [&firsts, &ends].map(|offsets| offsets.get(id).copied().unwrap_or_default());
             let position = link.start(topic, id, first, goal, &queries)?;
             tails.push(TopicReader {
                 topic,
@@ -101,9 +102,9 @@ impl Session {
                 position,
                 goal,
             });
-            starts.insert(id.clone(), position);
+            starts.push((id.clone(), Some(position)));
         }
-        consumer.assign(&ids, &starts)?;
+        consumer.assign(&starts)?;
         Ok(Some(Self {
             tails,
             consumer,
@@ -138,7 +139,7 @@ impl Session {
                     None
                 }
             };
-            let mut errors = self.producer.poll(|token, result| _ = token.send(result));
+            let mut errors = self.producer.poll();
             errors.extend(std::iter::from_fn(|| self.consumer.poll()).filter_map(failure));
             for error in errors {
                 if error.fatal || error.kind == ErrorKind::UnknownTopic {
@@ -198,7 +199,7 @@ impl Session {
         for tail in &mut self.tails {
             while !fetched.is_empty() || tail.queue.is_ready() {
                 match fetched.pop_front() {
-                    None => tail.queue.fetch(&mut fetched),
+                    None => tail.queue.fetch(|item| fetched.push_back(item)),
                     Some(Fetched::Failed(error)) => return Err(error),
                     Some(Fetched::End(offset) | Fetched::Record(kafka::Record { offset, .. }))
                         if offset < tail.position =>
@@ -207,7 +208,7 @@ impl Session {
                     }
                     Some(Fetched::End(end)) => tail.position = end,
                     Some(Fetched::Record(record)) => {
-                        tail.position = record.offset + 1;
+                        tail.position = record.offset.next();
                         any = true;
                         match &mut self.loading {
                             Some((_, reports)) if tail.topic == Topic::Reports => {
@@ -227,7 +228,7 @@ impl Session {
 fn apply(link: &Link, view: &mut View, topic: Topic, record: &kafka::Record) {
     if let Err(reason) = view.apply(
         topic,
-        record.offset,
+        record.offset.0,
         record.timestamp.unwrap_or(0),
         record.key().unwrap_or_default(),
         record.value(),
@@ -235,7 +236,7 @@ fn apply(link: &Link, view: &mut View, topic: Topic, record: &kafka::Record) {
         link.passed_over.fetch_add(1, Relaxed);
         warn!(
             topic = link.topic_name(topic),
-            offset = record.offset,
+            offset = record.offset.0,
             reason = reason.to_string(),
             "a control record was passed over"
         );

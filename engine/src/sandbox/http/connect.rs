@@ -49,7 +49,7 @@ impl Connector {
             deprecated,
             reason = "ring lacks only post-quantum key exchange, and is far quicker to build"
         )]
-        let builder = ClientConfig::builder_with_provider(crypto::wake::default_provider().into());
+        let builder = ClientConfig::builder_with_provider(crypto::ring::default_provider().into());
         Some(Self {
             private_roots,
             builder: builder.with_safe_default_protocol_versions().ok()?,

@@ -1,434 +1,411 @@
-//! The thread that owns a subscription's consumer. It runs no handler code, and waits for no broker.
+//! The task that owns a subscription's pipeline and clients. It runs no handler code, waits for no
+//! broker, and holds no rule: it turns what happens into events, and actions into calls.
 
-mod lookout;
-mod membership;
+mod actions;
+mod fetcher;
+mod log;
+mod producers;
+mod queries;
+mod runs;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use tracing::{error, warn};
-use wasmill_core::lane::{Credit, Ordering};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tracing::error;
+use wasmill_core::group::{Goal, Phase};
+use wasmill_core::lane::LaneTrace;
+use wasmill_core::partition::{CommandError, CommandId, CommandOutcome, PartitionCommand};
+use wasmill_core::pipeline::{self, Event, Pipeline, RedriveEvent, RedriveStep};
 
-use super::commit::CommitTimer;
-use super::errand::Errand;
-use super::output::Outlet;
-use super::partition::{Partition, Visit};
-use super::survey::{self, Goal, Start};
-use super::{Counters, Deadline, Ending, Phase, Shared};
-use crate::config::{Client, StartFrom};
-use crate::kafka::{
-    CommitMetadata, Consumer, ConsumerEvent, Error, ErrorKind, Offsets, TopicPartition,
-};
-use membership::Rebalance;
+use super::payload::{Message, Payloads};
+use super::resources::Priority;
+use super::{Ending, Shared, Status};
+use crate::config::Client;
+use crate::handler::Version;
+use crate::kafka::{self, Consumer, ConsumerEvent, Error, ErrorKind, TopicPartition, Waker};
+use fetcher::Fetcher;
+use log::Log;
+use producers::Producers;
+use queries::BackgroundQueries;
+use runs::Runs;
 
 const TICK: Duration = Duration::from_millis(100);
-const RETRY_AFTER: Duration = Duration::from_secs(1);
-const REPEAT_ERRORS_AFTER: Duration = Duration::from_secs(30);
-/// A member that leaves in the middle of its first join stays in the group until its session ends, and holds the others up.
-const JOIN_PATIENCE: Duration = Duration::from_secs(8);
-/// More than this in one lane buys no speed, unless it runs many messages at once.
-const MAX_CREDIT: Credit = Credit {
-    input: 2 << 20,
-    output: 16 << 20,
-};
-const MAX_CONCURRENT_INPUT: usize = 32 << 20;
-/// Lanes that share a worker each make outputs more slowly, and so need less room for those under way.
-const OUTPUT_PER_WORKER: usize = 6 << 20;
-/// Room for a batch that fills, and two on their way.
-const AMPLE_OUTPUT: usize = 3 << 20;
+const REPLACE_CLIENTS_AFTER: Duration = Duration::from_secs(5);
+/// Leaving spares the others a session timeout, but has to wait for a rebalance under way.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(8);
+
+type Reply = oneshot::Sender<Result<CommandOutcome, CommandError>>;
+
+/// From the rest of the node.
+pub(super) enum Request {
+    /// The node's pauses have changed, or the subscription is to stop.
+    Tick,
+    Command {
+        partition: TopicPartition,
+        command: PartitionCommand,
+        reply: Reply,
+    },
+    ResetAttempts(TopicPartition),
+    Trace {
+        max_messages: usize,
+        reply: oneshot::Sender<Vec<LaneTrace>>,
+    },
+    BeginRedrive(std::sync::mpsc::Sender<RedriveStep<Message>>),
+    Redrive(RedriveEvent<Message>),
+}
 
 /// Runs the subscription until it is stopped, with new clients after each fatal error.
-pub fn run(shared: &Arc<Shared>) -> Ending {
-    let subscription = &*shared.config.name;
+pub(super) async fn run(
+    shared: Arc<Shared>,
+    mut requests: mpsc::UnboundedReceiver<Request>,
+) -> Ending {
     let mut goal = None;
     loop {
-        let error = match Poller::new(shared, &mut goal).and_then(Poller::run) {
-            Ok(ending) => return ending,
-            Err(error) => error,
+        let ending = match Poller::connect(&shared, &mut goal).await {
+            Ok(poller) => poller.run(&mut requests, &mut goal).await,
+            Err(error) => pipeline::Ending::ReplaceClients(error),
         };
-        // Joining again would fence the other in turn.
-        if error.kind == ErrorKind::Fenced {
-            return Ending::Failed(format!(
-                "another consumer has joined with the same `group.instance.id`: {error}"
-            ));
-        }
-        error!(
-            subscription,
-            error = error.to_string(),
-            "the Kafka client failed, and will be replaced"
-        );
-        let mut status = shared.status.lock();
-        (status.phase, status.partitions, status.last_turn) =
-            (Phase::Joining, Vec::new(), Instant::now());
-        status.counters.kafka_errors += 1;
-        drop(status);
-        let resume = Instant::now() + 5 * RETRY_AFTER;
-        while Instant::now() < resume {
-            if shared.stop.get().is_some() {
-                return Ending::Forced;
+        let error = match ending {
+            pipeline::Ending::Leave { is_clean: true, .. } => return Ending::Clean,
+            pipeline::Ending::Leave { .. } => return Ending::Forced,
+            pipeline::Ending::MissingTopics(topics) => {
+                return Ending::Failed(format!("the topic {} does not exist", topics.join(", ")));
             }
-            std::thread::park_timeout(TICK);
+            // Joining again would fence the other in turn.
+            pipeline::Ending::ReplaceClients(error) if error.kind == ErrorKind::Fenced => {
+                return Ending::Failed(format!(
+                    "another consumer has joined with the same `group.instance.id`: {error}"
+                ));
+            }
+            pipeline::Ending::ReplaceClients(error) => error.to_string(),
+        };
+        error!(
+            subscription = &*shared.config.name,
+            error, "the Kafka client failed, and will be replaced"
+        );
+        {
+            let mut status = shared.status.lock();
+            status.phase = Phase::Joining;
+            status.partitions.clear();
+            status.last_turn = Instant::now();
+            status.counters.kafka_errors += 1;
+        }
+        // Requests are dropped meanwhile, as for any partition that is not this node's.
+        let stop =
+            async { while shared.stop.get().is_none() && requests.recv().await.is_some() {} };
+        if tokio::time::timeout(REPLACE_CLIENTS_AFTER, stop)
+            .await
+            .is_ok()
+        {
+            return Ending::Forced;
         }
     }
 }
 
-struct Poller<'a> {
-    shared: &'a Arc<Shared>,
-    goal: &'a mut Option<Goal>,
-    partitions: BTreeMap<TopicPartition, Partition>,
-    consumer: Consumer,
-    outlet: Arc<Outlet>,
-    /// `None` once the consumer has subscribed.
-    preparing: Option<Errand<Start>>,
-    subscribed_at: Option<Instant>,
-    rebalances: VecDeque<Rebalance>,
-    commits: CommitTimer,
-    /// The ends of the assigned partitions, the group's offsets for the others of the goal, and `all_partitions`.
-    survey: Errand<(Offsets, Offsets, Option<usize>)>,
-    recreated: Errand<Vec<String>>,
-    /// How many there are on all nodes together. It is kept up to date only for a `rate_limit`.
-    all_partitions: usize,
-    phase: Phase,
-    forced: bool,
-    counters: Counters,
-    errors_logged: HashMap<String, Instant>,
+/// One pipeline, with one set of clients.
+struct Poller {
+    shared: Arc<Shared>,
+    pipeline: Pipeline<Payloads>,
+    /// librdkafka's queues wake it.
+    woken: Arc<Notify>,
+    fetcher: Fetcher,
+    producers: Producers,
+    queries: BackgroundQueries,
+    runs: Runs,
+    versions: watch::Receiver<Arc<Version>>,
+    log: Log,
+
+    replies: BTreeMap<CommandId, Reply>,
+    commands_taken: u64,
+    redrive: Option<std::sync::mpsc::Sender<RedriveStep<Message>>>,
+
+    /// When the present turn began.
+    now: Instant,
+    next_tick: Instant,
+    /// An event has come since the pipeline was last advanced.
+    has_news: bool,
+    /// It is counted among the node's subscriptions that have a backlog.
+    has_backlog: bool,
 }
 
-impl<'a> Poller<'a> {
-    fn new(shared: &'a Arc<Shared>, goal: &'a mut Option<Goal>) -> Result<Self, Error> {
-        let outlet = Outlet::new(shared);
-        *shared.outlet.lock() = Arc::downgrade(&outlet);
+impl Poller {
+    async fn connect(shared: &Arc<Shared>, goal: &mut Option<Goal>) -> Result<Self, Error> {
+        let woken = Arc::new(Notify::new());
+        let waker = Waker::for_task(&woken);
+        let own = shared.clone();
+        // Making a client loads certificates, which is slow.
+        let make_consumer = move || {
+            let client = Client {
+                session: own.resources.session_timeout,
+                fetch_bytes: own.resources.fetch_bytes(),
+                ..own.config.client()
+            };
+            Consumer::with_waker(client, waker)
+        };
+        let consumer = shared
+            .resources
+            .blocking(Priority::Urgent, make_consumer)
+            .await?;
+        let now = Instant::now();
         Ok(Self {
-            shared,
-            goal,
-            partitions: BTreeMap::new(),
-            consumer: Consumer::new(Client {
-                session: shared.resources.session_timeout,
-                ..shared.config.client()
-            })?,
-            outlet,
-            preparing: Some(Errand::default()),
-            subscribed_at: None,
-            rebalances: VecDeque::new(),
-            commits: CommitTimer::new(shared.config.commit_interval, Instant::now()),
-            survey: Errand::default(),
-            recreated: Errand::default(),
-            all_partitions: 0,
-            phase: Phase::Joining,
-            forced: false,
-            counters: Counters::default(),
-            errors_logged: HashMap::new(),
+            shared: shared.clone(),
+            pipeline: Pipeline::new(
+                pipeline_config(shared),
+                Payloads::new(&shared.config),
+                goal.take(),
+                now,
+            ),
+            producers: Producers::new(Waker::for_task(&woken)),
+            woken,
+            queries: BackgroundQueries::new(shared, consumer.queries()),
+            fetcher: Fetcher::new(consumer),
+            runs: Runs::new(shared),
+            versions: shared.handler.versions(),
+            log: Log::new(shared.config.name.clone(), now),
+            replies: BTreeMap::new(),
+            commands_taken: 0,
+            redrive: None,
+            now,
+            next_tick: now,
+            has_news: false,
+            has_backlog: false,
         })
     }
 
-    fn run(mut self) -> Result<Ending, Error> {
-        let mut next_tick = Instant::now();
-        loop {
-            let now = Instant::now();
-            while let Some(event) = self.consumer.poll() {
-                self.take_event(event, now)?;
-            }
-            if let Some(ending) = self.prepare()? {
-                return Ok(ending);
-            }
-            self.rebalance(now)?;
-            if self.shared.nudged.swap(false, Relaxed) {
-                self.take_orders(now);
-                next_tick = now;
-            }
-
-            let mut visit = Visit {
-                errors: self.outlet.take_reports(),
-                ..Visit::default()
+    async fn run(
+        mut self,
+        requests: &mut mpsc::UnboundedReceiver<Request>,
+        goal: &mut Option<Goal>,
+    ) -> pipeline::Ending {
+        let mut alarm = std::pin::pin!(tokio::time::sleep(TICK));
+        let ending = loop {
+            let deadline = match self.turn(requests) {
+                ControlFlow::Continue(deadline) => deadline,
+                ControlFlow::Break(ending) => break ending,
             };
-            self.partitions
-                .values_mut()
-                .for_each(|partition| partition.visit(&mut visit));
-            visit
-                .errors
-                .into_iter()
-                .try_for_each(|error| self.take_error(error))?;
-            if visit.wants_commit {
-                self.commits.hurry(now);
+            if deadline <= self.now {
+                tokio::task::yield_now().await;
+                continue;
             }
-            if now >= next_tick {
-                self.tick(now)?;
-                next_tick = now + TICK;
+            if alarm.deadline() != deadline.into() {
+                alarm.as_mut().reset(deadline.into());
             }
-            if let Some(&deadline) = self.shared.stop.get() {
-                let all: Vec<_> = self.partitions.keys().cloned().collect();
-                // A redrive needs delivery reports until it has come to a halt.
-                let is_redriving = self.shared.redriving.is_locked();
-                let is_joining = self.phase == Phase::Joining
-                    && self
-                        .subscribed_at
-                        .is_some_and(|at| at.elapsed() < JOIN_PATIENCE);
-                if let Some(clean) = self
-                    .hand_over(&all, deadline, now)
-                    .filter(|_| !(is_redriving || is_joining) || now >= deadline.calls)
-                {
-                    let clean = clean && !is_redriving;
-                    return Ok(self.leave(clean, deadline));
-                }
+            tokio::select! {
+                biased;
+                Some(report) = self.runs.reports.recv() => self.take_report(report),
+                () = self.woken.notified() => {}
+                Some(request) = requests.recv() => self.take_request(request),
+                Some(answer) = self.queries.answers.recv() => self.take_answer(answer),
+                () = &mut alarm => {}
             }
-            self.commit(now)?;
-
-            if !visit.again {
-                let wake_at = self
-                    .commits
-                    .next()
-                    .map_or(next_tick, |due| due.min(next_tick));
-                std::thread::park_timeout(wake_at.saturating_duration_since(Instant::now()));
-            }
-        }
-    }
-
-    fn take_event(&mut self, event: ConsumerEvent, now: Instant) -> Result<(), Error> {
-        let config = &self.shared.config;
-        match event {
-            ConsumerEvent::Assigned(partitions) => {
-                self.rebalances.push_back(Rebalance::Assign {
-                    partitions,
-                    committed: Errand::default(),
-                });
-            }
-            ConsumerEvent::Revoked(partitions) => {
-                // The safety margin is what is left for the commit, and for joining again.
-                let calls = now + config.budget;
-                let deadline = Deadline {
-                    calls,
-                    commit: calls + (config.max_poll_interval - config.budget) / 2,
-                };
-                self.rebalances.push_back(Rebalance::Revoke {
-                    partitions,
-                    deadline,
-                });
-            }
-            ConsumerEvent::Committed(stored, failure) => {
-                let futile = |error: &Error| {
-                    matches!(error.kind, ErrorKind::UnknownTopic | ErrorKind::NotAMember)
-                };
-                self.commits.answered(failure.as_ref().map(futile), now);
-                for (id, offset) in stored {
-                    self.partitions
-                        .get_mut(&id)
-                        .into_iter()
-                        .for_each(|partition| partition.set_committed(offset));
-                }
-                self.counters.commits += u64::from(failure.is_none());
-                if let Some(error) = failure {
-                    self.counters.commit_failures += 1;
-                    self.log_error(format!("a commit failed, and will be tried again: {error}"));
-                }
-            }
-            ConsumerEvent::Failed(error) => return self.take_error(error),
-        }
-        Ok(())
-    }
-
-    fn take_error(&mut self, error: Error) -> Result<(), Error> {
-        if error.fatal {
-            return Err(error);
-        }
-        self.counters.kafka_errors += 1;
-        self.log_error(error.to_string());
-        Ok(())
-    }
-
-    /// librdkafka reports an outage many times a second, in texts that differ only in their numbers.
-    fn log_error(&mut self, error: String) {
-        self.errors_logged
-            .retain(|_, at| at.elapsed() < REPEAT_ERRORS_AFTER);
-        self.errors_logged
-            .entry(error.replace(|c: char| c.is_ascii_digit(), ""))
-            .or_insert_with(|| {
-                warn!(
-                    subscription = &*self.shared.config.name,
-                    error, "Kafka reported an error"
-                );
-                Instant::now()
-            });
-    }
-
-    /// Subscribes once the group has its starting offsets.
-    fn prepare(&mut self) -> Result<Option<Ending>, Error> {
-        let Some(errand) = &mut self.preparing else {
-            return Ok(None);
         };
-        let (config, resources) = (&self.shared.config, &self.shared.resources);
-        let answer = errand.poll(&resources.control, RETRY_AFTER, || {
-            let (queries, config, until_end) =
-                (self.consumer.queries(), config.clone(), resources.until_end);
-            // If the offsets have gone with their topic since then, "latest" would skip messages.
-            let start_from = if self.shared.has_started.load(Relaxed) {
-                StartFrom::Earliest
-            } else {
-                config.start_from
-            };
-            move || survey::prepare_group(&queries, &config, start_from, until_end)
-        });
-        match answer {
-            Some(Ok(Start { missing, .. })) if resources.until_end && !missing.is_empty() => {
-                return Ok(Some(Ending::Failed(format!(
-                    "the topic {} does not exist",
-                    missing.join(", ")
-                ))));
-            }
-            Some(Ok(Start {
-                missing,
-                goal,
-                partitions,
-            })) => {
-                self.all_partitions = partitions;
-                self.shared.has_started.store(true, Relaxed);
-                for topic in missing {
-                    warn!(
-                        subscription = &*config.name,
-                        topic, "the topic does not exist yet; waiting for it"
-                    );
-                }
-                if resources.until_end {
-                    self.goal.get_or_insert(goal);
-                }
-                if self.shared.watching {
-                    self.phase = Phase::Running;
-                } else {
-                    self.consumer.subscribe(config.topics.for_kafka())?;
-                    self.subscribed_at = (partitions > 0).then(Instant::now);
-                }
-                self.preparing = None;
-            }
-            Some(Err(error)) => self.take_error(error)?,
-            None => {}
+        self.publish();
+        self.set_backlog(false);
+        *goal = self.pipeline.take_goal();
+        if let pipeline::Ending::Leave { by, .. } = ending {
+            self.leave(by).await;
         }
-        Ok(None)
+        ending
     }
 
-    fn commit(&mut self, now: Instant) -> Result<(), Error> {
-        if self.commits.next().is_none_or(|due| now < due) {
-            return Ok(());
+    /// Returns when the next turn is due, unless something happens before.
+    fn turn(
+        &mut self,
+        requests: &mut mpsc::UnboundedReceiver<Request>,
+    ) -> ControlFlow<pipeline::Ending, Instant> {
+        self.now = Instant::now();
+        while let Ok(request) = requests.try_recv() {
+            self.take_request(request);
         }
-        let (mut offsets, mut notes) = (Offsets::new(), CommitMetadata::new());
-        for (id, partition) in &mut self.partitions {
-            if let Some((offset, note)) = partition.start_commit() {
-                offsets.insert(id.clone(), offset);
-                notes.extend(note.map(|note| (id.clone(), note)));
-            }
+        self.take_events();
+        let is_tick = self.now >= self.next_tick;
+        if is_tick {
+            self.next_tick = self.now + TICK;
+            self.take_node_settings();
         }
-        let send = !offsets.is_empty() && !self.consumer.is_lost();
-        if send {
-            self.consumer.commit(&offsets, &notes)?;
+        self.carry_out_actions()?;
+        self.fetcher.deliver(&mut self.pipeline, self.now);
+
+        self.has_news = false;
+        let deadline = self.pipeline.advance(self.now);
+        self.carry_out_actions()?;
+        if is_tick {
+            self.publish();
         }
-        self.commits.started(send.then_some(offsets), now);
-        Ok(())
+        if self.has_news || self.fetcher.has_more(&self.pipeline) {
+            return ControlFlow::Continue(self.now);
+        }
+        ControlFlow::Continue(
+            deadline.map_or(self.next_tick, |deadline| deadline.min(self.next_tick)),
+        )
     }
 
-    /// Half of the subscription's buffer is for input and half for output, evenly by lane. Its rate goes by partitions too.
-    fn divide_shares(&mut self) {
-        let resources = &self.shared.resources;
-        let lanes = resources.subscriptions.load(Relaxed).max(1) * self.partitions.len().max(1);
-        let share = resources.buffer / 2 / lanes;
-        let in_turn = self.shared.config.ordering == Ordering::Partition;
-        let input = share.min(if in_turn {
-            MAX_CREDIT.input
-        } else {
-            MAX_CONCURRENT_INPUT
-        });
-        self.shared
-            .gate
-            .set_share(self.partitions.len(), self.all_partitions);
-        let useful = OUTPUT_PER_WORKER * resources.workers.metrics().num_workers() / lanes;
-        let credit = Credit {
-            input,
-            output: share.min(useful.clamp(AMPLE_OUTPUT, MAX_CREDIT.output)),
-        };
-        self.partitions
-            .values_mut()
-            .for_each(|partition| partition.set_credit(credit));
+    fn handle(&mut self, event: Event<Payloads>) {
+        self.has_news = true;
+        self.pipeline.handle(event, self.now);
     }
 
-    /// An order for a partition that is not this node's is dropped.
-    fn take_orders(&mut self, now: Instant) {
-        for (id, order) in std::mem::take(&mut *self.shared.orders.lock()) {
-            if let Some(partition) = self.partitions.get_mut(&id) {
-                partition.take_order(order);
-            }
-        }
-        self.follow_pauses(now);
+    /// A failure that only new clients can mend.
+    fn fail(&mut self, mut error: Error) {
+        error.fatal = true;
+        self.handle(Event::KafkaError(error));
     }
 
-    fn follow_pauses(&mut self, now: Instant) {
-        let resources = &self.shared.resources;
-        let (all, quiet, clock) = (
-            resources.pauses.lock().clone(),
-            resources.quiet.load(Relaxed),
-            super::now_millis(),
-        );
-        let pauses = all.get(&*self.shared.config.name);
-        for (id, partition) in &mut self.partitions {
-            let paused =
-                pauses.is_some_and(|pauses| pauses.until(&id.topic, id.partition, clock).is_some());
-            partition.set_paused(paused, quiet, now);
-            if (paused || quiet) && partition.uncommitted().is_some() {
-                self.commits.hurry(now);
-            }
-        }
-    }
-
-    fn tick(&mut self, now: Instant) -> Result<(), Error> {
-        if self.partitions.values().any(Partition::has_crashed) {
-            return Err(Error::other("a lane crashed"));
-        }
-        self.divide_shares();
-        self.take_orders(now);
-        self.partitions
-            .values_mut()
-            .for_each(|partition| partition.unpin(now));
-        self.survey()?;
-        self.check_topics()?;
-        self.publish(now);
-        if self.goal.as_ref().is_some_and(Goal::awaits_commit) {
-            self.commits.hurry(now);
-        }
-        Ok(())
-    }
-
-    fn publish(&mut self, now: Instant) {
-        let mut counters = std::mem::take(&mut self.counters);
-        let partitions: Vec<_> = self
-            .partitions
-            .values_mut()
-            .map(|partition| partition.sweep(&mut counters, now))
-            .collect();
-        if let Some(goal) = self.goal {
-            partitions.iter().for_each(|partition| {
-                goal.advance(&partition.id, partition.done, partition.committed)
+    fn take_events(&mut self) {
+        while let Some(event) = self.fetcher.consumer.poll() {
+            self.handle(match event {
+                ConsumerEvent::Assigned(partitions) => Event::Assigned(partitions),
+                ConsumerEvent::Revoked(partitions) => Event::Revoked(partitions),
+                ConsumerEvent::Committed(stored, failure) => Event::Committed(stored, failure),
+                ConsumerEvent::Failed(error) => Event::KafkaError(error),
             });
         }
-        *self.shared.lanes.lock() = self
-            .partitions
-            .values()
-            .map(|partition| Arc::downgrade(partition.lane()))
-            .collect();
+        self.handle(Event::MembershipLost(self.fetcher.consumer.is_lost()));
+        for event in self.producers.take_reports() {
+            self.handle(event);
+        }
+        while let Ok(answer) = self.queries.answers.try_recv() {
+            self.take_answer(answer);
+        }
+        while let Ok(report) = self.runs.reports.try_recv() {
+            self.take_report(report);
+        }
+        if self.runs.has_crashed() {
+            self.fail(Error::other("a worker crashed"));
+        }
+        if self.versions.has_changed().unwrap_or(false) {
+            self.versions.mark_unchanged();
+            self.handle(Event::HandlerChanged);
+        }
+    }
+
+    fn take_report(&mut self, report: wasmill_core::lane::RunReport<Payloads>) {
+        self.now = Instant::now();
+        if !report.call_under_way {
+            self.runs.forget(report.id);
+        }
+        self.handle(Event::RunReported(report));
+    }
+
+    fn take_answer(&mut self, answer: pipeline::Answer) {
+        self.now = Instant::now();
+        self.handle(Event::Answer(answer));
+    }
+
+    fn take_request(&mut self, request: Request) {
+        self.now = Instant::now();
+        match request {
+            Request::Tick => self.next_tick = self.now,
+            Request::Command {
+                partition,
+                command,
+                reply,
+            } => {
+                self.commands_taken += 1;
+                let id = CommandId(self.commands_taken);
+                self.replies.insert(id, reply);
+                // A pause that was stored just before the command counts for it.
+                self.take_node_settings();
+                self.handle(Event::Command(id, partition, command));
+            }
+            Request::ResetAttempts(partition) => self.handle(Event::ResetAttempts(partition)),
+            Request::Trace {
+                max_messages,
+                reply,
+            } => _ = reply.send(self.pipeline.trace(max_messages)),
+            Request::BeginRedrive(steps) => {
+                self.redrive = Some(steps);
+                self.handle(Event::Redrive(RedriveEvent::Began));
+            }
+            // Otherwise it began with earlier clients, and has ended with them.
+            Request::Redrive(event) if self.redrive.is_some() => self.handle(Event::Redrive(event)),
+            Request::Redrive(_) => {}
+        }
+    }
+
+    fn take_node_settings(&mut self) {
+        self.set_backlog(self.pipeline.has_backlog());
+        let resources = self.shared.resources.clone();
+        self.handle(Event::Budget {
+            buffer: resources.buffer_share(),
+            prefetch: resources.prefetch_share(),
+        });
+        self.handle(Event::Holds(resources.holds(&self.shared.config.name)));
+        if let Some(&deadline) = self.shared.stop.get() {
+            self.handle(Event::Stop(deadline));
+        }
+    }
+
+    fn set_backlog(&mut self, has_backlog: bool) {
+        let backlogged = &self.shared.resources.backlogged;
+        match (
+            std::mem::replace(&mut self.has_backlog, has_backlog),
+            has_backlog,
+        ) {
+            (false, true) => _ = backlogged.fetch_add(1, Relaxed),
+            (true, false) => _ = backlogged.fetch_sub(1, Relaxed),
+            _ => {}
+        }
+    }
+
+    fn publish(&mut self) {
+        self.fetcher.measure_queues(&mut self.pipeline, self.now);
+        self.log.report_omitted(self.now);
+        let present = self.pipeline.status();
         let mut status = self.shared.status.lock();
-        status.activity = match (self.rebalances.front(), self.phase) {
-            _ if self.shared.stop.get().is_some() => "stopping",
-            (Some(Rebalance::Assign { .. }), _) => "reading the offsets of new partitions",
-            (Some(Rebalance::Revoke { .. }), _) => "handing partitions over",
-            (_, Phase::Joining) => "joining its group",
-            (_, Phase::Disconnected) => "waiting for the brokers",
-            _ if self.commits.next().is_none() => "polling, with a commit under way",
-            _ => "polling",
+        let mut counters = std::mem::take(&mut status.counters);
+        counters += self.pipeline.take_counters();
+        *status = Status {
+            phase: present.phase,
+            activity: present.activity,
+            last_turn: self.now,
+            probing: present.probing,
+            rate_limit: present.rate_limit,
+            partitions: present.partitions,
+            counters,
+            progress: present.progress,
         };
-        status.counters += counters;
-        status.phase = if self.shared.stop.get().is_some() {
-            Phase::Stopping
-        } else {
-            self.phase
-        };
-        (status.last_turn, status.partitions) = (now, partitions);
-        status.progress = self.goal.as_ref().map(Goal::progress);
+    }
+
+    async fn leave(self, by: Instant) {
+        let Self {
+            fetcher,
+            mut log,
+            shared,
+            ..
+        } = self;
+        let consumer = fetcher.into_consumer();
+        let deadline = by.min(Instant::now() + LEAVE_TIMEOUT);
+        // All subscriptions of a node leave at once, so this does not wait its turn as a query does.
+        let left = shared
+            .resources
+            .control
+            .spawn_blocking(move || consumer.leave(deadline))
+            .await;
+        if let Ok(Err(error)) = left {
+            log.kafka_error(format!(
+                "could not leave the group, which will notice at its session timeout: {error}"
+            ));
+        }
+    }
+}
+
+fn pipeline_config(shared: &Shared) -> pipeline::Config {
+    let config = &shared.config;
+    pipeline::Config {
+        lane: config.lane_settings(shared.resources.time_for_calls_in_stop()),
+        sink: kafka::sink_settings(&config.kafka),
+        retry: config.retry,
+        rate_limit: config.rate_limit,
+        commit_interval: config.commit_interval,
+        max_poll_interval: config.max_poll_interval,
+        budget: config.budget,
+        workers: shared.resources.workers.metrics().num_workers(),
+        watches_only: shared.watching,
+        seed: fastrand::u64(..),
     }
 }

@@ -1,0 +1,45 @@
+//! Errors of a Kafka client, sorted by what the engine does about them.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The record is larger than the broker or the producer allows.
+    TooLarge,
+    /// Kafka will never take this record, for a reason other than its size.
+    BadRecord,
+    UnknownTopic,
+    /// The record names a partition that does not exist, or its topic was deleted while it waited.
+    UnknownPartition,
+    QueueFull,
+    /// A commit's metadata is over the broker's `offset.metadata.max.bytes`.
+    MetadataTooLarge,
+    /// Another member has joined with the same `group.instance.id`.
+    Fenced,
+    /// The group no longer counts this consumer as a member.
+    NotAMember,
+    /// The client lacks an ACL.
+    Denied,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text}")]
+pub struct ClientError {
+    pub kind: ErrorKind,
+    /// The client that reported it can do no more, and must be replaced.
+    pub fatal: bool,
+    text: String,
+}
+
+impl ClientError {
+    pub fn new(kind: ErrorKind, text: impl Into<String>) -> Self {
+        Self {
+            kind,
+            fatal: false,
+            text: text.into(),
+        }
+    }
+
+    pub fn other(text: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Other, text)
+    }
+}

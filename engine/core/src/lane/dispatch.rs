@@ -1,0 +1,259 @@
+//! Which messages make the next run.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::entry::{Entry, State};
+use super::run::{RUN_TIME, Run, RunId};
+use super::schedule::Limits;
+use super::{Context, Lane, Ordering};
+use crate::Offset;
+use crate::payload::{Message, Payloads};
+use crate::pipeline::{Action, Notice};
+use crate::policy::admission::Permit;
+use crate::policy::retry::OnFailure;
+
+pub(super) const MAX_RUN: usize = 1024;
+/// A run ends once its outputs are this large.
+const MAX_RUN_OUTPUT: usize = 1 << 20;
+
+/// A run that a worker has, or will get.
+pub(super) struct ActiveRun {
+    pub id: RunId,
+    /// The messages that are not reported on yet.
+    pub offsets: VecDeque<Offset>,
+    pub started_at: Instant,
+    /// Since when it could have started, for all that the lane's other runs are concerned.
+    pub ready_at: Instant,
+    pub in_calls: Duration,
+    pub reported: usize,
+    pub is_probe: bool,
+    pub second_opinion: bool,
+    /// It has several messages, and is expected to keep a worker busy until it ends.
+    pub is_packed: bool,
+}
+
+impl<P: Payloads> Lane<P> {
+    /// Starts one run, if there is anything to run.
+    pub(super) fn start_run(&mut self, permit: Permit, cx: &mut Context<P>) -> bool {
+        if self.cancelled || self.awaits_commit() || self.writes.awaited.is_some() {
+            return false;
+        }
+        let id = RunId {
+            generation: self.generation,
+            serial: cx.runs_started,
+        };
+        let retry = self.due_retry(cx);
+        let mut offsets = VecDeque::new();
+        if retry.is_none() || !self.retry_is_next {
+            offsets = self.fill_run(id, permit, cx);
+        }
+        self.retry_is_next = !offsets.is_empty();
+        let retry = retry.filter(|&offset| offsets.is_empty() && self.begin_retry(offset, id));
+        offsets.extend(retry);
+        if offsets.is_empty() {
+            return false;
+        }
+        self.launch(id, offsets, retry.is_some(), permit, cx);
+        true
+    }
+
+    fn launch(
+        &mut self,
+        id: RunId,
+        offsets: VecDeque<Offset>,
+        is_retry: bool,
+        permit: Permit,
+        cx: &mut Context<P>,
+    ) {
+        let now = cx.out.now;
+        let mut run = Run {
+            id,
+            partition: self.partition.clone(),
+            messages: Vec::with_capacity(offsets.len()),
+            attempt: 1,
+            second_opinion: false,
+            rejects_are_final: cx.retry.on_failure != OnFailure::Block,
+            output_room: self
+                .credit
+                .output
+                .saturating_sub(self.writing.bytes)
+                .min(MAX_RUN_OUTPUT),
+            topics: cx.sink.known_topics(),
+        };
+        let mut ready_at = now;
+        for &offset in &offsets {
+            let Some(entry) = self.window.get_mut(offset) else {
+                continue;
+            };
+            entry.state = State::Running;
+            ready_at = ready_at.min(entry.polled_at);
+            run.messages.push(entry.message.clone());
+            if let Some(history) = entry.history.as_ref().filter(|_| is_retry) {
+                run.attempt = history.tries.attempt();
+                run.second_opinion = history.suspect.is_some();
+            }
+        }
+        // A failing key's backoff delays no other message, but a failing partition's does.
+        let has_waited =
+            self.runs.is_empty() && (!is_retry || self.settings.ordering == Ordering::Partition);
+        cx.admission.started(offsets.len(), now);
+        cx.runs_started += 1;
+        self.runs.push(ActiveRun {
+            id,
+            started_at: now,
+            ready_at: if has_waited {
+                ready_at.max(self.idle_since)
+            } else {
+                now
+            },
+            in_calls: Duration::ZERO,
+            reported: 0,
+            is_probe: permit.is_probe,
+            second_opinion: run.second_opinion,
+            is_packed: offsets.len() > 1,
+            offsets,
+        });
+        cx.out.push(Action::StartRun(run));
+    }
+
+    /// Takes as many waiting messages as are expected to fill [`RUN_TIME`].
+    fn fill_run(&mut self, id: RunId, permit: Permit, cx: &mut Context<P>) -> VecDeque<Offset> {
+        let mut offsets = VecDeque::new();
+        if self.schedule.lowest_candidate().is_none() {
+            return offsets;
+        }
+        let room = self.room_for_run(cx).min(permit.max_messages);
+        if room == 0 {
+            return offsets;
+        }
+        let limits = self.limits(cx);
+        let started_end = self.started_end();
+        let now = cx.out.now;
+        let mut seconds = RUN_TIME.as_secs_f64();
+        let mut is_over_budget = false;
+        self.schedule.fill(id, &limits, |offset| {
+            // One with records in the sink cannot know yet which of them to leave out.
+            let Some(entry) = self.window.get(offset).filter(|entry| entry.in_sink == 0) else {
+                return false;
+            };
+            let size = entry.message.size();
+            seconds -= self.iterator.predict_call(size).unwrap_or(f64::INFINITY);
+            if offsets.is_empty() {
+                let is_optional = !entry.leading && offset >= started_end;
+                is_over_budget = is_optional && !self.iterator.fits(size, entry.polled_at, now);
+            }
+            let is_taken =
+                !is_over_budget && (offsets.is_empty() || (seconds >= 0.0 && offsets.len() < room));
+            offsets.extend(is_taken.then_some(offset));
+            is_taken
+        });
+        if is_over_budget {
+            self.stop_iterator(started_end, cx);
+        }
+        offsets
+    }
+
+    /// How many messages may start, as far as workers and the sink are concerned.
+    fn room_for_run(&self, cx: &mut Context<P>) -> usize {
+        let is_in_turn = self.settings.ordering == Ordering::Partition;
+        // More than these would only queue for a worker.
+        let packed = self.runs.iter().filter(|run| run.is_packed).count();
+        if (is_in_turn && !self.runs.is_empty()) || packed >= 2 * cx.workers {
+            return 0;
+        }
+        let room = self.room_for_writes(cx);
+        room.min(if self.settings.sync_marking {
+            1
+        } else {
+            self.run_limit
+        })
+    }
+
+    fn limits(&mut self, cx: &mut Context<P>) -> Limits {
+        let is_held_back = self.metadata_use.is_full || self.failure_streak.holds_back(&mut cx.out);
+        let below = match self.gaps_until {
+            _ if self.is_open() && is_held_back => self.started_end(),
+            _ if self.is_open() => Offset(i64::MAX),
+            Some(_) => self.handled_end,
+            None => Offset(0),
+        };
+        match self.settings.ordering {
+            Ordering::Partition => Limits {
+                below,
+                max_parked: 0,
+                passes_failing: false,
+            },
+            _ if !self.is_open() => Limits {
+                below,
+                max_parked: usize::MAX,
+                passes_failing: true,
+            },
+            _ => {
+                let max_parked = self
+                    .iterator
+                    .longest_chain(self.unhandled.mean_size(), self.gap_time());
+                Limits {
+                    below,
+                    max_parked,
+                    passes_failing: true,
+                }
+            }
+        }
+    }
+
+    /// One past the highest message that has started.
+    fn started_end(&self) -> Offset {
+        let running = self.runs.iter().filter_map(|run| run.offsets.back());
+        let highest = running.chain(self.failing.last()).max();
+        highest.map_or(self.handled_end, |highest| {
+            highest.next().max(self.handled_end)
+        })
+    }
+
+    /// The budget would be overrun, so the waiting messages are dropped, to be fetched again.
+    fn stop_iterator(&mut self, from: Offset, cx: &mut Context<P>) {
+        let is_dropped = |(offset, entry): &(Offset, &Entry<P>)| {
+            *offset >= from && entry.state == State::Waiting
+        };
+        let offsets = Vec::from_iter(
+            self.window
+                .iter()
+                .filter(is_dropped)
+                .map(|(offset, _)| offset),
+        );
+        self.drop_waiting(&offsets);
+        self.unread.put_back(&offsets);
+        cx.out.counters.iterator_stops += 1;
+        cx.out.counters.refetched += offsets.len() as u64;
+        cx.out.notice(Notice::IteratorStopped {
+            partition: self.partition.clone(),
+            freed: offsets.len(),
+        });
+    }
+
+    /// `offsets` are in order.
+    pub(super) fn drop_waiting(&mut self, offsets: &[Offset]) {
+        self.schedule.remove(offsets);
+        for entry in offsets
+            .iter()
+            .filter_map(|&offset| self.window.remove(offset))
+        {
+            self.unhandled.remove(entry.message.size());
+        }
+        self.spent_bytes = 0;
+    }
+
+    /// Whether a lane that is paused or closing still has something to start, now or after a backoff.
+    pub(super) fn has_gap_to_start(&self) -> bool {
+        let Some(until) = self.gaps_until else {
+            return false;
+        };
+        let is_waiting = self
+            .schedule
+            .lowest_candidate()
+            .is_some_and(|offset| offset < self.handled_end);
+        let mut retries = self.retries.iter().take_while(|&&(due, _)| due < until);
+        (is_waiting && !self.is_stalled()) || retries.any(|&(_, offset)| self.may_retry(offset))
+    }
+}

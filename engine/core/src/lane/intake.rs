@@ -1,0 +1,221 @@
+//! Which of the fetched messages a lane takes.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use super::entry::{Entry, State};
+use super::schedule::ChainKey;
+use super::{Lane, OVERHEAD, Ordering};
+use crate::payload::{Message, Payloads};
+use crate::{KeyHash, Offset};
+
+/// More than this of messages that could run buys no speed.
+const AMPLE_INPUT: usize = 1 << 20;
+/// Under partition ordering, all messages are one chain.
+const WHOLE_PARTITION: KeyHash = KeyHash(0);
+
+#[derive(Debug)]
+pub enum Fetched<M> {
+    Record(M),
+    /// Every message below this offset has been fetched.
+    End(Offset),
+}
+
+impl<M: Message> Fetched<M> {
+    pub fn offset(&self) -> Offset {
+        match self {
+            Self::Record(message) => message.offset(),
+            Self::End(offset) => *offset,
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Record(message) => message.size() + OVERHEAD,
+            Self::End(_) => 0,
+        }
+    }
+}
+
+/// What was fetched, and is not yet in the lane.
+pub(crate) struct Staged<M> {
+    items: VecDeque<Fetched<M>>,
+    bytes: usize,
+}
+
+impl<M: Message> Staged<M> {
+    pub fn new() -> Self {
+        Self {
+            items: VecDeque::new(),
+            bytes: 0,
+        }
+    }
+
+    pub fn push(&mut self, item: Fetched<M>) {
+        self.bytes += item.bytes();
+        self.items.push_back(item);
+    }
+
+    fn pop(&mut self) -> Option<Fetched<M>> {
+        self.items
+            .pop_front()
+            .inspect(|item| self.bytes -= item.bytes())
+    }
+
+    pub fn first_offset(&self) -> Option<Offset> {
+        self.items.front().map(Fetched::offset)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+/// The log is no longer what it was, from this offset on.
+pub(crate) struct Diverged(pub Offset);
+
+impl<P: Payloads> Lane<P> {
+    /// Takes messages from the front of `staged`, while there is room in bytes and in time.
+    pub fn take_from(
+        &mut self,
+        staged: &mut Staged<P::Message>,
+        now: Instant,
+    ) -> Result<(), Diverged> {
+        if staged.is_empty() || !self.is_open() || self.unread.has_moved() {
+            return Ok(());
+        }
+        let moving = self.moving();
+        let mut seconds = self
+            .iterator
+            .room(moving, moving * self.unhandled.mean_size());
+        let mut last = None;
+        while let Some(item) = staged.items.front() {
+            let message = match item {
+                Fetched::Record(message) if self.unread.has_diverged_at(message) => {
+                    return Err(Diverged(item.offset()));
+                }
+                Fetched::End(end) if *end < self.unread.frontier() => return Err(Diverged(*end)),
+                Fetched::Record(message) => message,
+                Fetched::End(end) => {
+                    self.unread.skip_to(*end);
+                    self.behind_by = 0;
+                    staged.pop();
+                    continue;
+                }
+            };
+            let is_wanted = self.unread.wants(message) && !self.holds_already(message.offset());
+            if is_wanted && !self.admits(message.size(), &mut seconds) {
+                break;
+            }
+            let is_sparse = self.unread.is_selective();
+            self.unread.pass(message);
+            if let Some(Fetched::Record(mut message)) = staged.pop().filter(|_| is_wanted) {
+                if is_sparse {
+                    message.detach();
+                }
+                last = Some(message.offset());
+                self.add(message, now);
+            }
+        }
+        if let Some(entry) = last.and_then(|last| self.window.get_mut(last)) {
+            entry.ends_batch = true;
+        }
+        Ok(())
+    }
+
+    fn holds_already(&self, offset: Offset) -> bool {
+        offset < self.unread.frontier() && self.holds(offset)
+    }
+
+    /// A lane that has nothing to do takes one message, whatever it costs and however large it is.
+    fn admits(&self, size: usize, seconds: &mut f64) -> bool {
+        let estimate = self.iterator.estimate(size);
+        *seconds -= estimate;
+        let is_in_time =
+            self.moving() == 0 || (*seconds >= 0.0 && self.iterator.is_brief(estimate));
+        let fits =
+            self.unhandled.count == 0 || self.bytes_held() + size + OVERHEAD <= self.credit.input;
+        is_in_time && fits && !self.has_ample_input()
+    }
+
+    fn has_ample_input(&self) -> bool {
+        let moving = self.moving();
+        let width = if self.settings.ordering == Ordering::Partition {
+            1
+        } else {
+            self.settings.inflight
+        };
+        let bytes = match self.schedule.held_up() {
+            0 => self.bytes_held(),
+            _ => moving * (self.unhandled.mean_size() + OVERHEAD),
+        };
+        bytes >= AMPLE_INPUT && moving >= 2 * width
+    }
+
+    fn add(&mut self, message: P::Message, now: Instant) {
+        let offset = message.offset();
+        let size = message.size();
+        let chain: ChainKey = match self.settings.ordering {
+            Ordering::Partition => Some(WHOLE_PARTITION),
+            Ordering::Key => message.key_hash(),
+            Ordering::None => None,
+        };
+        let entry = Entry {
+            message,
+            chain,
+            state: State::Waiting,
+            polled_at: now,
+            leading: self.moving() == 0,
+            ends_batch: false,
+            superseded: false,
+            in_sink: 0,
+            charge: 0,
+            version: None,
+            history: None,
+        };
+        self.window.insert(offset, size + OVERHEAD, entry);
+        self.schedule.push(offset, chain);
+        self.unhandled.add(size);
+        self.behind_by += 1;
+    }
+
+    /// The unhandled messages that no failing key holds up.
+    pub(super) fn moving(&self) -> usize {
+        match self.settings.ordering {
+            Ordering::Partition => self.unhandled.count,
+            _ => self.unhandled.count.saturating_sub(self.schedule.held_up()),
+        }
+    }
+
+    pub fn bytes_held(&self) -> usize {
+        self.unhandled.bytes + self.unhandled.count * OVERHEAD + self.spent_bytes
+    }
+
+    /// Whether it has room for as much work again as it has.
+    pub fn is_hungry(&self) -> bool {
+        let moving = self.moving();
+        let has_time =
+            moving == 0 || self.iterator.room(2 * moving, 2 * self.unhandled.bytes) >= 0.0;
+        let room = self.credit.input.saturating_sub(self.bytes_held());
+        let has_bytes = room >= moving * (self.unhandled.mean_size() + OVERHEAD);
+        self.is_open() && has_time && has_bytes && !self.has_ample_input()
+    }
+
+    /// Notes where the log ended at the last fetch.
+    pub fn see_end(&mut self, end: Offset) {
+        let ahead = self
+            .unread
+            .position()
+            .map_or(0, |position| end.since(position));
+        self.behind_by = self.behind_by.max(ahead);
+    }
+
+    /// The offset to fetch from, if the position has moved by itself.
+    pub fn take_seek(&mut self) -> Option<Offset> {
+        self.unread.take_seek()
+    }
+}

@@ -1,0 +1,222 @@
+//! How far a commit may go, and how a stuck key is kept from stopping the others.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::checkpoint::{Checkpoint, merge};
+use super::entry::{Entry, State};
+use super::{Context, Lane, OVERHEAD, Ordering};
+use crate::partition::metadata;
+use crate::payload::{Message, Payloads};
+use crate::{KeyHash, Offset};
+
+/// From this length on, a failing key's messages are cheaper to describe by their key.
+const LONG_CHAIN: usize = 6;
+/// How much of its batches a few slow messages may keep in memory, before they are copied out.
+const PINNED_SLACK: usize = 256 << 10;
+const MEASURE_EVERY: Duration = Duration::from_millis(100);
+
+/// How much of a commit's metadata the failing messages take.
+#[derive(Default)]
+pub(super) struct MetadataUse {
+    /// No higher message starts, since a hand-over might be unable to say that it is finished.
+    pub is_full: bool,
+    measured: Option<Measurement>,
+}
+
+struct Measurement {
+    at: Instant,
+    /// With more messages held up than this, it may be full.
+    safe_up_to: usize,
+}
+
+impl<P: Payloads> Lane<P> {
+    /// Every message below this offset is finished.
+    pub fn committable(&self) -> Option<Offset> {
+        self.unread
+            .lowest()
+            .map(|unread| self.window.first().map_or(unread, |held| held.min(unread)))
+    }
+
+    pub fn checkpoint(&self) -> Option<Checkpoint> {
+        // What has finished past an unacknowledged message is left out, unless it is committed already.
+        // After a crash, the messages of a key are then repeated in order, and the newest comes last.
+        let end = match self.first_unacknowledged() {
+            Some(first) => first.max(
+                self.committed
+                    .as_ref()
+                    .map_or(first, |committed| committed.end),
+            ),
+            None => self.finished_end,
+        };
+        self.describe(end, |_| true)
+    }
+
+    /// The lowest message that has a record which Kafka has not answered for.
+    pub fn first_unacknowledged(&self) -> Option<Offset> {
+        if self.writes.in_sink == 0 {
+            return None;
+        }
+        self.window
+            .iter()
+            .find(|(_, entry)| entry.in_sink > 0)
+            .map(|(offset, _)| offset)
+    }
+
+    /// A checkpoint up to `end` at most, which owes what is unread and the held messages that `is_owed`.
+    fn describe(&self, end: Offset, is_owed: impl Fn(&Entry<P>) -> bool) -> Option<Checkpoint> {
+        let offset = self.committable()?;
+        let end = end.min(self.finished_end).min(self.unread.frontier());
+        if end <= offset {
+            return Some(Checkpoint::at(offset));
+        }
+        let mut keys = self.unread.keys();
+        for (key, from) in self.long_failing_chains() {
+            keys.entry(key)
+                .and_modify(|known| *known = from.min(*known))
+                .or_insert(from);
+        }
+        let has_owed_key = |offset, entry: &Entry<P>| {
+            entry
+                .chain
+                .and_then(|key| keys.get(&key))
+                .is_some_and(|&from| self.has_keys() && from <= offset)
+        };
+        let held = self.window.iter().take_while(|&(offset, _)| offset < end);
+        let held = held.filter(|&(offset, entry)| is_owed(entry) && !has_owed_key(offset, entry));
+        let owed = merge(
+            held.map(|(offset, _)| offset..offset.next())
+                .chain(self.unread.ranges())
+                .collect(),
+        );
+        let mut checkpoint = Checkpoint {
+            offset,
+            end: Offset(i64::MAX),
+            leader_epoch: self.unread.leader_epoch(),
+            owed,
+            owed_keys: keys.into_iter().collect(),
+        };
+        checkpoint.truncate(end);
+        Some(checkpoint)
+    }
+
+    fn has_keys(&self) -> bool {
+        self.settings.ordering == Ordering::Key && self.settings.defers_keys
+    }
+
+    fn long_failing_chains(&self) -> BTreeMap<KeyHash, Offset> {
+        let chains = self
+            .has_keys()
+            .then(|| self.schedule.long_failing_chains(LONG_CHAIN));
+        chains.into_iter().flatten().collect()
+    }
+
+    pub fn committed(&self) -> Option<&Checkpoint> {
+        self.committed.as_ref()
+    }
+
+    pub fn set_committed(&mut self, checkpoint: Option<Checkpoint>) {
+        self.committed = checkpoint;
+    }
+
+    /// The checkpoint, if it says more than what Kafka has.
+    pub fn uncommitted(&self) -> Option<Checkpoint> {
+        self.checkpoint()
+            .filter(|checkpoint| Some(checkpoint) != self.committed.as_ref())
+    }
+
+    /// Whether sync marking holds the next message until a commit is confirmed.
+    pub fn awaits_commit(&self) -> bool {
+        let committed = self.committed.as_ref().map(|committed| committed.offset);
+        let has_handled = self.handled_end > Offset(0);
+        self.settings.sync_marking
+            && has_handled
+            && (self.writes.in_sink > 0 || committed < self.committable())
+    }
+
+    pub(super) fn free_memory(&mut self) {
+        self.window
+            .compact(PINNED_SLACK, |entry| entry.message.detach());
+        if !self.has_keys() {
+            return;
+        }
+        if self.unread.deferred_keys().len() > 0 {
+            let recovered = self
+                .unread
+                .deferred_keys()
+                .filter(|&key| !self.schedule.is_failing(key));
+            Vec::from_iter(recovered)
+                .into_iter()
+                .for_each(|key| self.unread.resume(key));
+        }
+        let behind_failing = self.schedule.held_up().saturating_sub(self.failing.len());
+        if behind_failing > 0
+            && behind_failing * (self.unhandled.mean_size() + OVERHEAD) >= self.deferral_threshold()
+        {
+            self.defer_failing_keys();
+        }
+    }
+
+    /// Half of the room that the failing messages themselves leave.
+    fn deferral_threshold(&self) -> usize {
+        let failing = self.failing.len() * (self.unhandled.mean_size() + OVERHEAD);
+        self.credit.input.saturating_sub(failing) / 2
+    }
+
+    /// Drops the messages that wait behind a failing one. They stay in the log until their key recovers.
+    fn defer_failing_keys(&mut self) {
+        let mut dropped = Vec::new();
+        let mut first_dropped = BTreeMap::new();
+        for (offset, entry) in self.window.iter() {
+            let Some(key) = entry.chain.filter(|&key| self.schedule.is_failing(key)) else {
+                continue;
+            };
+            if entry.state == State::Waiting && entry.history.is_none() && entry.in_sink == 0 {
+                first_dropped.entry(key).or_insert(offset);
+                dropped.push(offset);
+            }
+        }
+        self.drop_waiting(&dropped);
+        first_dropped
+            .into_iter()
+            .for_each(|(key, from)| self.unread.defer(key, from));
+    }
+
+    pub(super) fn measure_metadata(&mut self, cx: &mut Context<P>) {
+        let held_up = self.schedule.held_up() + self.unread.deferred_keys().len();
+        // The rest is for the messages that are under way, and may yet fail.
+        let allowed = cx.metadata_limit * 3 / 4;
+        if self.settings.ordering == Ordering::Partition
+            || held_up * metadata::MAX_ENTRY_LENGTH <= allowed
+        {
+            self.metadata_use = MetadataUse::default();
+            return;
+        }
+        if let Some(last) = &self.metadata_use.measured {
+            let has_grown = held_up > last.safe_up_to && !self.metadata_use.is_full;
+            let may_have_shrunk =
+                self.metadata_use.is_full && cx.out.is_due(last.at + MEASURE_EVERY);
+            if !has_grown && !may_have_shrunk && cx.out.now < last.at + MEASURE_EVERY {
+                return;
+            }
+        }
+        let is_held_up = |entry: &Entry<P>| match entry.chain {
+            Some(key) => self.schedule.is_failing(key),
+            None => matches!(entry.state, State::Failing | State::Stalled(_)),
+        };
+        let length = self
+            .describe(self.finished_end, is_held_up)
+            .map_or(0, |checkpoint| metadata::length(&checkpoint));
+        let headroom = allowed.saturating_sub(length) / metadata::MAX_ENTRY_LENGTH;
+        self.metadata_use = MetadataUse {
+            is_full: length > allowed,
+            measured: Some(Measurement {
+                at: cx.out.now,
+                safe_up_to: held_up + headroom.max(16),
+            }),
+        };
+        if self.metadata_use.is_full {
+            cx.out.wake_at(cx.out.now + MEASURE_EVERY);
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Which messages may run next, so that those of one chain run in order.
+//!
+//! A *chain* is the messages that must run one after another: all of a partition, or those of one
+//! key. A message outside any chain waits for none.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use foldhash::HashMap;
+
+use super::RunId;
+use crate::{KeyHash, Offset};
+
+pub(super) type ChainKey = Option<KeyHash>;
+
+#[derive(Clone, Copy, Debug)]
+struct Parked {
+    offset: Offset,
+    /// It waits for another try or for Kafka, and only [`Schedule::take_blocked`] starts it.
+    blocked: bool,
+}
+
+/// It exists while any of its messages is in a run or parked.
+#[derive(Debug, Default)]
+struct Chain {
+    /// The run that has some of its messages, and how many.
+    run: RunId,
+    running: usize,
+    /// In order of offset.
+    parked: VecDeque<Parked>,
+    /// One of its messages has been blocked, and none has been handled since.
+    failing: bool,
+}
+
+impl Chain {
+    fn ready(&self) -> Option<Offset> {
+        let first = self.parked.front()?;
+        (self.running == 0 && !first.blocked).then_some(first.offset)
+    }
+
+    fn held_up(&self) -> usize {
+        if self.failing {
+            self.running + self.parked.len()
+        } else {
+            0
+        }
+    }
+}
+
+/// What [`Schedule::fill`] may put in a run.
+pub(super) struct Limits {
+    pub below: Offset,
+    /// Nothing more is taken from the queue once a chain that moves has this many parked.
+    pub max_parked: usize,
+    /// Whether the queue is read past the messages of a failing chain.
+    pub passes_failing: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Schedule {
+    /// Messages that were not looked at yet, as they were fetched.
+    queue: VecDeque<(Offset, ChainKey)>,
+    /// Messages that have left the queue and could run now: one at most of each chain.
+    ready: BTreeMap<Offset, ChainKey>,
+    chains: HashMap<KeyHash, Chain>,
+    /// The messages of failing chains, and the blocked ones outside any chain.
+    held_up: usize,
+}
+
+impl Schedule {
+    pub fn push(&mut self, offset: Offset, key: ChainKey) {
+        self.queue.push_back((offset, key));
+    }
+
+    pub fn held_up(&self) -> usize {
+        self.held_up
+    }
+
+    /// The lowest of the messages that [`Schedule::fill`] would look at first.
+    pub fn lowest_candidate(&self) -> Option<Offset> {
+        let queued = self.queue.front().map(|&(offset, _)| offset);
+        self.ready
+            .keys()
+            .next()
+            .copied()
+            .into_iter()
+            .chain(queued)
+            .min()
+    }
+
+    /// Offers messages to `take` in an order that is safe to run them in, until it declines one.
+    pub fn fill(&mut self, run: RunId, limits: &Limits, mut take: impl FnMut(Offset) -> bool) {
+        while let Some((&offset, &key)) = self.ready.first_key_value() {
+            if offset >= limits.below {
+                break;
+            }
+            let Some(key) = key else {
+                if !take(offset) {
+                    return;
+                }
+                self.ready.pop_first();
+                continue;
+            };
+            let mut declined = false;
+            self.change(key, |chain| {
+                chain.run = run;
+                let mut is_taken = |next: &mut Parked| {
+                    let is_offered = !next.blocked && next.offset < limits.below;
+                    declined = is_offered && !take(next.offset);
+                    is_offered && !declined
+                };
+                while chain.parked.pop_front_if(&mut is_taken).is_some() {
+                    chain.running += 1;
+                }
+            });
+            if declined {
+                return;
+            }
+        }
+        while let Some(&(offset, key)) = self.queue.front() {
+            if offset >= limits.below || !self.place(run, offset, key, limits, &mut take) {
+                return;
+            }
+            self.queue.pop_front();
+        }
+    }
+
+    /// Moves a message of the queue to the run, or else parks it. Returns false if it has to stay.
+    fn place(
+        &mut self,
+        run: RunId,
+        offset: Offset,
+        key: ChainKey,
+        limits: &Limits,
+        take: &mut impl FnMut(Offset) -> bool,
+    ) -> bool {
+        let Some(key) = key else { return take(offset) };
+        let Some(chain) = self.chains.get_mut(&key) else {
+            let is_taken = take(offset);
+            if is_taken {
+                self.chains.insert(
+                    key,
+                    Chain {
+                        run,
+                        running: 1,
+                        ..Chain::default()
+                    },
+                );
+            }
+            return is_taken;
+        };
+        if chain.running > 0 && chain.run == run && chain.parked.is_empty() {
+            if !take(offset) {
+                return false;
+            }
+            chain.running += 1;
+        } else if chain.parked.len() < limits.max_parked || (chain.failing && limits.passes_failing)
+        {
+            chain.parked.push_back(Parked {
+                offset,
+                blocked: false,
+            });
+        } else {
+            return false;
+        }
+        self.held_up += usize::from(chain.failing);
+        true
+    }
+
+    /// A message has left its run. If it is not `handled`, park it first, so that none overtakes it.
+    pub fn release(&mut self, key: ChainKey, handled: bool) {
+        if let Some(key) = key {
+            self.change(key, |chain| {
+                chain.running -= 1;
+                chain.failing &= !handled;
+            });
+        }
+    }
+
+    /// Puts a message back, ahead of all later ones of its chain.
+    pub fn park(&mut self, offset: Offset, key: ChainKey, blocked: bool) {
+        match key {
+            Some(key) => self.change(key, |chain| {
+                let index = chain
+                    .parked
+                    .partition_point(|parked| parked.offset < offset);
+                chain.parked.insert(index, Parked { offset, blocked });
+                chain.failing |= blocked;
+            }),
+            None if blocked => self.held_up += 1,
+            None => _ = self.ready.insert(offset, None),
+        }
+    }
+
+    /// Whether an earlier message of this chain is parked.
+    pub fn is_behind(&self, offset: Offset, key: ChainKey) -> bool {
+        let first = key.and_then(|key| self.chains.get(&key)?.parked.front());
+        first.is_some_and(|first| first.offset < offset)
+    }
+
+    /// Whether a blocked message could run, as far as its chain is concerned.
+    pub fn is_next(&self, offset: Offset, key: ChainKey) -> bool {
+        let chain = key.and_then(|key| self.chains.get(&key));
+        chain.is_none_or(|chain| chain.running == 0) && !self.is_behind(offset, key)
+    }
+
+    /// Takes a blocked message out: for another try in `run`, or else because it needs no more calls.
+    pub fn take_blocked(&mut self, offset: Offset, key: ChainKey, run: Option<RunId>) {
+        let Some(key) = key else {
+            self.held_up -= 1;
+            return;
+        };
+        self.change(key, |chain| {
+            if let Ok(index) = chain
+                .parked
+                .binary_search_by_key(&offset, |parked| parked.offset)
+            {
+                chain.parked.remove(index);
+            }
+            match run {
+                Some(run) => {
+                    chain.run = run;
+                    chain.running += 1;
+                }
+                None => chain.failing = false,
+            }
+        });
+    }
+
+    pub fn is_failing(&self, key: KeyHash) -> bool {
+        self.chains.get(&key).is_some_and(|chain| chain.failing)
+    }
+
+    /// The failing chains with at least `length` parked messages, each with the first of those.
+    pub fn long_failing_chains(&self, length: usize) -> impl Iterator<Item = (KeyHash, Offset)> {
+        let is_long = move |chain: &Chain| chain.failing && chain.parked.len() >= length;
+        let long = self.chains.iter().filter(move |(_, chain)| is_long(chain));
+        long.filter_map(|(&key, chain)| Some((key, chain.parked.front()?.offset)))
+    }
+
+    /// Forgets messages that are neither running nor blocked. `offsets` are in order.
+    pub fn remove(&mut self, offsets: &[Offset]) {
+        let stays = |offset: &Offset| offsets.binary_search(offset).is_err();
+        self.queue.retain(|(offset, _)| stays(offset));
+        self.ready
+            .retain(|offset, key| key.is_some() || stays(offset));
+        for key in Vec::from_iter(self.chains.keys().copied()) {
+            self.change(key, |chain| {
+                chain.parked.retain(|parked| stays(&parked.offset))
+            });
+        }
+    }
+
+    /// Changes a chain, and keeps `ready` and `held_up` in step with it.
+    fn change(&mut self, key: KeyHash, change: impl FnOnce(&mut Chain)) {
+        let chain = self.chains.entry(key).or_default();
+        let was_ready = chain.ready();
+        self.held_up -= chain.held_up();
+        change(chain);
+        chain.failing |= chain.parked.front().is_some_and(|first| first.blocked);
+        self.held_up += chain.held_up();
+        if was_ready != chain.ready() {
+            was_ready.map(|offset| self.ready.remove(&offset));
+            self.ready
+                .extend(chain.ready().map(|offset| (offset, Some(key))));
+        }
+        if chain.running == 0 && chain.parked.is_empty() {
+            self.chains.remove(&key);
+        }
+    }
+}

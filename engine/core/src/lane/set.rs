@@ -1,0 +1,215 @@
+//! All lanes of a subscription, and what they share: the sink, the buffer and the right to make calls.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Checkpoint, Credit, Lane, RunReport, Settings};
+use crate::partition::metadata;
+use crate::payload::Payloads;
+use crate::pipeline::{Config, FaultId, Outbox};
+use crate::policy::admission::{Admission, Denied};
+use crate::policy::probation::AfterFault;
+use crate::policy::retry::RetryPolicy;
+use crate::sink::{BatchFailure, BatchId, Sink, TopicInfo};
+use crate::{ClientError, Generation, TopicPartition};
+
+/// Only messages that wait behind failing keys can fill this much.
+const MAX_INPUT: usize = 32 << 20;
+/// Lanes that share a worker each make outputs more slowly, and so need less room for those under way.
+const OUTPUT_PER_WORKER: usize = 12 << 20;
+/// Room for a batch that fills and one on its way, with the messages that they were made from.
+const MIN_USEFUL_OUTPUT: usize = 5 << 20;
+const MAX_USEFUL_OUTPUT: usize = 32 << 20;
+
+/// What a lane needs besides itself.
+pub(crate) struct Context<P: Payloads> {
+    pub out: Outbox<P>,
+    pub sink: Sink<P::Output>,
+    pub admission: Admission,
+    /// The most characters that the broker takes in a commit's metadata.
+    pub metadata_limit: usize,
+    pub(super) payloads: P,
+    pub(super) retry: RetryPolicy,
+    pub(super) random: fastrand::Rng,
+    pub(super) workers: usize,
+    pub(super) runs_started: u64,
+    /// Records of lanes that have ended take up all the room for outputs.
+    pub(super) sink_is_full: bool,
+}
+
+pub(crate) struct Lanes<P: Payloads> {
+    pub cx: Context<P>,
+    lanes: BTreeMap<Generation, Lane<P>>,
+    last_generation: Generation,
+    /// The lane that started the last run. The next gets the first chance at another.
+    last_served: Generation,
+    /// The subscription's part of `node.buffer`.
+    pub buffer: usize,
+    /// More messages would not be handled any sooner.
+    pub is_saturated: bool,
+}
+
+impl<P: Payloads> Lanes<P> {
+    pub fn new(config: &Config, payloads: P, out: Outbox<P>) -> Self {
+        let mut random = fastrand::Rng::with_seed(config.seed);
+        let cx = Context {
+            out,
+            sink: Sink::new(config.sink, random.usize(..1 << 16)),
+            admission: Admission::new(config.lane.inflight, config.rate_limit),
+            metadata_limit: metadata::DEFAULT_LIMIT,
+            payloads,
+            retry: config.retry,
+            random,
+            workers: config.workers,
+            runs_started: 0,
+            sink_is_full: false,
+        };
+        Self {
+            cx,
+            lanes: BTreeMap::new(),
+            last_generation: Generation(0),
+            last_served: Generation(0),
+            buffer: 0,
+            is_saturated: false,
+        }
+    }
+
+    pub fn open(
+        &mut self,
+        partition: TopicPartition,
+        settings: Settings,
+        start: Option<&Checkpoint>,
+    ) -> Generation {
+        self.last_generation.0 += 1;
+        let lane = Lane::new(
+            self.last_generation,
+            partition,
+            settings,
+            start,
+            self.cx.out.now,
+        );
+        self.lanes.insert(self.last_generation, lane);
+        self.last_generation
+    }
+
+    /// Cancels what the lane still has under way, and forgets it.
+    pub fn remove(&mut self, generation: Generation) {
+        if let Some(mut lane) = self.lanes.remove(&generation) {
+            lane.cancel(&mut self.cx);
+        }
+    }
+
+    /// Whoever opened a lane may ask for it, until they remove it.
+    pub fn get(&self, generation: Generation) -> &Lane<P> {
+        &self.lanes[&generation]
+    }
+
+    pub fn get_mut(&mut self, generation: Generation) -> (&mut Lane<P>, &mut Context<P>) {
+        let lane = self
+            .lanes
+            .get_mut(&generation)
+            .expect("a lane lives until its owner removes it");
+        (lane, &mut self.cx)
+    }
+
+    pub fn take_report(&mut self, report: RunReport<P>) {
+        if let Some(lane) = self.lanes.get_mut(&report.id.generation) {
+            lane.take_report(report, &mut self.cx);
+        }
+    }
+
+    pub fn take_verdict(&mut self, fault: FaultId, verdict: AfterFault<()>) {
+        if let Some(lane) = self
+            .lanes
+            .get_mut(&fault.generation)
+            .filter(|lane| !lane.cancelled)
+        {
+            lane.take_verdict(fault.offset, verdict, &mut self.cx);
+        }
+    }
+
+    pub fn produced(&mut self, batch: BatchId, result: Result<(), BatchFailure>) {
+        for delivery in self.cx.sink.produced(batch, result, &mut self.cx.out) {
+            if let Some(lane) = self.lanes.get_mut(&delivery.token.generation) {
+                lane.take_delivery(delivery, &mut self.cx);
+            }
+        }
+    }
+
+    pub fn topic_looked_up(&mut self, name: &Arc<str>, answer: Result<TopicInfo, ClientError>) {
+        let now = self.cx.out.now;
+        if self.cx.sink.looked_up(name, answer, now) {
+            self.lanes
+                .values_mut()
+                .for_each(|lane| lane.topic_looked_up(now));
+        }
+    }
+
+    pub fn handler_changed(&mut self) {
+        self.lanes.values_mut().for_each(Lane::handler_changed);
+    }
+
+    /// Half of the buffer is for input and half for output, evenly by lane.
+    pub fn divide_buffer(&mut self) {
+        let count = self.lanes.len().max(1);
+        let half = self.buffer / 2;
+        let abandoned = self.cx.sink.abandoned_bytes();
+        let useful = (OUTPUT_PER_WORKER * self.cx.workers / count)
+            .clamp(MIN_USEFUL_OUTPUT, MAX_USEFUL_OUTPUT);
+        let credit = Credit {
+            input: (half / count).min(MAX_INPUT),
+            output: (half.saturating_sub(abandoned) / count).min(useful),
+        };
+        self.cx.sink_is_full = abandoned > 0 && abandoned >= half;
+        self.lanes
+            .values_mut()
+            .for_each(|lane| lane.credit = credit);
+    }
+
+    /// Starts the runs that may start, and sends the batches that are due.
+    pub fn advance(&mut self) {
+        self.lanes
+            .values_mut()
+            .for_each(|lane| lane.advance(&mut self.cx));
+        let is_denied = self.start_runs().is_err();
+        let runs = self.lanes.values().flat_map(|lane| &lane.runs);
+        self.is_saturated =
+            is_denied || runs.filter(|run| run.is_packed).count() >= self.cx.workers;
+        if self
+            .lanes
+            .values()
+            .any(|lane| !lane.cancelled && lane.is_held_by_linger(&self.cx))
+        {
+            self.cx.sink.hurry(self.cx.out.now);
+        }
+        self.cx.sink.advance(&mut self.cx.out);
+    }
+
+    /// Gives each lane one run in turn, for as long as any wants another.
+    fn start_runs(&mut self) -> Result<(), Denied> {
+        let has_work = |(&generation, lane): (&Generation, &Lane<P>)| {
+            (lane.unhandled.count > 0).then_some(generation)
+        };
+        let mut turns = Vec::from_iter(self.lanes.iter().filter_map(has_work));
+        let served = turns.partition_point(|&generation| generation <= self.last_served);
+        turns.rotate_left(served);
+        let mut turns = std::collections::VecDeque::from(turns);
+        while let Some(generation) = turns.pop_front() {
+            let permit = self
+                .cx
+                .admission
+                .permit(self.cx.out.now)
+                .inspect_err(|denied| {
+                    if let Denied::Until(due) = denied {
+                        self.cx.out.wake_at(*due);
+                    }
+                })?;
+            let (lane, cx) = self.get_mut(generation);
+            if lane.start_run(permit, cx) {
+                self.last_served = generation;
+                turns.push_back(generation);
+            }
+        }
+        Ok(())
+    }
+}

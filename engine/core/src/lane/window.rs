@@ -1,0 +1,115 @@
+//! A map by offset, made for values that arrive in order and leave roughly so.
+
+use std::collections::VecDeque;
+
+use crate::Offset;
+
+#[derive(Debug)]
+struct Slot<T> {
+    offset: Offset,
+    bytes: usize,
+    /// `None` is a hole: the value has left before an earlier one. The first slot is never one.
+    value: Option<T>,
+}
+
+#[derive(Debug)]
+pub(super) struct Window<T> {
+    slots: VecDeque<Slot<T>>,
+    live_bytes: usize,
+    hole_bytes: usize,
+}
+
+impl<T> Window<T> {
+    pub fn new() -> Self {
+        Self {
+            slots: VecDeque::new(),
+            live_bytes: 0,
+            hole_bytes: 0,
+        }
+    }
+
+    pub fn first(&self) -> Option<Offset> {
+        self.slots.front().map(|slot| slot.offset)
+    }
+
+    pub fn get(&self, offset: Offset) -> Option<&T> {
+        self.slots[self.find(offset).ok()?].value.as_ref()
+    }
+
+    pub fn get_mut(&mut self, offset: Offset) -> Option<&mut T> {
+        let index = self.find(offset).ok()?;
+        self.slots[index].value.as_mut()
+    }
+
+    /// There must be no value at that offset yet.
+    pub fn insert(&mut self, offset: Offset, bytes: usize, value: T) {
+        let slot = Slot {
+            offset,
+            bytes,
+            value: Some(value),
+        };
+        self.live_bytes += bytes;
+        if self.slots.back().is_none_or(|last| last.offset < offset) {
+            return self.slots.push_back(slot);
+        }
+        match self.find(offset) {
+            Ok(hole) => self.hole_bytes -= std::mem::replace(&mut self.slots[hole], slot).bytes,
+            Err(index) => self.slots.insert(index, slot),
+        }
+    }
+
+    pub fn remove(&mut self, offset: Offset) -> Option<T> {
+        let index = self.find(offset).ok()?;
+        let slot = &mut self.slots[index];
+        let value = slot.value.take()?;
+        self.live_bytes -= slot.bytes;
+        self.hole_bytes += slot.bytes;
+        while let Some(hole) = self.slots.front().filter(|slot| slot.value.is_none()) {
+            self.hole_bytes -= hole.bytes;
+            self.slots.pop_front();
+        }
+        Some(value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Offset, &T)> {
+        self.slots
+            .iter()
+            .filter_map(|slot| Some((slot.offset, slot.value.as_ref()?)))
+    }
+
+    /// Closes the holes once they stand for far more bytes than the values do. `straggler` is
+    /// called for each value that a later one has left before.
+    pub fn compact(&mut self, slack_bytes: usize, straggler: impl FnMut(&mut T)) {
+        if self.hole_bytes <= 2 * self.live_bytes + slack_bytes {
+            return;
+        }
+        let last_hole = self.slots.iter().rposition(|slot| slot.value.is_none());
+        let overtaken = self.slots.iter_mut().take(last_hole.unwrap_or(0));
+        overtaken
+            .filter_map(|slot| slot.value.as_mut())
+            .for_each(straggler);
+        self.slots.retain(|slot| slot.value.is_some());
+        self.hole_bytes = 0;
+    }
+
+    fn find(&self, offset: Offset) -> Result<usize, usize> {
+        // Most logs have no gaps, so the distance from either end is usually the answer.
+        let is_at = |index: usize| {
+            self.slots
+                .get(index)
+                .is_some_and(|slot| slot.offset == offset)
+        };
+        let (Some(first), Some(last)) = (self.slots.front(), self.slots.back()) else {
+            return Err(0);
+        };
+        let from_front = offset.since(first.offset) as usize;
+        if is_at(from_front) {
+            return Ok(from_front);
+        }
+        let from_back = (self.slots.len() - 1).saturating_sub(last.offset.since(offset) as usize);
+        if is_at(from_back) {
+            return Ok(from_back);
+        }
+        self.slots.binary_search_by_key(&offset, |slot| slot.offset)
+    }
+}

@@ -1,0 +1,529 @@
+//! A handled message's outputs or dead letter, from the sink taking them to Kafka's answer.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::entry::{Problem, State};
+use super::failures::{Failure, STALL, Streak};
+use super::results::Try;
+use super::schedule::ChainKey;
+use super::{Context, Lane, OVERHEAD};
+use crate::Offset;
+use crate::counters::{CallOutcome, MessageOutcome};
+use crate::payload::{Cause, Message, Output, Payloads, Version};
+use crate::pipeline::{Action, MessageEvent, Notice};
+use crate::sink::{self, Delivery, DeliveryToken, Obstacle, Refusal};
+
+/// A lane is behind with this many messages ahead of it, or taken without meeting the end of the log.
+const BEHIND: u64 = 10_000;
+/// With less room for outputs, a lane would stand still while they wait for their batch.
+const BULK_CREDIT: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Writes {
+    /// Records that the sink has.
+    pub in_sink: usize,
+    /// Kafka may well refuse this message's output, so no call is made until it has answered.
+    pub awaited: Option<Offset>,
+    /// After a refusal, the most messages that may wait for Kafka. It grows with each that is
+    /// finished. Otherwise, a stream of refusals would have thousands called again for each.
+    limit: Option<usize>,
+    /// Messages whose records the sink could not take, and how many of those have outputs.
+    stalled: BTreeSet<Offset>,
+    stalled_outputs: usize,
+    resubmit_at: Option<Instant>,
+    /// Some of them wait for more than a lookup.
+    has_error: bool,
+}
+
+impl<P: Payloads> Lane<P> {
+    pub(super) fn succeed(
+        &mut self,
+        offset: Offset,
+        mut outputs: Vec<P::Output>,
+        attempt: &Try<'_, P::Version>,
+        cx: &mut Context<P>,
+    ) {
+        let Some(entry) = self.window.get_mut(offset) else {
+            return;
+        };
+        self.failure_streak = Streak::default();
+        cx.out.observe_age(attempt.age);
+        let has_outputs = !outputs.is_empty();
+        if let Some(history) = &mut entry.history {
+            history.suspect.take_if(|_| !attempt.second_opinion);
+            let mut stored = std::mem::take(&mut history.stored);
+            let mut is_stored = |output: &mut P::Output| {
+                stored
+                    .iter()
+                    .position(|stored| stored == output)
+                    .map(|index| stored.swap_remove(index))
+                    .is_some()
+            };
+            history
+                .stored
+                .extend(outputs.extract_if(.., &mut is_stored));
+        }
+        if has_outputs {
+            entry.version = Some(attempt.version.clone());
+        }
+        if outputs.is_empty() {
+            if !has_outputs {
+                note_success(attempt.version, cx);
+            }
+            return self.finish(offset, MessageOutcome::Done, cx);
+        }
+        self.write(offset, outputs, MessageOutcome::Done, cx);
+    }
+
+    pub(super) fn dead_letter(
+        &mut self,
+        offset: Offset,
+        attempts: u32,
+        error: Arc<str>,
+        attempt: &Try<'_, P::Version>,
+        cx: &mut Context<P>,
+    ) {
+        let Some(entry) = self.window.get_mut(offset) else {
+            return;
+        };
+        let cause = Cause {
+            version: attempt.version,
+            attempts,
+            error: &error,
+        };
+        match cx
+            .payloads
+            .dead_letter(&self.partition, &entry.message, &cause)
+        {
+            Ok(letter) => {
+                entry.history(cx.out.now).last_words = Some((error, attempts));
+                cx.out.observe_age(attempt.age);
+                self.write(offset, vec![letter], MessageOutcome::DeadLettered, cx);
+            }
+            // Only another config can change that, so there is no other try.
+            Err(error) => {
+                self.block(offset);
+                self.show(
+                    offset,
+                    Problem {
+                        attempt: None,
+                        error: error.to_string().into(),
+                        stuck: true,
+                    },
+                    cx,
+                );
+            }
+        }
+    }
+
+    /// The message needs no more calls, if Kafka takes these records.
+    fn write(
+        &mut self,
+        offset: Offset,
+        records: Vec<P::Output>,
+        outcome: MessageOutcome,
+        cx: &mut Context<P>,
+    ) {
+        self.leave_unhandled(offset);
+        let Some(entry) = self.window.get_mut(offset) else {
+            return;
+        };
+        // The message itself is kept too, for another try after a refusal.
+        entry.charge =
+            entry.message.size() + OVERHEAD + records.iter().map(sink::charge).sum::<usize>();
+        entry.state = State::Writing(outcome);
+        self.writing.add(entry.charge);
+        if !self.writes.stalled.is_empty() && self.schedule.is_behind(offset, entry.chain) {
+            return self.stall(offset, records, None, cx);
+        }
+        self.submit(offset, records, cx);
+    }
+
+    fn submit(&mut self, offset: Offset, mut records: Vec<P::Output>, cx: &mut Context<P>) {
+        let in_bulk = self.behind_by >= BEHIND && self.credit.output >= BULK_CREDIT;
+        let token = DeliveryToken {
+            generation: self.generation,
+            offset,
+        };
+        let count = records.len();
+        let is_doubtful = match cx.sink.submit(token, &mut records, in_bulk, cx.out.now) {
+            Ok(is_doubtful) => is_doubtful,
+            Err((topic, obstacle)) => return self.take_back(offset, records, &topic, obstacle, cx),
+        };
+        let Some(entry) = self.window.get_mut(offset) else {
+            return;
+        };
+        entry.in_sink += count;
+        self.writes.in_sink += count;
+        if entry.version.is_none() {
+            return;
+        }
+        let history = entry.history.as_ref();
+        if is_doubtful
+            || history.is_some_and(|history| history.was_refused || history.suspect.is_some())
+        {
+            self.writes.awaited = Some(offset);
+        }
+    }
+
+    pub(super) fn take_delivery(&mut self, delivery: Delivery<P::Output>, cx: &mut Context<P>) {
+        let offset = delivery.token.offset;
+        self.writes.in_sink -= 1;
+        let Some(entry) = self.window.get_mut(offset) else {
+            return;
+        };
+        entry.in_sink -= 1;
+        if let Err(obstacle) = delivery.result {
+            let topic = delivery.output.topic().clone();
+            return self.take_back(offset, vec![delivery.output], &topic, obstacle, cx);
+        }
+        if entry
+            .history
+            .as_ref()
+            .is_none_or(|history| history.last_words.is_none())
+        {
+            cx.out.counters.outputs += 1;
+            cx.out.counters.output_bytes += delivery.output.size() as u64;
+        }
+        match entry.state {
+            State::Writing(outcome) if entry.in_sink == 0 => self.finish(offset, outcome, cx),
+            _ => entry.history(cx.out.now).stored.push(delivery.output),
+        }
+    }
+
+    /// The sink has not taken these records of a message, or has given them back.
+    fn take_back(
+        &mut self,
+        offset: Offset,
+        records: Vec<P::Output>,
+        topic: &str,
+        obstacle: Obstacle,
+        cx: &mut Context<P>,
+    ) {
+        let state = self.window.get(offset).map(|entry| entry.state);
+        // Otherwise it is to be called again anyway.
+        let Some(State::Writing(outcome) | State::Stalled(outcome)) = state else {
+            return;
+        };
+        let error = match (obstacle, outcome) {
+            (Obstacle::LookingUp, _) => None,
+            (Obstacle::Refused(refusal), MessageOutcome::Done) => {
+                return self.refuse(offset, &refusal, cx);
+            }
+            (Obstacle::Unwritable(error), MessageOutcome::Done) => {
+                Some(format!("cannot write to the topic {topic}: {error}"))
+            }
+            (Obstacle::Refused(refusal @ Refusal::TooLarge { .. }), _) => Some(format!(
+                "cannot write a dead letter to the topic {topic}: {refusal}; raise it, or set dead_letter_payload = false"
+            )),
+            (Obstacle::Refused(Refusal::Invalid(_, error)) | Obstacle::Unwritable(error), _) => {
+                Some(format!(
+                    "cannot write a dead letter to the topic {topic}: {error}"
+                ))
+            }
+            (Obstacle::Refused(refusal), _) => Some(format!(
+                "cannot write a dead letter to the topic {topic}: {refusal}"
+            )),
+        };
+        self.stall(offset, records, error, cx);
+    }
+
+    /// Keeps records until the sink can take them, and holds their chain meanwhile. It spends no attempt.
+    fn stall(
+        &mut self,
+        offset: Offset,
+        records: Vec<P::Output>,
+        error: Option<String>,
+        cx: &mut Context<P>,
+    ) {
+        let now = cx.out.now;
+        let Some(entry) = self.window.get_mut(offset) else {
+            return;
+        };
+        if let State::Writing(outcome) = entry.state {
+            entry.state = State::Stalled(outcome);
+            self.schedule.park(offset, entry.chain, true);
+            self.writes.stalled.insert(offset);
+            self.writes.stalled_outputs += usize::from(outcome == MessageOutcome::Done);
+            self.writes.awaited.take_if(|awaited| *awaited == offset);
+        }
+        let history = entry.history(now);
+        history.unsent.extend(records);
+        self.writes.resubmit_at.get_or_insert(now + STALL);
+        if history.skip_requested {
+            return self.skip_blocked(offset, cx);
+        }
+        let Some(error) = error else { return };
+        let error = entry.version.as_ref().map_or_else(
+            || error.as_str().into(),
+            |version| version.presentable(&error),
+        );
+        if entry.version.is_some() {
+            self.writes.limit = Some(1);
+        }
+        self.writes.has_error = true;
+        self.show(
+            offset,
+            Problem {
+                attempt: None,
+                error,
+                stuck: true,
+            },
+            cx,
+        );
+    }
+
+    /// A lookup has ended, which stalled records may have been waiting for.
+    pub(super) fn topic_looked_up(&mut self, now: Instant) {
+        self.writes.resubmit_at = self.writes.resubmit_at.map(|_| now);
+    }
+
+    pub(super) fn resubmit_stalled(&mut self, cx: &mut Context<P>) {
+        if self.gives_up_on_stalled()
+            || self
+                .writes
+                .resubmit_at
+                .take_if(|at| cx.out.is_due(*at))
+                .is_none()
+        {
+            return;
+        }
+        for offset in self.writes.stalled.clone() {
+            let Some(entry) = self.window.get_mut(offset) else {
+                continue;
+            };
+            let State::Stalled(outcome) = entry.state else {
+                continue;
+            };
+            if entry.in_sink == 0 && !self.schedule.is_behind(offset, entry.chain) {
+                let records = std::mem::take(&mut entry.history(cx.out.now).unsent);
+                entry.state = State::Writing(outcome);
+                self.schedule.take_blocked(offset, entry.chain, None);
+                self.writes.forget_stalled(offset, outcome);
+                self.submit(offset, records, cx);
+            }
+        }
+        if !self.writes.stalled.is_empty() {
+            let next = *self.writes.resubmit_at.insert(cx.out.now + STALL);
+            cx.out.wake_at(next);
+        }
+    }
+
+    /// A pause or a hand-over waits for a lookup, but not for someone to fix a topic.
+    fn gives_up_on_stalled(&self) -> bool {
+        !self.is_open() && (self.writes.has_error || self.gaps_until.is_none())
+    }
+
+    /// An output is to blame for not being written. Its message fails, and the later ones of its
+    /// chain whose outputs were not sent yet are called again after it.
+    fn refuse(&mut self, offset: Offset, refusal: &Refusal, cx: &mut Context<P>) {
+        let Some(entry) = self.window.get_mut(offset) else {
+            return;
+        };
+        let Some(version) = entry.version.take() else {
+            return;
+        };
+        let chain = entry.chain;
+        let history = entry.history(cx.out.now);
+        history.was_refused = true;
+        let second_opinion = history.suspect.is_some();
+        cx.out.counters.count_call(CallOutcome::Output);
+        self.withdraw(|own| own == offset, cx);
+        self.rewind_chain(chain, offset, cx);
+        self.return_to_unhandled(offset);
+        let attempt = Try {
+            version: &version,
+            second_opinion,
+            waited: false,
+            age: None,
+        };
+        self.fail(offset, Failure::Fault, &refusal.to_string(), &attempt, cx);
+    }
+
+    fn rewind_chain(&mut self, chain: ChainKey, after: Offset, cx: &mut Context<P>) {
+        let later = self
+            .window
+            .iter()
+            .filter(|(offset, entry)| *offset > after && chain.is_some() && entry.chain == chain);
+        let later = Vec::from_iter(later.map(|(offset, _)| offset));
+        if later.is_empty() {
+            return;
+        }
+        let withdrawn = self.withdraw(|offset| later.binary_search(&offset).is_ok(), cx);
+        for offset in later {
+            let Some(entry) = self.window.get_mut(offset) else {
+                continue;
+            };
+            entry.superseded = entry.state == State::Running;
+            let has_unsent =
+                withdrawn.contains(&offset) || matches!(entry.state, State::Stalled(_));
+            if !has_unsent || !entry.state.is_handled() {
+                continue;
+            }
+            if entry.version.take().is_some() {
+                cx.out.counters.count_call(CallOutcome::Done);
+            }
+            let old_problem = entry.history.as_mut().and_then(|history| {
+                history.last_words = None;
+                history.suspect = None;
+                history.problem.take()
+            });
+            self.forget_problem(old_problem);
+            self.failing.remove(&offset);
+            self.return_to_unhandled(offset);
+            self.schedule.park(offset, chain, false);
+            self.writes.limit = Some(1);
+        }
+    }
+
+    /// Takes unsent records back from the sink, and returns the messages that had any.
+    pub(super) fn withdraw(
+        &mut self,
+        wanted: impl Fn(Offset) -> bool,
+        cx: &mut Context<P>,
+    ) -> BTreeSet<Offset> {
+        let tokens = cx
+            .sink
+            .withdraw(|token| token.generation == self.generation && wanted(token.offset));
+        self.writes.in_sink -= tokens.len();
+        for token in &tokens {
+            if let Some(entry) = self.window.get_mut(token.offset) {
+                entry.in_sink -= 1;
+            }
+        }
+        tokens.iter().map(|token| token.offset).collect()
+    }
+
+    /// A handled message needs another call after all. The caller puts it in the schedule.
+    fn return_to_unhandled(&mut self, offset: Offset) {
+        let Some(entry) = self.window.get_mut(offset) else {
+            return;
+        };
+        if let State::Stalled(outcome) = entry.state {
+            entry
+                .history
+                .iter_mut()
+                .for_each(|history| history.unsent.clear());
+            self.schedule.take_blocked(offset, entry.chain, None);
+            self.writes.forget_stalled(offset, outcome);
+        }
+        entry.state = State::Waiting;
+        self.writes.awaited.take_if(|awaited| *awaited == offset);
+        self.writing.remove(entry.charge);
+        self.unhandled.add(entry.message.size());
+    }
+
+    fn leave_unhandled(&mut self, offset: Offset) {
+        let Some(entry) = self.window.get(offset) else {
+            return;
+        };
+        let size = entry.message.size();
+        self.unhandled.remove(size);
+        self.handled_end = self.handled_end.max(offset.next());
+        if !self.settings.clean_after_yielding {
+            let is_last = entry.ends_batch || self.moving() == 0;
+            self.spent_bytes = if is_last {
+                0
+            } else {
+                self.spent_bytes + size + OVERHEAD
+            };
+        }
+    }
+
+    /// Ends a message. It must be out of the schedule, or about to be released from its run.
+    pub(super) fn finish(&mut self, offset: Offset, outcome: MessageOutcome, cx: &mut Context<P>) {
+        if self
+            .window
+            .get(offset)
+            .is_some_and(|entry| !entry.state.is_handled())
+        {
+            self.leave_unhandled(offset);
+        }
+        let Some(entry) = self.window.remove(offset) else {
+            return;
+        };
+        self.finished_end = self.finished_end.max(offset.next());
+        cx.out.counters.messages[outcome as usize] += 1;
+        cx.out.counters.input_bytes += entry.message.size() as u64;
+        self.ended[outcome as usize] += 1;
+        if let Some(version) = &entry.version {
+            cx.out.counters.count_call(CallOutcome::Done);
+            note_success(version, cx);
+        }
+        if entry.state.is_handled() {
+            self.writing.remove(entry.charge);
+            self.writes.awaited.take_if(|awaited| *awaited == offset);
+            self.writes.limit = self.writes.limit.and_then(|limit| limit.checked_add(1));
+        }
+        if let State::Stalled(outcome) = entry.state {
+            self.writes.forget_stalled(offset, outcome);
+        }
+        let Some(history) = entry.history else { return };
+        self.failing.remove(&offset);
+        self.forget_problem(history.problem);
+        match (outcome, history.suspect, history.last_words) {
+            (MessageOutcome::Done, Some(suspect), _) => {
+                cx.out.push(Action::RollBack {
+                    version: suspect.version,
+                    reason: suspect.reason,
+                });
+            }
+            (MessageOutcome::DeadLettered, _, Some((error, attempt))) => {
+                let event = MessageEvent::DeadLettered { attempt, error };
+                let partition = self.partition.clone();
+                cx.out.notice(Notice::Message {
+                    partition,
+                    message: entry.message,
+                    event,
+                });
+            }
+            _ => {}
+        }
+    }
+
+    /// How many more messages may be called before Kafka has answered for earlier ones.
+    pub(super) fn room_for_writes(&self, cx: &Context<P>) -> usize {
+        let is_full = self.writing.bytes >= self.credit.output && self.writing.count > 0;
+        if is_full || self.is_stalled() || cx.sink_is_full {
+            return 0;
+        }
+        self.writes
+            .limit
+            .map_or(usize::MAX, |limit| limit.saturating_sub(self.writing.count))
+    }
+
+    /// No call is made while there is nowhere to write its outputs.
+    pub(super) fn is_stalled(&self) -> bool {
+        self.writes.stalled_outputs > 0
+    }
+
+    pub(super) fn awaits_kafka(&self) -> bool {
+        self.writes.in_sink > 0 || (!self.writes.stalled.is_empty() && !self.gives_up_on_stalled())
+    }
+
+    /// Whether it gains nothing from its records lingering, since it cannot go on before their answers.
+    pub(super) fn is_held_by_linger(&self, cx: &Context<P>) -> bool {
+        let is_held =
+            !self.is_open() || self.settings.sync_marking || self.writes.awaited.is_some();
+        self.writes.in_sink > 0 && (is_held || self.room_for_writes(cx) == 0)
+    }
+}
+
+impl Writes {
+    fn forget_stalled(&mut self, offset: Offset, outcome: MessageOutcome) {
+        self.stalled.remove(&offset);
+        self.stalled_outputs -= usize::from(outcome == MessageOutcome::Done);
+        if self.stalled.is_empty() {
+            self.has_error = false;
+            self.resubmit_at = None;
+        }
+    }
+}
+
+fn note_success<P: Payloads>(version: &P::Version, cx: &mut Context<P>) {
+    if version.is_on_probation() {
+        cx.out.push(Action::Succeeded(version.clone()));
+    }
+}

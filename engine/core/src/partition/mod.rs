@@ -1,0 +1,386 @@
+//! One assigned partition: where it is fetched from, which generation of it runs, and what to commit.
+
+mod commands;
+pub mod metadata;
+mod prefetch;
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+pub use commands::{CommandError, CommandId, CommandOutcome, PartitionCommand};
+pub(crate) use prefetch::share_prefetch;
+
+use crate::lane::{self, Checkpoint, Diverged, FailingMessage, Fetched, Lanes, Staged};
+use crate::payload::Payloads;
+use crate::pipeline::{Notice, Outbox};
+use crate::{Generation, Offset, TopicId, TopicPartition};
+use commands::Progress;
+use metadata::Metadata;
+use prefetch::Prefetch;
+
+/// A record that Kafka has not answered for in this time shows its partition as stuck.
+const ACKNOWLEDGEMENT_PATIENCE: Duration = Duration::from_secs(10);
+/// A seek fails while the consumer is still starting to fetch the partition.
+const SEEK_RETRY: Duration = Duration::from_millis(10);
+
+/// The first offset of a log and its end, as of the last fetch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Watermarks {
+    pub low: Option<Offset>,
+    pub high: Option<Offset>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PartitionStatus {
+    pub id: TopicPartition,
+    /// Every message below this offset is done.
+    pub done: Option<Offset>,
+    pub committed: Option<Offset>,
+    pub end: Option<Offset>,
+    pub in_flight: usize,
+    pub buffered_bytes: usize,
+    /// Fetched, and not yet taken by the lane.
+    pub prefetched_bytes: usize,
+    /// The message that most needs attention: the lowest that is stuck, or else the lowest that is failing.
+    pub trouble: Option<FailingMessage>,
+    pub failing: usize,
+    pub stuck: usize,
+    pub paused: bool,
+    /// It is paused or quiet, and its work is finished and committed.
+    pub at_rest: bool,
+}
+
+impl PartitionStatus {
+    pub fn lag(&self) -> Option<u64> {
+        Some(self.end?.since(self.done?))
+    }
+
+    pub fn committed_lag(&self) -> Option<u64> {
+        Some(self.end?.since(self.committed?))
+    }
+}
+
+/// A commit that is to be sent, or whose answer is awaited.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Commit {
+    pub generation: Generation,
+    pub checkpoint: Checkpoint,
+    pub is_seek: bool,
+}
+
+pub(crate) struct Partition<P: Payloads> {
+    pub id: TopicPartition,
+    pub generation: Generation,
+    settings: lane::Settings,
+    staged: Staged<P::Message>,
+    /// The offset that the consumer will deliver next. `None` stands for the start of the log.
+    fetch_position: Option<Offset>,
+    /// The consumer must be told that offset, at this time. Nothing is read from it until then.
+    seek_due: Option<Instant>,
+    prefetch: Prefetch,
+    /// The first is the one that `progress` is about.
+    commands: VecDeque<(CommandId, PartitionCommand)>,
+    progress: Option<Progress>,
+    last_seek: Option<String>,
+    /// By an operator's command, and by that or because the node is quiet.
+    paused: bool,
+    held: bool,
+    /// The lowest offset with a record under way, and since when it has been that.
+    unacknowledged: Option<(Offset, Instant)>,
+    /// The end of the log, as the last survey found it and as the last fetch did.
+    surveyed_end: Option<Offset>,
+    fetched_end: Option<Offset>,
+}
+
+impl<P: Payloads> Partition<P> {
+    /// `committed` is what the group has for it, and `topic_id` is the topic's present id.
+    pub fn start(
+        id: TopicPartition,
+        committed: Option<Metadata>,
+        topic_id: Option<TopicId>,
+        settings: lane::Settings,
+        lanes: &mut Lanes<P>,
+    ) -> Self {
+        let start = committed
+            .as_ref()
+            .and_then(|committed| committed.checkpoint_for(topic_id));
+        if committed.is_some() && start.is_none() {
+            lanes
+                .cx
+                .out
+                .notice(Notice::CommitOfEarlierTopic(id.clone()));
+        }
+        let generation = lanes.open(id.clone(), settings, start.as_ref());
+        let fetch_position = start.as_ref().map(|start| start.offset);
+        lanes.get_mut(generation).0.set_committed(start);
+        Self {
+            id,
+            generation,
+            settings,
+            staged: Staged::new(),
+            fetch_position,
+            seek_due: None,
+            prefetch: Prefetch::new(lanes.cx.out.now),
+            commands: VecDeque::new(),
+            progress: None,
+            last_seek: committed.and_then(|committed| committed.seek),
+            paused: false,
+            held: false,
+            unacknowledged: None,
+            surveyed_end: None,
+            fetched_end: None,
+        }
+    }
+
+    /// Gives the partition up. Whatever it still has under way is cancelled.
+    pub fn end(mut self, lanes: &mut Lanes<P>) {
+        self.drop_commands(&mut lanes.cx.out);
+        lanes.remove(self.generation);
+    }
+
+    pub fn set_end(&mut self, end: Offset) {
+        self.surveyed_end = Some(end);
+    }
+
+    pub fn fetch_position(&self) -> Option<Offset> {
+        self.fetch_position
+    }
+
+    /// What is not taken stays in the consumer's queue, and a full queue stops the fetching.
+    pub fn wants_records(&self) -> bool {
+        self.staged.is_empty() && self.seek_due.is_none() && self.prefetch.is_fetching()
+    }
+
+    pub fn take_fetched(
+        &mut self,
+        items: Vec<Fetched<P::Message>>,
+        watermarks: Watermarks,
+        lanes: &mut Lanes<P>,
+    ) {
+        if self.seek_due.is_some() {
+            return;
+        }
+        self.fetched_end = watermarks.high;
+        for item in items {
+            let found = item.offset();
+            match self.fetch_position {
+                Some(expected) if found < expected => {
+                    return self.truncate(expected, found, watermarks, lanes);
+                }
+                Some(expected) if found > expected => {
+                    self.check_gap(expected, found, watermarks, &mut lanes.cx.out)
+                }
+                _ => {}
+            }
+            self.prefetch.is_caught_up = matches!(item, Fetched::End(_));
+            self.fetch_position = Some(if self.prefetch.is_caught_up {
+                found
+            } else {
+                found.next()
+            });
+            self.staged.push(item);
+        }
+        self.feed(lanes);
+        if let Some(end) = watermarks.high {
+            lanes.get_mut(self.generation).0.see_end(end);
+        }
+    }
+
+    /// Compaction and transactions leave gaps too. One below the log's start means deleted messages.
+    fn check_gap(
+        &self,
+        expected: Offset,
+        found: Offset,
+        watermarks: Watermarks,
+        out: &mut Outbox<P>,
+    ) {
+        if let Some(earliest) = watermarks.low.filter(|&earliest| earliest > expected) {
+            let resumed_at = earliest.min(found);
+            out.counters.offsets_lost += resumed_at.since(expected);
+            out.notice(Notice::MessagesDeleted {
+                partition: self.id.clone(),
+                expected,
+                resumed_at,
+            });
+        }
+    }
+
+    /// The consumer has gone back by itself: to where the logs diverged, or, if it could not tell, to the start.
+    fn truncate(
+        &mut self,
+        expected: Offset,
+        found: Offset,
+        watermarks: Watermarks,
+        lanes: &mut Lanes<P>,
+    ) {
+        let is_at_start = Some(found) <= watermarks.low;
+        let surviving_end = watermarks
+            .high
+            .filter(|&high| is_at_start && high < expected)
+            .unwrap_or(found);
+        lanes.cx.out.counters.offsets_lost += expected.since(surviving_end);
+        lanes.cx.out.notice(Notice::LogTruncated {
+            partition: self.id.clone(),
+            expected,
+            found,
+            is_at_start,
+        });
+        self.diverge(found, lanes);
+    }
+
+    /// What was finished below `offset` stays so, and what was not is still owed.
+    fn diverge(&mut self, offset: Offset, lanes: &mut Lanes<P>) {
+        let mut start = lanes
+            .get(self.generation)
+            .checkpoint()
+            .unwrap_or(Checkpoint::at(offset));
+        start.truncate(offset);
+        let was_closing = lanes.get(self.generation).is_closing();
+        self.restart(Some(start), lanes);
+        if was_closing {
+            let (lane, cx) = lanes.get_mut(self.generation);
+            lane.close(cx);
+        }
+        self.surveyed_end = None;
+    }
+
+    /// Starts a new generation. Kafka is taken to have nothing for it, so whatever it starts from is committed.
+    fn restart(&mut self, start: Option<Checkpoint>, lanes: &mut Lanes<P>) {
+        lanes.remove(self.generation);
+        self.generation = lanes.open(self.id.clone(), self.settings, start.as_ref());
+        let (lane, cx) = lanes.get_mut(self.generation);
+        lane.set_paused(self.held, cx);
+        self.fetch_from(start.map(|start| start.offset), cx.out.now);
+        cx.out.wake_at(cx.out.now);
+    }
+
+    /// Moves staged messages to the lane, as far as it has room.
+    pub fn feed(&mut self, lanes: &mut Lanes<P>) {
+        let (lane, cx) = lanes.get_mut(self.generation);
+        let staged = self.staged.bytes();
+        let result = lane.take_from(&mut self.staged, cx.out.now);
+        self.prefetch.taken_bytes += staged - self.staged.bytes();
+        if let Err(Diverged(offset)) = result {
+            cx.out.notice(Notice::FinishedOffsetsVoid {
+                partition: self.id.clone(),
+                from: offset,
+            });
+            self.diverge(offset, lanes);
+        }
+    }
+
+    /// Follows a lane that has dropped messages, or gone back for some.
+    pub fn follow_lane(&mut self, lanes: &mut Lanes<P>) {
+        let (lane, cx) = lanes.get_mut(self.generation);
+        if let Some(offset) = lane.take_seek() {
+            self.fetch_from(Some(offset), cx.out.now);
+        }
+    }
+
+    fn fetch_from(&mut self, offset: Option<Offset>, now: Instant) {
+        self.staged = Staged::new();
+        self.fetch_position = offset;
+        self.prefetch.is_caught_up = false;
+        self.realign(now);
+    }
+
+    /// Has the consumer go on from the position here, whatever its own reckoning is.
+    pub fn realign(&mut self, now: Instant) {
+        self.seek_due = Some(now);
+    }
+
+    pub fn seek_failed(&mut self, now: Instant) {
+        self.seek_due = Some(now + SEEK_RETRY);
+    }
+
+    /// Whether the consumer is to be sent to [`Partition::fetch_position`] now.
+    pub fn take_seek(&mut self, out: &mut Outbox<P>) -> bool {
+        self.prefetch.is_fetching() && self.seek_due.take_if(|due| out.is_due(*due)).is_some()
+    }
+
+    /// `paused` is the operator's word on this partition, and `quiet` on the node.
+    pub fn set_paused(&mut self, paused: bool, quiet: bool, lanes: &mut Lanes<P>) {
+        self.paused = paused;
+        self.held = paused || quiet;
+        let (lane, cx) = lanes.get_mut(self.generation);
+        lane.set_paused(self.held, cx);
+    }
+
+    /// What to commit, if Kafka does not have it yet.
+    pub fn uncommitted(&self, lanes: &Lanes<P>) -> Option<Commit> {
+        let seek = self.seek_to_commit().map(Checkpoint::at);
+        Some(Commit {
+            generation: self.generation,
+            is_seek: seek.is_some(),
+            checkpoint: seek.or_else(|| lanes.get(self.generation).uncommitted())?,
+        })
+    }
+
+    /// Whether something is waiting for the next commit.
+    pub fn needs_commit(&self, lanes: &Lanes<P>) -> bool {
+        let lane = lanes.get(self.generation);
+        let is_wanted = self.command_awaits_commit() || lane.is_at_rest() || lane.awaits_commit();
+        is_wanted && self.uncommitted(lanes).is_some()
+    }
+
+    pub fn metadata(&self, commit: &Commit, topic_id: Option<TopicId>, limit: usize) -> String {
+        match self.seek_under_way().filter(|_| commit.is_seek) {
+            Some(command) => metadata::of_seek(command),
+            None => Metadata {
+                checkpoint: commit.checkpoint.clone(),
+                topic_id,
+                seek: self.last_seek.clone(),
+            }
+            .encode(limit),
+        }
+    }
+
+    pub fn committed(&mut self, commit: Commit, lanes: &mut Lanes<P>) {
+        if commit.generation != self.generation {
+            return;
+        }
+        if commit.is_seek {
+            self.finish_seek(lanes);
+        }
+        lanes
+            .get_mut(self.generation)
+            .0
+            .set_committed(Some(commit.checkpoint));
+    }
+
+    pub fn status(&mut self, lanes: &Lanes<P>) -> PartitionStatus {
+        let lane = lanes.get(self.generation);
+        let overdue = self.overdue(lane.first_unacknowledged(), lanes.cx.out.now);
+        let failure = lane.worst_failure().map(|(_, failure)| failure);
+        PartitionStatus {
+            id: self.id.clone(),
+            done: lane.committable(),
+            committed: lane.committed().map(|committed| committed.offset),
+            end: self.surveyed_end.max(self.fetched_end),
+            in_flight: lane.in_flight(),
+            buffered_bytes: lane.bytes_held(),
+            prefetched_bytes: self.prefetched_bytes(),
+            failing: lane.failing_count(),
+            stuck: lane.stuck_count() + usize::from(overdue.is_some()),
+            trouble: failure
+                .into_iter()
+                .chain(overdue)
+                .min_by_key(|failure| (!failure.stuck, failure.offset)),
+            paused: self.paused,
+            at_rest: self.held && lane.is_at_rest() && lane.uncommitted().is_none(),
+        }
+    }
+
+    fn overdue(&mut self, unacknowledged: Option<Offset>, now: Instant) -> Option<FailingMessage> {
+        self.unacknowledged
+            .take_if(|(offset, _)| Some(*offset) != unacknowledged);
+        let (offset, since) = *self.unacknowledged.get_or_insert((unacknowledged?, now));
+        (now > since + ACKNOWLEDGEMENT_PATIENCE).then(|| FailingMessage {
+            offset,
+            key: None,
+            attempt: None,
+            error: "Kafka has not yet acknowledged an output".into(),
+            stuck: true,
+        })
+    }
+}

@@ -1,0 +1,273 @@
+//! One subscription's data path, from fetch to commit, as one machine with one owner.
+//!
+//! A driver repeats three steps, and holds no rule of its own:
+//!
+//! 1. It passes on what has happened, with [`Pipeline::handle`].
+//! 2. It calls [`Pipeline::advance`], which says when to do so again at the latest.
+//! 3. It carries out each [`Pipeline::next_action`]. If that led to an event, it goes round at once.
+//!
+//! The engine's driver does that with librdkafka and Wasmtime, and the simulator's with models of them.
+
+mod action;
+mod event;
+mod notice;
+mod redrive;
+
+use std::time::{Duration, Instant};
+
+pub(crate) use action::Outbox;
+pub use action::{Action, Ending, FaultId, OffsetCommit, Positions, Query};
+pub use event::{Answer, CommittedOffsets, Event, Start, Survey};
+pub use notice::{MessageEvent, Notice};
+pub use redrive::{Interruption, RedriveEvent, RedriveStep};
+
+use crate::counters::Counters;
+use crate::group::{Goal, Group, Phase, Progress};
+use crate::lane::{self, LaneTrace, Lanes};
+use crate::partition::PartitionStatus;
+use crate::payload::Payloads;
+use crate::policy::retry::RetryPolicy;
+use crate::sink::{self, Batch, BatchId};
+use crate::{TopicIds, TopicPartition};
+use redrive::Redrive;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    pub lane: lane::Settings,
+    pub sink: sink::Settings,
+    pub retry: RetryPolicy,
+    /// Tries a second, over the whole cluster.
+    pub rate_limit: Option<f64>,
+    pub commit_interval: Duration,
+    pub max_poll_interval: Duration,
+    /// `max_poll_interval` less the safety margin: the time that a hand-over may take.
+    pub budget: Duration,
+    pub workers: usize,
+    /// It joins no group, and only watches the group's offsets for `--until-end`.
+    pub watches_only: bool,
+    /// For jitter.
+    pub seed: u64,
+}
+
+/// What a pipeline shows of itself.
+pub struct Status {
+    pub phase: Phase,
+    pub activity: &'static str,
+    /// The handler said `unavailable`, and calls are slowed to probes.
+    pub probing: bool,
+    /// This node's share of `rate_limit`, in tries a second.
+    pub rate_limit: Option<f64>,
+    pub partitions: Vec<PartitionStatus>,
+    /// Only under `--until-end`, once the end is known.
+    pub progress: Option<Progress>,
+}
+
+pub struct Pipeline<P: Payloads> {
+    lane_settings: lane::Settings,
+    group: Group<P>,
+    lanes: Lanes<P>,
+    prefetch_budget: usize,
+    is_redriving: bool,
+    redrive: Option<Redrive<P>>,
+}
+
+impl<P: Payloads> Pipeline<P> {
+    /// `goal` is that of the pipeline which this one replaces.
+    pub fn new(config: Config, payloads: P, goal: Option<Goal>, now: Instant) -> Self {
+        Self {
+            lane_settings: config.lane,
+            group: Group::new(config, goal, now),
+            lanes: Lanes::new(&config, payloads, Outbox::new(now)),
+            prefetch_budget: 0,
+            is_redriving: false,
+            redrive: None,
+        }
+    }
+
+    pub fn handle(&mut self, event: Event<P>, now: Instant) {
+        let Self { group, lanes, .. } = self;
+        lanes.cx.out.now = now;
+        match event {
+            Event::Assigned(partitions) => group.assigned(partitions, now),
+            Event::Revoked(partitions) => group.revoked(partitions, now),
+            Event::MembershipLost(is_lost) => group.is_lost = is_lost,
+            Event::Fetched {
+                partition,
+                items,
+                watermarks,
+            } => {
+                if let Some(partition) = group.partitions.get_mut(&partition) {
+                    partition.take_fetched(items, watermarks, lanes);
+                }
+            }
+            Event::Queued(id, bytes) => group
+                .partitions
+                .get_mut(&id)
+                .into_iter()
+                .for_each(|partition| partition.set_queued_bytes(bytes)),
+            Event::SeekFailed(id) => group
+                .partitions
+                .get_mut(&id)
+                .into_iter()
+                .for_each(|partition| partition.seek_failed(now)),
+            Event::Committed(stored, failure) => group.take_commit_answer(&stored, failure, lanes),
+            Event::Produced(batch, result) => lanes.produced(batch, result),
+            Event::KafkaError(error) => lanes.cx.out.kafka_error(error),
+            Event::Answer(answer) => self.take_answer(answer),
+            Event::RunReported(report) => lanes.take_report(report),
+            Event::FaultJudged(fault, verdict) => lanes.take_verdict(fault, verdict),
+            Event::HandlerChanged => lanes.handler_changed(),
+            Event::Budget { buffer, prefetch } => {
+                lanes.buffer = buffer;
+                self.prefetch_budget = prefetch;
+            }
+            Event::Holds(holds) => group.set_holds(holds, lanes),
+            Event::Command(id, partition, command) => match group.partitions.get_mut(&partition) {
+                Some(partition) => partition.take_command(id, command),
+                None => lanes.cx.out.push(Action::Reply(id, None)),
+            },
+            Event::ResetAttempts(partition) => {
+                if let Some(partition) = group.partitions.get(&partition) {
+                    lanes.get_mut(partition.generation).0.reset_attempts(now);
+                }
+            }
+            Event::Redrive(event) => self.take_redrive_event(event),
+            Event::Stop(deadline) => _ = group.stop.get_or_insert(deadline),
+        }
+    }
+
+    fn take_answer(&mut self, answer: Answer) {
+        let Self { group, lanes, .. } = self;
+        match answer {
+            Answer::Start(answer) => group.started(answer, &mut lanes.cx.out),
+            Answer::Committed(answer) => group.assign(answer, lanes),
+            Answer::Survey(answer) => group.surveyed(answer, &mut lanes.cx.out),
+            Answer::TopicIds(answer) => group.topics_checked(answer, &mut lanes.cx.out),
+            Answer::OutputTopic(name, answer) => {
+                if let Ok(info) = &answer {
+                    group.watch_topics([name.clone()].into_iter());
+                    let ids = TopicIds::from_iter(info.id.map(|id| (name.clone(), id)));
+                    group.check_topic_ids(&ids, &mut lanes.cx.out);
+                }
+                lanes.topic_looked_up(&name, answer);
+            }
+        }
+    }
+
+    fn take_redrive_event(&mut self, event: RedriveEvent<P::Message>) {
+        match event {
+            RedriveEvent::Began => self.is_redriving = true,
+            RedriveEvent::Open { partition, start } => {
+                self.end_redrive();
+                self.redrive = Some(Redrive::open(
+                    partition,
+                    start,
+                    self.lane_settings,
+                    &mut self.lanes,
+                ));
+            }
+            RedriveEvent::Letters { items, is_last } => {
+                if let Some(redrive) = &mut self.redrive {
+                    redrive.take_letters(items, is_last);
+                }
+            }
+            RedriveEvent::Finished => {
+                self.is_redriving = false;
+                self.end_redrive();
+            }
+        }
+    }
+
+    fn end_redrive(&mut self) {
+        if let Some(redrive) = self.redrive.take() {
+            redrive.end(&mut self.lanes);
+        }
+    }
+
+    /// Does all that is due. Returns when it must be called again, if no event comes before.
+    pub fn advance(&mut self, now: Instant) -> Option<Instant> {
+        let Self { group, lanes, .. } = self;
+        lanes.cx.out.now = now;
+        group.prepare_lanes(self.is_redriving, lanes);
+        let must_end = group.stop.is_some() || group.is_quiet();
+        self.redrive = self
+            .redrive
+            .take()
+            .and_then(|redrive| redrive.advance(must_end, lanes));
+        // A node that has lost its partitions during a redrive goes on as if it had one.
+        let own_partitions = group.partitions.len().max(self.is_redriving.into());
+        lanes
+            .cx
+            .admission
+            .set_share(own_partitions, group.all_partitions);
+        lanes.advance();
+        group.steer_consumer(self.prefetch_budget, lanes);
+        lanes.cx.out.deadline.take()
+    }
+
+    pub fn next_action(&mut self) -> Option<Action<P>> {
+        self.lanes.cx.out.actions.pop_front()
+    }
+
+    /// Whether the driver should pass on more of what the consumer has fetched for this partition.
+    pub fn wants_records(&self, partition: &TopicPartition) -> bool {
+        self.group
+            .partitions
+            .get(partition)
+            .is_some_and(|partition| partition.wants_records())
+    }
+
+    /// Whether any partition is using the node's memory for prefetch.
+    pub fn has_backlog(&self) -> bool {
+        self.group
+            .partitions
+            .values()
+            .any(|partition| partition.has_slot())
+    }
+
+    /// A batch that is under way.
+    pub fn batch(&self, id: BatchId) -> Option<&Batch<P::Output>> {
+        self.lanes.cx.sink.batch(id)
+    }
+
+    pub fn status(&mut self) -> Status {
+        let admission = &self.lanes.cx.admission;
+        Status {
+            phase: self.group.phase(),
+            activity: self.group.activity(),
+            probing: admission.breaker.next_probe().is_some(),
+            rate_limit: admission.rate(),
+            partitions: self
+                .group
+                .partitions
+                .values_mut()
+                .map(|partition| partition.status(&self.lanes))
+                .collect(),
+            progress: self.group.goal.as_ref().map(Goal::progress),
+        }
+    }
+
+    /// What was counted since this was last called.
+    pub fn take_counters(&mut self) -> Counters {
+        std::mem::take(&mut self.lanes.cx.out.counters)
+    }
+
+    /// Lists at most `max_messages`, but one of each lane at least.
+    pub fn trace(&self, mut max_messages: usize) -> Vec<LaneTrace> {
+        let lanes = self
+            .group
+            .partitions
+            .values()
+            .map(|partition| self.lanes.get(partition.generation));
+        let trace = |lane: &lane::Lane<P>| {
+            let trace = lane.trace(max_messages.max(1));
+            max_messages = max_messages.saturating_sub(trace.messages.len());
+            trace
+        };
+        lanes.map(trace).collect()
+    }
+
+    pub fn take_goal(&mut self) -> Option<Goal> {
+        self.group.goal.take()
+    }
+}

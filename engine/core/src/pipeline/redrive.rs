@@ -1,0 +1,167 @@
+//! Feeds dead letters to the handler again, through a lane of their own, so all the usual rules apply.
+//!
+//! The lane's offsets are those of the letters, in one partition of the dead-letter topic at a time.
+//! It orders by key, and the reader gives each letter the key that keeps the subscription's ordering.
+
+use std::time::{Duration, Instant};
+
+use crate::counters::MessageOutcome;
+use crate::lane::{self, Checkpoint, Diverged, Fetched, Lanes, Ordering, Staged};
+use crate::payload::Payloads;
+use crate::pipeline::Action;
+use crate::{Generation, Offset, TopicPartition};
+
+const SAVE_EVERY: Duration = Duration::from_secs(1);
+/// A redrive that gets no further for this long ends.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// From the thread that reads the letters.
+pub enum RedriveEvent<M> {
+    /// A stop waits from here until [`RedriveEvent::Finished`], so that progress is saved.
+    Began,
+    Open {
+        partition: TopicPartition,
+        start: Checkpoint,
+    },
+    /// The answer to [`RedriveStep::Read`].
+    Letters {
+        items: Vec<Fetched<M>>,
+        is_last: bool,
+    },
+    Finished,
+}
+
+/// For that thread.
+pub enum RedriveStep<M> {
+    Read,
+    Save(Checkpoint),
+    /// The open partition is done with.
+    Closed {
+        checkpoint: Checkpoint,
+        /// How many letters ended in each way.
+        ended: [u64; MessageOutcome::NAMES.len()],
+        interruption: Option<Interruption<M>>,
+    },
+}
+
+/// Why a redrive ends early.
+#[derive(Debug)]
+pub enum Interruption<M> {
+    KeepsFailing { letter: M, error: String },
+    Unacknowledged,
+    Truncated(Offset),
+    StoppingOrQuiet,
+}
+
+pub(super) struct Redrive<P: Payloads> {
+    generation: Generation,
+    staged: Staged<P::Message>,
+    is_reading: bool,
+    has_read_all: bool,
+    saved_at: Instant,
+    /// The first unfinished letter, and since when it has been that.
+    stands_at: (Option<Offset>, Instant),
+    interruption: Option<Interruption<P::Message>>,
+}
+
+impl<P: Payloads> Redrive<P> {
+    pub fn open(
+        partition: TopicPartition,
+        start: Checkpoint,
+        settings: lane::Settings,
+        lanes: &mut Lanes<P>,
+    ) -> Self {
+        let now = lanes.cx.out.now;
+        // Letters are read once, so the lane must never drop one.
+        let settings = lane::Settings {
+            ordering: Ordering::Key,
+            budget: None,
+            defers_keys: false,
+            sync_marking: false,
+            ..settings
+        };
+        let generation = lanes.open(partition, settings, Some(&start));
+        lanes.get_mut(generation).0.set_committed(Some(start));
+        Self {
+            generation,
+            staged: Staged::new(),
+            is_reading: false,
+            has_read_all: false,
+            saved_at: now,
+            stands_at: (None, now),
+            interruption: None,
+        }
+    }
+
+    pub fn take_letters(&mut self, items: Vec<Fetched<P::Message>>, is_last: bool) {
+        items.into_iter().for_each(|item| self.staged.push(item));
+        self.is_reading = false;
+        self.has_read_all = is_last;
+    }
+
+    /// Returns the redrive, unless its partition is done with.
+    pub fn advance(mut self, must_end: bool, lanes: &mut Lanes<P>) -> Option<Self> {
+        let (lane, cx) = lanes.get_mut(self.generation);
+        let now = cx.out.now;
+        if let Err(Diverged(offset)) = lane.take_from(&mut self.staged, now) {
+            self.interruption
+                .get_or_insert(Interruption::Truncated(offset));
+        }
+        if lane.committable() != self.stands_at.0 || lane.is_empty() {
+            self.stands_at = (lane.committable(), now);
+        }
+        let is_late = cx.out.is_due(self.stands_at.1 + PATIENCE);
+        if self.interruption.is_none() {
+            let failure = (is_late || lane.stuck_count() > 0)
+                .then(|| lane.worst_failure())
+                .flatten();
+            self.interruption = match failure {
+                Some((letter, failure)) => Some(Interruption::KeepsFailing {
+                    letter: letter.clone(),
+                    error: failure.error,
+                }),
+                None if must_end => Some(Interruption::StoppingOrQuiet),
+                None => (is_late && lane.first_unacknowledged().is_some())
+                    .then_some(Interruption::Unacknowledged),
+            };
+        }
+        if self.interruption.is_some() {
+            lane.close(cx);
+        }
+
+        let is_done = self.has_read_all && self.staged.is_empty() && lane.is_empty();
+        if is_done || (self.interruption.is_some() && (is_late || lane.is_at_rest())) {
+            let mut checkpoint = lane.checkpoint().unwrap_or_default();
+            if let Some(Interruption::Truncated(offset)) = self.interruption {
+                checkpoint.truncate(offset);
+            }
+            let step = RedriveStep::Closed {
+                checkpoint,
+                ended: lane.ended,
+                interruption: self.interruption.take(),
+            };
+            cx.out.push(Action::Redrive(step));
+            self.end(lanes);
+            return None;
+        }
+        if self.staged.is_empty()
+            && !self.has_read_all
+            && !std::mem::replace(&mut self.is_reading, true)
+        {
+            cx.out.push(Action::Redrive(RedriveStep::Read));
+        }
+        if cx.out.is_due(self.saved_at + SAVE_EVERY) {
+            self.saved_at = now;
+            cx.out.wake_at(now + SAVE_EVERY);
+            if let Some(checkpoint) = lane.uncommitted() {
+                lane.set_committed(Some(checkpoint.clone()));
+                cx.out.push(Action::Redrive(RedriveStep::Save(checkpoint)));
+            }
+        }
+        Some(self)
+    }
+
+    pub fn end(self, lanes: &mut Lanes<P>) {
+        lanes.remove(self.generation);
+    }
+}

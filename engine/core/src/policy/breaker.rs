@@ -1,0 +1,121 @@
+//! Slows a subscription to single probes while something that its handler needs is down.
+
+use std::time::{Duration, Instant};
+
+const FIRST_PROBE_GAP: Duration = Duration::from_millis(100);
+/// The longest time between probes, and so the longest that a recovery goes unnoticed.
+pub(crate) const MAX_PROBE_GAP: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Default)]
+pub struct CircuitBreaker {
+    outage: Option<Outage>,
+    recoveries: u64,
+}
+
+#[derive(Debug)]
+struct Outage {
+    next_probe: Instant,
+    gap: Duration,
+    /// The last call that failed had waited on the host, as for a request.
+    is_remote: bool,
+}
+
+/// What [`CircuitBreaker::is_alone`] remembers about one message.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Suspicion {
+    recoveries: Option<u64>,
+    times: u32,
+}
+
+impl CircuitBreaker {
+    /// `None` unless calls are slowed to probes.
+    pub fn next_probe(&self) -> Option<Instant> {
+        self.outage.as_ref().map(|outage| outage.next_probe)
+    }
+
+    pub fn probe_started(&mut self, now: Instant) {
+        if let Some(outage) = &mut self.outage {
+            outage.gap = (outage.gap * 2).min(MAX_PROBE_GAP);
+            outage.next_probe = now + outage.gap;
+        }
+    }
+
+    /// A call said `unavailable`. Returns whether that started the probing.
+    pub fn unavailable(&mut self, waited: bool, now: Instant) -> bool {
+        let started = self.outage.is_none();
+        let outage = self.outage.get_or_insert(Outage {
+            next_probe: now + FIRST_PROBE_GAP,
+            gap: FIRST_PROBE_GAP,
+            is_remote: waited,
+        });
+        outage.is_remote = waited;
+        started
+    }
+
+    /// A probe got an answer. Returns whether that ended the probing. One that never `waited` for a
+    /// remote service, such as a message that a filter drops, proves nothing.
+    pub fn probe_answered(&mut self, waited: bool, now: Instant) -> bool {
+        let Some(outage) = &mut self.outage else {
+            return false;
+        };
+        if outage.is_remote && !waited {
+            outage.next_probe = now;
+            return false;
+        }
+        self.outage = None;
+        self.recoveries += 1;
+        true
+    }
+
+    /// Whether a message that has just said `unavailable` is alone in that: it does so again and
+    /// again, while others get through in between. Such a message must not slow the rest.
+    pub fn is_alone(&self, suspicion: &mut Suspicion) -> bool {
+        let seen = suspicion.recoveries.replace(self.recoveries);
+        let others_got_through = seen.is_some_and(|seen| seen < self.recoveries);
+        suspicion.times += u32::from(others_got_through);
+        suspicion.times >= 3
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn probes_thin_out_to_a_floor_and_one_success_restores_full_speed() {
+        let start = Instant::now();
+        let mut breaker = CircuitBreaker::default();
+        assert!(breaker.unavailable(true, start));
+        assert!(!breaker.unavailable(true, start));
+
+        let probes = [(); 7].map(|()| {
+            let due = breaker.next_probe().unwrap();
+            breaker.probe_started(due);
+            (due - start).as_millis()
+        });
+        assert_eq!(probes, [100, 300, 700, 1500, 3100, 5100, 7100]);
+
+        assert!(
+            !breaker.probe_answered(false, start),
+            "it never reached the service"
+        );
+        assert_eq!(breaker.next_probe(), Some(start));
+        assert!(breaker.probe_answered(true, start));
+        assert_eq!(breaker.next_probe(), None);
+    }
+
+    #[test]
+    fn a_message_is_alone_only_if_others_get_through_between_its_tries() {
+        let now = Instant::now();
+        let mut breaker = CircuitBreaker::default();
+        let mut suspicion = Suspicion::default();
+        breaker.unavailable(true, now);
+        assert!((0..100).all(|_| !breaker.is_alone(&mut suspicion)));
+        let mut again = || {
+            breaker.unavailable(true, now);
+            breaker.probe_answered(true, now);
+            breaker.is_alone(&mut suspicion)
+        };
+        assert_eq!([again(), again(), again()], [false, false, true]);
+    }
+}

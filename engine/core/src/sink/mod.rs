@@ -1,0 +1,385 @@
+//! The one way out to Kafka, for outputs and dead letters alike: when a record may go, and what a
+//! refusal means.
+//!
+//! Each record that [`Sink::submit`] accepts comes back once, from [`Sink::produced`] or
+//! [`Sink::withdraw`], unless its lane is abandoned first.
+
+mod limits;
+mod queue;
+mod topic;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub(crate) use limits::Refusal;
+pub use limits::{KnownTopics, MAX_BATCH_BYTES, MAX_PRODUCERS, TopicInfo};
+pub(crate) use topic::Obstacle;
+
+use crate::payload::{Output, Payloads};
+use crate::pipeline::{Action, Outbox, Query};
+use crate::{ClientError, ErrorKind, Generation, Offset, TopicPartition};
+use limits::framed_size;
+use queue::Queued;
+use topic::Topic;
+
+/// What librdkafka and the sink hold for a record besides its bytes, roughly.
+const QUEUED_OVERHEAD: usize = 300;
+/// Only a limit that the user has set can fill a producer's queue.
+const QUEUE_FULL_BACKOFF: Duration = Duration::from_millis(2);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// How long a record waits for others to join its batch.
+    pub linger: Duration,
+    /// The same for a lane that is behind anyway. Large batches cost the client and the broker far less.
+    pub bulk_linger: Duration,
+    pub batch_bytes: usize,
+    pub batch_records: usize,
+    /// The user's `message.max.bytes`.
+    pub max_record_bytes: Option<usize>,
+    pub compressed: bool,
+}
+
+/// The message that a record was made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct DeliveryToken {
+    pub generation: Generation,
+    pub offset: Offset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BatchId(pub usize);
+
+/// Records for one partition, on their way to Kafka.
+pub struct Batch<O> {
+    pub partition: TopicPartition,
+    /// Which of the subscription's producers sends it.
+    pub producer: usize,
+    records: Vec<Queued<O>>,
+    /// Lanes that have ended since it was sent.
+    abandoned: Vec<Generation>,
+    abandoned_bytes: usize,
+}
+
+impl<O> Batch<O> {
+    pub fn records(&self) -> impl ExactSizeIterator<Item = &O> {
+        self.records.iter().map(|record| &record.output)
+    }
+}
+
+/// Kafka stored the first `stored` records of a batch, and not the next.
+#[derive(Clone, Debug)]
+pub struct BatchFailure {
+    pub stored: usize,
+    pub error: ClientError,
+}
+
+/// What became of a record.
+pub(crate) struct Delivery<O> {
+    pub token: DeliveryToken,
+    pub output: O,
+    pub result: Result<(), Obstacle>,
+}
+
+/// What a record counts for against `node.buffer`.
+pub(crate) fn charge(output: &impl Output) -> usize {
+    output.size() + QUEUED_OVERHEAD
+}
+
+pub(crate) struct Sink<O> {
+    settings: Settings,
+    topics: BTreeMap<Arc<str>, Topic<O>>,
+    known: KnownTopics,
+    in_flight: BTreeMap<BatchId, Batch<O>>,
+    batches_sent: usize,
+    /// There is one lookup at a time. This says whether it is a thorough one.
+    lookup: Option<bool>,
+    /// Where records without a key start, so that nodes do not all pick the same partition.
+    first_sticky: usize,
+}
+
+impl<O: Output> Sink<O> {
+    pub fn new(settings: Settings, first_sticky: usize) -> Self {
+        Self {
+            settings,
+            topics: BTreeMap::new(),
+            known: KnownTopics::default(),
+            in_flight: BTreeMap::new(),
+            batches_sent: 0,
+            lookup: None,
+            first_sticky,
+        }
+    }
+
+    pub fn known_topics(&self) -> KnownTopics {
+        self.known.clone()
+    }
+
+    pub fn batch(&self, id: BatchId) -> Option<&Batch<O>> {
+        self.in_flight.get(&id)
+    }
+
+    /// The charge for records whose lanes have ended, and which the producers still hold.
+    pub fn abandoned_bytes(&self) -> usize {
+        self.in_flight
+            .values()
+            .map(|batch| batch.abandoned_bytes)
+            .sum()
+    }
+
+    /// Takes all of a message's records out of `outputs`, or none. Returns whether Kafka may yet
+    /// refuse one for its size, or else the obstacle and its topic.
+    pub fn submit(
+        &mut self,
+        token: DeliveryToken,
+        outputs: &mut Vec<O>,
+        in_bulk: bool,
+        now: Instant,
+    ) -> Result<bool, (Arc<str>, Obstacle)> {
+        let mut is_doubtful = false;
+        for output in outputs.iter() {
+            let name = output.topic();
+            let checked = match self.topics.get_mut(name) {
+                Some(topic) => topic.check(output, now),
+                None => {
+                    self.topics
+                        .insert(name.clone(), Topic::new(self.first_sticky, now));
+                    Err(Obstacle::LookingUp)
+                }
+            };
+            is_doubtful |= checked.map_err(|obstacle| (name.clone(), obstacle))?;
+        }
+        let due = now
+            + if in_bulk {
+                self.settings.bulk_linger
+            } else {
+                self.settings.linger
+            };
+        for output in outputs.drain(..) {
+            if let Some(topic) = self.topics.get_mut(output.topic()) {
+                topic.push(Queued { token, output, due }, &self.settings);
+            }
+        }
+        Ok(is_doubtful)
+    }
+
+    /// Takes records back that were not sent yet, and returns a token for each.
+    pub fn withdraw(
+        &mut self,
+        mut wanted: impl FnMut(DeliveryToken) -> bool,
+    ) -> Vec<DeliveryToken> {
+        let queues = self.topics.values_mut().flat_map(|topic| &mut topic.queues);
+        queues
+            .flat_map(|queue| queue.extract(&mut wanted))
+            .map(|record| record.token)
+            .collect()
+    }
+
+    /// Sends no more of this lane's records. They must not arrive long after its partition has moved on.
+    pub fn abandon(&mut self, generation: Generation) {
+        self.withdraw(|token| token.generation == generation);
+        for batch in self.in_flight.values_mut() {
+            let own = batch
+                .records
+                .iter()
+                .filter(|record| record.token.generation == generation);
+            let bytes: usize = own.map(|record| charge(&record.output)).sum();
+            if bytes > 0 && !batch.abandoned.contains(&generation) {
+                batch.abandoned.push(generation);
+                batch.abandoned_bytes += bytes;
+            }
+        }
+    }
+
+    /// Ends all lingering, because a lane can do nothing until its records are acknowledged.
+    pub fn hurry(&mut self, now: Instant) {
+        for queue in self.topics.values_mut().flat_map(|topic| &mut topic.queues) {
+            queue.hurry(now);
+        }
+    }
+
+    /// Sends the batches that are due, and starts the next lookup.
+    pub fn advance<P: Payloads>(&mut self, out: &mut Outbox<P>) {
+        let now = out.now;
+        for (name, topic) in self
+            .topics
+            .iter_mut()
+            .filter(|(_, topic)| !topic.limit_is_stale)
+        {
+            let limits = topic.batch_limits(&self.settings);
+            for index in 0..topic.queues.len() {
+                if !topic.queues[index]
+                    .next_send(limits, now)
+                    .is_some_and(|at| out.is_due(at))
+                {
+                    continue;
+                }
+                let producer = topic.producer_for(index);
+                let batch = Batch {
+                    partition: TopicPartition::new(name.clone(), index as i32),
+                    producer,
+                    records: topic.queues[index].take_batch(producer, limits, now),
+                    abandoned: Vec::new(),
+                    abandoned_bytes: 0,
+                };
+                self.batches_sent += 1;
+                self.in_flight.insert(BatchId(self.batches_sent), batch);
+                out.push(Action::Produce(BatchId(self.batches_sent)));
+            }
+        }
+        if self.lookup.is_none() {
+            self.start_lookup(out);
+        }
+    }
+
+    fn start_lookup<P: Payloads>(&mut self, out: &mut Outbox<P>) {
+        let now = out.now;
+        self.topics.retain(|_, topic| !topic.can_be_forgotten(now));
+        let needed = self.topics.iter().find(|(_, topic)| topic.lookup_needed);
+        let stalest = || {
+            let refreshes = self
+                .topics
+                .iter()
+                .filter_map(|entry| Some((entry.1.next_refresh(now)?, entry)));
+            let (due, entry) = refreshes.min_by_key(|&(due, _)| due)?;
+            out.is_due(due).then_some(entry)
+        };
+        if let Some((name, topic)) = needed.or_else(stalest) {
+            self.lookup = Some(topic.lookup_needed);
+            out.push(Action::Query(Query::OutputTopic {
+                name: name.clone(),
+                thorough: topic.lookup_needed,
+            }));
+        }
+    }
+
+    /// Returns whether records may have been waiting for this answer.
+    pub fn looked_up(
+        &mut self,
+        name: &Arc<str>,
+        answer: Result<TopicInfo, ClientError>,
+        now: Instant,
+    ) -> bool {
+        let thorough = self.lookup.take() == Some(true);
+        if let Some(topic) = self.topics.get_mut(name) {
+            topic.looked_up(answer, thorough, &self.settings, now);
+            self.known.set(name, topic.limits);
+        }
+        thorough
+    }
+
+    /// Takes Kafka's answer to a batch, and says what has become of which records.
+    pub fn produced<P: Payloads>(
+        &mut self,
+        id: BatchId,
+        result: Result<(), BatchFailure>,
+        out: &mut Outbox<P>,
+    ) -> Vec<Delivery<O>> {
+        let Some(mut batch) = self.in_flight.remove(&id) else {
+            return Vec::new();
+        };
+        let Some(topic) = self.topics.get_mut(&batch.partition.topic) else {
+            return Vec::new();
+        };
+        let index = batch.partition.partition.0 as usize;
+        let count = batch.records.len();
+        let stored = result
+            .as_ref()
+            .map_or_else(|failure| failure.stored.min(count), |()| count);
+        // If later records were stored all the same, they are sent again, so that the newest is last.
+        let mut failed = batch.records.split_off(stored);
+        topic.queues[index].in_flight = false;
+        if stored > 0 {
+            topic.queues[index].note_stored(stored, batch.producer, out.now);
+        }
+        let is_wanted = |record: &Queued<O>| !batch.abandoned.contains(&record.token.generation);
+        batch.records.retain(is_wanted);
+        let mut deliveries = deliver(batch.records, &Ok(()));
+        if let Err(BatchFailure { error, .. }) = result {
+            let culprit_is_known = failed.len() == 1;
+            failed.retain(is_wanted);
+            deliveries.extend(take_failure(
+                topic,
+                index,
+                failed,
+                culprit_is_known,
+                error,
+                out,
+            ));
+        }
+        deliveries
+    }
+}
+
+/// Decides which of the records that were not stored are sent again, and which go back to their lanes.
+fn take_failure<O: Output, P: Payloads>(
+    topic: &mut Topic<O>,
+    index: usize,
+    failed: Vec<Queued<O>>,
+    culprit_is_known: bool,
+    error: ClientError,
+    out: &mut Outbox<P>,
+) -> Vec<Delivery<O>> {
+    let now = out.now;
+    let queue = &mut topic.queues[index];
+    if error.kind == ErrorKind::QueueFull {
+        queue.not_before = Some(now + QUEUE_FULL_BACKOFF);
+        queue.put_back(failed, now);
+        return Vec::new();
+    }
+    out.kafka_error(ClientError::other(format!(
+        "an output was refused: {error}"
+    )));
+    match (error.kind, failed.first(), topic.limits) {
+        (ErrorKind::TooLarge | ErrorKind::BadRecord, Some(culprit), Some(limits))
+            if culprit_is_known =>
+        {
+            queue.suspects = 0;
+            let refusal = match error.kind {
+                ErrorKind::TooLarge => limits.too_large(&culprit.output),
+                _ => Refusal::Invalid(culprit.output.topic().clone(), error),
+            };
+            deliver(failed, &Err(Obstacle::Refused(refusal)))
+        }
+        (ErrorKind::TooLarge, ..) => {
+            out.counters.rewinds += u64::from(!topic.limit_is_stale);
+            let bytes = failed
+                .iter()
+                .map(|record| framed_size(&record.output))
+                .sum();
+            queue.put_back(failed, now);
+            topic.note_batch_too_large(bytes);
+            Vec::new()
+        }
+        // Kafka refuses a batch as a whole. Sending half of it at a time finds the record to blame.
+        (ErrorKind::BadRecord, ..) => {
+            out.counters.rewinds += u64::from(queue.suspects == 0);
+            queue.suspects = failed.len();
+            queue.put_back(failed, now);
+            Vec::new()
+        }
+        _ => {
+            out.counters.rewinds += u64::from(queue.failures == 0);
+            queue.note_failure();
+            queue.put_back(failed, now);
+            let all = queue.extract(|_| true);
+            // A single failure is often only old metadata.
+            if queue.failures == 1 {
+                topic.lookup_needed = true;
+                return deliver(all, &Err(Obstacle::LookingUp));
+            }
+            topic.note_unwritable(error.clone(), now);
+            deliver(all, &Err(Obstacle::Unwritable(error)))
+        }
+    }
+}
+
+fn deliver<O>(records: Vec<Queued<O>>, result: &Result<(), Obstacle>) -> Vec<Delivery<O>> {
+    let delivery = |Queued { token, output, .. }| Delivery {
+        token,
+        output,
+        result: result.clone(),
+    };
+    records.into_iter().map(delivery).collect()
+}

@@ -1,0 +1,244 @@
+//! The sink: batches, refusals, outages and dead letters.
+
+use std::iter::repeat_n;
+
+use wasmill_core::Offset;
+use wasmill_core::counters::MessageOutcome;
+use wasmill_core::lane::Ordering;
+use wasmill_core::policy::retry::OnFailure;
+
+use crate::simulator::{
+    DEAD_LETTERS, Failure, Flaw, Leniency, OUTPUT, Script, Setup, World, millis, seconds,
+};
+
+const ORDERINGS: [Ordering; 3] = [Ordering::Partition, Ordering::Key, Ordering::None];
+
+fn keyed(count: usize) -> impl Iterator<Item = Script> {
+    (0..count).map(Script::keyed)
+}
+
+fn with_dead_letters(ordering: Ordering) -> Setup {
+    let mut setup = Setup::new(ordering);
+    setup.config.retry.on_failure = OnFailure::DeadLetter;
+    setup
+}
+
+fn time_to_handle(setup: Setup, scripts: impl Iterator<Item = Script>) -> f64 {
+    let mut world = World::running(setup, scripts);
+    let start = world.now;
+    assert!(world.run_until(seconds(600), |world| world.ledger.unsettled() == 0));
+    (world.now - start).as_secs_f64()
+}
+
+#[test]
+fn calls_wait_while_the_output_topic_does_not_exist() {
+    for ordering in ORDERINGS {
+        let mut setup = Setup {
+            buffer: 1 << 20,
+            ..Setup::new(ordering)
+        };
+        setup.config.lane.inflight = 1000;
+        let mut world = World::new(setup, 1);
+        let topic = world.broker.topics.remove(OUTPUT).unwrap();
+        world.append_all(keyed(5000));
+        world.start_node();
+        world.run_for(seconds(20));
+        assert!(
+            world.ledger.calls.len() <= 10,
+            "{} calls",
+            world.ledger.calls.len()
+        );
+        assert!(world.partitions()[0].buffered_bytes <= 1 << 19);
+        assert!(world.partitions()[0].stuck > 0);
+        world.broker.topics.insert(OUTPUT, topic);
+        world.run_to_end();
+    }
+}
+
+#[test]
+fn outputs_of_earlier_generations_count_against_the_buffer() {
+    let setup = Setup {
+        buffer: 1 << 20,
+        output_partitions: 48,
+        ..Setup::new(Ordering::Partition)
+    };
+    let mut world = World::running(setup, keyed(100));
+    world.run_to_end();
+    world.broker.outputs_down_until = Some(world.now + seconds(200));
+    world.ledger.sent_bytes = 0;
+    world.append_all((0..2000).map(|_| Script {
+        output_size: 10_000,
+        ..Script::PLAIN
+    }));
+    for round in 0..10 {
+        world.run_for(seconds(15));
+        match round % 2 {
+            0 => world.seek(0, Offset(100)),
+            _ => {
+                world.reassign(vec![None]);
+                world.run_for(millis(100));
+                world.rebalance();
+            }
+        }
+    }
+    assert!(
+        world.ledger.sent_bytes <= 1 << 20,
+        "{} bytes",
+        world.ledger.sent_bytes
+    );
+    world.run_to_end();
+}
+
+#[test]
+fn an_output_that_only_the_broker_refuses_repeats_no_other() {
+    for ordering in ORDERINGS {
+        for flaw in [Flaw::TooLarge, Flaw::Invalid] {
+            let flawed = Script {
+                outputs: 3,
+                flaw: Some(flaw),
+                ..Script::keyed(1)
+            };
+            let around = || repeat_n(Script::keyed(1), 50);
+            let mut world = World::running(
+                with_dead_letters(ordering),
+                around().chain([flawed]).chain(around()),
+            );
+            world.run_to_end();
+            assert_eq!(world.ledger.calls_of(50), 3);
+            assert_eq!(world.ledger.times_stored(50), [1, 1, 0]);
+            assert_eq!(world.counters.messages, [100, 1, 0]);
+        }
+    }
+}
+
+#[test]
+fn a_topic_whose_limit_is_not_told_gets_smaller_batches() {
+    let mut world = World::new(Setup::new(Ordering::Partition), 1);
+    world.broker.tells_limits = false;
+    world
+        .broker
+        .topics
+        .get_mut(OUTPUT)
+        .unwrap()
+        .max_message_bytes = 2000;
+    world.append_all(repeat_n(Script::keyed(1), 1000));
+    world.start_node();
+    world.run_to_end();
+    assert_eq!(world.ledger.calls.len(), 1000);
+}
+
+#[test]
+fn a_failed_batch_is_sent_again_with_no_further_call() {
+    let mut world = World::running(Setup::new(Ordering::Partition), keyed(1000));
+    world.broker.failing_batches = 7;
+    world.run_to_end();
+    assert_eq!(world.ledger.calls, Vec::from_iter(0..1000));
+}
+
+#[test]
+fn a_producers_first_batch_for_a_partition_cannot_be_overtaken() {
+    let mut setup = Setup::new(Ordering::Partition);
+    setup.config.sink.linger = millis(100);
+    let mut world = World::running(setup, repeat_n(Script::keyed(1), 100));
+    world.run_to_end();
+    assert_eq!(world.broker.batch_sizes, [1, 99]);
+}
+
+#[test]
+fn many_output_partitions_cost_no_more_round_trips_than_few() {
+    let [few, many] = [4, 48].map(|output_partitions| {
+        let setup = Setup {
+            latency: millis(10),
+            output_partitions,
+            ..Setup::new(Ordering::Partition)
+        };
+        time_to_handle(setup, keyed(5000))
+    });
+    assert!(many < 1.2 * few, "{many} s against {few} s");
+}
+
+#[test]
+fn dead_letters_are_pipelined_like_outputs() {
+    for ordering in ORDERINGS {
+        let setup = Setup {
+            latency: millis(10),
+            ..with_dead_letters(ordering)
+        };
+        let outputs = time_to_handle(setup, keyed(5000));
+        let letters = time_to_handle(
+            setup,
+            keyed(5000).map(|script| script.always(Failure::Reject)),
+        );
+        assert!(letters < 2.0 * outputs, "{letters} s against {outputs} s");
+    }
+}
+
+#[test]
+fn a_missing_dead_letter_topic_holds_only_the_key_that_needs_it() {
+    let mut world = World::new(with_dead_letters(Ordering::Key), 1);
+    let topic = world.broker.topics.remove(DEAD_LETTERS).unwrap();
+    world.append_all(
+        [Script::keyed(0).always(Failure::Reject)]
+            .into_iter()
+            .chain((1..100).map(Script::keyed)),
+    );
+    world.start_node();
+    world.run_for(seconds(10));
+    assert_eq!(world.ledger.unsettled(), 1);
+    world.broker.topics.insert(DEAD_LETTERS, topic);
+    world.run_to_end();
+    assert_eq!(
+        world.counters.messages[MessageOutcome::DeadLettered as usize],
+        1
+    );
+}
+
+#[test]
+fn new_output_partitions_are_used_within_ten_seconds() {
+    let mut world = World::running(Setup::new(Ordering::Partition), keyed(100));
+    world.run_to_end();
+    world.broker.topics.get_mut(OUTPUT).unwrap().partitions = 12;
+    for _ in 0..10 {
+        world.append_all(keyed(100));
+        world.run_for(seconds(1));
+    }
+    assert_eq!(world.ledger.outputs.len(), 12);
+}
+
+#[test]
+fn unacknowledged_outputs_hold_the_lane_at_its_share_of_the_buffer() {
+    let setup = Setup {
+        buffer: 100_000,
+        ..Setup::new(Ordering::Partition)
+    };
+    let mut world = World::running(setup, keyed(1));
+    world.run_to_end();
+    world.ledger.excuse(Leniency::Duplicates);
+    world.broker.outputs_down_until = Some(world.now + seconds(60));
+    world.append_all(keyed(500).map(|script| Script {
+        output_size: 5000,
+        ..script
+    }));
+    world.run_for(seconds(30));
+    assert!(
+        (5..=15).contains(&world.ledger.calls.len()),
+        "{} calls",
+        world.ledger.calls.len()
+    );
+    assert_eq!(world.broker.committed(0), Some(Offset(1)));
+}
+
+#[test]
+fn a_lane_that_is_behind_sends_in_bulk_and_one_that_keeps_up_at_once() {
+    let script = Script::keyed(1).taking(millis(1));
+    let mut world = World::running(Setup::new(Ordering::Partition), repeat_n(script, 12_000));
+    world.run_for(seconds(1));
+    assert!(
+        world.broker.batch_sizes.len() < 25,
+        "{} batches",
+        world.broker.batch_sizes.len()
+    );
+    world.run_to_end();
+    world.append_all([script]);
+    assert!(world.run_until(millis(10), |world| world.ledger.unsettled() == 0));
+}

@@ -1,0 +1,191 @@
+//! librdkafka's consumer: a queue for each partition, which is filled in the background.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use wasmill_core::lane::Fetched;
+use wasmill_core::pipeline::Positions;
+use wasmill_core::{Offset, TopicPartition};
+
+use super::broker::Broker;
+use super::payload::Message;
+use super::{NodeId, Timer, World};
+
+/// A partition is fetched while its queue holds less than this, and this much at a time.
+const QUEUE_BYTES: usize = 1 << 20;
+/// The most for all partitions in one response.
+const RESPONSE_BYTES: usize = 4 << 20;
+const CHUNK: usize = 256;
+
+#[derive(Default)]
+struct Queue {
+    items: VecDeque<Fetched<Message>>,
+    bytes: usize,
+    /// `None` stands for the start of the log.
+    position: Option<Offset>,
+    reported_end: Option<Offset>,
+    /// It knows the leader epoch of its position, and so can find where a log has diverged.
+    knows_epoch: bool,
+}
+
+#[derive(Default)]
+pub struct Consumer {
+    queues: BTreeMap<usize, Queue>,
+    /// A pause outlives the assignment.
+    paused: BTreeSet<usize>,
+    /// Rebalances that await their answer. Nothing is fetched meanwhile.
+    open_rebalances: usize,
+    is_fetching: bool,
+}
+
+fn index(partition: &TopicPartition) -> usize {
+    partition.partition.0 as usize
+}
+
+impl Consumer {
+    /// It drops all that it has fetched, and its positions are no longer to be trusted.
+    pub fn begin_rebalance(&mut self) {
+        self.open_rebalances += 1;
+        for queue in self.queues.values_mut() {
+            *queue = Queue {
+                position: queue.position.map(|position| position + 2),
+                ..Queue::default()
+            };
+        }
+    }
+
+    pub fn assign(&mut self, positions: &Positions) {
+        self.open_rebalances -= 1;
+        for (partition, position) in positions {
+            self.queues.insert(
+                index(partition),
+                Queue {
+                    position: *position,
+                    ..Queue::default()
+                },
+            );
+        }
+    }
+
+    pub fn unassign(&mut self, partitions: &[TopicPartition]) {
+        self.open_rebalances -= 1;
+        for partition in partitions {
+            self.queues.remove(&index(partition));
+            self.paused.remove(&index(partition));
+        }
+    }
+
+    pub fn seek(&mut self, partition: &TopicPartition, position: Option<Offset>) {
+        self.paused.remove(&index(partition));
+        *self.queues.get_mut(&index(partition)).unwrap() = Queue {
+            position,
+            ..Queue::default()
+        };
+    }
+
+    pub fn pause(&mut self, partition: &TopicPartition) {
+        self.seek(partition, None);
+        self.paused.insert(index(partition));
+    }
+
+    pub fn note_truncation(&mut self, partition: usize, end: Offset) {
+        if let Some(queue) = self
+            .queues
+            .get_mut(&partition)
+            .filter(|queue| queue.knows_epoch)
+        {
+            queue.position = queue.position.min(Some(end));
+        }
+    }
+
+    pub fn partitions_with_items(&self) -> Vec<usize> {
+        self.queues
+            .iter()
+            .filter(|(_, queue)| !queue.items.is_empty())
+            .map(|(&partition, _)| partition)
+            .collect()
+    }
+
+    pub fn take_chunk(&mut self, partition: usize) -> Vec<Fetched<Message>> {
+        let queue = self.queues.get_mut(&partition).unwrap();
+        let chunk = Vec::from_iter(queue.items.drain(..queue.items.len().min(CHUNK)));
+        for item in &chunk {
+            if let Fetched::Record(message) = item {
+                queue.bytes -= message.script.size;
+            }
+        }
+        chunk
+    }
+
+    pub fn queued_bytes(&self) -> usize {
+        self.queues.values().map(|queue| queue.bytes).sum()
+    }
+
+    fn fetchable(&self, broker: &Broker) -> impl Iterator<Item = usize> {
+        let is_fetchable = move |(&partition, queue): (&usize, &Queue)| {
+            let end = Some(broker.log_range(partition).end);
+            let has_news = queue.position != end || queue.reported_end != end;
+            let has_room = queue.bytes < QUEUE_BYTES && !self.paused.contains(&partition);
+            (has_news && has_room && self.open_rebalances == 0).then_some(partition)
+        };
+        self.queues.iter().filter_map(is_fetchable)
+    }
+}
+
+impl World {
+    pub(super) fn fetch_where_due(&mut self) {
+        for id in self.node_ids() {
+            self.fetch_if_due(id);
+        }
+    }
+
+    pub(super) fn fetch_if_due(&mut self, id: NodeId) {
+        let Some(node) = self.nodes.get_mut(&id) else {
+            return;
+        };
+        if !node.consumer.is_fetching && node.consumer.fetchable(&self.broker).next().is_some() {
+            node.consumer.is_fetching = true;
+            self.after_latency(Timer::Fetch(id));
+        }
+    }
+
+    pub(super) fn fetch(&mut self, id: NodeId) {
+        let Some(node) = self.nodes.get_mut(&id) else {
+            return;
+        };
+        node.consumer.is_fetching = false;
+        let mut partitions = Vec::from_iter(node.consumer.fetchable(&self.broker));
+        self.random.shuffle(&mut partitions);
+        let mut response_bytes = 0;
+        for partition in partitions {
+            let queue = node.consumer.queues.get_mut(&partition).unwrap();
+            let log = self.broker.log_range(partition);
+            let start = queue
+                .position
+                .filter(|position| (log.start..=log.end).contains(position))
+                .unwrap_or(log.start);
+            let messages = self.broker.messages(partition);
+            let mut rest = &messages[messages.partition_point(|message| message.offset < start)..];
+            let room = QUEUE_BYTES.min(RESPONSE_BYTES.saturating_sub(response_bytes));
+            let mut bytes = 0;
+            queue.position = Some(start);
+            for _ in 0..self.setup.fetch_messages {
+                let Some(message) = (bytes < room).then(|| rest.split_off_first()).flatten() else {
+                    break;
+                };
+                bytes += message.script.size;
+                queue.items.push_back(Fetched::Record(*message));
+                queue.position = Some(message.offset.next());
+                queue.knows_epoch = true;
+                self.ledger.fetched += 1;
+            }
+            queue.bytes += bytes;
+            response_bytes += bytes;
+            if rest.is_empty() {
+                queue.position = Some(log.end);
+                queue.reported_end = Some(log.end);
+                queue.items.push_back(Fetched::End(log.end));
+            }
+        }
+        self.advance(id);
+    }
+}

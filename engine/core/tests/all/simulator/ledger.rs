@@ -1,0 +1,334 @@
+//! What has become of each message, and the promises that must hold all the while:
+//!
+//! 1. Nothing is lost: a commit passes only messages that have ended.
+//! 2. Nothing repeats without a fault.
+//! 3. Order holds, in calls and in outputs.
+//! 4. A slow handler never costs group membership.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use wasmill_core::PartitionId;
+use wasmill_core::lane::{Checkpoint, Ordering};
+use wasmill_core::partition::{CommandError, CommandOutcome};
+use wasmill_core::payload::Message as _;
+use wasmill_core::pipeline::Config;
+use wasmill_core::policy::retry::OnFailure;
+
+use super::Setup;
+use super::payload::{Failure, Message, Output};
+
+/// What a fault or a command excuses. Each includes those before it. None excuses a loss.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Leniency {
+    Nothing,
+    /// Kafka refuses some outputs, so their messages and later ones may be called again.
+    RepeatedCalls,
+    Duplicates,
+    /// A member that was expelled works on until it hears of that.
+    TwoOwners,
+    /// The log or the position was changed.
+    Disorder,
+}
+
+/// The messages that must run in order: a partition's, or those of one of its keys.
+type Chain = (usize, Option<u32>);
+
+#[derive(Debug)]
+struct Account {
+    message: Message,
+    /// The one before it in its chain.
+    previous: Option<usize>,
+    calls_under_way: u32,
+    successes: u32,
+    failures: u32,
+    /// How often each output was stored.
+    stored: Vec<u32>,
+    letters: u32,
+    is_given_up: bool,
+    /// It need not end: it was skipped, sought past or deleted.
+    is_waived: bool,
+    is_settled: bool,
+}
+
+pub struct Ledger {
+    config: Config,
+    /// The partition number that a redrive's letters have.
+    letters_partition: usize,
+    leniency: Leniency,
+    accounts: Vec<Account>,
+    unsettled: usize,
+    last_of_chain: BTreeMap<Chain, usize>,
+    /// The last output that was stored for the first time, as its message and index.
+    last_output: BTreeMap<(Chain, PartitionId), (usize, usize)>,
+
+    /// The message of each call, in the order in which they began.
+    pub calls: Vec<usize>,
+    /// How many outputs each partition has got.
+    pub outputs: BTreeMap<PartitionId, usize>,
+    pub most_runs: usize,
+    pub fetched: usize,
+    pub seeks: usize,
+    pub sent_bytes: usize,
+    pub replies: Vec<Result<CommandOutcome, CommandError>>,
+    /// For each redrive, whether it got to its end.
+    pub redrives: Vec<bool>,
+}
+
+impl Ledger {
+    pub(super) fn new(setup: &Setup) -> Self {
+        Self {
+            config: setup.config,
+            letters_partition: setup.partitions,
+            leniency: Leniency::Nothing,
+            accounts: Vec::new(),
+            unsettled: 0,
+            last_of_chain: BTreeMap::new(),
+            last_output: BTreeMap::new(),
+            calls: Vec::new(),
+            outputs: BTreeMap::new(),
+            most_runs: 0,
+            fetched: 0,
+            seeks: 0,
+            sent_bytes: 0,
+            replies: Vec::new(),
+            redrives: Vec::new(),
+        }
+    }
+
+    pub fn excuse(&mut self, leniency: Leniency) {
+        if leniency > self.leniency {
+            self.leniency = leniency;
+        }
+    }
+
+    pub fn message_count(&self) -> usize {
+        self.accounts.len()
+    }
+
+    /// How many messages have not ended.
+    pub fn unsettled(&self) -> usize {
+        self.unsettled
+    }
+
+    pub fn first_unsettled(&self) -> Option<Message> {
+        self.accounts
+            .iter()
+            .find(|account| !account.is_settled)
+            .map(|account| account.message)
+    }
+
+    /// A message that has not ended, although neither it nor any before it in its chain `is_stuck`.
+    pub fn first_starved(&self, is_stuck: impl Fn(&Message) -> bool) -> Option<Message> {
+        let is_held_up = |account: &Account| {
+            let mut chain = std::iter::successors(Some(account), |account| {
+                Some(&self.accounts[account.previous?])
+            });
+            chain.any(|account| is_stuck(&account.message))
+        };
+        self.accounts
+            .iter()
+            .find(|account| !account.is_settled && !is_held_up(account))
+            .map(|account| account.message)
+    }
+
+    pub fn calls_of(&self, message: usize) -> usize {
+        self.calls
+            .iter()
+            .filter(|&&called| called == message)
+            .count()
+    }
+
+    pub fn times_stored(&self, message: usize) -> &[u32] {
+        &self.accounts[message].stored
+    }
+
+    pub(super) fn failures(&self, message: &Message) -> u32 {
+        self.accounts[message.id].failures
+    }
+
+    fn chain(&self, message: &Message) -> Option<Chain> {
+        let ordering = if message.partition == self.letters_partition {
+            Ordering::Key
+        } else {
+            self.config.lane.ordering
+        };
+        match ordering {
+            Ordering::Partition => Some((message.partition, None)),
+            Ordering::Key => message.script.key.map(|key| (message.partition, Some(key))),
+            Ordering::None => None,
+        }
+    }
+
+    /// A consumer that has lost its leader epoch cannot tell that an offset below its position `is_rewritten`.
+    pub(super) fn add(&mut self, message: &Message, is_rewritten: bool) {
+        if message.script.flaw.is_some() {
+            self.excuse(Leniency::RepeatedCalls);
+        }
+        let previous = self
+            .chain(message)
+            .and_then(|chain| self.last_of_chain.insert(chain, message.id));
+        self.accounts.push(Account {
+            message: *message,
+            previous,
+            calls_under_way: 0,
+            successes: 0,
+            failures: 0,
+            stored: vec![0; message.script.outputs],
+            letters: 0,
+            is_given_up: false,
+            is_waived: false,
+            is_settled: false,
+        });
+        self.unsettled += 1;
+        self.change(message.id, |account| account.is_waived = is_rewritten);
+    }
+
+    fn change(&mut self, message: usize, change: impl FnOnce(&mut Account)) {
+        let account = &mut self.accounts[message];
+        change(account);
+        let is_done = account.successes > 0 && !account.stored.contains(&0);
+        if !account.is_settled && (is_done || account.letters > 0 || account.is_waived) {
+            account.is_settled = true;
+            self.unsettled -= 1;
+        }
+    }
+
+    pub(super) fn forget(&mut self, message: &Message) {
+        self.change(message.id, |account| account.is_waived = true);
+    }
+
+    pub(super) fn allow_skip(&mut self, message: &Message) {
+        self.forget(message);
+    }
+
+    pub(super) fn skipped(&mut self, message: &Message) {
+        assert_eq!(self.config.retry.on_failure, OnFailure::Skip);
+        self.given_up(message);
+        self.forget(message);
+    }
+
+    pub(super) fn given_up(&mut self, message: &Message) {
+        let account = &mut self.accounts[message.id];
+        assert!(
+            account.failures > 0 || message.script.flaw.is_some(),
+            "given up, though it never failed: {account:?}"
+        );
+        account.is_given_up = true;
+    }
+
+    pub(super) fn run_started(&mut self, runs: usize) {
+        assert!(
+            runs <= self.config.lane.inflight,
+            "more calls at once than `inflight`"
+        );
+        self.most_runs = self.most_runs.max(runs);
+    }
+
+    pub(super) fn call_began(&mut self, message: &Message) {
+        self.calls.push(message.id);
+        let account = &self.accounts[message.id];
+        if self.leniency == Leniency::Nothing {
+            assert!(
+                account.successes == 0 && account.letters == 0,
+                "called again after it had ended: {account:?}"
+            );
+        }
+        if self.leniency < Leniency::TwoOwners {
+            assert_eq!(
+                account.calls_under_way, 0,
+                "in two calls at once: {account:?}"
+            );
+        }
+        if let Some(previous) = account.previous.map(|previous| &self.accounts[previous]) {
+            let is_handled = previous.successes > 0 || previous.is_given_up || previous.is_waived;
+            assert!(
+                is_handled || self.leniency == Leniency::Disorder,
+                "{message:?} overtook {previous:?}"
+            );
+            assert!(
+                previous.calls_under_way == 0 || self.leniency >= Leniency::TwoOwners,
+                "{message:?} ran beside {previous:?}"
+            );
+        }
+        self.accounts[message.id].calls_under_way += 1;
+    }
+
+    /// `ended` is `None` if the call says nothing of the message: it was cancelled, or the build is broken.
+    pub(super) fn call_ended(&mut self, message: &Message, ended: Option<Option<Failure>>) {
+        let rejects_are_final = self.config.retry.on_failure != OnFailure::Block;
+        self.change(message.id, |account| {
+            account.calls_under_way -= 1;
+            match ended {
+                Some(None) => account.successes += 1,
+                Some(Some(failure)) => {
+                    account.failures += 1;
+                    account.is_given_up |= rejects_are_final
+                        && matches!(failure, Failure::Reject | Failure::Unreadable);
+                }
+                None => {}
+            }
+        });
+    }
+
+    pub(super) fn stored(&mut self, record: &Output, partition: PartitionId) {
+        self.change(record.message, |account| match record.index {
+            Some(index) => account.stored[index] += 1,
+            None => account.letters += 1,
+        });
+        let account = &self.accounts[record.message];
+        let times = record
+            .index
+            .map_or(account.letters, |index| account.stored[index]);
+        assert!(
+            times == 1 || self.leniency >= Leniency::Duplicates,
+            "written twice: {record:?} of {account:?}"
+        );
+        let Some(index) = record.index else { return };
+        *self.outputs.entry(partition).or_default() += 1;
+        // Records without a key have no order, and a message that was given up has lost its place.
+        let has_place = record.key.is_some() && !account.is_given_up && !account.is_waived;
+        if let Some(chain) = self
+            .chain(&account.message)
+            .filter(|_| times == 1 && has_place)
+        {
+            let last = self
+                .last_output
+                .insert((chain, partition), (record.message, index));
+            let is_in_order = last < Some((record.message, index));
+            assert!(
+                is_in_order || self.leniency == Leniency::Disorder,
+                "{record:?} was stored after {last:?}"
+            );
+        }
+    }
+
+    pub(super) fn committed(&mut self, log: &[Message], checkpoint: &Checkpoint, is_seek: bool) {
+        let is_passed = |message: &&Message| {
+            let is_same_message = message.offset < checkpoint.offset
+                || Some(message.epoch) <= checkpoint.leader_epoch;
+            is_same_message && checkpoint.is_finished(message.offset, message.key_hash())
+        };
+        for message in log.iter().filter(is_passed) {
+            if is_seek {
+                self.forget(message);
+            }
+            let account = &self.accounts[message.id];
+            assert!(account.is_settled, "{checkpoint:?} passes {account:?}");
+        }
+    }
+
+    pub(super) fn answered_rebalance(&self, took: Duration) {
+        assert!(
+            took < self.config.max_poll_interval,
+            "a rebalance was answered only after {took:?}"
+        );
+    }
+
+    pub(super) fn stopped(&self, is_clean: bool) {
+        assert!(
+            is_clean || self.leniency >= Leniency::Duplicates,
+            "a stop had to be forced"
+        );
+    }
+}

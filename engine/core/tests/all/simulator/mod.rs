@@ -1,0 +1,424 @@
+//! Runs real [`Pipeline`](wasmill_core::pipeline::Pipeline)s against models of all that is around them.
+//!
+//! | File | Stands for |
+//! |---|---|
+//! | `payload.rs` | messages, each with a script for what the handler does with it |
+//! | `broker.rs` | the input topic, the group's offsets and the output topics |
+//! | `coordinator.rs` | who owns which partition |
+//! | `consumer.rs` | librdkafka's consumer, with its queues |
+//! | `workers.rs` | the workers and the handler |
+//! | `node.rs` | the driver |
+//! | `ledger.rs` | the promises, which are checked at every call, output and commit |
+//!
+//! All chance comes from the seed, so a run replays exactly.
+
+mod broker;
+mod consumer;
+mod coordinator;
+mod ledger;
+mod node;
+mod payload;
+mod workers;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use wasmill_core::cluster::pauses::PauseSetting;
+use wasmill_core::counters::Counters;
+use wasmill_core::group::{Deadline, Holds};
+use wasmill_core::lane::{self, Checkpoint, Ordering, RunId};
+use wasmill_core::partition::{CommandId, PartitionCommand, PartitionStatus};
+use wasmill_core::pipeline::{Config, Event, OffsetCommit, Query, RedriveEvent};
+use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
+use wasmill_core::{Offset, TopicPartition, sink};
+
+pub use broker::{DEAD_LETTERS, OUTPUT};
+pub use ledger::Leniency;
+pub use payload::{Failure, Flaw, Message, Script};
+
+use broker::{Broker, ProduceRequest};
+use coordinator::Coordinator;
+use ledger::Ledger;
+use node::Node;
+use payload::Models;
+
+pub const BUDGET: Duration = Duration::from_secs(5);
+const STOP_TIME: Duration = Duration::from_secs(30);
+const SESSION_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+pub fn input(partition: usize) -> TopicPartition {
+    TopicPartition::new("in", partition as i32)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub config: Config,
+    pub partitions: usize,
+    pub output_partitions: usize,
+    pub buffer: usize,
+    pub prefetch: usize,
+    /// The longest that a request or its answer is under way.
+    pub latency: Duration,
+    /// How long a run waits for a worker.
+    pub contention: Duration,
+    /// The most messages of one partition in one fetch.
+    pub fetch_messages: usize,
+    /// Every rebalance revokes every partition.
+    pub is_eager: bool,
+}
+
+impl Setup {
+    pub fn new(ordering: Ordering) -> Self {
+        let config = Config {
+            lane: lane::Settings {
+                ordering,
+                inflight: 8,
+                budget: Some(BUDGET),
+                hand_over: BUDGET,
+                sync_marking: false,
+                clean_after_yielding: true,
+                defers_keys: true,
+            },
+            sink: sink::Settings {
+                linger: Duration::ZERO,
+                bulk_linger: millis(50),
+                batch_bytes: sink::MAX_BATCH_BYTES,
+                batch_records: 10_000,
+                max_record_bytes: None,
+                compressed: false,
+            },
+            retry: RetryPolicy {
+                attempts: Some(3),
+                backoff: millis(10),
+                multiplier: 2.0,
+                max_backoff: seconds(2),
+                ttl: None,
+                on_failure: OnFailure::Block,
+            },
+            rate_limit: None,
+            commit_interval: seconds(1),
+            max_poll_interval: BUDGET + seconds(2),
+            budget: BUDGET,
+            workers: 2,
+            watches_only: false,
+            seed: 0,
+        };
+        Self {
+            config,
+            partitions: 1,
+            output_partitions: 4,
+            buffer: 64 << 20,
+            prefetch: 32 << 20,
+            latency: millis(2),
+            contention: Duration::ZERO,
+            fetch_messages: 1000,
+            is_eager: false,
+        }
+    }
+}
+
+/// Names one pipeline. A node that starts again, or replaces its clients, gets a new one.
+pub type NodeId = usize;
+
+/// What is due at some time.
+enum Timer {
+    Advance(NodeId),
+    Deliver(NodeId, Event<Models>),
+    Fetch(NodeId),
+    Answer(NodeId, Query),
+    Commit(NodeId, Vec<OffsetCommit>),
+    Produce(ProduceRequest),
+    Work(NodeId, RunId),
+    Expel(NodeId),
+    Start,
+}
+
+pub struct World {
+    pub setup: Setup,
+    pub random: fastrand::Rng,
+    pub now: Instant,
+    pub broker: Broker,
+    pub ledger: Ledger,
+    /// Of all nodes together.
+    pub counters: Counters,
+    /// From here on, every call that could fail succeeds.
+    pub is_handler_fixed: bool,
+    coordinator: Coordinator,
+    nodes: BTreeMap<NodeId, Node>,
+    nodes_started: usize,
+    holds: Holds,
+    commands_sent: u64,
+    timers: BTreeMap<(Instant, u64), Timer>,
+    timers_set: u64,
+}
+
+impl World {
+    pub fn new(setup: Setup, seed: u64) -> Self {
+        Self {
+            setup,
+            random: fastrand::Rng::with_seed(seed),
+            now: Instant::now(),
+            broker: Broker::new(&setup),
+            ledger: Ledger::new(&setup),
+            counters: Counters::default(),
+            is_handler_fixed: false,
+            coordinator: Coordinator::new(setup.partitions),
+            nodes: BTreeMap::new(),
+            nodes_started: 0,
+            holds: Holds::default(),
+            commands_sent: 0,
+            timers: BTreeMap::new(),
+            timers_set: 0,
+        }
+    }
+
+    /// One node, and these messages spread evenly over the partitions.
+    pub fn running(setup: Setup, scripts: impl IntoIterator<Item = Script>) -> Self {
+        let mut world = Self::new(setup, 1);
+        world.append_all(scripts);
+        world.start_node();
+        world
+    }
+
+    pub fn append_all(&mut self, scripts: impl IntoIterator<Item = Script>) {
+        for (index, script) in scripts.into_iter().enumerate() {
+            self.append(index % self.setup.partitions, script);
+        }
+    }
+
+    pub fn append(&mut self, partition: usize, script: Script) {
+        let message = self
+            .broker
+            .append(partition, self.ledger.message_count(), script);
+        self.ledger
+            .add(&message, self.broker.is_rewritten(&message));
+        self.fetch_where_due();
+    }
+
+    fn after(&mut self, delay: Duration, timer: Timer) {
+        self.timers_set += 1;
+        self.timers
+            .insert((self.now + delay, self.timers_set), timer);
+    }
+
+    fn after_latency(&mut self, timer: Timer) {
+        let latency = self.setup.latency.mul_f64(0.5 + self.random.f64() / 2.0);
+        self.after(latency, timer);
+    }
+
+    /// Returns whether the condition came true within the time.
+    pub fn run_until(
+        &mut self,
+        time: Duration,
+        mut condition: impl FnMut(&mut Self) -> bool,
+    ) -> bool {
+        let end = self.now + time;
+        while !condition(self) {
+            let Some(next) = self.timers.first_entry().filter(|next| next.key().0 <= end) else {
+                self.now = end;
+                return false;
+            };
+            self.now = next.key().0;
+            let timer = next.remove();
+            self.fire(timer);
+        }
+        true
+    }
+
+    pub fn run_for(&mut self, time: Duration) {
+        self.run_until(time, |_| false);
+    }
+
+    /// Runs until every message has ended and is committed. Returns how long that took.
+    pub fn run_to_end(&mut self) -> Duration {
+        let start = self.now;
+        let has_ended = self.run_until(seconds(3600), |world| {
+            world.broker.is_all_committed() && world.ledger.unsettled() == 0
+        });
+        assert!(
+            has_ended,
+            "it never finished: {:?} {:#?}",
+            self.ledger.first_unsettled(),
+            self.partitions()
+        );
+        self.now - start
+    }
+
+    fn fire(&mut self, timer: Timer) {
+        match timer {
+            Timer::Advance(id) => self.wake(id),
+            Timer::Deliver(id, event) => self.deliver(id, event),
+            Timer::Fetch(id) => self.fetch(id),
+            Timer::Answer(id, query) => self.answer(id, query),
+            Timer::Commit(id, commits) => self.commit(id, commits),
+            Timer::Produce(request) => self.produce(request),
+            Timer::Work(id, run) => self.work(id, run),
+            Timer::Expel(id) => self.expel(id),
+            Timer::Start => _ = self.start_node(),
+        }
+    }
+
+    pub fn node_ids(&self) -> Vec<NodeId> {
+        self.nodes.keys().copied().collect()
+    }
+
+    /// Those that are not stopping.
+    pub fn staying_nodes(&self) -> usize {
+        self.nodes.values().filter(|node| !node.is_stopping).count()
+    }
+
+    pub fn partitions(&mut self) -> Vec<PartitionStatus> {
+        self.nodes
+            .values_mut()
+            .flat_map(|node| node.pipeline.status().partitions)
+            .collect()
+    }
+
+    /// The bytes that all consumers have fetched and not delivered.
+    pub fn queued_bytes(&self) -> usize {
+        self.nodes
+            .values()
+            .map(|node| node.consumer.queued_bytes())
+            .sum()
+    }
+
+    pub fn stop(&mut self, id: NodeId) {
+        let calls = self.now + STOP_TIME;
+        self.nodes
+            .entry(id)
+            .and_modify(|node| node.is_stopping = true);
+        self.deliver(
+            id,
+            Event::Stop(Deadline {
+                calls,
+                commit: calls + seconds(2),
+            }),
+        );
+    }
+
+    /// Stops every node, waits for that, and starts a new one.
+    pub fn restart(&mut self) {
+        self.node_ids().into_iter().for_each(|id| self.stop(id));
+        assert!(self.run_until(2 * STOP_TIME, |world| world.nodes.is_empty()));
+        self.start_node();
+    }
+
+    pub fn crash(&mut self, id: NodeId) {
+        self.ledger.excuse(Leniency::Duplicates);
+        self.remove_node(id);
+        self.after(SESSION_TIMEOUT, Timer::Expel(id));
+    }
+
+    pub fn pause(&mut self, partition: usize, is_paused: bool) {
+        let setting = PauseSetting {
+            order: 1,
+            until: if is_paused { i64::MAX } else { 0 },
+        };
+        self.holds
+            .pauses
+            .0
+            .insert(Some(("in".into(), Some(partition as i32))), setting);
+        self.tell_all(|world| Event::Holds(world.holds.clone()));
+    }
+
+    pub fn set_quiet(&mut self, quiet: bool) {
+        self.holds.quiet = quiet;
+        self.tell_all(|world| Event::Holds(world.holds.clone()));
+    }
+
+    pub fn seek(&mut self, partition: usize, offset: Offset) {
+        self.ledger.excuse(Leniency::Disorder);
+        let command = format!("seek-{}", self.commands_sent);
+        self.command(
+            partition,
+            PartitionCommand::Seek {
+                offset,
+                command,
+                unless_past: false,
+            },
+        );
+    }
+
+    pub fn skip(&mut self, partition: usize, offset: Offset) {
+        let message = self
+            .broker
+            .messages(partition)
+            .iter()
+            .find(|message| message.offset == offset);
+        message.inspect(|message| self.ledger.allow_skip(message));
+        self.command(partition, PartitionCommand::Skip(offset));
+    }
+
+    fn command(&mut self, partition: usize, command: PartitionCommand) {
+        self.commands_sent += 1;
+        let id = CommandId(self.commands_sent);
+        self.tell_all(|_| Event::Command(id, input(partition), command.clone()));
+    }
+
+    /// Has a node handle these as it would dead letters.
+    pub fn redrive(&mut self, id: NodeId, scripts: impl IntoIterator<Item = Script>) {
+        let partition = self.setup.partitions;
+        for (offset, script) in (0..).zip(scripts) {
+            let letter = Message {
+                id: self.ledger.message_count(),
+                partition,
+                offset: Offset(offset),
+                epoch: 0,
+                script,
+            };
+            self.ledger.add(&letter, false);
+            self.nodes.get_mut(&id).unwrap().letters.push_back(letter);
+        }
+        self.deliver(id, Event::Redrive(RedriveEvent::Began));
+        self.deliver(
+            id,
+            Event::Redrive(RedriveEvent::Open {
+                partition: input(partition),
+                start: Checkpoint::default(),
+            }),
+        );
+    }
+
+    /// An unclean election cuts the log.
+    pub fn truncate(&mut self, partition: usize, end: Offset) {
+        self.ledger.excuse(Leniency::Disorder);
+        for message in self.broker.truncate(partition, end) {
+            self.ledger.forget(&message);
+        }
+        self.nodes
+            .values_mut()
+            .for_each(|node| node.consumer.note_truncation(partition, end));
+        self.fetch_where_due();
+    }
+
+    /// Retention deletes the messages below `start`.
+    pub fn delete_before(&mut self, partition: usize, start: Offset) {
+        self.ledger.excuse(Leniency::Disorder);
+        for message in self.broker.delete_before(partition, start) {
+            self.ledger.forget(&message);
+        }
+        self.fetch_where_due();
+    }
+
+    pub fn recreate_input(&mut self) {
+        self.ledger.excuse(Leniency::Disorder);
+        for message in self.broker.recreate_input() {
+            self.ledger.forget(&message);
+        }
+        self.fetch_where_due();
+    }
+
+    fn tell_all(&mut self, event: impl Fn(&Self) -> Event<Models>) {
+        for id in self.node_ids() {
+            self.deliver(id, event(self));
+        }
+    }
+}

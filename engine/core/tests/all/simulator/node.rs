@@ -1,0 +1,321 @@
+//! The driver. Unlike the engine's it has no tick, so a machine that forgets to ask for its next turn hangs.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::time::Instant;
+
+use wasmill_core::lane::{Fetched, RunId};
+use wasmill_core::pipeline::{
+    Action, Answer, Config, Ending, Event, MessageEvent, Notice, Pipeline, Query, RedriveEvent,
+    RedriveStep,
+};
+use wasmill_core::policy::probation::{AfterFault, Probation};
+
+use super::broker::ProduceRequest;
+use super::consumer::Consumer;
+use super::payload::{Build, Message, Models, SharedProbation};
+use super::workers::RunTask;
+use super::{NodeId, Timer, World, input, seconds};
+
+/// A pipeline that asks for this many turns at one instant is spinning.
+const MAX_TURNS: usize = 10_000;
+
+pub struct Node {
+    pub pipeline: Pipeline<Models>,
+    pub consumer: Consumer,
+    pub runs: BTreeMap<RunId, RunTask>,
+    pub probation: SharedProbation,
+    pub letters: VecDeque<Message>,
+    pub is_stopping: bool,
+    given_up: Rc<RefCell<Vec<Message>>>,
+    is_looking_up: bool,
+    deadline: Option<Instant>,
+}
+
+impl World {
+    pub fn start_node(&mut self) -> NodeId {
+        self.nodes_started += 1;
+        let id = self.nodes_started;
+        let given_up = Rc::<RefCell<_>>::default();
+        let config = Config {
+            seed: self.random.u64(..),
+            ..self.setup.config
+        };
+        let mut pipeline = Pipeline::new(
+            config,
+            Models {
+                given_up: given_up.clone(),
+            },
+            None,
+            self.now,
+        );
+        pipeline.handle(
+            Event::Budget {
+                buffer: self.setup.buffer,
+                prefetch: self.setup.prefetch,
+            },
+            self.now,
+        );
+        pipeline.handle(Event::Holds(self.holds.clone()), self.now);
+        let node = Node {
+            pipeline,
+            consumer: Consumer::default(),
+            runs: BTreeMap::new(),
+            probation: Rc::new(RefCell::new(Probation::new(
+                Build {
+                    number: 0,
+                    is_broken: false,
+                },
+                0,
+                None,
+            ))),
+            letters: VecDeque::new(),
+            is_stopping: false,
+            given_up,
+            is_looking_up: false,
+            deadline: None,
+        };
+        self.nodes.insert(id, node);
+        self.advance(id);
+        id
+    }
+
+    pub(super) fn remove_node(&mut self, id: NodeId) {
+        let Some(mut node) = self.nodes.remove(&id) else {
+            return;
+        };
+        self.counters += node.pipeline.take_counters();
+        for message in node.runs.values().filter_map(|task| task.in_call) {
+            self.ledger.call_ended(&message, None);
+        }
+    }
+
+    pub(super) fn deliver(&mut self, id: NodeId, event: Event<Models>) {
+        let Some(node) = self.nodes.get_mut(&id) else {
+            return;
+        };
+        match &event {
+            Event::Assigned(_) | Event::Revoked(_) => node.consumer.begin_rebalance(),
+            Event::Answer(Answer::OutputTopic(..)) => node.is_looking_up = false,
+            _ => {}
+        }
+        // In the engine, these two are seen in the same turn.
+        let revocation_follows = matches!(event, Event::MembershipLost(true));
+        node.pipeline.handle(event, self.now);
+        if !revocation_follows {
+            self.advance(id);
+        }
+    }
+
+    pub(super) fn wake(&mut self, id: NodeId) {
+        let now = self.now;
+        if self
+            .nodes
+            .get_mut(&id)
+            .is_some_and(|node| node.deadline.take_if(|deadline| *deadline <= now).is_some())
+        {
+            self.advance(id);
+        }
+    }
+
+    pub(super) fn advance(&mut self, id: NodeId) {
+        for _ in 0..MAX_TURNS {
+            self.carry_out_actions(id);
+            self.deliver_fetched(id);
+            let Some(node) = self.nodes.get_mut(&id) else {
+                return;
+            };
+            let deadline = node.pipeline.advance(self.now);
+            let has_news = self.carry_out_actions(id);
+            let Some(node) = self.nodes.get_mut(&id) else {
+                return;
+            };
+            let has_more = node
+                .consumer
+                .partitions_with_items()
+                .into_iter()
+                .any(|partition| node.pipeline.wants_records(&input(partition)));
+            if has_news || has_more || deadline.is_some_and(|deadline| deadline <= self.now) {
+                continue;
+            }
+            self.counters += node.pipeline.take_counters();
+            if std::mem::replace(&mut node.deadline, deadline) != deadline
+                && let Some(deadline) = deadline
+            {
+                self.after(deadline - self.now, Timer::Advance(id));
+            }
+            return self.fetch_if_due(id);
+        }
+        panic!("the pipeline is spinning: {:#?}", self.partitions());
+    }
+
+    fn deliver_fetched(&mut self, id: NodeId) {
+        let Some(node) = self.nodes.get(&id) else {
+            return;
+        };
+        for partition in node.consumer.partitions_with_items() {
+            if self.nodes[&id].pipeline.wants_records(&input(partition)) {
+                self.deliver_chunk(id, partition);
+            }
+        }
+    }
+
+    /// Returns whether there was anything.
+    fn deliver_chunk(&mut self, id: NodeId, partition: usize) -> bool {
+        let node = self.nodes.get_mut(&id).unwrap();
+        let items = node.consumer.take_chunk(partition);
+        let has_items = !items.is_empty();
+        let watermarks = self.broker.watermarks(partition);
+        node.pipeline.handle(
+            Event::Fetched {
+                partition: input(partition),
+                items,
+                watermarks,
+            },
+            self.now,
+        );
+        has_items
+    }
+
+    /// Returns whether that led to an event.
+    fn carry_out_actions(&mut self, id: NodeId) -> bool {
+        let mut has_news = false;
+        while let Some(node) = self.nodes.get_mut(&id) {
+            node.given_up
+                .take()
+                .iter()
+                .for_each(|message| self.ledger.given_up(message));
+            let Some(action) = node.pipeline.next_action() else {
+                break;
+            };
+            has_news |= matches!(
+                action,
+                Action::JudgeFault { .. } | Action::Unload(_) | Action::Seek(_)
+            );
+            self.carry_out(id, action);
+        }
+        has_news
+    }
+
+    fn carry_out(&mut self, id: NodeId, action: Action<Models>) {
+        let node = self.nodes.get_mut(&id).unwrap();
+        match action {
+            Action::Subscribe => self.join(id),
+            Action::Assign(positions) => {
+                node.consumer.assign(&positions);
+                self.acknowledge(id, &[]);
+            }
+            Action::Unassign(partitions) => {
+                node.consumer.unassign(&partitions);
+                if self.coordinator.is_member(id) {
+                    return self.acknowledge(id, &partitions);
+                }
+                node.pipeline.handle(Event::MembershipLost(false), self.now);
+                self.join(id);
+            }
+            Action::Seek(positions) => {
+                self.ledger.seeks += 1;
+                for (partition, position) in positions {
+                    match self.random.u8(..20) {
+                        0 => node.pipeline.handle(Event::SeekFailed(partition), self.now),
+                        _ => node.consumer.seek(&partition, position),
+                    }
+                }
+            }
+            Action::Pause(partitions) => partitions
+                .iter()
+                .for_each(|partition| node.consumer.pause(partition)),
+            Action::Unload(partition) => {
+                while self.deliver_chunk(id, partition.partition.0 as usize) {}
+                self.nodes.get_mut(&id).unwrap().consumer.pause(&partition);
+            }
+            Action::Commit(commits) => self.after_latency(Timer::Commit(id, commits)),
+            Action::Produce(batch_id) => {
+                let batch = node.pipeline.batch(batch_id).unwrap();
+                let records = Vec::from_iter(batch.records().cloned());
+                self.ledger.sent_bytes += records.iter().map(|record| record.size).sum::<usize>();
+                let request = ProduceRequest {
+                    node: id,
+                    producer: batch.producer,
+                    batch: batch_id,
+                    partition: batch.partition.clone(),
+                    records,
+                };
+                self.after_latency(Timer::Produce(request));
+            }
+            Action::Query(query) => {
+                if let Query::OutputTopic { .. } = query {
+                    assert!(
+                        !std::mem::replace(&mut node.is_looking_up, true),
+                        "two lookups at once"
+                    );
+                }
+                self.after_latency(Timer::Answer(id, query));
+            }
+            Action::StartRun(run) => self.start_run(id, run),
+            Action::RecallRun(run) => {
+                _ = node
+                    .runs
+                    .entry(run)
+                    .and_modify(|task| task.is_ending = true)
+            }
+            Action::CancelRun(run) => {
+                if let Some(message) = node.runs.remove(&run).and_then(|task| task.in_call) {
+                    self.ledger.call_ended(&message, None);
+                }
+            }
+            Action::Succeeded(version) => {
+                if let Some(undecided) = version.undecided.take() {
+                    node.probation.borrow_mut().succeeded(&undecided.build);
+                }
+            }
+            Action::JudgeFault { fault, version } => {
+                let verdict = match node.probation.borrow().faulted(&version.build) {
+                    AfterFault::Blame => AfterFault::Blame,
+                    AfterFault::TryCurrent => AfterFault::TryCurrent,
+                    AfterFault::TryGood(_) => AfterFault::TryGood(()),
+                };
+                node.pipeline
+                    .handle(Event::FaultJudged(fault, verdict), self.now);
+            }
+            Action::RollBack { version, .. } => self.roll_back(id, &version),
+            Action::Reply(_, result) => self.ledger.replies.extend(result),
+            Action::Redrive(RedriveStep::Read) => {
+                let items = Vec::from_iter(
+                    node.letters
+                        .drain(..node.letters.len().min(1000))
+                        .map(Fetched::Record),
+                );
+                let event = RedriveEvent::Letters {
+                    items,
+                    is_last: node.letters.is_empty(),
+                };
+                self.after_latency(Timer::Deliver(id, Event::Redrive(event)));
+            }
+            Action::Redrive(RedriveStep::Save(_)) => {}
+            Action::Redrive(RedriveStep::Closed { interruption, .. }) => {
+                self.ledger.redrives.push(interruption.is_none());
+                self.after_latency(Timer::Deliver(id, Event::Redrive(RedriveEvent::Finished)));
+            }
+            Action::Log(Notice::Message {
+                message,
+                event: MessageEvent::Skipped { .. },
+                ..
+            }) => self.ledger.skipped(&message),
+            Action::Log(_) => {}
+            Action::End(Ending::Leave { is_clean, .. }) => {
+                self.ledger.stopped(is_clean);
+                self.remove_node(id);
+                self.leave(id);
+            }
+            Action::End(_) => {
+                let is_stopping = node.is_stopping;
+                self.crash(id);
+                if !is_stopping {
+                    self.after(seconds(5), Timer::Start);
+                }
+            }
+        }
+    }
+}

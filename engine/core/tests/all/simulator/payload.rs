@@ -1,0 +1,213 @@
+//! What the simulated pipelines carry.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasmill_core::payload::{self, Cause, OwnInput};
+use wasmill_core::policy::probation::Probation;
+use wasmill_core::{KeyHash, Offset, PartitionId, TopicPartition};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Failure {
+    Retry,
+    Reject,
+    Unavailable,
+    Trap,
+    /// It is rejected without a call, as when its headers cannot be read.
+    Unreadable,
+}
+
+/// What is wrong with an output, in a way that only the broker can tell.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    Invalid,
+    TooLarge,
+}
+
+/// A message, and what the handler does with it.
+#[derive(Clone, Copy, Debug)]
+pub struct Script {
+    pub key: Option<u32>,
+    pub size: usize,
+    pub time: Duration,
+    /// The first so many calls end in `failure`.
+    pub failures: u32,
+    pub failure: Failure,
+    pub outputs: usize,
+    pub output_size: usize,
+    /// That of its last output.
+    pub flaw: Option<Flaw>,
+}
+
+impl Script {
+    pub const PLAIN: Self = Self {
+        key: None,
+        size: 100,
+        time: Duration::from_micros(10),
+        failures: 0,
+        failure: Failure::Retry,
+        outputs: 1,
+        output_size: 100,
+        flaw: None,
+    };
+
+    pub fn keyed(key: usize) -> Self {
+        Self {
+            key: Some(key as u32),
+            ..Self::PLAIN
+        }
+    }
+
+    pub fn taking(self, time: Duration) -> Self {
+        Self { time, ..self }
+    }
+
+    /// Until the handler is fixed.
+    pub fn always(self, failure: Failure) -> Self {
+        Self {
+            failures: u32::MAX,
+            failure,
+            ..self
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    /// Unlike its offset, this is never given to another.
+    pub id: usize,
+    pub partition: usize,
+    pub offset: Offset,
+    pub epoch: i32,
+    pub script: Script,
+}
+
+impl payload::Message for Message {
+    fn offset(&self) -> Offset {
+        self.offset
+    }
+
+    fn size(&self) -> usize {
+        self.script.size
+    }
+
+    fn key_hash(&self) -> Option<KeyHash> {
+        self.script.key.map(|key| KeyHash::of(&key.to_le_bytes()))
+    }
+
+    fn key_text(&self) -> Option<String> {
+        self.script.key.map(|key| key.to_string())
+    }
+
+    fn leader_epoch(&self) -> Option<i32> {
+        Some(self.epoch)
+    }
+
+    fn detach(&mut self) {}
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Output {
+    pub topic: Arc<str>,
+    pub message: usize,
+    /// Which of its message's outputs it is. `None` for a dead letter.
+    pub index: Option<usize>,
+    pub key: Option<u32>,
+    pub size: usize,
+    pub flaw: Option<Flaw>,
+}
+
+impl payload::Output for Output {
+    fn topic(&self) -> &Arc<str> {
+        &self.topic
+    }
+
+    fn has_chosen_topic(&self) -> bool {
+        false
+    }
+
+    fn chosen_partition(&self) -> Option<PartitionId> {
+        None
+    }
+
+    fn partition_by_key(&self, count: usize) -> Option<PartitionId> {
+        self.key
+            .map(|key| PartitionId((key as usize % count) as i32))
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn header_count(&self) -> usize {
+        0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Build {
+    pub number: u64,
+    /// It traps on every message.
+    pub is_broken: bool,
+}
+
+pub type SharedProbation = Rc<RefCell<Probation<Build>>>;
+
+/// A call that probation waits for, until this is dropped.
+pub struct Undecided {
+    pub probation: SharedProbation,
+    pub build: Build,
+}
+
+impl Drop for Undecided {
+    fn drop(&mut self) {
+        self.probation.borrow_mut().decided(&self.build);
+    }
+}
+
+#[derive(Clone)]
+pub struct Version {
+    pub build: Build,
+    pub undecided: Rc<RefCell<Option<Undecided>>>,
+}
+
+impl payload::Version for Version {
+    fn is_on_probation(&self) -> bool {
+        self.undecided.borrow().is_some()
+    }
+
+    fn presentable(&self, reason: &str) -> Arc<str> {
+        reason.into()
+    }
+}
+
+pub struct Models {
+    /// The messages that dead letters were made for, until the ledger has heard of them.
+    pub given_up: Rc<RefCell<Vec<Message>>>,
+}
+
+impl payload::Payloads for Models {
+    type Message = Message;
+    type Output = Output;
+    type Version = Version;
+
+    fn dead_letter(
+        &self,
+        _: &TopicPartition,
+        message: &Message,
+        _: &Cause<'_, Version>,
+    ) -> Result<Output, OwnInput> {
+        self.given_up.borrow_mut().push(*message);
+        let Script { key, size, .. } = message.script;
+        Ok(Output {
+            topic: super::DEAD_LETTERS.into(),
+            message: message.id,
+            index: None,
+            key,
+            size,
+            flaw: None,
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! A record's headers in one buffer: for each, two lengths, its key and its value.
+
+use std::ffi::{CStr, c_char};
+use std::mem::offset_of;
+use std::ptr::{null, null_mut};
+
+use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
+
+use super::list::slice;
+
+/// In place of a length: absent, which differs from empty.
+const ABSENT: u32 = u32::MAX;
+/// What a header takes besides its key and value.
+pub(super) const FRAMING: usize = 8;
+
+/// librdkafka's `rd_kafka_header_t`. Its API gives a key only as a C string, which would end at a NUL.
+#[repr(C)]
+struct NativeHeader {
+    serialized_size: usize,
+    value_size: usize,
+    name_size: usize,
+    value: *const c_char,
+    name: [c_char; 1],
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Headers {
+    bytes: Vec<u8>,
+    count: usize,
+}
+
+impl Headers {
+    /// With room for `count` headers whose keys and values are `size` bytes in all.
+    pub fn with_capacity(count: usize, size: usize) -> Self {
+        Self {
+            bytes: Vec::with_capacity(size + count * FRAMING),
+            count: 0,
+        }
+    }
+
+    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.bytes.extend((key.len() as u32).to_le_bytes());
+        self.bytes.extend(length_of(value).to_le_bytes());
+        self.bytes.extend_from_slice(key);
+        self.bytes.extend_from_slice(value.unwrap_or_default());
+        self.count += 1;
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        unpack(&self.bytes)
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The bytes of all keys and values.
+    pub fn size(&self) -> usize {
+        self.bytes.len() - self.count * FRAMING
+    }
+
+    pub(super) fn packed(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Replaces these by a message's. Returns false if librdkafka could not parse them.
+    ///
+    /// # Safety
+    /// `message` is a live message from a consumer.
+    pub(super) unsafe fn read(&mut self, message: &rd::rd_kafka_message_t) -> bool {
+        self.bytes.clear();
+        self.count = 0;
+        let mut headers = null_mut();
+        // SAFETY: the message is alive, and owns its headers. Each name is the last field of one.
+        unsafe {
+            match rd::rd_kafka_message_headers(message, &mut headers) {
+                Code::RD_KAFKA_RESP_ERR_NO_ERROR => {}
+                code => return code == Code::RD_KAFKA_RESP_ERR__NOENT,
+            }
+            for index in 0..rd::rd_kafka_header_cnt(headers) {
+                let (mut name, mut value, mut size) = (null(), null(), 0);
+                rd::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut size);
+                let native = &*name
+                    .byte_sub(offset_of!(NativeHeader, name))
+                    .cast::<NativeHeader>();
+                // Should another librdkafka be laid out differently, its size is not trusted.
+                let is_as_expected = native.value.cast() == value && native.value_size == size;
+                let key = match is_as_expected {
+                    true => slice(name.cast::<u8>(), native.name_size),
+                    false => CStr::from_ptr(name).to_bytes(),
+                };
+                self.push(
+                    key,
+                    (!value.is_null()).then(|| slice(value.cast::<u8>(), size)),
+                );
+            }
+        }
+        true
+    }
+}
+
+pub(super) fn unpack(mut rest: &[u8]) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+    std::iter::from_fn(move || {
+        let mut length = || Some(u32::from_le_bytes(take(&mut rest, 4)?.try_into().ok()?));
+        let key_length = length()?;
+        let value_length = length()?;
+        Some((take(&mut rest, key_length)?, take(&mut rest, value_length)))
+    })
+}
+
+pub(super) fn length_of(field: Option<&[u8]>) -> u32 {
+    field.map_or(ABSENT, |bytes| bytes.len() as u32)
+}
+
+/// Splits off a field whose length is from [`length_of`].
+pub(super) fn take<'a>(rest: &mut &'a [u8], length: u32) -> Option<&'a [u8]> {
+    if length == ABSENT {
+        None
+    } else {
+        rest.split_off(..length as usize)
+    }
+}

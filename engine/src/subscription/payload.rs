@@ -1,0 +1,232 @@
+//! The engine's own messages, outputs and versions, as the pipeline carries them.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use wasmill_core::KeyHash;
+use wasmill_core::payload::{self, Cause, OwnInput};
+
+use super::dead_letter;
+use crate::config;
+use crate::handler::{self, Handler, Undecided};
+use crate::kafka::{Headers, Offset, Outgoing, PartitionId, Partitioner, Record, TopicPartition};
+
+const MAX_REASON_BYTES: usize = 8 << 10;
+const MAX_SHOWN_KEY_BYTES: usize = 100;
+
+pub struct Payloads {
+    config: Arc<config::Subscription>,
+    partitioner: Partitioner,
+}
+
+impl Payloads {
+    pub fn new(config: &Arc<config::Subscription>) -> Self {
+        Self {
+            config: config.clone(),
+            partitioner: Partitioner::of(&config.kafka),
+        }
+    }
+}
+
+impl payload::Payloads for Payloads {
+    type Message = Message;
+    type Output = Output;
+    type Version = Version;
+
+    fn dead_letter(
+        &self,
+        lane: &TopicPartition,
+        message: &Message,
+        cause: &Cause<'_, Version>,
+    ) -> Result<Output, OwnInput> {
+        let config = &*self.config;
+        let source = message.source(lane);
+        let template = config.dead_letter.as_ref();
+        let topic: Arc<str> = template
+            .map(|template| template.for_topic(&source.topic))
+            .unwrap_or_default()
+            .into();
+        if config.topics.matches(&topic) {
+            return Err(OwnInput(topic));
+        }
+        let original = config.dead_letter_payload.then_some(&message.record);
+        let origin = dead_letter::Origin {
+            partition: source,
+            offset: message.record.offset,
+            subscription: &config.name,
+            handler: cause.version.handler().hash(),
+            attempts: cause.attempts,
+            error: cause.error,
+        };
+        Ok(Output {
+            topic,
+            has_chosen_topic: false,
+            partition: None,
+            partitioner: self.partitioner,
+            // It gets the present time, or retention could delete an old message's letter at once.
+            timestamp: None,
+            key: original.and_then(Record::key).map(Into::into),
+            value: original.and_then(Record::value).map(Into::into),
+            headers: dead_letter::headers(original, &origin),
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Message {
+    /// What the handler sees.
+    pub record: Record,
+    /// Only in a redrive, whose lane goes by the letters' own offsets.
+    pub letter: Option<Arc<Letter>>,
+}
+
+#[derive(Debug)]
+pub struct Letter {
+    pub offset: Offset,
+    pub leader_epoch: Option<i32>,
+    /// Where its message came from.
+    pub source: TopicPartition,
+    /// Letters with the same one run in order.
+    pub chain: Option<KeyHash>,
+}
+
+impl Message {
+    /// The partition that it was consumed from, given that of its lane.
+    pub fn source<'a>(&'a self, lane: &'a TopicPartition) -> &'a TopicPartition {
+        self.letter.as_ref().map_or(lane, |letter| &letter.source)
+    }
+}
+
+impl payload::Message for Message {
+    fn offset(&self) -> Offset {
+        self.letter
+            .as_ref()
+            .map_or(self.record.offset, |letter| letter.offset)
+    }
+
+    fn size(&self) -> usize {
+        self.record.size()
+    }
+
+    fn key_hash(&self) -> Option<KeyHash> {
+        match &self.letter {
+            Some(letter) => letter.chain,
+            None => self.record.key().map(KeyHash::of),
+        }
+    }
+
+    fn key_text(&self) -> Option<String> {
+        let key = self.record.key()?;
+        Some(String::from_utf8_lossy(&key[..key.len().min(MAX_SHOWN_KEY_BYTES)]).into_owned())
+    }
+
+    fn leader_epoch(&self) -> Option<i32> {
+        self.letter
+            .as_ref()
+            .map_or(self.record.leader_epoch, |letter| letter.leader_epoch)
+    }
+
+    fn detach(&mut self) {
+        self.record.detach();
+    }
+}
+
+#[derive(PartialEq)]
+pub struct Output {
+    pub topic: Arc<str>,
+    pub has_chosen_topic: bool,
+    pub partition: Option<PartitionId>,
+    pub partitioner: Partitioner,
+    pub timestamp: Option<i64>,
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+    pub headers: Headers,
+}
+
+impl Output {
+    pub fn outgoing(
+        &self,
+        partition: PartitionId,
+    ) -> Outgoing<'_, impl Iterator<Item = (&[u8], Option<&[u8]>)>> {
+        Outgoing {
+            partition: Some(partition.0),
+            timestamp: self.timestamp,
+            key: self.key.as_deref(),
+            value: self.value.as_deref(),
+            headers: self.headers.iter(),
+        }
+    }
+}
+
+impl payload::Output for Output {
+    fn topic(&self) -> &Arc<str> {
+        &self.topic
+    }
+
+    fn has_chosen_topic(&self) -> bool {
+        self.has_chosen_topic
+    }
+
+    fn chosen_partition(&self) -> Option<PartitionId> {
+        self.partition
+    }
+
+    fn partition_by_key(&self, count: usize) -> Option<PartitionId> {
+        self.partitioner.partition(self.key.as_deref(), count)
+    }
+
+    fn size(&self) -> usize {
+        let length = |field: &Option<Vec<u8>>| field.as_ref().map_or(0, Vec::len);
+        length(&self.key) + length(&self.value) + self.headers.size()
+    }
+
+    fn header_count(&self) -> usize {
+        self.headers.count()
+    }
+}
+
+/// The version that made the calls of one run.
+#[derive(Clone)]
+pub struct Version(Arc<Calls>);
+
+struct Calls {
+    version: Arc<handler::Version>,
+    is_on_probation: bool,
+    undecided: Mutex<Option<Undecided>>,
+}
+
+impl Version {
+    /// With `undecided`, probation waits until the call has succeeded or the last clone is gone.
+    pub fn new(version: Arc<handler::Version>, undecided: Option<Undecided>) -> Self {
+        Self(Arc::new(Calls {
+            version,
+            is_on_probation: undecided.is_some(),
+            undecided: Mutex::new(undecided),
+        }))
+    }
+
+    pub fn handler(&self) -> &Arc<handler::Version> {
+        &self.0.version
+    }
+
+    pub fn report_success(&self, handler: &Arc<Handler>) {
+        let undecided = self.0.undecided.lock().take();
+        if undecided.is_some() {
+            handler.succeeded(self.handler());
+        }
+    }
+}
+
+impl payload::Version for Version {
+    fn is_on_probation(&self) -> bool {
+        self.0.is_on_probation
+    }
+
+    fn presentable(&self, reason: &str) -> Arc<str> {
+        self.handler()
+            .config()
+            .secrets
+            .hide_and_cut(reason, MAX_REASON_BYTES)
+            .into()
+    }
+}

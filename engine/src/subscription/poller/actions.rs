@@ -1,0 +1,84 @@
+//! Carries out what the pipeline has decided.
+
+use std::ops::ControlFlow;
+
+use wasmill_core::pipeline::{Action, Ending, Event};
+use wasmill_core::policy::probation::AfterFault;
+
+use super::Poller;
+use crate::kafka::Error;
+use crate::subscription::payload::Payloads;
+
+impl Poller {
+    pub(super) fn carry_out_actions(&mut self) -> ControlFlow<Ending> {
+        while let Some(action) = self.pipeline.next_action() {
+            match self.carry_out(action) {
+                Ok(flow) => flow?,
+                Err(error) => self.fail(error),
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn carry_out(&mut self, action: Action<Payloads>) -> Result<ControlFlow<Ending>, Error> {
+        let handler = &self.shared.handler;
+        match action {
+            Action::Subscribe => self
+                .fetcher
+                .consumer
+                .subscribe(self.shared.config.topics.for_kafka())?,
+            Action::Assign(positions) => self.fetcher.assign(&positions)?,
+            Action::Unassign(partitions) => self.fetcher.unassign(&partitions)?,
+            Action::Seek(positions) => {
+                for partition in self.fetcher.seek(&positions)? {
+                    self.handle(Event::SeekFailed(partition));
+                }
+            }
+            Action::Pause(partitions) => self.fetcher.pause(partitions)?,
+            Action::Unload(partition) => {
+                self.fetcher
+                    .unload(partition, &mut self.pipeline, self.now)?;
+                self.has_news = true;
+            }
+            Action::Commit(commits) => self.fetcher.consumer.commit(&commits)?,
+
+            Action::Produce(id) => {
+                let batch = self.pipeline.batch(id);
+                if let Some(event) = batch.and_then(|batch| self.producers.send(id, batch)) {
+                    self.handle(event);
+                }
+            }
+            Action::Query(query) => self.queries.ask(query, self.producers.pool()),
+
+            Action::StartRun(run) => self.runs.start(run),
+            Action::RecallRun(id) => self.runs.recall(id),
+            Action::CancelRun(id) => self.runs.cancel(id),
+            Action::Succeeded(version) => version.report_success(handler),
+            Action::JudgeFault { fault, version } => {
+                let verdict = match handler.faulted(version.handler()) {
+                    AfterFault::Blame => AfterFault::Blame,
+                    AfterFault::TryCurrent => AfterFault::TryCurrent,
+                    AfterFault::TryGood(_) => AfterFault::TryGood(()),
+                };
+                self.handle(Event::FaultJudged(fault, verdict));
+            }
+            Action::RollBack { version, reason } => handler.roll_back(version.handler(), &reason),
+
+            // Whoever has asked may have stopped waiting.
+            Action::Reply(id, result) => {
+                if let Some((reply, result)) = self.replies.remove(&id).zip(result) {
+                    self.publish();
+                    let _ = reply.send(result);
+                }
+            }
+            Action::Redrive(step) => {
+                if let Some(steps) = &self.redrive {
+                    let _ = steps.send(step);
+                }
+            }
+            Action::Log(notice) => self.log.write(notice),
+            Action::End(ending) => return Ok(ControlFlow::Break(ending)),
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}

@@ -1,0 +1,147 @@
+//! The consumer, with a queue for each partition that it is assigned.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use wasmill_core::lane;
+use wasmill_core::pipeline::{Event, Pipeline, Positions};
+
+use crate::kafka::{Consumer, Error, Fetched, PartitionQueue, TopicPartition};
+use crate::subscription::payload::{Message, Payloads};
+
+/// The most chunks of one partition in one turn, so that reports and other partitions do not wait.
+const CHUNKS_PER_TURN: usize = 4;
+
+pub struct Fetcher {
+    queues: BTreeMap<TopicPartition, PartitionQueue>,
+    paused: BTreeSet<TopicPartition>,
+    pub consumer: Consumer,
+}
+
+impl Fetcher {
+    pub fn new(consumer: Consumer) -> Self {
+        Self {
+            queues: BTreeMap::new(),
+            paused: BTreeSet::new(),
+            consumer,
+        }
+    }
+
+    pub fn into_consumer(self) -> Consumer {
+        self.consumer
+    }
+
+    pub fn assign(&mut self, positions: &Positions) -> Result<(), Error> {
+        for (partition, _) in positions {
+            // The old queue goes first, since dropping it removes the partition's callback.
+            self.queues.remove(partition);
+            self.queues
+                .insert(partition.clone(), self.consumer.split(partition)?);
+        }
+        self.consumer.assign(positions)
+    }
+
+    pub fn unassign(&mut self, partitions: &[TopicPartition]) -> Result<(), Error> {
+        partitions
+            .iter()
+            .for_each(|partition| _ = self.queues.remove(partition));
+        // A pause would outlive the assignment, and stall the partition when it next comes back.
+        self.resume(partitions.iter())?;
+        self.consumer.unassign(partitions)
+    }
+
+    pub fn pause(&mut self, partitions: Vec<TopicPartition>) -> Result<(), Error> {
+        self.consumer.pause(&partitions)?;
+        self.paused.extend(partitions);
+        Ok(())
+    }
+
+    fn resume<'a>(
+        &mut self,
+        partitions: impl Iterator<Item = &'a TopicPartition>,
+    ) -> Result<(), Error> {
+        let paused = Vec::from_iter(partitions.filter_map(|partition| self.paused.take(partition)));
+        self.consumer.resume(&paused)
+    }
+
+    /// Returns the partitions for which it failed.
+    pub fn seek(&mut self, positions: &Positions) -> Result<Vec<TopicPartition>, Error> {
+        self.resume(positions.iter().map(|(partition, _)| partition))?;
+        for (partition, _) in positions {
+            self.queues
+                .get_mut(partition)
+                .into_iter()
+                .for_each(PartitionQueue::look_again);
+        }
+        self.consumer.seek(positions)
+    }
+
+    /// Gives the pipeline all that was fetched for a partition, and then pauses it.
+    pub fn unload(
+        &mut self,
+        partition: TopicPartition,
+        pipeline: &mut Pipeline<Payloads>,
+        now: Instant,
+    ) -> Result<(), Error> {
+        if let Some(queue) = self.queues.get_mut(&partition) {
+            let mut left = queue.count();
+            while left > 0 && queue.is_ready() {
+                left = left.saturating_sub(deliver_chunk(&partition, queue, pipeline, now));
+            }
+        }
+        self.pause(vec![partition])
+    }
+
+    /// Gives the pipeline what was fetched, as far as it wants it.
+    pub fn deliver(&mut self, pipeline: &mut Pipeline<Payloads>, now: Instant) {
+        for (partition, queue) in &mut self.queues {
+            for _ in 0..CHUNKS_PER_TURN {
+                if !queue.is_ready() || !pipeline.wants_records(partition) {
+                    break;
+                }
+                deliver_chunk(partition, queue, pipeline, now);
+            }
+        }
+    }
+
+    /// Whether [`Fetcher::deliver`] might have something to do at once.
+    pub fn has_more(&mut self, pipeline: &Pipeline<Payloads>) -> bool {
+        self.queues
+            .iter_mut()
+            .any(|(partition, queue)| queue.is_ready() && pipeline.wants_records(partition))
+    }
+
+    pub fn measure_queues(&self, pipeline: &mut Pipeline<Payloads>, now: Instant) {
+        for (partition, queue) in &self.queues {
+            pipeline.handle(Event::Queued(partition.clone(), queue.queued_bytes()), now);
+        }
+    }
+}
+
+/// Returns how many items it had.
+fn deliver_chunk(
+    partition: &TopicPartition,
+    queue: &mut PartitionQueue,
+    pipeline: &mut Pipeline<Payloads>,
+    now: Instant,
+) -> usize {
+    let mut items = Vec::new();
+    queue.fetch(|fetched| match fetched {
+        Fetched::Record(record) => items.push(lane::Fetched::Record(Message {
+            record,
+            letter: None,
+        })),
+        Fetched::End(offset) => items.push(lane::Fetched::End(offset)),
+        Fetched::Failed(error) => pipeline.handle(Event::KafkaError(error), now),
+    });
+    let count = items.len();
+    if count > 0 {
+        let event = Event::Fetched {
+            partition: partition.clone(),
+            items,
+            watermarks: queue.watermarks(),
+        };
+        pipeline.handle(event, now);
+    }
+    count
+}

@@ -1,0 +1,162 @@
+//! A subscription's producers. They take the sink's batches record by record, and answer for each batch as a whole.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::{Arc, OnceLock};
+
+use wasmill_core::pipeline::Event;
+use wasmill_core::sink::{Batch, BatchFailure, BatchId, MAX_PRODUCERS};
+
+use crate::config::Client;
+use crate::kafka::{Error, Producer, Topic, Traffic, Waker};
+use crate::subscription::payload::{Output, Payloads};
+
+/// A record's token is the id of its batch, followed by so many bits for its index there.
+const INDEX_BITS: u32 = 16;
+
+/// Each producer is made by the first lookup that finds it needed.
+pub struct ProducerPool {
+    producers: [OnceLock<Producer>; MAX_PRODUCERS],
+    waker: Arc<Waker>,
+}
+
+impl ProducerPool {
+    /// It is slow the first time, and only one lookup at a time calls it.
+    pub fn get_or_make(&self, index: usize, client: Client<'_>) -> Result<&Producer, Error> {
+        if let Some(producer) = self.producers[index].get() {
+            return Ok(producer);
+        }
+        let made = Producer::new(client, Traffic::Data, self.waker.clone())?;
+        let producer = self.producers[index].get_or_init(|| made);
+        // It may have had news before the poller could find it.
+        self.waker.wake();
+        Ok(producer)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Producer> {
+        self.producers.iter().filter_map(OnceLock::get)
+    }
+
+    pub fn count(&self) -> usize {
+        self.all().count()
+    }
+}
+
+/// A batch that Kafka has not answered for in full.
+struct Pending {
+    unanswered: usize,
+    /// That of the first record which has failed.
+    failure: Option<BatchFailure>,
+}
+
+impl Pending {
+    fn fail(&mut self, index: usize, error: Error) {
+        if self
+            .failure
+            .as_ref()
+            .is_none_or(|first| index < first.stored)
+        {
+            self.failure = Some(BatchFailure {
+                stored: index,
+                error,
+            });
+        }
+    }
+
+    fn into_event(self, id: BatchId) -> Event<Payloads> {
+        Event::Produced(id, self.failure.map_or(Ok(()), Err))
+    }
+}
+
+pub struct Producers {
+    /// By producer and name.
+    topics: BTreeMap<(usize, Arc<str>), Topic>,
+    pending: BTreeMap<BatchId, Pending>,
+    pool: Arc<ProducerPool>,
+}
+
+impl Producers {
+    pub fn new(waker: Arc<Waker>) -> Self {
+        let pool = Arc::new(ProducerPool {
+            producers: Default::default(),
+            waker,
+        });
+        Self {
+            topics: BTreeMap::new(),
+            pending: BTreeMap::new(),
+            pool,
+        }
+    }
+
+    pub fn pool(&self) -> &Arc<ProducerPool> {
+        &self.pool
+    }
+
+    /// Returns the batch's answer at once if not even its first record could be queued.
+    pub fn send(&mut self, id: BatchId, batch: &Batch<Output>) -> Option<Event<Payloads>> {
+        let mut pending = Pending {
+            unanswered: 0,
+            failure: None,
+        };
+        let queued = self
+            .topic(batch.producer, &batch.partition.topic)
+            .and_then(|topic| {
+                for output in batch.records() {
+                    topic.send(
+                        output.outgoing(batch.partition.partition),
+                        id.0 << INDEX_BITS | pending.unanswered,
+                    )?;
+                    pending.unanswered += 1;
+                }
+                Ok(())
+            });
+        if let Err(error) = queued {
+            pending.fail(pending.unanswered, error);
+        }
+        if pending.unanswered == 0 {
+            return Some(pending.into_event(id));
+        }
+        self.pending.insert(id, pending);
+        None
+    }
+
+    fn topic(&mut self, producer: usize, name: &Arc<str>) -> Result<&Topic, Error> {
+        Ok(match self.topics.entry((producer, name.clone())) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let producer = self.pool.producers[producer].get();
+                unknown.insert(
+                    producer
+                        .ok_or_else(|| Error::other("its producer could not be made"))?
+                        .topic(name)?,
+                )
+            }
+        })
+    }
+
+    /// The answers for the batches that are now complete, and the clients' own errors.
+    pub fn take_reports(&mut self) -> Vec<Event<Payloads>> {
+        let mut events = Vec::new();
+        if !self.pool.waker.take() {
+            return events;
+        }
+        for producer in self.pool.all() {
+            let errors = producer.poll(|token, result| {
+                let id = BatchId(token >> INDEX_BITS);
+                let Entry::Occupied(mut entry) = self.pending.entry(id) else {
+                    return;
+                };
+                let pending = entry.get_mut();
+                pending.unanswered -= 1;
+                if let Err(error) = result {
+                    pending.fail(token % (1 << INDEX_BITS), error);
+                }
+                if pending.unanswered == 0 {
+                    events.push(entry.remove().into_event(id));
+                }
+            });
+            events.extend(errors.into_iter().map(Event::KafkaError));
+        }
+        events
+    }
+}

@@ -1,0 +1,243 @@
+//! Puts the pipeline's questions to the brokers, in the background.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use wasmill_core::TopicIds;
+use wasmill_core::group::Goal;
+use wasmill_core::partition::metadata::Metadata;
+use wasmill_core::pipeline::{Answer, CommittedOffsets, Query, Start, Survey};
+use wasmill_core::sink::TopicInfo;
+
+use super::producers::ProducerPool;
+use crate::config::StartFrom;
+use crate::kafka::{Edge, Error, ErrorKind, Queries, TopicPartition};
+use crate::subscription::Shared;
+use crate::subscription::resources::Priority;
+
+/// Dropping this forgets the questions that are open.
+pub struct BackgroundQueries {
+    pub answers: mpsc::UnboundedReceiver<Answer>,
+    sender: mpsc::UnboundedSender<Answer>,
+    brokers: Brokers,
+    tasks: JoinSet<()>,
+}
+
+impl BackgroundQueries {
+    pub fn new(shared: &Arc<Shared>, queries: Queries) -> Self {
+        let (sender, answers) = mpsc::unbounded_channel();
+        Self {
+            answers,
+            sender,
+            brokers: Brokers {
+                shared: shared.clone(),
+                queries,
+            },
+            tasks: JoinSet::new(),
+        }
+    }
+
+    pub fn ask(&mut self, query: Query, producers: &Arc<ProducerPool>) {
+        while self.tasks.try_join_next().is_some() {}
+        let answer = self.brokers.clone().answer(query, producers.clone());
+        let sender = self.sender.clone();
+        self.tasks
+            .spawn(async move { _ = sender.send(answer.await) });
+    }
+}
+
+#[derive(Clone)]
+struct Brokers {
+    shared: Arc<Shared>,
+    queries: Queries,
+}
+
+impl Brokers {
+    async fn answer(self, query: Query, producers: Arc<ProducerPool>) -> Answer {
+        use Priority::{Periodic, Urgent};
+        let resources = self.shared.resources.clone();
+        match query {
+            Query::Start => Answer::Start(resources.blocking(Urgent, move || self.start()).await),
+            Query::Committed(partitions) => Answer::Committed(
+                resources
+                    .blocking(Urgent, move || self.committed(&partitions))
+                    .await,
+            ),
+            Query::Survey {
+                own,
+                others,
+                count_partitions,
+            } => Answer::Survey(
+                resources
+                    .blocking(Periodic, move || {
+                        self.survey(&own, &others, count_partitions)
+                    })
+                    .await,
+            ),
+            Query::TopicIds(names) => Answer::TopicIds(
+                resources
+                    .blocking(Periodic, move || self.queries.topic_ids(&names))
+                    .await,
+            ),
+            Query::OutputTopic { name, thorough } => {
+                let topic = name.clone();
+                let priority = if thorough { Urgent } else { Periodic };
+                let info = resources
+                    .blocking(priority, move || {
+                        self.output_topic(&topic, thorough, &producers)
+                    })
+                    .await;
+                Answer::OutputTopic(name, info)
+            }
+        }
+    }
+
+    fn start(&self) -> Result<Start, Error> {
+        let (partitions, missing) = self.queries.partitions_of(&self.shared.config.topics)?;
+        let mut committed = self.committed(&partitions)?;
+        if committed.metadata.is_empty() && !partitions.is_empty() {
+            self.commit_starting_offsets(&partitions)?;
+            committed = self.committed(&partitions)?;
+        }
+        let goal = self
+            .shared
+            .resources
+            .until_end
+            .then(|| self.goal(&partitions, &committed))
+            .transpose()?;
+        self.shared.has_started.store(true, Relaxed);
+        Ok(Start {
+            missing,
+            partitions: partitions.len(),
+            topic_ids: committed.topic_ids,
+            goal,
+        })
+    }
+
+    /// From then on a partition without an offset can only be one that was added later, and so starts at the earliest.
+    fn commit_starting_offsets(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
+        // If the offsets have gone with their topic since the start, "latest" would skip messages.
+        let has_started = self.shared.has_started.load(Relaxed);
+        let start_from = if has_started {
+            StartFrom::Earliest
+        } else {
+            self.shared.config.start_from
+        };
+        let edge = if start_from == StartFrom::Earliest {
+            Edge::Earliest
+        } else {
+            Edge::Latest
+        };
+        let mut start = self.queries.offsets(partitions, edge)?;
+        if let StartFrom::Time(time) = start_from {
+            start.extend(self.queries.offsets(partitions, Edge::Time(time))?);
+        }
+        match self.queries.commit(&start, "") {
+            // Another node has got there first.
+            Err(error) if error.kind == ErrorKind::NotAMember => Ok(()),
+            result => result,
+        }
+    }
+
+    fn goal(
+        &self,
+        partitions: &[TopicPartition],
+        committed: &CommittedOffsets,
+    ) -> Result<Goal, Error> {
+        let earliest = self.queries.offsets(partitions, Edge::Earliest)?;
+        let mut goal = Goal::default();
+        for (partition, end) in self.queries.offsets(partitions, Edge::Latest)? {
+            let first = earliest.get(&partition).copied().unwrap_or_default();
+            let metadata = committed.metadata.get(&partition);
+            let topic_id = committed.topic_ids.get(&partition.topic).copied();
+            let is_of_this_topic =
+                metadata.is_none_or(|metadata| metadata.checkpoint_for(topic_id).is_some());
+            goal.add(
+                partition,
+                first..end,
+                metadata.map(|metadata| metadata.checkpoint.offset),
+                is_of_this_topic,
+            );
+        }
+        Ok(goal)
+    }
+
+    fn committed(&self, partitions: &[TopicPartition]) -> Result<CommittedOffsets, Error> {
+        let (offsets, texts) = self.queries.committed_with_metadata(partitions)?;
+        let decode = |(partition, offset)| {
+            let metadata =
+                Metadata::decode(offset, texts.get(&partition).map_or("", String::as_str));
+            (partition, metadata)
+        };
+        let metadata = BTreeMap::from_iter(offsets.into_iter().map(decode));
+        let topics =
+            BTreeSet::from_iter(partitions.iter().map(|partition| partition.topic.clone()));
+        let topic_ids = match self.queries.topic_ids(&Vec::from_iter(topics)) {
+            // These brokers may never tell ids, and no commit needs one.
+            Err(_)
+                if metadata
+                    .values()
+                    .all(|metadata| metadata.topic_id.is_none()) =>
+            {
+                TopicIds::new()
+            }
+            found => found?,
+        };
+        Ok(CommittedOffsets {
+            metadata,
+            topic_ids,
+        })
+    }
+
+    fn survey(
+        &self,
+        own: &[TopicPartition],
+        others: &[TopicPartition],
+        count_partitions: bool,
+    ) -> Result<Survey, Error> {
+        let all = count_partitions
+            .then(|| self.queries.partitions_of(&self.shared.config.topics))
+            .transpose()?;
+        if own.is_empty() {
+            self.queries.ping()?;
+        }
+        Ok(Survey {
+            ends: self.queries.offsets(own, Edge::Latest)?,
+            committed: self.queries.committed(others)?,
+            partitions: all.map(|(partitions, _)| partitions.len()),
+        })
+    }
+
+    /// The producers themselves ask, since each refuses a partition that it has not heard of.
+    fn output_topic(
+        &self,
+        name: &Arc<str>,
+        thorough: bool,
+        producers: &ProducerPool,
+    ) -> Result<TopicInfo, Error> {
+        let client = self.shared.config.client();
+        let queries = producers.get_or_make(0, client)?.queries();
+        let mut info = TopicInfo {
+            leaders: queries.leaders(name)?,
+            ..TopicInfo::default()
+        };
+        for index in 1..info.producers().max(producers.count()) {
+            producers
+                .get_or_make(index, client)?
+                .queries()
+                .leaders(name)?;
+        }
+        if thorough {
+            let broker = info.leaders.iter().flatten().next();
+            info.max_message_bytes = broker.and_then(|&broker| queries.size_limit(name, broker));
+            info.id = queries
+                .topic_ids(std::slice::from_ref(name))
+                .ok()
+                .and_then(|mut ids| ids.remove(name));
+        }
+        Ok(info)
+    }
+}
