@@ -45,7 +45,8 @@ mod tests {
 
     /// Looks every 10 ms, and returns the times of the reports.
     fn reports(file: impl Fn(u64) -> (u64, bool)) -> Vec<u64> {
-        let (start, mut settle) = (Instant::now(), Settle::default());
+        let start = Instant::now();
+        let mut settle = Settle::default();
         let mut look = |millis: &u64| {
             settle.observe(
                 file(*millis).0,

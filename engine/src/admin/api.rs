@@ -310,14 +310,12 @@ async fn constrain(
     subject: Subject,
     body: Result<Bytes, BytesRejection>,
 ) -> Answer {
-    let (body, key): (Value, _) = (
-        parse(body)?,
-        if subject == Subject::Topic {
-            "topicName"
-        } else {
-            "subscriptionName"
-        },
-    );
+    let body: Value = parse(body)?;
+    let key = if subject == Subject::Topic {
+        "topicName"
+    } else {
+        "subscriptionName"
+    };
     let missing = |what: &str| Refusal::Invalid(format!("the body needs {what}"));
     let name = body[key]
         .as_str()

@@ -7,8 +7,8 @@ use indicatif::HumanCount;
 
 use crate::node::{Counters, MessageOutcome, Snapshot};
 
-pub fn count(counters: &Counters, fate: MessageOutcome) -> HumanCount {
-    HumanCount(counters.messages[fate as usize])
+pub fn count(counters: &Counters, outcome: MessageOutcome) -> HumanCount {
+    HumanCount(counters.messages[outcome as usize])
 }
 
 pub fn failed_tries(counters: &Counters) -> HumanCount {

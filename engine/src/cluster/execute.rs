@@ -71,7 +71,8 @@ impl Member {
             action,
             "a command was accepted"
         );
-        let (id, by) = (request.id.clone(), self.me.clone());
+        let id = request.id.clone();
+        let by = self.me.clone();
         let answer = move |outcome| Answer {
             id: id.clone(),
             by: by.clone(),
@@ -82,7 +83,8 @@ impl Member {
         let is_trace = matches!(request.action, Action::Trace { .. });
         let busy = matches!(request.action, Action::Stop { .. })
             .then(|| self.exit.clone().try_read_owned());
-        let (member, execution) = (self.clone(), self.clone().begin(request));
+        let member = self.clone();
+        let execution = self.clone().begin(request);
         tokio::spawn(async move {
             let result = Record::Result(answer(execution.await));
             // The report goes first, so that whoever has the result sees its effect in the status.
@@ -96,7 +98,8 @@ impl Member {
 
     /// Keeps trying, since a command without its result would seem to run for ever. The first try is queued at once.
     fn deliver(&self, mut record: Record) -> impl Future<Output = ()> + use<> {
-        let (link, first) = (self.link().clone(), self.link().write(&record));
+        let link = self.link().clone();
+        let first = self.link().write(&record);
         async move {
             let mut written = first.await;
             while let Err(error) = written {

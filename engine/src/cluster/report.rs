@@ -170,6 +170,6 @@ fn partition(
             .or(before.map(|before| before.rate))
             .unwrap_or(0.0),
         in_flight: status.in_flight,
-        trouble: status.trouble.as_ref().map(FailingMessage::shortened),
+        trouble: status.worst_failure.as_ref().map(FailingMessage::shortened),
     }
 }

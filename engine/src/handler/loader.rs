@@ -153,7 +153,8 @@ fn read(path: &Path) -> Result<Vec<u8>, Refusal> {
     if !before.is_file() {
         return Err(std::io::Error::other("it is not a file").into());
     }
-    let (file, mut wasm) = (std::fs::File::open(path)?, Vec::new());
+    let file = std::fs::File::open(path)?;
+    let mut wasm = Vec::new();
     let opened = file.metadata()?.modified()?;
     if before.len() > MAX_FILE_BYTES
         || (&file).take(MAX_FILE_BYTES + 1).read_to_end(&mut wasm)? as u64 > MAX_FILE_BYTES

@@ -206,7 +206,8 @@ impl Handler {
         subscription: &config::Subscription,
         store: Option<Store>,
     ) -> Result<Arc<Self>, Refusal> {
-        let (name, config) = (subscription.name.clone(), subscription.handler.clone());
+        let name = subscription.name.clone();
+        let config = subscription.handler.clone();
         let factory = VersionFactory::new(name, loader);
         let (history, good) = History::restore(store, &factory, &config).await;
         let known = Vec::from_iter(good.iter().map(|good| good.version.clone()));
@@ -230,7 +231,8 @@ impl Handler {
             report,
             reloading: None,
         });
-        let (current, control) = (Sender::new(version), Handle::current());
+        let current = Sender::new(version);
+        let control = Handle::current();
         let handler = Arc::new(Self {
             factory,
             history,
@@ -259,10 +261,8 @@ impl Handler {
 
     pub fn report(&self) -> Report {
         let state = self.state.lock();
-        let (hash, probation_remaining) = (
-            state.probation.current().hash().into(),
-            state.probation.remaining(),
-        );
+        let hash = state.probation.current().hash().into();
+        let probation_remaining = state.probation.remaining();
         Report {
             hash,
             probation_remaining,
@@ -295,7 +295,8 @@ impl Handler {
     /// Reads the file again in the background, in place of any reload that is still under way.
     pub fn reload(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        let (handler, config) = (self.clone(), state.config.clone());
+        let handler = self.clone();
+        let config = state.config.clone();
         let task = self.control.spawn(async move {
             let prepared = handler.prepare(&config).await;
             let mut state = handler.state.lock();
@@ -384,17 +385,16 @@ impl Handler {
 
     fn rolled_back(self: &Arc<Self>, state: &mut State, version: &Version, reason: &str) {
         let reason = self.history.record_rollback(version, reason);
-        let (refused, handler) = (version.hash(), state.probation.current().hash());
+        let refused = version.hash();
+        let handler = state.probation.current().hash();
         error!(
             subscription = &*self.factory.name,
             refused, handler, reason, "rolled back to the last good version"
         );
         state.report.rollbacks += 1;
         state.report.note("rolled_back", refused, &reason);
-        (state.report.refusal, state.previous) = (
-            Some((refused.into(), Refusal::RolledBack(reason).to_string())),
-            None,
-        );
+        state.report.refusal = Some((refused.into(), Refusal::RolledBack(reason).to_string()));
+        state.previous = None;
         self.publish(state);
     }
 
@@ -420,7 +420,8 @@ impl Handler {
             );
         }
         state.report.refusal = None;
-        let (previous, successes) = (state.probation.current().clone(), state.config.probation);
+        let previous = state.probation.current().clone();
+        let successes = state.config.probation;
         if version != previous {
             info!(
                 subscription = &*self.factory.name,
@@ -449,14 +450,14 @@ impl Handler {
     fn refuse(&self, state: &mut State, Refused { hash, why }: &Refused) {
         let refusal = Some((hash.clone(), why.to_string()));
         if state.report.refusal != refusal {
-            let (path, handler) = (
-                state.config.path.display(),
-                state.probation.current().hash(),
-            );
-            let (subscription, reason) = (&*self.factory.name, why.to_string());
+            let path = state.config.path.display();
+            let handler = state.probation.current().hash();
+            let subscription = &*self.factory.name;
+            let reason = why.to_string();
             warn!(subscription, %path, refused = hash, handler, reason, "a handler was refused; the one that runs carries on");
             state.report.note("refused", hash, &reason);
-            (state.report.refusal, state.report.refusals) = (refusal, state.report.refusals + 1);
+            state.report.refusal = refusal;
+            state.report.refusals += 1;
         }
     }
 

@@ -157,7 +157,8 @@ unsafe extern "C" fn log(
     else {
         return;
     };
-    let (subscription, detail) = (&**subscription, &*secrets.hide(&line));
+    let subscription = &**subscription;
+    let detail = &*secrets.hide(&line);
     match (facility.as_str(), level) {
         // Failures arrive as events too. And one list of properties serves both kinds of client,
         // so each would complain of the other's.

@@ -78,7 +78,9 @@ impl Headers {
                 code => return code == Code::RD_KAFKA_RESP_ERR__NOENT,
             }
             for index in 0..rd::rd_kafka_header_cnt(headers) {
-                let (mut name, mut value, mut size) = (null(), null(), 0);
+                let mut name = null();
+                let mut value = null();
+                let mut size = 0;
                 rd::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut size);
                 let native = &*name
                     .byte_sub(offset_of!(NativeHeader, name))

@@ -188,7 +188,8 @@ impl Node {
 
     /// Changes when the cluster should hear of it at once.
     pub fn outline(&self) -> u64 {
-        let (subscriptions, mut hasher) = (self.subscriptions(), DefaultHasher::new());
+        let subscriptions = self.subscriptions();
+        let mut hasher = DefaultHasher::new();
         (
             subscriptions.is_closed(),
             subscriptions.resources.quiet.load(Relaxed),

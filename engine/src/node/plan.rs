@@ -60,7 +60,8 @@ impl Planner {
         config: &Config,
         present: &BTreeMap<Arc<str>, Wanted>,
     ) -> Result<Plan, Problems> {
-        let (mut plan, mut problems) = (Plan::new(), Vec::new());
+        let mut plan = Plan::new();
+        let mut problems = Vec::new();
         for subscription in config.subscriptions.values() {
             let before = present.get(&subscription.name);
             if before.is_none_or(|before| before.config.needs_restart_for(subscription)) {

@@ -84,10 +84,8 @@ impl RunningSubscriptions {
 
     /// `None` stands for all.
     pub fn assign(self: &Arc<Self>, names: Option<BTreeSet<Arc<str>>>) {
-        let (mut state, assignment) = (
-            self.state.lock(),
-            names.map_or(Assignment::All, Assignment::Only),
-        );
+        let mut state = self.state.lock();
+        let assignment = names.map_or(Assignment::All, Assignment::Only);
         if state.assignment != assignment {
             state.assignment = assignment;
             self.reconcile(&mut state);
@@ -153,12 +151,10 @@ impl RunningSubscriptions {
             tokio::spawn(self.clone().succeed(running.clone()));
         }
         deferred.retain(|name, version| {
-            let (Some(wanted), waits) = (
-                wanted.get(name),
-                running.get(name).is_some_and(|old| old.is_stopping()),
-            ) else {
+            let Some(wanted) = wanted.get(name) else {
                 return false;
             };
+            let waits = running.get(name).is_some_and(|old| old.is_stopping());
             if !waits {
                 wanted
                     .handler
@@ -195,7 +191,8 @@ impl RunningSubscriptions {
 
     /// Once `old` has stopped, starts what is wanted under its name by then.
     async fn succeed(self: Arc<Self>, old: Arc<Subscription>) {
-        let (name, ending) = (&old.config().name, old.ended().await);
+        let name = &old.config().name;
+        let ending = old.ended().await;
         match ending {
             Ending::Clean => info!(subscription = &**name, "stopped"),
             ending => warn!(subscription = &**name, ?ending, "did not stop cleanly"),

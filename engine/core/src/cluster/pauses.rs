@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 /// Every partition, those of a topic, or one.
 pub type Scope = Option<(String, Option<i32>)>;
 
-/// The last word on a scope.
+/// The last pause or resume of a scope.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PauseSetting {
-    /// Of the words that cover a partition, the one with the highest holds.
+    /// Of the settings that cover a partition, the one with the highest holds.
     pub order: i64,
     /// In milliseconds since the Unix epoch: `i64::MAX` for a pause without end, and 0 for a resume.
     pub until: i64,
@@ -27,16 +27,16 @@ impl Pauses {
                 Some((topic.to_owned(), Some(partition))),
             ]
         };
-        let words = (!self.0.is_empty())
+        let settings = (!self.0.is_empty())
             .then(scopes)?
             .into_iter()
             .filter_map(|scope| self.0.get(&scope));
-        Some(words.max_by_key(|word| word.order)?.until).filter(|&until| until > now)
+        Some(settings.max_by_key(|setting| setting.order)?.until).filter(|&until| until > now)
     }
 }
 
 #[test]
-fn the_latest_word_holds_however_wide_its_scope() {
+fn the_latest_setting_holds_however_wide_its_scope() {
     let mut pauses = Pauses::default();
     let mut say = |order, scope, until| {
         pauses.0.insert(scope, PauseSetting { order, until });

@@ -203,7 +203,7 @@ impl<P: Payloads> Lane<P> {
     }
 
     /// One past the highest message that has started.
-    fn started_end(&self) -> Offset {
+    pub(super) fn started_end(&self) -> Offset {
         let running = self.runs.iter().filter_map(|run| run.offsets.back());
         let highest = running.chain(self.failing.last()).max();
         highest.map_or(self.handled_end, |highest| {

@@ -72,7 +72,7 @@ pub(super) struct History<P: Payloads> {
     /// A fault that is not yet blamed on the message or on the version.
     pub suspect: Option<Suspect<P::Version>>,
     /// Why it is being dead-lettered, and the number of its last attempt.
-    pub last_words: Option<(Arc<str>, u32)>,
+    pub dead_letter_cause: Option<(Arc<str>, u32)>,
     pub skip_requested: bool,
     /// Kafka has refused one of its outputs before, and may again.
     pub was_refused: bool,
@@ -90,7 +90,7 @@ impl<P: Payloads> History<P> {
             problem: None,
             retry: None,
             suspect: None,
-            last_words: None,
+            dead_letter_cause: None,
             skip_requested: false,
             was_refused: false,
             stored: Vec::new(),

@@ -49,7 +49,7 @@ impl<P: Payloads> Lane<P> {
             ),
             None => self.finished_end,
         };
-        self.describe(end, |_| true)
+        self.describe(end.min(self.finished_end), |_| true)
     }
 
     /// The lowest message that has a record which Kafka has not answered for.
@@ -66,7 +66,7 @@ impl<P: Payloads> Lane<P> {
     /// A checkpoint up to `end` at most, which owes what is unread and the held messages that `is_owed`.
     fn describe(&self, end: Offset, is_owed: impl Fn(&Entry<P>) -> bool) -> Option<Checkpoint> {
         let offset = self.committable()?;
-        let end = end.min(self.finished_end).min(self.unread.frontier());
+        let end = end.min(self.unread.frontier());
         if end <= offset {
             return Some(Checkpoint::at(offset));
         }
@@ -140,20 +140,30 @@ impl<P: Payloads> Lane<P> {
         if !self.has_keys() {
             return;
         }
-        if self.unread.deferred_keys().len() > 0 {
-            let recovered = self
-                .unread
-                .deferred_keys()
-                .filter(|&key| !self.schedule.is_failing(key));
-            Vec::from_iter(recovered)
-                .into_iter()
-                .for_each(|key| self.unread.resume(key));
-        }
+        self.resume_recovered_keys();
         let behind_failing = self.schedule.held_up().saturating_sub(self.failing.len());
         if behind_failing > 0
             && behind_failing * (self.unhandled.mean_size() + OVERHEAD) >= self.deferral_threshold()
         {
             self.defer_failing_keys();
+        }
+    }
+
+    fn resume_recovered_keys(&mut self) {
+        let moving = self
+            .unread
+            .deferred_keys()
+            .filter(|&key| !self.schedule.is_failing(key));
+        for key in Vec::from_iter(moving) {
+            // A try that has succeeded may still have its output refused.
+            let has_key = |&offset: &Offset| {
+                self.window
+                    .get(offset)
+                    .is_some_and(|entry| entry.chain == Some(key))
+            };
+            if !self.failing.iter().any(has_key) {
+                self.unread.resume(key);
+            }
         }
     }
 
@@ -165,21 +175,24 @@ impl<P: Payloads> Lane<P> {
 
     /// Drops the messages that wait behind a failing one. They stay in the log until their key recovers.
     fn defer_failing_keys(&mut self) {
-        let mut dropped = Vec::new();
-        let mut first_dropped = BTreeMap::new();
+        let mut tails: BTreeMap<KeyHash, Vec<Offset>> = BTreeMap::new();
         for (offset, entry) in self.window.iter() {
             let Some(key) = entry.chain.filter(|&key| self.schedule.is_failing(key)) else {
                 continue;
             };
             if entry.state == State::Waiting && entry.history.is_none() && entry.in_sink == 0 {
-                first_dropped.entry(key).or_insert(offset);
-                dropped.push(offset);
+                tails.entry(key).or_default().push(offset);
+            } else {
+                // This one must stay, and would overtake any before it that had to be read again.
+                tails.remove(&key);
             }
         }
+        let mut dropped = Vec::from_iter(tails.values().flatten().copied());
+        dropped.sort();
         self.drop_waiting(&dropped);
-        first_dropped
-            .into_iter()
-            .for_each(|(key, from)| self.unread.defer(key, from));
+        for (key, tail) in tails {
+            self.unread.defer(key, tail[0]);
+        }
     }
 
     pub(super) fn measure_metadata(&mut self, cx: &mut Context<P>) {
@@ -205,7 +218,7 @@ impl<P: Payloads> Lane<P> {
             None => matches!(entry.state, State::Failing | State::Stalled(_)),
         };
         let length = self
-            .describe(self.finished_end, is_held_up)
+            .describe(self.started_end(), is_held_up)
             .map_or(0, |checkpoint| metadata::length(&checkpoint));
         let headroom = allowed.saturating_sub(length) / metadata::MAX_ENTRY_LENGTH;
         self.metadata_use = MetadataUse {

@@ -51,7 +51,7 @@ impl<P: Payloads> Run<P> {
 /// How one try at a message ended.
 pub enum Outcome<O> {
     Done(Vec<O>),
-    /// The handler's own word.
+    /// The handler returned a failure, with this reason.
     Failed(HandlerFailure, String),
     /// A trap, a limit, or an output that is not allowed.
     Faulted(CallOutcome, String),

@@ -98,7 +98,7 @@ impl<P: Payloads> Lane<P> {
             .dead_letter(&self.partition, &entry.message, &cause)
         {
             Ok(letter) => {
-                entry.history(cx.out.now).last_words = Some((error, attempts));
+                entry.history(cx.out.now).dead_letter_cause = Some((error, attempts));
                 cx.out.observe_age(attempt.age);
                 self.write(offset, vec![letter], MessageOutcome::DeadLettered, cx);
             }
@@ -182,7 +182,7 @@ impl<P: Payloads> Lane<P> {
         if entry
             .history
             .as_ref()
-            .is_none_or(|history| history.last_words.is_none())
+            .is_none_or(|history| history.dead_letter_cause.is_none())
         {
             cx.out.counters.outputs += 1;
             cx.out.counters.output_bytes += delivery.output.size() as u64;
@@ -366,7 +366,7 @@ impl<P: Payloads> Lane<P> {
                 cx.out.counters.count_call(CallOutcome::Done);
             }
             let old_problem = entry.history.as_mut().and_then(|history| {
-                history.last_words = None;
+                history.dead_letter_cause = None;
                 history.suspect = None;
                 history.problem.take()
             });
@@ -463,7 +463,7 @@ impl<P: Payloads> Lane<P> {
         let Some(history) = entry.history else { return };
         self.failing.remove(&offset);
         self.forget_problem(history.problem);
-        match (outcome, history.suspect, history.last_words) {
+        match (outcome, history.suspect, history.dead_letter_cause) {
             (MessageOutcome::Done, Some(suspect), _) => {
                 cx.out.push(Action::RollBack {
                     version: suspect.version,

@@ -42,7 +42,7 @@ pub struct PartitionStatus {
     /// Fetched, and not yet taken by the lane.
     pub prefetched_bytes: usize,
     /// The message that most needs attention: the lowest that is stuck, or else the lowest that is failing.
-    pub trouble: Option<FailingMessage>,
+    pub worst_failure: Option<FailingMessage>,
     pub failing: usize,
     pub stuck: usize,
     pub paused: bool,
@@ -230,13 +230,10 @@ impl<P: Payloads> Partition<P> {
 
     /// What was finished below `offset` stays so, and what was not is still owed.
     fn diverge(&mut self, offset: Offset, lanes: &mut Lanes<P>) {
-        let mut start = lanes
-            .get(self.generation)
-            .checkpoint()
-            .unwrap_or(Checkpoint::at(offset));
-        start.truncate(offset);
+        let mut start = lanes.get(self.generation).checkpoint();
+        start.iter_mut().for_each(|start| start.truncate(offset));
         let was_closing = lanes.get(self.generation).is_closing();
-        self.restart(Some(start), lanes);
+        self.restart(start, lanes);
         if was_closing {
             let (lane, cx) = lanes.get_mut(self.generation);
             lane.close(cx);
@@ -298,7 +295,7 @@ impl<P: Payloads> Partition<P> {
         self.prefetch.is_fetching() && self.seek_due.take_if(|due| out.is_due(*due)).is_some()
     }
 
-    /// `paused` is the operator's word on this partition, and `quiet` on the node.
+    /// An operator has paused this partition, or made the whole node quiet.
     pub fn set_paused(&mut self, paused: bool, quiet: bool, lanes: &mut Lanes<P>) {
         self.paused = paused;
         self.held = paused || quiet;
@@ -362,7 +359,7 @@ impl<P: Payloads> Partition<P> {
             prefetched_bytes: self.prefetched_bytes(),
             failing: lane.failing_count(),
             stuck: lane.stuck_count() + usize::from(overdue.is_some()),
-            trouble: failure
+            worst_failure: failure
                 .into_iter()
                 .chain(overdue)
                 .min_by_key(|failure| (!failure.stuck, failure.offset)),

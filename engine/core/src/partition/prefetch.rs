@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Partition;
 use crate::TopicPartition;
-use crate::lane::{Lanes, Staged};
+use crate::lane::Lanes;
 use crate::payload::Payloads;
 use crate::pipeline::Action;
 
@@ -74,12 +74,17 @@ impl<P: Payloads> Partition<P> {
         self.prefetch.slot_since.is_some()
     }
 
-    fn slot_bytes(&self) -> usize {
-        if self.has_slot() {
-            self.prefetched_bytes().max(SLOT_BYTES)
-        } else {
-            0
-        }
+    /// What its slot counts for against the budget.
+    fn charge(&self) -> usize {
+        self.prefetched_bytes().max(SLOT_BYTES)
+    }
+
+    /// A backlog that is all staged, and no larger than `slight`, does without.
+    fn needs_slot(&self, slight: usize) -> bool {
+        let is_all_staged = self.prefetch.is_caught_up && self.prefetch.queued_bytes == 0;
+        !self.has_slot()
+            && !self.staged.is_empty()
+            && !(is_all_staged && self.staged.bytes() <= slight)
     }
 
     fn resume(&mut self, now: Instant) {
@@ -90,12 +95,10 @@ impl<P: Payloads> Partition<P> {
     }
 
     /// Drops what was fetched ahead. Returns the partition if the consumer must be told to pause it.
-    fn evict(&mut self) -> Option<TopicPartition> {
-        self.fetch_position = self.staged.first_offset().or(self.fetch_position);
-        self.staged = Staged::new();
+    fn evict(&mut self, now: Instant) -> Option<TopicPartition> {
+        self.fetch_from(self.staged.first_offset().or(self.fetch_position), now);
         self.prefetch.slot_since = None;
         self.prefetch.queued_bytes = 0;
-        self.prefetch.is_caught_up = false;
         let was_paused = std::mem::replace(&mut self.prefetch.paused, true);
         (!was_paused).then(|| self.id.clone())
     }
@@ -135,11 +138,12 @@ impl<P: Payloads> Partition<P> {
 
 /// Decides which partitions may fetch, so that those with a backlog hold about `budget` bytes at most.
 pub(crate) fn share_prefetch<'a, P: Payloads + 'a>(
-    partitions: impl Iterator<Item = &'a mut Partition<P>>,
+    partitions: impl ExactSizeIterator<Item = &'a mut Partition<P>>,
     budget: usize,
     lanes: &mut Lanes<P>,
 ) {
     let now = lanes.cx.out.now;
+    let slight = budget / 4 / partitions.len().max(1);
     let is_involved = |partition: &&mut Partition<P>| {
         partition.has_slot() || partition.prefetch.paused || !partition.staged.is_empty()
     };
@@ -156,10 +160,8 @@ pub(crate) fn share_prefetch<'a, P: Payloads + 'a>(
             is_waiting.then(|| partition.prefetch.waiting_since.unwrap_or(now));
     }
 
-    let mut used: usize = partitions
-        .iter()
-        .map(|partition| partition.slot_bytes())
-        .sum();
+    let holders = partitions.iter().filter(|partition| partition.has_slot());
+    let mut used: usize = holders.map(|holder| holder.charge()).sum();
     let has_room = |used: usize| used == 0 || used + SLOT_BYTES <= budget;
     let mut to_pause = Vec::new();
     let mut waiting = Vec::from_iter(
@@ -181,8 +183,8 @@ pub(crate) fn share_prefetch<'a, P: Payloads + 'a>(
             else {
                 break;
             };
-            used -= holder.slot_bytes();
-            to_pause.extend(holder.evict());
+            used -= holder.charge();
+            to_pause.extend(holder.evict(now));
             if !has_room(used) {
                 lanes.cx.out.wake_at(now);
                 break;
@@ -195,14 +197,14 @@ pub(crate) fn share_prefetch<'a, P: Payloads + 'a>(
 
     for partition in partitions
         .iter_mut()
-        .filter(|partition| !partition.has_slot() && !partition.staged.is_empty())
+        .filter(|partition| partition.needs_slot(slight))
     {
         if has_room(used) {
             partition.prefetch.grant(now);
-            used += partition.slot_bytes();
+            used += partition.charge();
             lanes.cx.out.wake_at(now + TURN);
         } else {
-            to_pause.extend(partition.evict());
+            to_pause.extend(partition.evict(now));
             lanes.cx.out.wake_at(now);
         }
     }

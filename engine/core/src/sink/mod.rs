@@ -236,6 +236,7 @@ impl<O: Output> Sink<O> {
     fn start_lookup<P: Payloads>(&mut self, out: &mut Outbox<P>) {
         let now = out.now;
         self.topics.retain(|_, topic| !topic.can_be_forgotten(now));
+        self.topics.values_mut().for_each(Topic::finish_growing);
         let needed = self.topics.iter().find(|(_, topic)| topic.lookup_needed);
         let stalest = || {
             let refreshes = self

@@ -37,6 +37,8 @@ pub(super) struct Topic<O> {
     pub lookup_needed: bool,
     /// A batch was too large, so none is sent until that lookup has told the limit.
     pub limit_is_stale: bool,
+    /// It has new partitions. They move keys, so they are used only once all earlier records are answered.
+    is_growing: bool,
     looked_up_at: Option<Instant>,
     thoroughly_at: Option<Instant>,
     used_at: Instant,
@@ -55,6 +57,7 @@ impl<O: Output> Topic<O> {
             error: None,
             lookup_needed: true,
             limit_is_stale: false,
+            is_growing: false,
             looked_up_at: None,
             thoroughly_at: None,
             used_at: now,
@@ -66,6 +69,9 @@ impl<O: Output> Topic<O> {
     pub fn check(&mut self, output: &O, now: Instant) -> Result<bool, Obstacle> {
         self.lookup_needed |= self.is_unused(now);
         self.used_at = now;
+        if self.is_growing {
+            return Err(Obstacle::LookingUp);
+        }
         let obstacle = match (&self.error, &self.limits) {
             (Some((error, since)), _) if now < *since + FRESH_FOR => {
                 let is_its_own_doing =
@@ -145,6 +151,18 @@ impl<O: Output> Topic<O> {
             .map(|at| at + REFRESH_EVERY)
     }
 
+    fn is_drained(&self) -> bool {
+        self.queues.iter().all(PartitionQueue::is_idle)
+    }
+
+    /// Asks for the lookup that takes new partitions into use, if it is time to.
+    pub fn finish_growing(&mut self) {
+        if self.is_growing && self.is_drained() {
+            self.is_growing = false;
+            self.lookup_needed = true;
+        }
+    }
+
     fn is_unused(&self, now: Instant) -> bool {
         now >= self.used_at + IDLE_AFTER
     }
@@ -186,7 +204,8 @@ impl<O: Output> Topic<O> {
             self.batch_bytes = limit;
         }
         // A broker with old metadata may tell of fewer partitions. Only a recreated topic has fewer.
-        if info.leaders.len() >= self.queues.len() {
+        self.is_growing = info.leaders.len() > self.queues.len() && !self.is_drained();
+        if info.leaders.len() >= self.queues.len() && !self.is_growing {
             self.queues
                 .resize_with(info.leaders.len(), PartitionQueue::new);
             self.producers = self.producers.max(info.producers());

@@ -142,16 +142,19 @@ impl Schedule {
         let log = world.broker.log_range(partition);
         let offset = Offset(random.i64(log.start.0..=log.end.0));
         let node = random.choice(world.node_ids());
+        world.note(format_args!(
+            "step {kind}, on node {node:?} or at {partition}/{offset}"
+        ));
         match (kind, node) {
             (0..3, _) => self.append(),
             (3, _) => world.pause(partition, random.bool()),
             (4, _) => world.set_quiet(random.u8(..3) == 0),
             (5, _) => world.reload(random.bool()),
-            (6, _) => {
+            (6, _) if offset < log.end => {
                 let failing = world
                     .partitions()
                     .into_iter()
-                    .find_map(|status| Some((status.id.partition, status.trouble?.offset)));
+                    .find_map(|status| Some((status.id.partition, status.worst_failure?.offset)));
                 let (partition, offset) = failing
                     .map_or((partition, offset), |(partition, offset)| {
                         (partition.0 as usize, offset)
@@ -238,6 +241,8 @@ fn play(seed: u64) -> Vec<usize> {
     if matches!(weather, Weather::Faults | Weather::Upheaval) {
         world.ledger.excuse(Leniency::Duplicates);
     }
+    world.is_verbose = number("WASMILL_SEED") == Some(seed);
+    world.note(format_args!("{weather:?} {:?}", world.setup));
     world.broker.tells_limits = random.bool();
     let mut schedule = Schedule {
         world,

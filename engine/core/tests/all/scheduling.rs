@@ -179,16 +179,12 @@ fn prefetch_has_a_bound_for_all_partitions_together_and_none_starves() {
     );
     for _ in 0..100 {
         world.run_for(millis(100));
-        let staged: usize = world
+        let prefetched: usize = world
             .partitions()
             .iter()
             .map(|partition| partition.prefetched_bytes)
             .sum();
-        assert!(
-            staged + world.queued_bytes() <= 7 << 20,
-            "{staged} staged, {} queued",
-            world.queued_bytes()
-        );
+        assert!(prefetched <= 7 << 20, "{prefetched} bytes");
     }
     assert!(
         world

@@ -77,7 +77,7 @@ pub struct Node {
     /// Memory of all instances. At the limit calls wait. It is one term of the [memory bound](operating.md#memory).
     /// Takes 1MiB or more.
     pub handler_memory: Size,
-    /// Messages waiting for a call, and outputs waiting for Kafka. Kafka's prefetch comes on top. Takes 64KiB or more.
+    /// Messages waiting for a call, and outputs waiting for Kafka. Prefetch may take half as much again. Takes 64KiB or more.
     pub buffer: Size,
     /// The longest a [stop](operating.md#stopping) may take. Keep it below your supervisor's grace period. Takes 1s or
     /// more.

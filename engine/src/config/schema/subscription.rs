@@ -118,7 +118,7 @@ pub struct AdaptiveIterator {
     pub safety_margin: u8,
     /// `"async"` commits every `commit_interval`. `"sync"` commits what it can before it starts another message, which
     /// costs round trips to the broker. With `ordering = "partition"` a crash then repeats at most one message a
-    /// partition. With the others it also repeats those that finished past an unfinished one.
+    /// partition. With the others it repeats those that were under way.
     pub marking: Marking,
     /// Frees a message's memory as soon as it is done. With `false` it stays until the batch it came in is done, and
     /// counts against the lane's byte share.

@@ -279,6 +279,7 @@ impl World {
             }
             let partition = commit.partition.partition.0 as usize;
             let metadata = Metadata::decode(commit.offset, &commit.metadata);
+            self.note(format_args!("node {id} commits {partition}: {metadata:?}"));
             let is_seek = metadata
                 .seek
                 .as_deref()
@@ -332,7 +333,14 @@ impl World {
         self.broker
             .batch_sizes
             .extend(result.is_ok().then_some(count));
+        if let Err(failure) = &result {
+            self.note(format_args!(
+                "a batch of {count} for {} fails: {failure:?}",
+                request.partition
+            ));
+        }
         for record in &request.records {
+            self.note(format_args!("stored in {}: {record:?}", request.partition));
             self.ledger.stored(record, request.partition.partition);
         }
         self.after_latency(Timer::Deliver(

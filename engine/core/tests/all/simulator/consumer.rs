@@ -94,6 +94,7 @@ impl Consumer {
             .filter(|queue| queue.knows_epoch)
         {
             queue.position = queue.position.min(Some(end));
+            queue.reported_end = None;
         }
     }
 
@@ -116,8 +117,10 @@ impl Consumer {
         chunk
     }
 
-    pub fn queued_bytes(&self) -> usize {
-        self.queues.values().map(|queue| queue.bytes).sum()
+    pub fn queue_sizes(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.queues
+            .iter()
+            .map(|(&partition, queue)| (partition, queue.bytes))
     }
 
     fn fetchable(&self, broker: &Broker) -> impl Iterator<Item = usize> {

@@ -59,8 +59,8 @@ pub struct Ledger {
     accounts: Vec<Account>,
     unsettled: usize,
     last_of_chain: BTreeMap<Chain, usize>,
-    /// The last output that was stored for the first time, as its message and index.
-    last_output: BTreeMap<(Chain, PartitionId), (usize, usize)>,
+    /// For each output key, the last that was stored for the first time, as its message and index.
+    last_output: BTreeMap<(Chain, Option<u32>, PartitionId), (usize, usize)>,
 
     /// The message of each call, in the order in which they began.
     pub calls: Vec<usize>,
@@ -294,7 +294,7 @@ impl Ledger {
         {
             let last = self
                 .last_output
-                .insert((chain, partition), (record.message, index));
+                .insert((chain, record.key, partition), (record.message, index));
             let is_in_order = last < Some((record.message, index));
             assert!(
                 is_in_order || self.leniency == Leniency::Disorder,

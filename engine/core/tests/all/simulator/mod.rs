@@ -151,6 +151,9 @@ pub struct World {
     pub counters: Counters,
     /// From here on, every call that could fail succeeds.
     pub is_handler_fixed: bool,
+    /// Print what happens, as when a seed is replayed.
+    pub is_verbose: bool,
+    began: Instant,
     coordinator: Coordinator,
     nodes: BTreeMap<NodeId, Node>,
     nodes_started: usize,
@@ -162,10 +165,13 @@ pub struct World {
 
 impl World {
     pub fn new(setup: Setup, seed: u64) -> Self {
+        let now = Instant::now();
         Self {
             setup,
             random: fastrand::Rng::with_seed(seed),
-            now: Instant::now(),
+            now,
+            is_verbose: false,
+            began: now,
             broker: Broker::new(&setup),
             ledger: Ledger::new(&setup),
             counters: Counters::default(),
@@ -198,9 +204,16 @@ impl World {
         let message = self
             .broker
             .append(partition, self.ledger.message_count(), script);
+        self.note(format_args!("appended {message:?}"));
         self.ledger
             .add(&message, self.broker.is_rewritten(&message));
         self.fetch_where_due();
+    }
+
+    pub fn note(&self, what: std::fmt::Arguments<'_>) {
+        if self.is_verbose {
+            println!("{:>12.6} {what}", (self.now - self.began).as_secs_f64());
+        }
     }
 
     fn after(&mut self, delay: Duration, timer: Timer) {
@@ -280,14 +293,6 @@ impl World {
             .values_mut()
             .flat_map(|node| node.pipeline.status().partitions)
             .collect()
-    }
-
-    /// The bytes that all consumers have fetched and not delivered.
-    pub fn queued_bytes(&self) -> usize {
-        self.nodes
-            .values()
-            .map(|node| node.consumer.queued_bytes())
-            .sum()
     }
 
     pub fn stop(&mut self, id: NodeId) {

@@ -126,6 +126,10 @@ impl World {
             let Some(node) = self.nodes.get_mut(&id) else {
                 return;
             };
+            for (partition, bytes) in node.consumer.queue_sizes() {
+                node.pipeline
+                    .handle(Event::Queued(input(partition), bytes), self.now);
+            }
             let deadline = node.pipeline.advance(self.now);
             let has_news = self.carry_out_actions(id);
             let Some(node) = self.nodes.get_mut(&id) else {
@@ -199,6 +203,13 @@ impl World {
     }
 
     fn carry_out(&mut self, id: NodeId, action: Action<Models>) {
+        match &action {
+            Action::Assign(positions) => self.note(format_args!("node {id} takes {positions:?}")),
+            Action::Seek(positions) => self.note(format_args!("node {id} seeks {positions:?}")),
+            Action::Log(notice) => self.note(format_args!("node {id}: {notice:?}")),
+            Action::End(ending) => self.note(format_args!("node {id} ends: {ending:?}")),
+            _ => {}
+        }
         let node = self.nodes.get_mut(&id).unwrap();
         match action {
             Action::Subscribe => self.join(id),

@@ -90,6 +90,10 @@ impl World {
         if task.version.is_none() {
             task.version = Some(self.version(id, task.run.second_opinion));
         }
+        self.note(format_args!(
+            "node {id} calls {} at {}/{}",
+            message.id, message.partition, message.offset
+        ));
         self.ledger.call_began(&message);
         task.in_call = Some(message);
         let is_slow = message.script.time > RUN_TIME;
