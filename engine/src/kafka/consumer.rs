@@ -11,7 +11,8 @@ use wasmill_core::pipeline::OffsetCommit;
 use super::client::{Client, Queue, Role};
 use super::error::{check, take_error, text};
 use super::{
-    Error, Offset, Offsets, PartitionQueue, Queries, TopicPartition, Waker, list, settings,
+    Error, Offset, Offsets, PartitionQueue, Position, Queries, TopicPartition, Waker, list,
+    settings,
 };
 use crate::config;
 
@@ -152,8 +153,7 @@ impl Consumer {
         PartitionQueue::split(&self.events.client, partition, self.waker.sibling())
     }
 
-    /// `None` stands for the start of the log.
-    pub fn assign(&self, positions: &[(TopicPartition, Option<Offset>)]) -> Result<(), Error> {
+    pub fn assign(&self, positions: &[(TopicPartition, Position)]) -> Result<(), Error> {
         self.assign_list(&list::of_positions(positions)?)
     }
 
@@ -208,7 +208,7 @@ impl Consumer {
     /// Returns the partitions for which it failed. For the others, nothing from before the seek can arrive.
     pub fn seek(
         &self,
-        positions: &[(TopicPartition, Option<Offset>)],
+        positions: &[(TopicPartition, Position)],
     ) -> Result<Vec<TopicPartition>, Error> {
         let list = list::of_positions(positions)?;
         // SAFETY: the handle and the list are alive, and the error object is ours.

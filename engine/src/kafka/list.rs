@@ -4,7 +4,7 @@ use rdkafka::TopicPartitionList;
 use rdkafka::bindings as rd;
 
 use super::error::{check, text};
-use super::{CommitMetadata, Error, Offset, Offsets, TopicPartition};
+use super::{CommitMetadata, Error, Offset, Offsets, Position, TopicPartition};
 
 pub const BEGINNING: i64 = rd::RD_KAFKA_OFFSET_BEGINNING as i64;
 pub const END: i64 = rd::RD_KAFKA_OFFSET_END as i64;
@@ -28,15 +28,22 @@ pub fn of(partitions: &[TopicPartition]) -> Result<TopicPartitionList, Error> {
     build(partitions.iter().map(|partition| (partition, UNKNOWN)))
 }
 
-/// `None` stands for the start of the log.
-pub fn of_positions(
-    positions: &[(TopicPartition, Option<Offset>)],
-) -> Result<TopicPartitionList, Error> {
-    build(
+pub fn of_positions(positions: &[(TopicPartition, Position)]) -> Result<TopicPartitionList, Error> {
+    let offset = |position: &Position| position.offset.map_or(BEGINNING, i64::from);
+    let list = build(
         positions
             .iter()
-            .map(|(partition, offset)| (partition, offset.map_or(BEGINNING, |offset| offset.0))),
-    )
+            .map(|(partition, position)| (partition, offset(position))),
+    )?;
+    for (index, (_, position)) in positions.iter().enumerate() {
+        if let Some(epoch) = position.leader_epoch {
+            // SAFETY: the list is ours, and has one element for each position.
+            unsafe {
+                rd::rd_kafka_topic_partition_set_leader_epoch((*list.ptr()).elems.add(index), epoch)
+            };
+        }
+    }
+    Ok(list)
 }
 
 /// Each partition with its offset or its error.

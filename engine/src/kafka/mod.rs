@@ -35,6 +35,7 @@ pub use reader::Reader;
 pub use record::Record;
 pub use settings::{Traffic, check_properties, sink_settings};
 pub use waker::Waker;
+pub use wasmill_core::partition::Position;
 pub use wasmill_core::{
     ClientError as Error, ErrorKind, Offset, Offsets, PartitionId, TopicPartition,
 };

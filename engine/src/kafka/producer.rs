@@ -10,7 +10,7 @@ use rdkafka::bindings::{
 
 use super::client::{Client, Queue, Role};
 use super::error::{c_string, check, take_error};
-use super::{Error, Queries, Traffic, Waker, list, settings};
+use super::{Error, Queries, TopicPartition, Traffic, Waker, list, settings};
 use crate::config;
 
 pub struct Outgoing<'a, H> {
@@ -60,6 +60,38 @@ impl Producer {
         Topic::new(&self.reports.client, name)
     }
 
+    /// Keeps all that `queue` sends to these partitions back until it returns, so that each gets one request.
+    pub fn in_one_request_each(
+        &self,
+        partitions: &[TopicPartition],
+        queue: impl FnOnce(),
+    ) -> Result<(), Error> {
+        if partitions.is_empty() {
+            queue();
+            return Ok(());
+        }
+        let client = self.reports.client.raw();
+        let list = list::of(partitions)?;
+        // SAFETY: the handle and the list are alive.
+        check(unsafe { rd::rd_kafka_pause_partitions(client, list.ptr()) })?;
+        queue();
+        // SAFETY: as above. Resuming wakes no thread. A flush does, and with no time it waits for nothing.
+        unsafe {
+            check(rd::rd_kafka_resume_partitions(client, list.ptr()))?;
+            rd::rd_kafka_flush(client, 0);
+        }
+        Ok(())
+    }
+
+    /// Gives up on all records, without waiting. They must not arrive long after their partition has moved on.
+    pub fn purge(&self) {
+        let what = rd::RD_KAFKA_PURGE_F_QUEUE
+            | rd::RD_KAFKA_PURGE_F_INFLIGHT
+            | rd::RD_KAFKA_PURGE_F_NON_BLOCKING;
+        // SAFETY: the handle is alive.
+        unsafe { rd::rd_kafka_purge(self.reports.client.raw(), what) };
+    }
+
     /// Hands over the reports that have arrived, each with its record's token. Returns the client's own errors.
     pub fn poll(&self, mut report: impl FnMut(usize, Result<(), Error>)) -> Vec<Error> {
         let mut errors = Vec::new();
@@ -92,16 +124,8 @@ fn outcome(report: &rd::rd_kafka_message_t) -> Result<(), Error> {
 }
 
 impl Drop for Producer {
-    /// Records that are still unsent must not arrive long after their partition has moved on.
     fn drop(&mut self) {
-        // SAFETY: the handle is alive.
-        unsafe {
-            rd::rd_kafka_purge(
-                self.reports.client.raw(),
-                rd::RD_KAFKA_PURGE_F_QUEUE | rd::RD_KAFKA_PURGE_F_INFLIGHT,
-            )
-        };
-        self.poll(|_, _| {});
+        self.purge();
     }
 }
 

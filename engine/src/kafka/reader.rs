@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::{Consumer, Error, Fetched, Offset, PartitionQueue, Queries, Record, TopicPartition};
+use super::{
+    Consumer, Error, Fetched, Offset, PartitionQueue, Position, Queries, Record, TopicPartition,
+};
 use crate::config;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -46,7 +48,7 @@ impl Reader {
         if !offsets.is_empty() {
             self.open = Some((self.consumer.split(partition)?, offsets.end));
             self.consumer
-                .assign(&[(partition.clone(), Some(offsets.start))])?;
+                .assign(&[(partition.clone(), Position::at(offsets.start))])?;
         }
         Ok(())
     }

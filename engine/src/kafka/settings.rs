@@ -18,8 +18,7 @@ const COMMON: &str = "security.protocol sasl.mechanism sasl.username sasl.passwo
     client.id client.rack linger.ms batch.size message.max.bytes fetch.max.bytes fetch.wait.max.ms \
     max.partition.fetch.bytes partition.assignment.strategy queued.max.messages.kbytes";
 
-/// How long librdkafka gathers records. It is enough for the sink to hand over a whole batch.
-const CLIENT_LINGER: Duration = Duration::from_millis(2);
+const LINGER: Duration = Duration::from_millis(2);
 const BULK_LINGER: Duration = Duration::from_millis(50);
 /// librdkafka's own default for `batch.num.messages`.
 const MAX_BATCH_RECORDS: usize = 10_000;
@@ -134,19 +133,16 @@ pub(super) fn producer(user: &Properties, traffic: Traffic) -> ClientConfig {
         ("enable.idempotence", "true"),
         ("acks", "all"),
         ("message.timeout.ms", "0"),
+        // It is the sink that lingers.
+        ("linger.ms", "0"),
     ];
     let mut config = layered(user, &defaults, &fixed);
-    match traffic {
-        Traffic::Data => {
-            let linger = linger(user).map_or(CLIENT_LINGER, |linger| linger.min(CLIENT_LINGER));
-            config.set("linger.ms", (linger.as_secs_f64() * 1e3).to_string())
-        }
-        Traffic::Control => config
-            .set("linger.ms", "0")
+    if traffic == Traffic::Control {
+        config
             .set("message.timeout.ms", "10000")
             .set("compression.type", "zstd")
-            .set("allow.auto.create.topics", "false"),
-    };
+            .set("allow.auto.create.topics", "false");
+    }
     config
 }
 
@@ -157,10 +153,10 @@ fn linger(user: &Properties) -> Option<Duration> {
 
 /// The sink makes the batches, so it is the one that obeys the user's properties about them.
 pub fn sink_settings(user: &Properties) -> sink::Settings {
-    let linger = linger(user).map(|linger| linger.saturating_sub(CLIENT_LINGER));
+    let linger = linger(user);
     let at_most = |name, most: usize| number(user, name).map_or(most, |own| own.min(most));
     sink::Settings {
-        linger: linger.unwrap_or(Duration::ZERO),
+        linger: linger.unwrap_or(LINGER),
         bulk_linger: linger.unwrap_or(BULK_LINGER),
         batch_bytes: at_most("batch.size", MAX_BATCH_BYTES),
         batch_records: at_most("batch.num.messages", MAX_BATCH_RECORDS),

@@ -153,7 +153,10 @@ pub fn dead_letter_partitions(
     let firsts = queries.offsets(&ids, Edge::Earliest)?;
     let (committed, metadata) = queries.committed_with_metadata(&ids)?;
     let topics = BTreeSet::from_iter(ids.iter().map(|id| id.topic.clone()));
-    let topic_ids = queries.topic_ids(&Vec::from_iter(topics))?;
+    // Not every broker tells ids. Without one, only the committed offset counts.
+    let topic_ids = queries
+        .topic_ids(&Vec::from_iter(topics))
+        .unwrap_or_default();
     let describe = |(id, end): (TopicPartition, Offset)| {
         let first = firsts.get(&id).copied().unwrap_or(end);
         let topic_id = topic_ids.get(&id.topic).copied();

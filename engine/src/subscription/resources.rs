@@ -18,11 +18,14 @@ use crate::kafka::Error;
 /// asked again and again have threads of their own, so that they delay none that work waits for.
 const URGENT_QUERIES: usize = 32;
 const PERIODIC_QUERIES: usize = 16;
+const CLIENTS_MADE_AT_ONCE: usize = 2;
 
 #[derive(Clone, Copy)]
 pub(super) enum Priority {
     Urgent,
     Periodic,
+    /// It needs no broker, and so must not wait behind those that do.
+    Local,
 }
 
 pub struct Resources {
@@ -33,6 +36,7 @@ pub struct Resources {
     pub(super) control: Handle,
     urgent_queries: Arc<Semaphore>,
     periodic_queries: Arc<Semaphore>,
+    local_work: Arc<Semaphore>,
 
     buffer: usize,
     /// How many subscriptions run, and how many of them have a backlog.
@@ -57,6 +61,7 @@ impl Resources {
             control: Handle::current(),
             urgent_queries: Arc::new(Semaphore::new(URGENT_QUERIES)),
             periodic_queries: Arc::new(Semaphore::new(PERIODIC_QUERIES)),
+            local_work: Arc::new(Semaphore::new(CLIENTS_MADE_AT_ONCE)),
             buffer: config.node.buffer.0,
             subscriptions: AtomicUsize::new(0),
             backlogged: AtomicUsize::new(0),
@@ -109,7 +114,7 @@ impl Resources {
         }
     }
 
-    /// Runs work that waits for the brokers, on a thread where that holds nothing else up.
+    /// Runs work that blocks, on a thread where that holds nothing else up.
     pub(super) async fn blocking<T: Send + 'static>(
         &self,
         priority: Priority,
@@ -118,6 +123,7 @@ impl Resources {
         let limit = match priority {
             Priority::Urgent => &self.urgent_queries,
             Priority::Periodic => &self.periodic_queries,
+            Priority::Local => &self.local_work,
         };
         let permit = limit.clone().acquire_owned().await;
         let work = move || {

@@ -143,7 +143,7 @@ impl<P: Payloads> Group<P> {
         let seek = |partition: &mut Partition<P>| {
             partition
                 .take_seek(out)
-                .then(|| (partition.id.clone(), partition.fetch_position()))
+                .map(|position| (partition.id.clone(), position))
         };
         let seeks = Vec::from_iter(self.partitions.values_mut().filter_map(seek));
         if !seeks.is_empty() {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::queries::Poll;
 use super::{Group, Phase};
 use crate::lane::Lanes;
-use crate::partition::Partition;
+use crate::partition::{Partition, Position};
 use crate::payload::Payloads;
 use crate::pipeline::{Action, CommittedOffsets, Ending, Notice, Query};
 use crate::{ClientError, TopicPartition};
@@ -224,9 +224,12 @@ impl<P: Payloads> Group<P> {
         }
         for step in self.rebalances.drain(..) {
             out.push(match step {
-                Rebalance::Assign { partitions, .. } => {
-                    Action::Assign(partitions.into_iter().map(|id| (id, None)).collect())
-                }
+                Rebalance::Assign { partitions, .. } => Action::Assign(
+                    partitions
+                        .into_iter()
+                        .map(|id| (id, Position::default()))
+                        .collect(),
+                ),
                 Rebalance::Revoke { partitions, .. } => Action::Unassign(partitions),
             });
         }

@@ -68,7 +68,10 @@ impl<P: Payloads> Lane<P> {
         let offset = self.committable()?;
         let end = end.min(self.unread.frontier());
         if end <= offset {
-            return Some(Checkpoint::at(offset));
+            return Some(Checkpoint {
+                leader_epoch: self.unread.leader_epoch(),
+                ..Checkpoint::at(offset)
+            });
         }
         let mut keys = self.unread.keys();
         for (key, from) in self.long_failing_chains() {

@@ -123,6 +123,10 @@ impl Unread {
     /// Gives up on the message at the position, without reading it.
     pub fn skip_next(&mut self) {
         if let Some(position) = self.position {
+            if position >= self.frontier {
+                // That message's may be higher.
+                self.leader_epoch = None;
+            }
             self.skip_to(position.next());
             self.seek_wanted = true;
         }

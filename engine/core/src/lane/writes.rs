@@ -157,14 +157,16 @@ impl<P: Payloads> Lane<P> {
         };
         entry.in_sink += count;
         self.writes.in_sink += count;
-        if entry.version.is_none() {
+        let Some(version) = &entry.version else {
             return;
-        }
+        };
         let history = entry.history.as_ref();
         if is_doubtful
             || history.is_some_and(|history| history.was_refused || history.suspect.is_some())
         {
             self.writes.awaited = Some(offset);
+        } else {
+            note_success(version, cx);
         }
     }
 

@@ -1,6 +1,7 @@
 //! One assigned partition: where it is fetched from, which generation of it runs, and what to commit.
 
 mod commands;
+mod cursor;
 pub mod metadata;
 mod prefetch;
 
@@ -8,6 +9,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 pub use commands::{CommandError, CommandId, CommandOutcome, PartitionCommand};
+pub use cursor::Position;
 pub(crate) use prefetch::share_prefetch;
 
 use crate::lane::{self, Checkpoint, Diverged, FailingMessage, Fetched, Lanes, Staged};
@@ -15,13 +17,12 @@ use crate::payload::Payloads;
 use crate::pipeline::{Notice, Outbox};
 use crate::{Generation, Offset, TopicId, TopicPartition};
 use commands::Progress;
+use cursor::{Cursor, Step};
 use metadata::Metadata;
 use prefetch::Prefetch;
 
 /// A record that Kafka has not answered for in this time shows its partition as stuck.
 const ACKNOWLEDGEMENT_PATIENCE: Duration = Duration::from_secs(10);
-/// A seek fails while the consumer is still starting to fetch the partition.
-const SEEK_RETRY: Duration = Duration::from_millis(10);
 
 /// The first offset of a log and its end, as of the last fetch.
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,10 +74,7 @@ pub(crate) struct Partition<P: Payloads> {
     pub generation: Generation,
     settings: lane::Settings,
     staged: Staged<P::Message>,
-    /// The offset that the consumer will deliver next. `None` stands for the start of the log.
-    fetch_position: Option<Offset>,
-    /// The consumer must be told that offset, at this time. Nothing is read from it until then.
-    seek_due: Option<Instant>,
+    cursor: Cursor,
     prefetch: Prefetch,
     /// The first is the one that `progress` is about.
     commands: VecDeque<(CommandId, PartitionCommand)>,
@@ -111,15 +109,14 @@ impl<P: Payloads> Partition<P> {
                 .notice(Notice::CommitOfEarlierTopic(id.clone()));
         }
         let generation = lanes.open(id.clone(), settings, start.as_ref());
-        let fetch_position = start.as_ref().map(|start| start.offset);
+        let cursor = Cursor::new(Position::of(start.as_ref()), lanes.cx.out.now);
         lanes.get_mut(generation).0.set_committed(start);
         Self {
             id,
             generation,
             settings,
             staged: Staged::new(),
-            fetch_position,
-            seek_due: None,
+            cursor,
             prefetch: Prefetch::new(lanes.cx.out.now),
             commands: VecDeque::new(),
             progress: None,
@@ -142,13 +139,13 @@ impl<P: Payloads> Partition<P> {
         self.surveyed_end = Some(end);
     }
 
-    pub fn fetch_position(&self) -> Option<Offset> {
-        self.fetch_position
+    pub fn fetch_position(&self) -> Position {
+        self.cursor.position()
     }
 
     /// What is not taken stays in the consumer's queue, and a full queue stops the fetching.
     pub fn wants_records(&self) -> bool {
-        self.staged.is_empty() && self.seek_due.is_none() && self.prefetch.is_fetching()
+        self.staged.is_empty() && !self.cursor.is_seeking() && self.prefetch.is_fetching()
     }
 
     pub fn take_fetched(
@@ -157,27 +154,21 @@ impl<P: Payloads> Partition<P> {
         watermarks: Watermarks,
         lanes: &mut Lanes<P>,
     ) {
-        if self.seek_due.is_some() {
+        if self.cursor.is_seeking() {
             return;
         }
         self.fetched_end = watermarks.high;
         for item in items {
             let found = item.offset();
-            match self.fetch_position {
-                Some(expected) if found < expected => {
-                    return self.truncate(expected, found, watermarks, lanes);
-                }
-                Some(expected) if found > expected => {
+            self.prefetch.is_caught_up = matches!(item, Fetched::End(_));
+            match self.cursor.step(&item, watermarks.low, lanes.cx.out.now) {
+                Step::Next => {}
+                Step::AfterGap(expected) => {
                     self.check_gap(expected, found, watermarks, &mut lanes.cx.out)
                 }
-                _ => {}
+                Step::AfterDoubtfulGap => continue,
+                Step::Back(expected) => return self.truncate(expected, found, watermarks, lanes),
             }
-            self.prefetch.is_caught_up = matches!(item, Fetched::End(_));
-            self.fetch_position = Some(if self.prefetch.is_caught_up {
-                found
-            } else {
-                found.next()
-            });
             self.staged.push(item);
         }
         self.feed(lanes);
@@ -247,7 +238,9 @@ impl<P: Payloads> Partition<P> {
         self.generation = lanes.open(self.id.clone(), self.settings, start.as_ref());
         let (lane, cx) = lanes.get_mut(self.generation);
         lane.set_paused(self.held, cx);
-        self.fetch_from(start.map(|start| start.offset), cx.out.now);
+        self.drop_staged();
+        self.cursor
+            .restart(Position::of(start.as_ref()), cx.out.now);
         cx.out.wake_at(cx.out.now);
     }
 
@@ -270,29 +263,31 @@ impl<P: Payloads> Partition<P> {
     pub fn follow_lane(&mut self, lanes: &mut Lanes<P>) {
         let (lane, cx) = lanes.get_mut(self.generation);
         if let Some(offset) = lane.take_seek() {
-            self.fetch_from(Some(offset), cx.out.now);
+            self.drop_staged();
+            self.cursor.move_to(Some(offset), cx.out.now);
         }
     }
 
-    fn fetch_from(&mut self, offset: Option<Offset>, now: Instant) {
+    fn drop_staged(&mut self) {
         self.staged = Staged::new();
-        self.fetch_position = offset;
         self.prefetch.is_caught_up = false;
-        self.realign(now);
     }
 
     /// Has the consumer go on from the position here, whatever its own reckoning is.
     pub fn realign(&mut self, now: Instant) {
-        self.seek_due = Some(now);
+        self.cursor.realign(now);
     }
 
     pub fn seek_failed(&mut self, now: Instant) {
-        self.seek_due = Some(now + SEEK_RETRY);
+        self.cursor.seek_failed(now);
     }
 
-    /// Whether the consumer is to be sent to [`Partition::fetch_position`] now.
-    pub fn take_seek(&mut self, out: &mut Outbox<P>) -> bool {
-        self.prefetch.is_fetching() && self.seek_due.take_if(|due| out.is_due(*due)).is_some()
+    /// Where the consumer is to be sent, if that is due.
+    pub fn take_seek(&mut self, out: &mut Outbox<P>) -> Option<Position> {
+        self.prefetch
+            .is_fetching()
+            .then(|| self.cursor.take_seek(out))
+            .flatten()
     }
 
     /// An operator has paused this partition, or made the whole node quiet.

@@ -82,9 +82,8 @@ impl<P: Payloads> Partition<P> {
     /// A backlog that is all staged, and no larger than `slight`, does without.
     fn needs_slot(&self, slight: usize) -> bool {
         let is_all_staged = self.prefetch.is_caught_up && self.prefetch.queued_bytes == 0;
-        !self.has_slot()
-            && !self.staged.is_empty()
-            && !(is_all_staged && self.staged.bytes() <= slight)
+        let is_slight = is_all_staged && self.staged.bytes() <= slight;
+        !(self.has_slot() || self.staged.is_empty() || is_slight)
     }
 
     fn resume(&mut self, now: Instant) {
@@ -96,7 +95,9 @@ impl<P: Payloads> Partition<P> {
 
     /// Drops what was fetched ahead. Returns the partition if the consumer must be told to pause it.
     fn evict(&mut self, now: Instant) -> Option<TopicPartition> {
-        self.fetch_from(self.staged.first_offset().or(self.fetch_position), now);
+        let first_unused = self.staged.first_offset().or(self.cursor.position().offset);
+        self.cursor.move_to(first_unused, now);
+        self.drop_staged();
         self.prefetch.slot_since = None;
         self.prefetch.queued_bytes = 0;
         let was_paused = std::mem::replace(&mut self.prefetch.paused, true);
@@ -127,7 +128,8 @@ impl<P: Payloads> Partition<P> {
             prefetch
                 .slot_since
                 .take_if(|_| prefetch.is_caught_up || is_slow);
-        } else if self.seek_due.is_none() && (is_slow || (others_wait && out.is_due(since + TURN)))
+        } else if !self.cursor.is_seeking()
+            && (is_slow || (others_wait && out.is_due(since + TURN)))
         {
             prefetch.paused = true;
             prefetch.queued_bytes = 0;

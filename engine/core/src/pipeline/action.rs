@@ -7,13 +7,13 @@ use std::time::Instant;
 use super::{Notice, RedriveStep};
 use crate::counters::Counters;
 use crate::lane::{Run, RunId};
-use crate::partition::{CommandError, CommandId, CommandOutcome};
+use crate::partition::{CommandError, CommandId, CommandOutcome, Position};
 use crate::payload::Payloads;
 use crate::sink::BatchId;
 use crate::{ClientError, Generation, Offset, TopicPartition};
 
-/// Where to fetch each partition from. `None` stands for the start of its log.
-pub type Positions = Vec<(TopicPartition, Option<Offset>)>;
+/// Where to fetch each partition from.
+pub type Positions = Vec<(TopicPartition, Position)>;
 
 /// A driver carries these out in order, and all of them before it reads from the consumer again.
 pub enum Action<P: Payloads> {
@@ -30,8 +30,8 @@ pub enum Action<P: Payloads> {
     Commit(Vec<OffsetCommit>),
 
     // For the producers.
-    /// Send the records of [`Pipeline::batch`](super::Pipeline::batch).
-    Produce(BatchId),
+    /// Send the records of each [`Pipeline::batch`](super::Pipeline::batch), in one request for each.
+    Produce(Vec<BatchId>),
 
     // For either.
     Query(Query),

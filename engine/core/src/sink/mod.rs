@@ -202,6 +202,7 @@ impl<O: Output> Sink<O> {
     /// Sends the batches that are due, and starts the next lookup.
     pub fn advance<P: Payloads>(&mut self, out: &mut Outbox<P>) {
         let now = out.now;
+        let mut due = Vec::new();
         for (name, topic) in self
             .topics
             .iter_mut()
@@ -225,8 +226,11 @@ impl<O: Output> Sink<O> {
                 };
                 self.batches_sent += 1;
                 self.in_flight.insert(BatchId(self.batches_sent), batch);
-                out.push(Action::Produce(BatchId(self.batches_sent)));
+                due.push(BatchId(self.batches_sent));
             }
+        }
+        if !due.is_empty() {
+            out.push(Action::Produce(due));
         }
         if self.lookup.is_none() {
             self.start_lookup(out);

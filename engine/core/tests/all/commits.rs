@@ -85,7 +85,7 @@ fn no_more_starts_than_the_metadata_can_describe() {
     let mut world = World::running(Setup::new(Ordering::None), scattered);
     world.run_for(seconds(3));
     assert!(
-        (3000..10_000).contains(&world.ledger.unsettled()),
+        (10_000..20_000).contains(&world.ledger.unsettled()),
         "{}",
         world.ledger.unsettled()
     );
@@ -195,6 +195,50 @@ fn a_truncated_log_is_read_on_from_where_it_diverged() {
     world.run_to_end();
     assert_eq!(world.ledger.calls, Vec::from_iter(0..170));
     assert_eq!(world.counters.offsets_lost, 40);
+}
+
+#[test]
+fn a_truncation_is_found_after_a_rebalance_and_by_the_next_owner() {
+    for (is_handed_over, regrown) in [(false, 70), (true, 70), (true, 10)] {
+        let mut world = World::running(
+            Setup::new(Ordering::Partition),
+            repeat_n(Script::PLAIN, 100),
+        );
+        world.run_to_end();
+        if is_handed_over {
+            world.reassign(vec![None]);
+        } else {
+            world.start_node();
+            world.run_for(millis(4));
+            world.reassign(vec![Some(1)]);
+        }
+        world.run_for(seconds(5));
+        world.truncate(0, Offset(60));
+        world.append_all(repeat_n(Script::PLAIN, regrown));
+        world.reassign(vec![Some(1)]);
+        world.run_to_end();
+        assert_eq!(world.ledger.calls, Vec::from_iter(0..100 + regrown));
+    }
+}
+
+#[test]
+fn messages_that_the_consumer_drops_at_a_truncation_are_fetched_again() {
+    for regrown in [0, 50] {
+        let setup = Setup {
+            buffer: 0,
+            fetch_messages: 100,
+            ..Setup::new(Ordering::Partition)
+        };
+        let mut world = World::running(setup, repeat_n(Script::PLAIN.taking(millis(5)), 500));
+        world.run_for(millis(100));
+        world.truncate(0, Offset(400));
+        world.append_all(repeat_n(Script::PLAIN, regrown));
+        world.run_to_end();
+        assert_eq!(
+            world.ledger.calls,
+            Vec::from_iter((0..400).chain(500..500 + regrown))
+        );
+    }
 }
 
 #[test]

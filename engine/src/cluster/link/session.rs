@@ -102,7 +102,7 @@ impl Session {
                 position,
                 goal,
             });
-            starts.push((id.clone(), Some(position)));
+            starts.push((id.clone(), kafka::Position::at(position)));
         }
         consumer.assign(&starts)?;
         Ok(Some(Self {

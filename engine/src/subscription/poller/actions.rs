@@ -42,10 +42,12 @@ impl Poller {
             }
             Action::Commit(commits) => self.fetcher.consumer.commit(&commits)?,
 
-            Action::Produce(id) => {
-                let batch = self.pipeline.batch(id);
-                if let Some(event) = batch.and_then(|batch| self.producers.send(id, batch)) {
-                    self.handle(event);
+            Action::Produce(ids) => {
+                let batches = ids
+                    .into_iter()
+                    .filter_map(|id| Some((id, self.pipeline.batch(id)?)));
+                for answer in self.producers.send(&Vec::from_iter(batches))? {
+                    self.handle(answer);
                 }
             }
             Action::Query(query) => self.queries.ask(query, self.producers.pool()),

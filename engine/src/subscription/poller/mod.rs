@@ -148,7 +148,7 @@ impl Poller {
         };
         let consumer = shared
             .resources
-            .blocking(Priority::Urgent, make_consumer)
+            .blocking(Priority::Local, make_consumer)
             .await?;
         let now = Instant::now();
         Ok(Self {
@@ -205,6 +205,7 @@ impl Poller {
         };
         self.publish();
         self.set_backlog(false);
+        self.producers.purge();
         *goal = self.pipeline.take_goal();
         if let pipeline::Ending::Leave { by, .. } = ending {
             self.leave(by).await;

@@ -92,24 +92,63 @@ impl Producers {
         &self.pool
     }
 
-    /// Returns the batch's answer at once if not even its first record could be queued.
-    pub fn send(&mut self, id: BatchId, batch: &Batch<Output>) -> Option<Event<Payloads>> {
+    pub fn purge(&self) {
+        self.pool.all().for_each(Producer::purge);
+    }
+
+    /// Kafka refuses a request as a whole. Were a batch split, its second part could be stored without its first.
+    ///
+    /// Returns the answers for the batches of which not even the first record could be queued.
+    pub fn send(
+        &mut self,
+        batches: &[(BatchId, &Batch<Output>)],
+    ) -> Result<Vec<Event<Payloads>>, Error> {
+        let mut answers = Vec::new();
+        let pool = self.pool.clone();
+        for same in batches.chunk_by(|(_, a), (_, b)| a.producer == b.producer) {
+            let producer = pool.producers[same[0].1.producer].get();
+            let producer = producer.ok_or_else(|| Error::other("a producer is missing"))?;
+            let divisible = same.iter().filter(|(_, batch)| batch.records().len() > 1);
+            let partitions = Vec::from_iter(divisible.map(|(_, batch)| batch.partition.clone()));
+            producer.in_one_request_each(&partitions, || {
+                answers.extend(
+                    same.iter()
+                        .filter_map(|&(id, batch)| self.queue(producer, id, batch)),
+                );
+            })?;
+        }
+        Ok(answers)
+    }
+
+    fn queue(
+        &mut self,
+        producer: &Producer,
+        id: BatchId,
+        batch: &Batch<Output>,
+    ) -> Option<Event<Payloads>> {
         let mut pending = Pending {
             unanswered: 0,
             failure: None,
         };
-        let queued = self
-            .topic(batch.producer, &batch.partition.topic)
-            .and_then(|topic| {
-                for output in batch.records() {
-                    topic.send(
-                        output.outgoing(batch.partition.partition),
-                        id.0 << INDEX_BITS | pending.unanswered,
-                    )?;
-                    pending.unanswered += 1;
-                }
-                Ok(())
-            });
+        let topic = match self
+            .topics
+            .entry((batch.producer, batch.partition.topic.clone()))
+        {
+            Entry::Occupied(known) => Ok(known.into_mut()),
+            Entry::Vacant(unknown) => producer
+                .topic(&batch.partition.topic)
+                .map(|topic| unknown.insert(topic)),
+        };
+        let queued = topic.and_then(|topic| {
+            for output in batch.records() {
+                topic.send(
+                    output.outgoing(batch.partition.partition),
+                    id.0 << INDEX_BITS | pending.unanswered,
+                )?;
+                pending.unanswered += 1;
+            }
+            Ok(())
+        });
         if let Err(error) = queued {
             pending.fail(pending.unanswered, error);
         }
@@ -118,20 +157,6 @@ impl Producers {
         }
         self.pending.insert(id, pending);
         None
-    }
-
-    fn topic(&mut self, producer: usize, name: &Arc<str>) -> Result<&Topic, Error> {
-        Ok(match self.topics.entry((producer, name.clone())) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => {
-                let producer = self.pool.producers[producer].get();
-                unknown.insert(
-                    producer
-                        .ok_or_else(|| Error::other("its producer could not be made"))?
-                        .topic(name)?,
-                )
-            }
-        })
     }
 
     /// The answers for the batches that are now complete, and the clients' own errors.

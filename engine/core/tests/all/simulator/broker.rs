@@ -21,7 +21,8 @@ struct Log {
     messages: Vec<Message>,
     start: Offset,
     end: Offset,
-    epoch: i32,
+    /// Where each leader epoch but the present one ends.
+    epoch_ends: Vec<Offset>,
     /// The highest end that it had before a truncation.
     former_end: Offset,
     committed: Option<(Offset, String)>,
@@ -87,7 +88,7 @@ impl Broker {
             id,
             partition,
             offset: log.end,
-            epoch: log.epoch,
+            epoch: log.epoch_ends.len() as i32,
             script,
         };
         log.messages.push(message);
@@ -109,7 +110,10 @@ impl Broker {
         let log = &mut self.logs[partition];
         log.former_end = log.former_end.max(log.end);
         log.end = end;
-        log.epoch += 1;
+        log.epoch_ends
+            .iter_mut()
+            .for_each(|earlier| *earlier = end.min(*earlier));
+        log.epoch_ends.push(end);
         log.messages
             .extract_if(.., |message| message.offset >= end)
             .collect()
@@ -130,6 +134,14 @@ impl Broker {
             .iter_mut()
             .flat_map(|log| std::mem::take(log).messages)
             .collect()
+    }
+
+    pub(super) fn leader_epoch(&self, partition: usize) -> i32 {
+        self.logs[partition].epoch_ends.len() as i32
+    }
+
+    pub(super) fn end_of_epoch(&self, partition: usize, epoch: i32) -> Option<Offset> {
+        self.logs[partition].epoch_ends.get(epoch as usize).copied()
     }
 
     pub fn messages(&self, partition: usize) -> &[Message] {

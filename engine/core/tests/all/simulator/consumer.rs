@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use wasmill_core::lane::Fetched;
+use wasmill_core::partition::Position;
 use wasmill_core::pipeline::Positions;
 use wasmill_core::{Offset, TopicPartition};
 
@@ -20,11 +21,39 @@ const CHUNK: usize = 256;
 struct Queue {
     items: VecDeque<Fetched<Message>>,
     bytes: usize,
-    /// `None` stands for the start of the log.
-    position: Option<Offset>,
+    position: Position,
     reported_end: Option<Offset>,
-    /// It knows the leader epoch of its position, and so can find where a log has diverged.
-    knows_epoch: bool,
+    /// The leader epoch that the position was last checked under.
+    validated_at: Option<i32>,
+}
+
+impl Queue {
+    fn at(position: Position) -> Self {
+        Self {
+            position,
+            ..Self::default()
+        }
+    }
+
+    /// After a seek or an election, a position with an epoch goes back to where the log has diverged from it.
+    fn validate(&mut self, broker: &Broker, partition: usize) {
+        let present = Some(broker.leader_epoch(partition));
+        let is_due = std::mem::replace(&mut self.validated_at, present) != present;
+        let end = self
+            .position
+            .leader_epoch
+            .filter(|_| is_due)
+            .and_then(|epoch| broker.end_of_epoch(partition, epoch));
+        if end.is_some() && end < self.position.offset {
+            *self = Self {
+                validated_at: present,
+                ..Self::at(Position {
+                    offset: end,
+                    ..self.position
+                })
+            };
+        }
+    }
 }
 
 #[derive(Default)]
@@ -46,10 +75,10 @@ impl Consumer {
     pub fn begin_rebalance(&mut self) {
         self.open_rebalances += 1;
         for queue in self.queues.values_mut() {
-            *queue = Queue {
-                position: queue.position.map(|position| position + 2),
-                ..Queue::default()
-            };
+            *queue = Queue::at(Position {
+                offset: queue.position.offset.map(|offset| offset + 2),
+                leader_epoch: None,
+            });
         }
     }
 
@@ -58,10 +87,10 @@ impl Consumer {
         for (partition, position) in positions {
             self.queues.insert(
                 index(partition),
-                Queue {
-                    position: *position,
-                    ..Queue::default()
-                },
+                Queue::at(Position {
+                    leader_epoch: None,
+                    ..*position
+                }),
             );
         }
     }
@@ -74,28 +103,14 @@ impl Consumer {
         }
     }
 
-    pub fn seek(&mut self, partition: &TopicPartition, position: Option<Offset>) {
+    pub fn seek(&mut self, partition: &TopicPartition, position: Position) {
         self.paused.remove(&index(partition));
-        *self.queues.get_mut(&index(partition)).unwrap() = Queue {
-            position,
-            ..Queue::default()
-        };
+        *self.queues.get_mut(&index(partition)).unwrap() = Queue::at(position);
     }
 
     pub fn pause(&mut self, partition: &TopicPartition) {
-        self.seek(partition, None);
+        self.seek(partition, Position::default());
         self.paused.insert(index(partition));
-    }
-
-    pub fn note_truncation(&mut self, partition: usize, end: Offset) {
-        if let Some(queue) = self
-            .queues
-            .get_mut(&partition)
-            .filter(|queue| queue.knows_epoch)
-        {
-            queue.position = queue.position.min(Some(end));
-            queue.reported_end = None;
-        }
     }
 
     pub fn partitions_with_items(&self) -> Vec<usize> {
@@ -126,9 +141,11 @@ impl Consumer {
     fn fetchable(&self, broker: &Broker) -> impl Iterator<Item = usize> {
         let is_fetchable = move |(&partition, queue): (&usize, &Queue)| {
             let end = Some(broker.log_range(partition).end);
-            let has_news = queue.position != end || queue.reported_end != end;
-            let has_room = queue.bytes < QUEUE_BYTES && !self.paused.contains(&partition);
-            (has_news && has_room && self.open_rebalances == 0).then_some(partition)
+            let is_valid = queue.validated_at == Some(broker.leader_epoch(partition));
+            let has_news = queue.position.offset != end || queue.reported_end != end;
+            let is_active = self.open_rebalances == 0 && !self.paused.contains(&partition);
+            (is_active && (!is_valid || (has_news && queue.bytes < QUEUE_BYTES)))
+                .then_some(partition)
         };
         self.queues.iter().filter_map(is_fetchable)
     }
@@ -161,30 +178,34 @@ impl World {
         let mut response_bytes = 0;
         for partition in partitions {
             let queue = node.consumer.queues.get_mut(&partition).unwrap();
+            queue.validate(&self.broker, partition);
             let log = self.broker.log_range(partition);
             let start = queue
                 .position
-                .filter(|position| (log.start..=log.end).contains(position))
+                .offset
+                .filter(|offset| (log.start..=log.end).contains(offset))
                 .unwrap_or(log.start);
             let messages = self.broker.messages(partition);
             let mut rest = &messages[messages.partition_point(|message| message.offset < start)..];
             let room = QUEUE_BYTES.min(RESPONSE_BYTES.saturating_sub(response_bytes));
             let mut bytes = 0;
-            queue.position = Some(start);
+            queue.position.offset = Some(start);
             for _ in 0..self.setup.fetch_messages {
                 let Some(message) = (bytes < room).then(|| rest.split_off_first()).flatten() else {
                     break;
                 };
                 bytes += message.script.size;
                 queue.items.push_back(Fetched::Record(*message));
-                queue.position = Some(message.offset.next());
-                queue.knows_epoch = true;
+                queue.position = Position {
+                    offset: Some(message.offset.next()),
+                    leader_epoch: Some(message.epoch),
+                };
                 self.ledger.fetched += 1;
             }
             queue.bytes += bytes;
             response_bytes += bytes;
             if rest.is_empty() {
-                queue.position = Some(log.end);
+                queue.position.offset = Some(log.end);
                 queue.reported_end = Some(log.end);
                 queue.items.push_back(Fetched::End(log.end));
             }

@@ -160,7 +160,7 @@ impl Ledger {
         }
     }
 
-    /// A consumer that has lost its leader epoch cannot tell that an offset below its position `is_rewritten`.
+    /// A message that `is_rewritten` lies below an offset that was read or committed, and so may go unread after a crash or a seek.
     pub(super) fn add(&mut self, message: &Message, is_rewritten: bool) {
         if message.script.flaw.is_some() {
             self.excuse(Leniency::RepeatedCalls);

@@ -398,9 +398,6 @@ impl World {
         for message in self.broker.truncate(partition, end) {
             self.ledger.forget(&message);
         }
-        self.nodes
-            .values_mut()
-            .for_each(|node| node.consumer.note_truncation(partition, end));
         self.fetch_where_due();
     }
 

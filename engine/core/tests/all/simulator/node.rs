@@ -11,6 +11,7 @@ use wasmill_core::pipeline::{
     RedriveStep,
 };
 use wasmill_core::policy::probation::{AfterFault, Probation};
+use wasmill_core::sink::BatchId;
 
 use super::broker::ProduceRequest;
 use super::consumer::Consumer;
@@ -202,6 +203,20 @@ impl World {
         has_news
     }
 
+    fn send(&mut self, node: NodeId, id: BatchId) {
+        let batch = self.nodes[&node].pipeline.batch(id).unwrap();
+        let records = Vec::from_iter(batch.records().cloned());
+        self.ledger.sent_bytes += records.iter().map(|record| record.size).sum::<usize>();
+        let request = ProduceRequest {
+            node,
+            producer: batch.producer,
+            batch: id,
+            partition: batch.partition.clone(),
+            records,
+        };
+        self.after_latency(Timer::Produce(request));
+    }
+
     fn carry_out(&mut self, id: NodeId, action: Action<Models>) {
         match &action {
             Action::Assign(positions) => self.note(format_args!("node {id} takes {positions:?}")),
@@ -242,19 +257,7 @@ impl World {
                 self.nodes.get_mut(&id).unwrap().consumer.pause(&partition);
             }
             Action::Commit(commits) => self.after_latency(Timer::Commit(id, commits)),
-            Action::Produce(batch_id) => {
-                let batch = node.pipeline.batch(batch_id).unwrap();
-                let records = Vec::from_iter(batch.records().cloned());
-                self.ledger.sent_bytes += records.iter().map(|record| record.size).sum::<usize>();
-                let request = ProduceRequest {
-                    node: id,
-                    producer: batch.producer,
-                    batch: batch_id,
-                    partition: batch.partition.clone(),
-                    records,
-                };
-                self.after_latency(Timer::Produce(request));
-            }
+            Action::Produce(batches) => batches.into_iter().for_each(|batch| self.send(id, batch)),
             Action::Query(query) => {
                 if let Query::OutputTopic { .. } = query {
                     assert!(
