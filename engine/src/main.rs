@@ -1,7 +1,16 @@
-// Payloads are allocated on a poller's thread and freed on a worker's, which mimalloc does cheaply.
+// Payloads are allocated on one thread and freed on another, which mimalloc does cheaply.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// `mi_option_purge_delay`, for which the bindings have no name.
+const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
+
 fn main() -> std::process::ExitCode {
+    // By default, freed memory is kept for a second, which adds a tenth to a busy node's peak.
+    #[allow(unsafe_code)]
+    // SAFETY: no other thread has started yet.
+    unsafe {
+        libmimalloc_sys::mi_option_set_default(PURGE_DELAY, 10);
+    }
     wasmill::main()
 }

@@ -127,7 +127,7 @@ impl Kafka {
             .unwrap()
             .remove(0)
             .unwrap();
-        self.await_partition(name, partitions - 1);
+        self.await_partitions(name, partitions);
     }
 
     pub fn grow_topic(&self, name: &str, partitions: i32) {
@@ -139,16 +139,19 @@ impl Kafka {
         .unwrap()
         .remove(0)
         .unwrap();
-        self.await_partition(name, partitions - 1);
+        self.await_partitions(name, partitions);
     }
 
-    fn await_partition(&self, topic: &str, partition: i32) {
-        let ask = || {
-            self.admin()
-                .inner()
-                .fetch_watermarks(topic, partition, Duration::from_secs(2))
-        };
-        wait_until("a new partition's leader", || ask().is_ok());
+    fn await_partitions(&self, topic: &str, count: i32) {
+        let admin = self.admin();
+        for partition in 0..count {
+            let ask = || {
+                admin
+                    .inner()
+                    .fetch_watermarks(topic, partition, Duration::from_secs(2))
+            };
+            wait_until("a new partition's leader", || ask().is_ok());
+        }
     }
 
     pub fn set_topic_config(&self, topic: &str, name: &str, value: &str) {

@@ -106,13 +106,14 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Makes one try at a message, first replacing an instance that is worn out.
+    /// Makes one try at a message, first replacing an instance that is worn out. What is seldom
+    /// needed is boxed, since this future is moved for every message.
     pub async fn call(&mut self, message: Message<'_>) -> Result<Call, InitError> {
         self.instance.take_if(|instance| !instance.is_reusable());
         // A new instance makes its call even if `init` alone has overdrawn the node's memory.
         let instance = match &mut self.instance {
             Some(instance) => instance,
-            none => none.insert(self.pool.take(Want::Any).await?),
+            none => none.insert(Box::pin(self.pool.take(Want::Any)).await?),
         };
         let call = instance.call(message).await;
         if !call
@@ -124,7 +125,9 @@ impl Lease {
         }
         // Only an instance without a past can tell whether the message is to blame.
         self.instance = None;
-        let instance = self.instance.insert(self.pool.take(Want::New).await?);
+        let instance = self
+            .instance
+            .insert(Box::pin(self.pool.take(Want::New)).await?);
         Ok(Box::pin(instance.call(message)).await)
     }
 }

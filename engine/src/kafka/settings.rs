@@ -19,7 +19,7 @@ const COMMON: &str = "security.protocol sasl.mechanism sasl.username sasl.passwo
     max.partition.fetch.bytes partition.assignment.strategy queued.max.messages.kbytes";
 
 const LINGER: Duration = Duration::from_millis(2);
-const BULK_LINGER: Duration = Duration::from_millis(50);
+const BULK_LINGER: Duration = Duration::from_millis(200);
 /// librdkafka's own default for `batch.num.messages`.
 const MAX_BATCH_RECORDS: usize = 10_000;
 

@@ -1,5 +1,6 @@
 //! A warm instance of a handler, and one metered call on it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,7 +16,7 @@ use super::fault::{Fault, FaultKind};
 use super::host::{Environment, MAX_HANDLES, State};
 use super::inspector::CallInspector;
 use super::load::{Code, Entry, Template};
-use super::meter::{self, Meter, SLICE_FUEL, Timed};
+use super::meter::{self, CallTimer, SLICE_FUEL, Timed};
 
 /// What wasmtime may copy out of a guest beyond `limits.output`: it counts the lists' own bytes too.
 const COPY_SLACK: usize = 4 << 20;
@@ -53,7 +54,7 @@ pub struct Instance {
     store: Store<State>,
     /// Dropped after the store, which is what occupies it.
     _pool_slot: Option<OwnedSemaphorePermit>,
-    meter: Arc<Meter>,
+    timer: CallTimer,
     _inspector: Arc<CallInspector>,
     function: Function,
     /// Memory in use after `init`.
@@ -84,7 +85,7 @@ impl Instance {
         store.call_hook(meter::hook);
         store.set_hostcall_fuel(config.limits.output.0 + COPY_SLACK);
         store.set_max_component_handles(MAX_HANDLES);
-        let meter = store.data().meter.clone();
+        let timer = CallTimer::new(store.data().meter.clone());
 
         let start = async {
             store.fuel_async_yield_interval(Some(SLICE_FUEL))?;
@@ -126,18 +127,21 @@ impl Instance {
                 .map(|()| handle)
                 .map_err(|reason| InitError::Refused(config.secrets.hide_and_cut(&reason, 2000))))
         };
-        let started = meter.time(config.limits.timeout.0, start).await.result;
+        let started = timer
+            .time(config.limits.timeout.0, pin!(start))
+            .await
+            .result;
         let function = conclude(&mut store, started).map_err(InitError::Fault)?.0?;
         store.data_mut().http_access.open = true;
         let baseline = store.data().limiter.slot.memory();
         let _inspector = environment.inspectors.add(CallInspector {
-            meter: meter.clone(),
+            meter: timer.meter.clone(),
             log: store.data().log.clone(),
         });
         Ok(Self {
             store,
             _pool_slot,
-            meter,
+            timer,
             _inspector,
             function,
             baseline,
@@ -150,6 +154,7 @@ impl Instance {
     pub async fn call(&mut self, message: Message<'_>) -> Call {
         let limits = self.store.data().environment.config.limits;
         let fuel = self
+            .timer
             .meter
             .give_fuel(limits.fuel.map_or(u64::MAX, u64::from));
         self.sound = false;
@@ -170,11 +175,14 @@ impl Instance {
                 let handle = unsafe {
                     TypedFunc::<(Message<'_>,), (Answer,)>::new_unchecked(*handle.func())
                 };
-                let call = async {
-                    self.store.set_fuel(fuel)?;
-                    handle.call_async(&mut self.store, (message,)).await
+                let timed = {
+                    // Pinned where it is made, since it is too large to move for every message.
+                    let call = pin!(async {
+                        self.store.set_fuel(fuel)?;
+                        handle.call_async(&mut self.store, (message,)).await
+                    });
+                    self.timer.time(limits.timeout.0, call).await
                 };
-                let timed = self.meter.time(limits.timeout.0, call).await;
                 timed.map(|result| conclude(&mut self.store, result).map(|((answer,), _)| answer))
             }
             // Boxed, so that its future does not weigh on the usual kind of call.
@@ -220,7 +228,7 @@ impl Instance {
                     .map(|(status,)| status),
             })
         };
-        let timed = self.meter.time(limits.timeout.0, call).await;
+        let timed = self.timer.time(limits.timeout.0, pin!(call)).await;
         timed.map(
             |result| match (conclude(&mut self.store, result), stdout.contents()) {
                 (_, stdout) if stdout.len() > limits.output.0 => Err(Fault::output(&limits)),

@@ -6,7 +6,7 @@
 //! timer is needed: that is about 15% faster.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
@@ -203,80 +203,107 @@ impl Meter {
         })
     }
 
-    /// Drives a call. Dropping the call at the timeout is what ends one that waits in the host.
+    /// Whether the call was woken since its last poll. If so, the task is woken now.
+    fn suspend(&self, task: &Waker) -> bool {
+        let mut wake = self.wake.lock();
+        wake.task
+            .get_or_insert_with(|| task.clone())
+            .clone_from(task);
+        if wake.woken_at.is_some() {
+            task.wake_by_ref();
+        }
+        wake.woken_at.is_some()
+    }
+
+    /// How long the call has waited for the host, since it was suspended.
+    fn resume(&self, suspension: Suspension, now: Instant) -> Duration {
+        let woken_at = self.wake.lock().woken_at.take().unwrap_or(now);
+        let exempted = self.exempted(now).saturating_sub(suspension.exempted);
+        woken_at
+            .saturating_duration_since(suspension.since)
+            .saturating_sub(exempted)
+    }
+}
+
+struct Suspension {
+    since: Instant,
+    /// The total of exempt waits by then.
+    exempted: Duration,
+}
+
+/// Drives the calls of one instance. One that ends in its first poll, as most do, takes no lock.
+pub(super) struct CallTimer {
+    pub meter: Arc<Meter>,
+    /// Wakes the meter, which notes the time and passes it on.
+    waker: Waker,
+}
+
+impl CallTimer {
+    pub fn new(meter: Arc<Meter>) -> Self {
+        Self {
+            waker: Waker::from(meter.clone()),
+            meter,
+        }
+    }
+
+    /// The caller drops the call after a timeout, which is what ends one that waits in the host.
     pub async fn time<T>(
-        self: &Arc<Self>,
+        &self,
         timeout: Duration,
-        call: impl Future<Output = wasmtime::Result<T>>,
+        mut call: Pin<&mut impl Future<Output = wasmtime::Result<T>>>,
     ) -> Timed<wasmtime::Result<T>> {
-        let waker = Waker::from(self.clone());
-        let mut call = pin!(call);
+        let meter = &*self.meter;
         let mut running = Duration::ZERO;
         let mut waiting = Duration::ZERO;
-        let mut suspended: Option<(Instant, Duration)> = None;
+        let mut suspension = None;
         let mut alarm: Option<Pin<Box<tokio::time::Sleep>>> = None;
-        let _idle = Finally(|| self.began.store(IDLE, Relaxed));
+        let _idle = Finally(|| meter.began.store(IDLE, Relaxed));
         poll_fn(|task| {
             let start = Instant::now();
-            self.in_host.store(false, Relaxed);
-            if suspended.is_none() {
-                self.began.store(self.nanos(start), Relaxed);
-            }
-            let woken = {
-                let WakeState {
-                    task: known,
-                    woken_at,
-                } = &mut *self.wake.lock();
-                known
-                    .get_or_insert_with(|| task.waker().clone())
-                    .clone_from(task.waker());
-                woken_at.take()
-            };
-            if let Some((since, exempted)) = suspended.take() {
-                let exempted = self.exempted(start).saturating_sub(exempted);
-                waiting += woken
-                    .unwrap_or(start)
-                    .saturating_duration_since(since)
-                    .saturating_sub(exempted);
+            let start_nanos = meter.nanos(start);
+            meter.in_host.store(false, Relaxed);
+            match suspension.take() {
+                Some(suspension) => waiting += meter.resume(suspension, start),
+                None => meter.began.store(start_nanos, Relaxed),
             }
             let left = timeout.saturating_sub(running + waiting);
-            self.slice_start.store(self.nanos(start), Relaxed);
-            self.deadline.store(self.nanos(start + left), Relaxed);
+            let left_nanos = u64::try_from(left.as_nanos()).unwrap_or(u64::MAX);
+            meter.slice_start.store(start_nanos, Relaxed);
+            meter
+                .deadline
+                .store(start_nanos.saturating_add(left_nanos), Relaxed);
 
             // Even with no time left the call is polled once more, so that the hook ends it with a
             // backtrace. Dropping the call would give none.
-            let mut context = Context::from_waker(&waker);
+            let mut context = Context::from_waker(&self.waker);
             let poll = call.as_mut().poll(&mut context);
             let ended = Instant::now();
             running += ended - start;
-            match poll {
-                Poll::Ready(result) => {
-                    return Poll::Ready(Timed {
-                        result,
-                        running,
-                        waiting,
-                        ended,
+            let result = match poll {
+                Poll::Ready(result) => result,
+                Poll::Pending if left.is_zero() => Err(TimedOut.into()),
+                Poll::Pending => {
+                    suspension = Some(Suspension {
+                        since: ended,
+                        exempted: meter.exempted(ended),
                     });
+                    if !meter.suspend(task.waker()) {
+                        meter.in_host.store(true, Relaxed);
+                        let sleep =
+                            alarm.insert(Box::pin(tokio::time::sleep_until((start + left).into())));
+                        if sleep.as_mut().poll(&mut context).is_ready() {
+                            self.waker.wake_by_ref();
+                        }
+                    }
+                    return Poll::Pending;
                 }
-                Poll::Pending if left.is_zero() => {
-                    return Poll::Ready(Timed {
-                        result: Err(TimedOut.into()),
-                        running,
-                        waiting,
-                        ended,
-                    });
-                }
-                Poll::Pending => suspended = Some((ended, self.exempted(ended))),
-            }
-            let is_woken = self.wake.lock().woken_at.is_some();
-            if !is_woken {
-                self.in_host.store(true, Relaxed);
-                let sleep = alarm.insert(Box::pin(tokio::time::sleep_until((start + left).into())));
-                if sleep.as_mut().poll(&mut context).is_ready() {
-                    waker.wake_by_ref();
-                }
-            }
-            Poll::Pending
+            };
+            Poll::Ready(Timed {
+                result,
+                running,
+                waiting,
+                ended,
+            })
         })
         .await
     }

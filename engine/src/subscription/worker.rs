@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot};
 use wasmill_core::counters::CallOutcome;
 use wasmill_core::lane::{CallResult, Outcome, Run, RunId, RunReport};
-use wasmill_core::payload::Version as _;
 use wasmill_core::policy::retry::HandlerFailure;
 
 use super::Shared;
@@ -40,7 +39,7 @@ impl Worker {
         let messages = std::mem::take(&mut run.messages);
         let mut caller = Caller::new(&self, &version, run.attempt);
         let mut results = Vec::with_capacity(messages.len());
-        let mut may_continue = !version.is_on_probation();
+        let mut may_continue = true;
         for message in &messages {
             let result = match &mut lease {
                 Ok(lease) => {
@@ -64,7 +63,7 @@ impl Worker {
                 }
                 Err(error) => no_instance(error),
             };
-            may_continue &= run.continues_after(&result.outcome, caller.elapsed);
+            may_continue &= run.continues_after(&version, &result.outcome, caller.elapsed);
             results.push(result);
             if !may_continue || recall.try_recv() != Err(oneshot::error::TryRecvError::Empty) {
                 break;

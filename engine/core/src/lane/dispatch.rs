@@ -123,28 +123,33 @@ impl<P: Payloads> Lane<P> {
         if self.schedule.lowest_candidate().is_none() {
             return offsets;
         }
-        let room = self.room_for_run(cx).min(permit.max_messages);
+        let each = self.iterator.predict_call(self.unhandled.mean_size());
+        let fitting = each
+            .map_or(1, |each| (RUN_TIME.as_secs_f64() / each) as usize)
+            .max(1);
+        let room = self.room_for_run(cx).min(permit.max_messages).min(fitting);
         if room == 0 {
             return offsets;
         }
+        offsets.reserve(room.min(self.unhandled.count));
         let limits = self.limits(cx);
         let started_end = self.started_end();
         let now = cx.out.now;
-        let mut seconds = RUN_TIME.as_secs_f64();
         let mut is_over_budget = false;
         self.schedule.fill(id, &limits, |offset| {
             // One with records in the sink cannot know yet which of them to leave out.
             let Some(entry) = self.window.get(offset).filter(|entry| entry.in_sink == 0) else {
                 return false;
             };
-            let size = entry.message.size();
-            seconds -= self.iterator.predict_call(size).unwrap_or(f64::INFINITY);
+
             if offsets.is_empty() {
                 let is_optional = !entry.leading && offset >= started_end;
-                is_over_budget = is_optional && !self.iterator.fits(size, entry.polled_at, now);
+                is_over_budget = is_optional
+                    && !self
+                        .iterator
+                        .fits(entry.message.size(), entry.polled_at, now);
             }
-            let is_taken =
-                !is_over_budget && (offsets.is_empty() || (seconds >= 0.0 && offsets.len() < room));
+            let is_taken = !is_over_budget && offsets.len() < room;
             offsets.extend(is_taken.then_some(offset));
             is_taken
         });

@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::entry::{Entry, State};
+use super::iterator::TimeRoom;
 use super::schedule::ChainKey;
 use super::{Lane, OVERHEAD, Ordering};
 use crate::payload::{Message, Payloads};
 use crate::{KeyHash, Offset};
 
 /// More than this of messages that could run buys no speed.
-const AMPLE_INPUT: usize = 1 << 20;
+const AMPLE_INPUT: usize = 256 << 10;
 /// Under partition ordering, all messages are one chain.
 const WHOLE_PARTITION: KeyHash = KeyHash(0);
 
@@ -89,9 +90,10 @@ impl<P: Payloads> Lane<P> {
             return Ok(());
         }
         let moving = self.moving();
-        let mut seconds = self
-            .iterator
-            .room(moving, moving * self.unhandled.mean_size());
+        let mut time = TimeRoom::new(
+            self.iterator
+                .room(moving, moving * self.unhandled.mean_size()),
+        );
         let mut last = None;
         while let Some(item) = staged.items.front() {
             let message = match item {
@@ -108,7 +110,7 @@ impl<P: Payloads> Lane<P> {
                 }
             };
             let is_wanted = self.unread.wants(message) && !self.holds_already(message.offset());
-            if is_wanted && !self.admits(message.size(), &mut seconds) {
+            if is_wanted && !self.admits(message.size(), &mut time) {
                 break;
             }
             let is_sparse = self.unread.is_selective();
@@ -132,11 +134,8 @@ impl<P: Payloads> Lane<P> {
     }
 
     /// A lane that has nothing to do takes one message, whatever it costs and however large it is.
-    fn admits(&self, size: usize, seconds: &mut f64) -> bool {
-        let estimate = self.iterator.estimate(size);
-        *seconds -= estimate;
-        let is_in_time =
-            self.moving() == 0 || (*seconds >= 0.0 && self.iterator.is_brief(estimate));
+    fn admits(&self, size: usize, time: &mut TimeRoom) -> bool {
+        let is_in_time = time.take(size, &self.iterator) || self.moving() == 0;
         let fits =
             self.unhandled.count == 0 || self.bytes_held() + size + OVERHEAD <= self.credit.input;
         is_in_time && fits && !self.has_ample_input()

@@ -14,6 +14,33 @@ pub fn budget(max_poll_interval: Duration, safety_margin: u8) -> Duration {
     max_poll_interval.mul_f64(f64::from(100 - safety_margin.min(100)) / 100.0)
 }
 
+/// The seconds of work that a lane may still take, while it goes through one batch.
+pub(super) struct TimeRoom {
+    seconds: f64,
+    /// The last estimate, and the size that it was made for. It stands for sizes within an eighth of that.
+    estimate: Option<(f64, usize)>,
+}
+
+impl TimeRoom {
+    pub fn new(seconds: f64) -> Self {
+        Self {
+            seconds,
+            estimate: None,
+        }
+    }
+
+    /// Returns whether a message of this size was within it.
+    pub fn take(&mut self, size: usize, iterator: &AdaptiveIterator) -> bool {
+        self.estimate
+            .take_if(|(_, known)| known.abs_diff(size) > size / 8);
+        let (estimate, _) = *self
+            .estimate
+            .get_or_insert_with(|| (iterator.estimate(size), size));
+        self.seconds -= estimate;
+        self.seconds >= 0.0 && iterator.is_brief(estimate)
+    }
+}
+
 /// One lane's sense of how long its messages take.
 #[derive(Clone, Debug)]
 pub(crate) struct AdaptiveIterator {
@@ -54,7 +81,7 @@ impl AdaptiveIterator {
     }
 
     /// Whether a message with this estimate may join others. One that is not would only cause a stop.
-    pub fn is_brief(&self, estimate: f64) -> bool {
+    fn is_brief(&self, estimate: f64) -> bool {
         self.budget
             .is_none_or(|budget| estimate <= budget.as_secs_f64() * FILL)
     }

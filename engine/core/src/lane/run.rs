@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::counters::CallOutcome;
-use crate::payload::{Output, Payloads};
+use crate::payload::{Output, Payloads, Version};
 use crate::policy::cost::Cost;
 use crate::policy::retry::HandlerFailure;
 use crate::sink::KnownTopics;
@@ -33,9 +33,16 @@ pub struct Run<P: Payloads> {
 
 impl<P: Payloads> Run<P> {
     /// Whether the next message may be called without asking the lane. That is so only if this
-    /// one will need no other try, which would then come out of order.
-    pub fn continues_after(&mut self, outcome: &Outcome<P::Output>, elapsed: Duration) -> bool {
+    /// one will need no other try, which would then come out of order, and if probation is not
+    /// waiting to count it as a success.
+    pub fn continues_after(
+        &mut self,
+        version: &P::Version,
+        outcome: &Outcome<P::Output>,
+        elapsed: Duration,
+    ) -> bool {
         let is_final = match outcome {
+            Outcome::Done(_) if version.is_on_probation() => false,
             Outcome::Done(outputs) => {
                 let bytes = outputs.iter().map(Output::size).sum();
                 self.output_room = self.output_room.saturating_sub(bytes);

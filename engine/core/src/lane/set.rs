@@ -16,9 +16,11 @@ use crate::{ClientError, Generation, TopicPartition};
 /// Only messages that wait behind failing keys can fill this much.
 const MAX_INPUT: usize = 32 << 20;
 /// Lanes that share a worker each make outputs more slowly, and so need less room for those under way.
-const OUTPUT_PER_WORKER: usize = 12 << 20;
-/// Room for a batch that fills and one on its way, with the messages that they were made from.
-const MIN_USEFUL_OUTPUT: usize = 5 << 20;
+const OUTPUT_PER_WORKER: usize = 7 << 20;
+/// A topic that needs another producer has so many partitions that its batches would otherwise be small.
+const OUTPUT_PER_FURTHER_PRODUCER: usize = 4 << 20;
+/// Room for a full batch and part of the next, with the messages that they were made from.
+const MIN_USEFUL_OUTPUT: usize = 3 << 20;
 const MAX_USEFUL_OUTPUT: usize = 32 << 20;
 
 /// What a lane needs besides itself.
@@ -154,8 +156,9 @@ impl<P: Payloads> Lanes<P> {
         let count = self.lanes.len().max(1);
         let half = self.buffer / 2;
         let abandoned = self.cx.sink.abandoned_bytes();
-        let useful = (OUTPUT_PER_WORKER * self.cx.workers / count)
-            .clamp(MIN_USEFUL_OUTPUT, MAX_USEFUL_OUTPUT);
+        let for_all = OUTPUT_PER_WORKER * self.cx.workers
+            + OUTPUT_PER_FURTHER_PRODUCER * (self.cx.sink.producers() - 1);
+        let useful = (for_all / count).clamp(MIN_USEFUL_OUTPUT, MAX_USEFUL_OUTPUT);
         let credit = Credit {
             input: (half / count).min(MAX_INPUT),
             output: (half.saturating_sub(abandoned) / count).min(useful),
@@ -175,14 +178,20 @@ impl<P: Payloads> Lanes<P> {
         let runs = self.lanes.values().flat_map(|lane| &lane.runs);
         self.is_saturated =
             is_denied || runs.filter(|run| run.is_packed).count() >= self.cx.workers;
-        if self
-            .lanes
-            .values()
-            .any(|lane| !lane.cancelled && lane.is_held_by_linger(&self.cx))
-        {
+        let is_held = |lane: &Lane<P>| !lane.cancelled && lane.is_held_by_linger(&self.cx);
+        if self.lanes.values().any(is_held) || self.is_half_lingering() {
             self.cx.sink.hurry(self.cx.out.now);
         }
         self.cx.sink.advance(&mut self.cx.out);
+    }
+
+    /// Whether unsent records take half of the room for outputs. Sent now, they are answered while the other half fills.
+    fn is_half_lingering(&self) -> bool {
+        let lanes = || self.lanes.values().filter(|lane| lane.writes.in_sink > 0);
+        let in_sink: usize = lanes().map(|lane| lane.writes.in_sink).sum();
+        let bytes: usize = lanes().map(|lane| lane.writing.bytes).sum();
+        let room: usize = lanes().map(|lane| lane.credit.output).sum();
+        in_sink > 0 && 2 * self.cx.sink.lingering_records() * (bytes / in_sink) >= room
     }
 
     /// Gives each lane one run in turn, for as long as any wants another.

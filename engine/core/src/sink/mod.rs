@@ -93,6 +93,8 @@ pub(crate) struct Sink<O> {
     known: KnownTopics,
     in_flight: BTreeMap<BatchId, Batch<O>>,
     batches_sent: usize,
+    /// When the records that were last submitted are due.
+    next_departure: Option<Instant>,
     /// There is one lookup at a time. This says whether it is a thorough one.
     lookup: Option<bool>,
     /// Where records without a key start, so that nodes do not all pick the same partition.
@@ -107,6 +109,7 @@ impl<O: Output> Sink<O> {
             known: KnownTopics::default(),
             in_flight: BTreeMap::new(),
             batches_sent: 0,
+            next_departure: None,
             lookup: None,
             first_sticky,
         }
@@ -114,6 +117,15 @@ impl<O: Output> Sink<O> {
 
     pub fn known_topics(&self) -> KnownTopics {
         self.known.clone()
+    }
+
+    /// How many are in use, or will be.
+    pub fn producers(&self) -> usize {
+        self.topics
+            .values()
+            .map(|topic| topic.producers)
+            .max()
+            .unwrap_or(1)
     }
 
     pub fn batch(&self, id: BatchId) -> Option<&Batch<O>> {
@@ -150,12 +162,16 @@ impl<O: Output> Sink<O> {
             };
             is_doubtful |= checked.map_err(|obstacle| (name.clone(), obstacle))?;
         }
-        let due = now
-            + if in_bulk {
-                self.settings.bulk_linger
-            } else {
-                self.settings.linger
-            };
+        let linger = if in_bulk {
+            self.settings.bulk_linger
+        } else {
+            self.settings.linger
+        };
+        // Batches that leave together cost the client and the broker fewer wake-ups.
+        let due = self
+            .next_departure
+            .filter(|&departure| departure > now && departure <= now + linger);
+        let due = *self.next_departure.insert(due.unwrap_or(now + linger));
         for output in outputs.drain(..) {
             if let Some(topic) = self.topics.get_mut(output.topic()) {
                 topic.push(Queued { token, output, due }, &self.settings);
@@ -192,8 +208,15 @@ impl<O: Output> Sink<O> {
         }
     }
 
-    /// Ends all lingering, because a lane can do nothing until its records are acknowledged.
+    /// How many records could be sent now, but wait for more to join their batch.
+    pub fn lingering_records(&self) -> usize {
+        let queues = self.topics.values().flat_map(|topic| &topic.queues);
+        queues.map(|queue| queue.lingering_records()).sum()
+    }
+
+    /// Ends all lingering, because the lanes need their records acknowledged to go on.
     pub fn hurry(&mut self, now: Instant) {
+        self.next_departure = None;
         for queue in self.topics.values_mut().flat_map(|topic| &mut topic.queues) {
             queue.hurry(now);
         }

@@ -60,6 +60,14 @@ impl<O: Output> PartitionQueue<O> {
         !self.in_flight && self.records.is_empty()
     }
 
+    pub fn lingering_records(&self) -> usize {
+        if self.in_flight {
+            0
+        } else {
+            self.records.len()
+        }
+    }
+
     pub fn is_full(&self, limits: BatchLimits) -> bool {
         BATCH_OVERHEAD + self.bytes >= limits.bytes || self.records.len() >= limits.records
     }

@@ -174,6 +174,20 @@ fn dead_letters_are_pipelined_like_outputs() {
 }
 
 #[test]
+fn a_version_that_rejects_everything_and_so_stays_on_probation_still_gets_whole_runs() {
+    let setup = Setup {
+        contention: millis(10),
+        ..with_dead_letters(Ordering::Partition)
+    };
+    let mut world = World::running(
+        setup,
+        keyed(5000).map(|script| script.always(Failure::Reject)),
+    );
+    world.reload(false);
+    assert!(world.run_to_end() < seconds(5));
+}
+
+#[test]
 fn a_missing_dead_letter_topic_holds_only_the_key_that_needs_it() {
     let mut world = World::new(with_dead_letters(Ordering::Key), 1);
     let topic = world.broker.topics.remove(DEAD_LETTERS).unwrap();

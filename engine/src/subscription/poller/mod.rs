@@ -228,12 +228,12 @@ impl Poller {
             self.next_tick = self.now + TICK;
             self.take_node_settings();
         }
-        self.carry_out_actions()?;
-        self.fetcher.deliver(&mut self.pipeline, self.now);
-
-        self.has_news = false;
-        let deadline = self.pipeline.advance(self.now);
-        self.carry_out_actions()?;
+        // Workers get their next runs first, so that they do not wait while messages are copied.
+        let mut deadline = self.advance()?;
+        if self.fetcher.has_more(&self.pipeline) {
+            self.fetcher.deliver(&mut self.pipeline, self.now);
+            deadline = self.advance()?;
+        }
         if is_tick {
             self.publish();
         }
@@ -243,6 +243,13 @@ impl Poller {
         ControlFlow::Continue(
             deadline.map_or(self.next_tick, |deadline| deadline.min(self.next_tick)),
         )
+    }
+
+    fn advance(&mut self) -> ControlFlow<pipeline::Ending, Option<Instant>> {
+        self.has_news = false;
+        let deadline = self.pipeline.advance(self.now);
+        self.carry_out_actions()?;
+        ControlFlow::Continue(deadline)
     }
 
     fn handle(&mut self, event: Event<Payloads>) {

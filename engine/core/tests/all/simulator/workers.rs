@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use wasmill_core::counters::CallOutcome;
 use wasmill_core::lane::{CallResult, Outcome, RUN_TIME, Run, RunId, RunReport};
-use wasmill_core::payload::Version as _;
 use wasmill_core::pipeline::Event;
 use wasmill_core::policy::cost::Cost;
 use wasmill_core::policy::retry::HandlerFailure;
@@ -74,8 +73,9 @@ impl World {
         if let Some((message, version)) = task.in_call.take().zip(task.version.as_ref()) {
             let result = self.result(&message, version.build);
             task.elapsed += message.script.time;
-            task.is_ending |= version.is_on_probation()
-                || !task.run.continues_after(&result.outcome, task.elapsed);
+            task.is_ending |= !task
+                .run
+                .continues_after(version, &result.outcome, task.elapsed);
             task.results.push(result);
         }
         let Some(message) = task.waiting.pop_front().filter(|_| !task.is_ending) else {
