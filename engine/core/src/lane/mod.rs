@@ -9,6 +9,7 @@
 //! | `results.rs` | The worker reports how its call ended. |
 //! | `failures.rs` | If it failed, it waits for another try, or is given up. |
 //! | `writes.rs` | Its outputs or its dead letter go to the sink, and are acknowledged. |
+//! | `refusals.rs` | If they cannot be written, they wait, or the message fails after all. |
 //! | `progress.rs` | It is finished, and a checkpoint says so. |
 
 mod checkpoint;
@@ -18,6 +19,7 @@ mod failures;
 mod intake;
 mod iterator;
 mod progress;
+mod refusals;
 mod results;
 mod run;
 mod schedule;

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::entry::{Problem, State};
-use super::failures::{Failure, STALL, Streak};
+use super::failures::Streak;
 use super::results::Try;
-use super::schedule::ChainKey;
 use super::{Context, Lane, OVERHEAD};
 use crate::Offset;
 use crate::counters::{CallOutcome, MessageOutcome};
 use crate::payload::{Cause, Message, Output, Payloads, Version};
 use crate::pipeline::{Action, MessageEvent, Notice};
-use crate::sink::{self, Delivery, DeliveryToken, Obstacle, Refusal};
+use crate::sink::{self, Delivery, DeliveryToken};
 
 /// A lane is behind with this many messages ahead of it, or taken without meeting the end of the log.
 const BEHIND: u64 = 10_000;
@@ -28,13 +27,13 @@ pub(super) struct Writes {
     pub awaited: Option<Offset>,
     /// After a refusal, the most messages that may wait for Kafka. It grows with each that is
     /// finished. Otherwise, a stream of refusals would have thousands called again for each.
-    limit: Option<usize>,
+    pub limit: Option<usize>,
     /// Messages whose records the sink could not take, and how many of those have outputs.
-    stalled: BTreeSet<Offset>,
-    stalled_outputs: usize,
-    resubmit_at: Option<Instant>,
+    pub stalled: BTreeSet<Offset>,
+    pub stalled_outputs: usize,
+    pub resubmit_at: Option<Instant>,
     /// Some of them wait for more than a lookup.
-    has_error: bool,
+    pub has_error: bool,
 }
 
 impl<P: Payloads> Lane<P> {
@@ -141,7 +140,12 @@ impl<P: Payloads> Lane<P> {
         self.submit(offset, records, cx);
     }
 
-    fn submit(&mut self, offset: Offset, mut records: Vec<P::Output>, cx: &mut Context<P>) {
+    pub(super) fn submit(
+        &mut self,
+        offset: Offset,
+        mut records: Vec<P::Output>,
+        cx: &mut Context<P>,
+    ) {
         let in_bulk = self.behind_by >= BEHIND && self.credit.output >= BULK_CREDIT;
         let token = DeliveryToken {
             generation: self.generation,
@@ -193,228 +197,6 @@ impl<P: Payloads> Lane<P> {
             State::Writing(outcome) if entry.in_sink == 0 => self.finish(offset, outcome, cx),
             _ => entry.history(cx.out.now).stored.push(delivery.output),
         }
-    }
-
-    /// The sink has not taken these records of a message, or has given them back.
-    fn take_back(
-        &mut self,
-        offset: Offset,
-        records: Vec<P::Output>,
-        topic: &str,
-        obstacle: Obstacle,
-        cx: &mut Context<P>,
-    ) {
-        let state = self.window.get(offset).map(|entry| entry.state);
-        // Otherwise it is to be called again anyway.
-        let Some(State::Writing(outcome) | State::Stalled(outcome)) = state else {
-            return;
-        };
-        let error = match (obstacle, outcome) {
-            (Obstacle::LookingUp, _) => None,
-            (Obstacle::Refused(refusal), MessageOutcome::Done) => {
-                return self.refuse(offset, &refusal, cx);
-            }
-            (Obstacle::Unwritable(error), MessageOutcome::Done) => {
-                Some(format!("cannot write to the topic {topic}: {error}"))
-            }
-            (Obstacle::Refused(refusal @ Refusal::TooLarge { .. }), _) => Some(format!(
-                "cannot write a dead letter to the topic {topic}: {refusal}; raise it, or set dead_letter_payload = false"
-            )),
-            (Obstacle::Refused(Refusal::Invalid(_, error)) | Obstacle::Unwritable(error), _) => {
-                Some(format!(
-                    "cannot write a dead letter to the topic {topic}: {error}"
-                ))
-            }
-            (Obstacle::Refused(refusal), _) => Some(format!(
-                "cannot write a dead letter to the topic {topic}: {refusal}"
-            )),
-        };
-        self.stall(offset, records, error, cx);
-    }
-
-    /// Keeps records until the sink can take them, and holds their chain meanwhile. It spends no attempt.
-    fn stall(
-        &mut self,
-        offset: Offset,
-        records: Vec<P::Output>,
-        error: Option<String>,
-        cx: &mut Context<P>,
-    ) {
-        let now = cx.out.now;
-        let Some(entry) = self.window.get_mut(offset) else {
-            return;
-        };
-        if let State::Writing(outcome) = entry.state {
-            entry.state = State::Stalled(outcome);
-            self.schedule.park(offset, entry.chain, true);
-            self.writes.stalled.insert(offset);
-            self.writes.stalled_outputs += usize::from(outcome == MessageOutcome::Done);
-            self.writes.awaited.take_if(|awaited| *awaited == offset);
-        }
-        let history = entry.history(now);
-        history.unsent.extend(records);
-        self.writes.resubmit_at.get_or_insert(now + STALL);
-        if history.skip_requested {
-            return self.skip_blocked(offset, cx);
-        }
-        let Some(error) = error else { return };
-        let error = entry.version.as_ref().map_or_else(
-            || error.as_str().into(),
-            |version| version.presentable(&error),
-        );
-        if entry.version.is_some() {
-            self.writes.limit = Some(1);
-        }
-        self.writes.has_error = true;
-        self.show(
-            offset,
-            Problem {
-                attempt: None,
-                error,
-                stuck: true,
-            },
-            cx,
-        );
-    }
-
-    /// A lookup has ended, which stalled records may have been waiting for.
-    pub(super) fn topic_looked_up(&mut self, now: Instant) {
-        self.writes.resubmit_at = self.writes.resubmit_at.map(|_| now);
-    }
-
-    pub(super) fn resubmit_stalled(&mut self, cx: &mut Context<P>) {
-        if self.gives_up_on_stalled()
-            || self
-                .writes
-                .resubmit_at
-                .take_if(|at| cx.out.is_due(*at))
-                .is_none()
-        {
-            return;
-        }
-        for offset in self.writes.stalled.clone() {
-            let Some(entry) = self.window.get_mut(offset) else {
-                continue;
-            };
-            let State::Stalled(outcome) = entry.state else {
-                continue;
-            };
-            if entry.in_sink == 0 && !self.schedule.is_behind(offset, entry.chain) {
-                let records = std::mem::take(&mut entry.history(cx.out.now).unsent);
-                entry.state = State::Writing(outcome);
-                self.schedule.take_blocked(offset, entry.chain, None);
-                self.writes.forget_stalled(offset, outcome);
-                self.submit(offset, records, cx);
-            }
-        }
-        if !self.writes.stalled.is_empty() {
-            let next = *self.writes.resubmit_at.insert(cx.out.now + STALL);
-            cx.out.wake_at(next);
-        }
-    }
-
-    /// A pause or a hand-over waits for a lookup, but not for someone to fix a topic.
-    fn gives_up_on_stalled(&self) -> bool {
-        !self.is_open() && (self.writes.has_error || self.gaps_until.is_none())
-    }
-
-    /// An output is to blame for not being written. Its message fails, and the later ones of its
-    /// chain whose outputs were not sent yet are called again after it.
-    fn refuse(&mut self, offset: Offset, refusal: &Refusal, cx: &mut Context<P>) {
-        let Some(entry) = self.window.get_mut(offset) else {
-            return;
-        };
-        let Some(version) = entry.version.take() else {
-            return;
-        };
-        let chain = entry.chain;
-        let history = entry.history(cx.out.now);
-        history.was_refused = true;
-        let second_opinion = history.suspect.is_some();
-        cx.out.counters.count_call(CallOutcome::Output);
-        self.withdraw(|own| own == offset, cx);
-        self.rewind_chain(chain, offset, cx);
-        self.return_to_unhandled(offset);
-        let attempt = Try {
-            version: &version,
-            second_opinion,
-            waited: false,
-            age: None,
-        };
-        self.fail(offset, Failure::Fault, &refusal.to_string(), &attempt, cx);
-    }
-
-    fn rewind_chain(&mut self, chain: ChainKey, after: Offset, cx: &mut Context<P>) {
-        let later = self
-            .window
-            .iter()
-            .filter(|(offset, entry)| *offset > after && chain.is_some() && entry.chain == chain);
-        let later = Vec::from_iter(later.map(|(offset, _)| offset));
-        if later.is_empty() {
-            return;
-        }
-        let withdrawn = self.withdraw(|offset| later.binary_search(&offset).is_ok(), cx);
-        for offset in later {
-            let Some(entry) = self.window.get_mut(offset) else {
-                continue;
-            };
-            entry.superseded = entry.state == State::Running;
-            let has_unsent =
-                withdrawn.contains(&offset) || matches!(entry.state, State::Stalled(_));
-            if !has_unsent || !entry.state.is_handled() {
-                continue;
-            }
-            if entry.version.take().is_some() {
-                cx.out.counters.count_call(CallOutcome::Done);
-            }
-            let old_problem = entry.history.as_mut().and_then(|history| {
-                history.dead_letter_cause = None;
-                history.suspect = None;
-                history.problem.take()
-            });
-            self.forget_problem(old_problem);
-            self.failing.remove(&offset);
-            self.return_to_unhandled(offset);
-            self.schedule.park(offset, chain, false);
-            self.writes.limit = Some(1);
-        }
-    }
-
-    /// Takes unsent records back from the sink, and returns the messages that had any.
-    pub(super) fn withdraw(
-        &mut self,
-        wanted: impl Fn(Offset) -> bool,
-        cx: &mut Context<P>,
-    ) -> BTreeSet<Offset> {
-        let tokens = cx
-            .sink
-            .withdraw(|token| token.generation == self.generation && wanted(token.offset));
-        self.writes.in_sink -= tokens.len();
-        for token in &tokens {
-            if let Some(entry) = self.window.get_mut(token.offset) {
-                entry.in_sink -= 1;
-            }
-        }
-        tokens.iter().map(|token| token.offset).collect()
-    }
-
-    /// A handled message needs another call after all. The caller puts it in the schedule.
-    fn return_to_unhandled(&mut self, offset: Offset) {
-        let Some(entry) = self.window.get_mut(offset) else {
-            return;
-        };
-        if let State::Stalled(outcome) = entry.state {
-            entry
-                .history
-                .iter_mut()
-                .for_each(|history| history.unsent.clear());
-            self.schedule.take_blocked(offset, entry.chain, None);
-            self.writes.forget_stalled(offset, outcome);
-        }
-        entry.state = State::Waiting;
-        self.writes.awaited.take_if(|awaited| *awaited == offset);
-        self.writing.remove(entry.charge);
-        self.unhandled.add(entry.message.size());
     }
 
     fn leave_unhandled(&mut self, offset: Offset) {
@@ -514,7 +296,7 @@ impl<P: Payloads> Lane<P> {
 }
 
 impl Writes {
-    fn forget_stalled(&mut self, offset: Offset, outcome: MessageOutcome) {
+    pub fn forget_stalled(&mut self, offset: Offset, outcome: MessageOutcome) {
         self.stalled.remove(&offset);
         self.stalled_outputs -= usize::from(outcome == MessageOutcome::Done);
         if self.stalled.is_empty() {

@@ -2,6 +2,7 @@
 //! broker, and holds no rule: it turns what happens into events, and actions into calls.
 
 mod actions;
+mod events;
 mod fetcher;
 mod log;
 mod producers;
@@ -11,7 +12,6 @@ mod runs;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -19,14 +19,14 @@ use tracing::error;
 use wasmill_core::group::{Goal, Phase};
 use wasmill_core::lane::LaneTrace;
 use wasmill_core::partition::{CommandError, CommandId, CommandOutcome, PartitionCommand};
-use wasmill_core::pipeline::{self, Event, Pipeline, RedriveEvent, RedriveStep};
+use wasmill_core::pipeline::{self, Pipeline, RedriveEvent, RedriveStep};
 
 use super::payload::{Message, Payloads};
 use super::resources::Priority;
 use super::{Ending, Shared, Status};
 use crate::config::Client;
 use crate::handler::Version;
-use crate::kafka::{self, Consumer, ConsumerEvent, Error, ErrorKind, TopicPartition, Waker};
+use crate::kafka::{self, Consumer, Error, ErrorKind, TopicPartition, Waker};
 use fetcher::Fetcher;
 use log::Log;
 use producers::Producers;
@@ -250,114 +250,6 @@ impl Poller {
         let deadline = self.pipeline.advance(self.now);
         self.carry_out_actions()?;
         ControlFlow::Continue(deadline)
-    }
-
-    fn handle(&mut self, event: Event<Payloads>) {
-        self.has_news = true;
-        self.pipeline.handle(event, self.now);
-    }
-
-    /// A failure that only new clients can mend.
-    fn fail(&mut self, mut error: Error) {
-        error.fatal = true;
-        self.handle(Event::KafkaError(error));
-    }
-
-    fn take_events(&mut self) {
-        while let Some(event) = self.fetcher.consumer.poll() {
-            self.handle(match event {
-                ConsumerEvent::Assigned(partitions) => Event::Assigned(partitions),
-                ConsumerEvent::Revoked(partitions) => Event::Revoked(partitions),
-                ConsumerEvent::Committed(stored, failure) => Event::Committed(stored, failure),
-                ConsumerEvent::Failed(error) => Event::KafkaError(error),
-            });
-        }
-        self.handle(Event::MembershipLost(self.fetcher.consumer.is_lost()));
-        for event in self.producers.take_reports() {
-            self.handle(event);
-        }
-        while let Ok(answer) = self.queries.answers.try_recv() {
-            self.take_answer(answer);
-        }
-        while let Ok(report) = self.runs.reports.try_recv() {
-            self.take_report(report);
-        }
-        if self.runs.has_crashed() {
-            self.fail(Error::other("a worker crashed"));
-        }
-        if self.versions.has_changed().unwrap_or(false) {
-            self.versions.mark_unchanged();
-            self.handle(Event::HandlerChanged);
-        }
-    }
-
-    fn take_report(&mut self, report: wasmill_core::lane::RunReport<Payloads>) {
-        self.now = Instant::now();
-        if !report.call_under_way {
-            self.runs.forget(report.id);
-        }
-        self.handle(Event::RunReported(report));
-    }
-
-    fn take_answer(&mut self, answer: pipeline::Answer) {
-        self.now = Instant::now();
-        self.handle(Event::Answer(answer));
-    }
-
-    fn take_request(&mut self, request: Request) {
-        self.now = Instant::now();
-        match request {
-            Request::Tick => self.next_tick = self.now,
-            Request::Command {
-                partition,
-                command,
-                reply,
-            } => {
-                self.commands_taken += 1;
-                let id = CommandId(self.commands_taken);
-                self.replies.insert(id, reply);
-                // A pause that was stored just before the command counts for it.
-                self.take_node_settings();
-                self.handle(Event::Command(id, partition, command));
-            }
-            Request::ResetAttempts(partition) => self.handle(Event::ResetAttempts(partition)),
-            Request::Trace {
-                max_messages,
-                reply,
-            } => _ = reply.send(self.pipeline.trace(max_messages)),
-            Request::BeginRedrive(steps) => {
-                self.redrive = Some(steps);
-                self.handle(Event::Redrive(RedriveEvent::Began));
-            }
-            // Otherwise it began with earlier clients, and has ended with them.
-            Request::Redrive(event) if self.redrive.is_some() => self.handle(Event::Redrive(event)),
-            Request::Redrive(_) => {}
-        }
-    }
-
-    fn take_node_settings(&mut self) {
-        self.set_backlog(self.pipeline.has_backlog());
-        let resources = self.shared.resources.clone();
-        self.handle(Event::Budget {
-            buffer: resources.buffer_share(),
-            prefetch: resources.prefetch_share(),
-        });
-        self.handle(Event::Holds(resources.holds(&self.shared.config.name)));
-        if let Some(&deadline) = self.shared.stop.get() {
-            self.handle(Event::Stop(deadline));
-        }
-    }
-
-    fn set_backlog(&mut self, has_backlog: bool) {
-        let backlogged = &self.shared.resources.backlogged;
-        match (
-            std::mem::replace(&mut self.has_backlog, has_backlog),
-            has_backlog,
-        ) {
-            (false, true) => _ = backlogged.fetch_add(1, Relaxed),
-            (true, false) => _ = backlogged.fetch_sub(1, Relaxed),
-            _ => {}
-        }
     }
 
     fn publish(&mut self) {
