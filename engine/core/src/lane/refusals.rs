@@ -112,6 +112,7 @@ impl<P: Payloads> Lane<P> {
             return;
         }
         for offset in self.writes.stalled.clone() {
+            self.rewind_if_behind_a_call(offset, cx);
             let Some(entry) = self.window.get_mut(offset) else {
                 continue;
             };
@@ -129,6 +130,20 @@ impl<P: Payloads> Lane<P> {
         if !self.writes.stalled.is_empty() {
             let next = *self.writes.resubmit_at.insert(cx.out.now + STALL);
             cx.out.wake_at(next);
+        }
+    }
+
+    /// Its records were under way when an earlier message of its chain went back for another call.
+    /// They must follow that one's, but no call is made while they wait. So it is called again too.
+    fn rewind_if_behind_a_call(&mut self, offset: Offset, cx: &mut Context<P>) {
+        let chain = self.window.get(offset).and_then(|entry| entry.chain);
+        let needs_call = |&first: &Offset| {
+            self.window
+                .get(first)
+                .is_some_and(|entry| !entry.state.is_handled())
+        };
+        if let Some(first) = self.schedule.first_before(offset, chain).filter(needs_call) {
+            self.rewind_chain(chain, first, cx);
         }
     }
 

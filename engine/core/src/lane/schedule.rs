@@ -191,10 +191,14 @@ impl Schedule {
         }
     }
 
-    /// Whether an earlier message of this chain is parked.
+    /// The first parked message of this chain, if it comes before `offset`.
+    pub fn first_before(&self, offset: Offset, key: ChainKey) -> Option<Offset> {
+        let first = self.chains.get(&key?)?.parked.front()?;
+        (first.offset < offset).then_some(first.offset)
+    }
+
     pub fn is_behind(&self, offset: Offset, key: ChainKey) -> bool {
-        let first = key.and_then(|key| self.chains.get(&key)?.parked.front());
-        first.is_some_and(|first| first.offset < offset)
+        self.first_before(offset, key).is_some()
     }
 
     /// Whether a blocked message could run, as far as its chain is concerned.

@@ -136,6 +136,32 @@ fn a_failed_batch_is_sent_again_with_no_further_call() {
 }
 
 #[test]
+fn a_batch_that_fails_just_after_a_refusal_does_not_block_its_chain() {
+    let mut setup = with_dead_letters(Ordering::Partition);
+    setup.config.retry.attempts = Some(1);
+    for seed in 0..60 {
+        let mut world = World::new(setup, seed);
+        world.append_all(keyed(4));
+        world.start_node();
+        world.run_to_end();
+        world.setup.latency = millis(20);
+        let flawed = Script {
+            flaw: Some(Flaw::Invalid),
+            ..Script::keyed(0)
+        };
+        world.append_all([
+            flawed,
+            Script::keyed(0),
+            Script::keyed(1).taking(millis(seed)),
+        ]);
+        assert!(world.run_until(seconds(1), |world| world.ledger.calls.len() == 7));
+        world.run_for(millis(seed));
+        world.broker.failing_batches = 1;
+        world.run_to_end();
+    }
+}
+
+#[test]
 fn a_producers_first_batch_for_a_partition_cannot_be_overtaken() {
     let mut setup = Setup::new(Ordering::Partition);
     setup.config.sink.linger = millis(100);
