@@ -38,6 +38,8 @@ pub(super) struct Entry<P: Payloads> {
     pub ends_batch: bool,
     /// An earlier message of its chain must run again, so the call under way counts for nothing.
     pub superseded: bool,
+    /// A later message of its key may be finished, as after a refusal. So it cannot be owed as part of "that key, from here on".
+    pub may_be_overtaken: bool,
 
     /// Its records that the sink has.
     pub in_sink: usize,

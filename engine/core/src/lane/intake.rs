@@ -113,6 +113,8 @@ impl<P: Payloads> Lane<P> {
             if is_wanted && !self.admits(message.size(), &mut time) {
                 break;
             }
+            let may_be_overtaken =
+                message.offset() < self.finished_end && self.unread.is_listed(message.offset());
             let is_sparse = self.unread.is_selective();
             self.unread.pass(message);
             if let Some(Fetched::Record(mut message)) = staged.pop().filter(|_| is_wanted) {
@@ -120,7 +122,7 @@ impl<P: Payloads> Lane<P> {
                     message.detach();
                 }
                 last = Some(message.offset());
-                self.add(message, now);
+                self.add(message, may_be_overtaken, now);
             }
         }
         if let Some(entry) = last.and_then(|last| self.window.get_mut(last)) {
@@ -155,7 +157,7 @@ impl<P: Payloads> Lane<P> {
         bytes >= AMPLE_INPUT && moving >= 2 * width
     }
 
-    fn add(&mut self, message: P::Message, now: Instant) {
+    fn add(&mut self, message: P::Message, may_be_overtaken: bool, now: Instant) {
         let offset = message.offset();
         let size = message.size();
         let chain: ChainKey = match self.settings.ordering {
@@ -171,6 +173,7 @@ impl<P: Payloads> Lane<P> {
             leading: self.moving() == 0,
             ends_batch: false,
             superseded: false,
+            may_be_overtaken,
             in_sink: 0,
             charge: 0,
             version: None,

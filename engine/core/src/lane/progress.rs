@@ -1,6 +1,6 @@
 //! How far a commit may go, and how a stuck key is kept from stopping the others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::checkpoint::{Checkpoint, merge};
@@ -107,11 +107,32 @@ impl<P: Payloads> Lane<P> {
         self.settings.ordering == Ordering::Key && self.settings.defers_keys
     }
 
+    /// Each with the offset from which all of its messages are unfinished.
     fn long_failing_chains(&self) -> BTreeMap<KeyHash, Offset> {
         let chains = self
             .has_keys()
             .then(|| self.schedule.long_failing_chains(LONG_CHAIN));
-        chains.into_iter().flatten().collect()
+        let mut chains = BTreeMap::from_iter(chains.into_iter().flatten());
+        if chains.is_empty() {
+            return chains;
+        }
+        // Those up to the last that may be overtaken are owed one by one.
+        let mut overtaken = BTreeSet::new();
+        for (offset, entry) in self.window.iter() {
+            let Some((key, from)) = entry
+                .chain
+                .and_then(|key| Some((key, chains.get_mut(&key)?)))
+            else {
+                continue;
+            };
+            if entry.may_be_overtaken {
+                overtaken.insert(key);
+            } else if overtaken.remove(&key) {
+                *from = offset.max(*from);
+            }
+        }
+        chains.retain(|key, _| !overtaken.contains(key));
+        chains
     }
 
     pub fn committed(&self) -> Option<&Checkpoint> {
@@ -183,7 +204,11 @@ impl<P: Payloads> Lane<P> {
             let Some(key) = entry.chain.filter(|&key| self.schedule.is_failing(key)) else {
                 continue;
             };
-            if entry.state == State::Waiting && entry.history.is_none() && entry.in_sink == 0 {
+            if entry.state == State::Waiting
+                && entry.history.is_none()
+                && entry.in_sink == 0
+                && !entry.may_be_overtaken
+            {
                 tails.entry(key).or_default().push(offset);
             } else {
                 // This one must stay, and would overtake any before it that had to be read again.

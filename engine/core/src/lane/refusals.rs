@@ -163,10 +163,14 @@ impl<P: Payloads> Lane<P> {
         };
         let chain = entry.chain;
         let history = entry.history(cx.out.now);
-        history.was_refused = true;
+        let is_first = !std::mem::replace(&mut history.was_refused, true);
         let second_opinion = history.suspect.is_some();
         cx.out.counters.count_call(CallOutcome::Output);
         self.withdraw(|own| own == offset, cx);
+        // No call is made while another try awaits its answer, so only a first refusal can be overtaken.
+        if is_first {
+            self.mark_overtaken(chain, offset);
+        }
         self.rewind_chain(chain, offset, cx);
         self.return_to_unhandled(offset);
         let attempt = Try {
@@ -176,6 +180,13 @@ impl<P: Payloads> Lane<P> {
             age: None,
         };
         self.fail(offset, Failure::Fault, &refusal.to_string(), &attempt, cx);
+    }
+
+    fn mark_overtaken(&mut self, chain: ChainKey, from: Offset) {
+        let handled = from..self.handled_end;
+        for (offset, entry) in self.window.iter_mut() {
+            entry.may_be_overtaken |= entry.chain == chain && handled.contains(&offset);
+        }
     }
 
     fn rewind_chain(&mut self, chain: ChainKey, after: Offset, cx: &mut Context<P>) {

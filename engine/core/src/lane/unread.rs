@@ -88,11 +88,16 @@ impl Unread {
             key.and_then(|key| keys.get(&key))
                 .is_some_and(|&from| from <= offset)
         };
-        let is_listed = self
-            .ranges
+
+        !is_in(&self.deferred)
+            && (offset >= self.frontier || self.is_listed(offset) || is_in(&self.resumed))
+    }
+
+    /// Whether the message at the position is owed by its offset, rather than by its key.
+    pub fn is_listed(&self, offset: Offset) -> bool {
+        self.ranges
             .front()
-            .is_some_and(|range| range.start <= offset);
-        !is_in(&self.deferred) && (offset >= self.frontier || is_listed || is_in(&self.resumed))
+            .is_some_and(|range| range.start <= offset)
     }
 
     /// The message was taken, or passed over.

@@ -77,6 +77,12 @@ impl<T> Window<T> {
             .filter_map(|slot| Some((slot.offset, slot.value.as_ref()?)))
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Offset, &mut T)> {
+        self.slots
+            .iter_mut()
+            .filter_map(|slot| Some((slot.offset, slot.value.as_mut()?)))
+    }
+
     /// Closes the holes once they stand for far more bytes than the values do. `straggler` is
     /// called for each value that a later one has left before.
     pub fn compact(&mut self, slack_bytes: usize, straggler: impl FnMut(&mut T)) {

@@ -7,7 +7,7 @@ use wasmill_core::counters::MessageOutcome;
 use wasmill_core::lane::Ordering;
 use wasmill_core::partition::CommandOutcome;
 
-use crate::simulator::{Failure, Leniency, Script, Setup, World, millis, seconds};
+use crate::simulator::{Failure, Flaw, Leniency, Script, Setup, World, millis, seconds};
 
 fn stuck() -> Script {
     Script::keyed(0).always(Failure::Retry)
@@ -108,6 +108,40 @@ fn a_broker_that_takes_no_metadata_costs_duplicates_and_nothing_else() {
     world.restart();
     world.is_handler_fixed = true;
     world.run_to_end();
+}
+
+#[test]
+fn a_message_that_finished_behind_a_refused_one_of_its_key_is_not_read_again() {
+    let mut world = World::running(
+        Setup {
+            buffer: 64 << 10,
+            ..Setup::new(Ordering::Key)
+        },
+        repeat_n(Script::keyed(0), 5),
+    );
+    world.run_to_end();
+    let refused = Script {
+        flaw: Some(Flaw::Invalid),
+        ..Script::keyed(0)
+    };
+    world.append_all([
+        refused,
+        Script::keyed(0),
+        Script {
+            outputs: 0,
+            ..Script::keyed(0)
+        },
+    ]);
+    world.run_for(seconds(1));
+    assert_eq!(world.ledger.unsettled(), 2);
+    for _ in 0..2 {
+        world.append_all((0..1000).map(|index| Script::keyed(index % 2)));
+        world.run_for(seconds(1));
+        world.restart();
+    }
+    world.is_handler_fixed = true;
+    world.run_to_end();
+    assert_eq!(world.ledger.calls_of(7), 1);
 }
 
 #[test]
