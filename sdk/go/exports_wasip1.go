@@ -1,7 +1,6 @@
 package wasmill
 
 import (
-	"os"
 	"time"
 	"unsafe"
 )
@@ -58,6 +57,7 @@ func exportHandle(
 	}
 	releaseArguments()
 
+	handling = message.Value
 	outputs, err := handler(message)
 	if err != nil {
 		failureAnswer = wireResult[wireFailure]{failed: true, payload: lowerFailure(err)}
@@ -69,7 +69,7 @@ func exportHandle(
 
 func trapOnPanic() {
 	if value := recover(); value != nil {
-		os.Stderr.WriteString(panicReport(value))
+		Log(LevelError, "%s", panicReport(value))
 		trap()
 	}
 }

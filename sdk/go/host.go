@@ -28,7 +28,7 @@ func Log(level Level, format string, args ...any) {
 
 // Count adds to a counter that the engine serves as wasmill_handler_count_total{name="..."}.
 //
-// A subscription can have 100 names, each of up to 64 ASCII letters, digits, spaces and "._-:/".
+// A subscription can have 100 names, each of up to 64 ASCII letters, digits, spaces and "._-:/$*[]".
 func Count(name string, amount uint64) {
 	host.Count(validUTF8(name), amount)
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// The engine shows the last 2 KiB of stderr. The runtime's own report has no bound and starts with the
+// The engine shows 2 KiB of a crash's report. The runtime's own report has no bound and starts with the
 // message, which a deep stack would push out of sight.
 const (
 	maxReport       = 2000

@@ -100,7 +100,9 @@ typedef enum { WM_DEBUG, WM_INFO, WM_WARN, WM_ERROR } wm_level;
 WM_PRINTF(2) void wm_log(wm_level level, const char *format, ...);
 // Adds to a counter that the engine serves as `wasmill_handler_count_total{name="..."}`.
 void wm_count(const char *name, uint64_t amount);
-// Ends the call as a fault, whose report has this text. The instance is dropped.
-WM_PRINTF(1) _Noreturn void wm_panic(const char *format, ...);
+// Ends the call as a fault, whose report has this text and the line. The instance is dropped.
+// It takes the arguments of `printf`.
+#define wm_panic(...) wm_panic_at(__FILE__, __LINE__, __VA_ARGS__)
+WM_PRINTF(3) _Noreturn void wm_panic_at(const char *file, int line, const char *format, ...);
 
 #endif

@@ -42,14 +42,14 @@ void wm_count(const char *name, uint64_t amount) {
     wm_host_count(text.data, text.size, amount);
 }
 
-void wm_panic(const char *format, ...) {
+void wm_panic_at(const char *file, int line, const char *format, ...) {
     // Not from the arena, since running out of memory ends here.
-    static char text[2000];
+    static char text[1800];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     (void)fflush(stdout);
-    (void)fprintf(stderr, "%s\n", text);
+    (void)fprintf(stderr, "%s (%s:%d)\n", text, file, line);
     abort();
 }

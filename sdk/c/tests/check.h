@@ -4,7 +4,7 @@
 #include <string.h>
 #include <wasmill/testing.h>
 
-#define CHECK(condition) ((condition) ? (void)0 : wm_panic("%s:%d: failed: %s", __FILE__, __LINE__, #condition))
+#define CHECK(condition) ((condition) ? (void)0 : wm_panic("failed: %s", #condition))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 // Whether `misuse`, run in a child process, panics with a message that holds `text`.

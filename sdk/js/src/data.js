@@ -1,4 +1,5 @@
 /** @import { Header } from "wasmill" */
+/** @import { Spellings } from "./numbers.js" */
 import { Reject } from "./failure.js";
 
 const encoder = new TextEncoder();
@@ -30,11 +31,14 @@ export function toText(bytes, what) {
   }
 }
 
-/** @param {{ value?: unknown, json?: unknown }} record */
-export function toValue({ value, json }) {
+/**
+ * @param {{ value?: unknown, json?: unknown }} record
+ * @param {Spellings} [spellings] Those of the message that it was made from.
+ */
+export function toValue({ value, json }, spellings) {
   if (json === undefined) return toBytes(value, "`value`");
   if (value !== undefined) throw new TypeError("a record has either `value` or `json`, not both");
-  const text = JSON.stringify(json);
+  const text = (spellings ?? JSON).stringify(json);
   if (text === undefined) throw new TypeError(`\`json\` is ${kindOf(json)}, which has no JSON form`);
   return encoder.encode(text);
 }
@@ -56,6 +60,7 @@ export function toHeaders(headers = []) {
  */
 export function kindOf(value) {
   if (value === null || value === undefined) return String(value);
+  if (value instanceof Number) return "a number";
   if (typeof value === "object") return Array.isArray(value) ? "an array" : "an object";
   return `a ${typeof value}`;
 }

@@ -40,7 +40,8 @@ export function bind(handler, host, origins, around = (work) => work()) {
     /** @param {MessageFields} fields */
     async handle(fields) {
       try {
-        return toWire(await around(() => handler.handle(new Message(fields), settings)));
+        const message = new Message(fields);
+        return toWire(await around(() => handler.handle(message, settings)), message);
       } catch (error) {
         const failure = failureOf(error);
         if (failure) throw toWireFailure(failure);

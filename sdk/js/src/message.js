@@ -1,7 +1,11 @@
 /** @import * as api from "wasmill" */
 import { toBytes, toHeaders, toText, toValue } from "./data.js";
 import { Reject } from "./failure.js";
+import { Spellings } from "./numbers.js";
 import { check, Mismatch } from "./schema.js";
+
+/** Of each message whose JSON was read. @type {WeakMap<Message, Spellings>} */
+export const spellingsOf = new WeakMap();
 
 /** @implements {api.Message} */
 export class Message {
@@ -33,6 +37,11 @@ export class Message {
     let value;
     try {
       value = JSON.parse(text);
+      const spellings = Spellings.of(text);
+      if (spellings) {
+        spellingsOf.set(this, spellings);
+        value = spellings.protect(value);
+      }
     } catch (cause) {
       throw new Reject("the value is not JSON", { cause });
     }

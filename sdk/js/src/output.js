@@ -1,6 +1,6 @@
 /** @import { Header, Output, Outputs } from "wasmill" */
 import { kindOf, toBytes, toHeaders, toValue } from "./data.js";
-import { Message } from "./message.js";
+import { Message, spellingsOf } from "./message.js";
 
 /**
  * An `output` of `plugin.wit`.
@@ -18,20 +18,23 @@ const MAX_PARTITION = 2 ** 31 - 1;
 
 /**
  * @param {Outputs} outputs
+ * @param {Message} message The one that they were made from.
  * @returns {WireOutput[]}
  */
-export function toWire(outputs) {
+export function toWire(outputs, message) {
   if (outputs === undefined || outputs === null) return [];
-  return Array.isArray(outputs) ? outputs.map(checkOutput) : [checkOutput(/** @type {Output} */ (outputs))];
+  const list = Array.isArray(outputs) ? outputs : [outputs];
+  return list.map((output) => checkOutput(output, message));
 }
 
 /**
  * This is strict because the likely slips would do harm in silence. Bare data would become a
  * tombstone, a message would go back to its own topic, and the bindings turn a bad number into 0.
  * @param {Output} output
+ * @param {Message} message
  * @returns {WireOutput}
  */
-function checkOutput(output) {
+function checkOutput(output, message) {
   if (output instanceof Message) throw new TypeError("a message is not an output: return `message.toOutput()`");
   if (kindOf(output) !== "an object" || output instanceof Uint8Array || output instanceof Promise) {
     throw new TypeError("an output must be a plain object, such as { value } or { json }");
@@ -58,7 +61,7 @@ function checkOutput(output) {
     partition,
     timestamp: timestamp === undefined ? undefined : BigInt(timestamp),
     key: toBytes(output.key, "`key`"),
-    value: toValue(output),
+    value: toValue(output, spellingsOf.get(message)),
     headers: toHeaders(output.headers),
   };
 }

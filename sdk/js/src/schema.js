@@ -1,6 +1,7 @@
 /** @import { Schema, StandardSchema } from "wasmill" */
 import { kindOf } from "./data.js";
 import { Failure, reasonOf } from "./failure.js";
+import { LongNumber } from "./numbers.js";
 
 /** The value is at fault. A schema that is at fault throws a `TypeError` instead. */
 export class Mismatch extends Error {
@@ -17,7 +18,7 @@ export class Mismatch extends Error {
 /** @type {Map<string, { expected: string, fits: (value: unknown) => boolean }>} */
 const SCALARS = new Map([
   ["string", { expected: "a string", fits: (value) => typeof value === "string" }],
-  ["number", { expected: "a number", fits: Number.isFinite }],
+  ["number", { expected: "a number", fits: (value) => Number.isFinite(value instanceof LongNumber ? +value : value) }],
   ["integer", { expected: "a safe integer", fits: Number.isSafeInteger }],
   ["boolean", { expected: "true or false", fits: (value) => typeof value === "boolean" }],
 ]);

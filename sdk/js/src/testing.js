@@ -17,7 +17,8 @@ connect({
 /** @type {typeof api.run} */
 export async function run(handler, message, settings = {}) {
   const checked = readSettings(handler, JSON.stringify(settings));
-  const outputs = toWire(await handler.handle(new Message(message), checked));
+  const input = new Message(message);
+  const outputs = toWire(await handler.handle(input, checked), input);
   return outputs.map(({ topic = "", partition = -1, ...rest }) => new Message({ topic, partition, ...rest }));
 }
 

@@ -91,4 +91,4 @@ class HandleTest(unittest.TestCase):
         try:
             raise RuntimeError("something broke " + "é" * 10_000)
         except RuntimeError as error:
-            self.assertIn(b"RuntimeError: something broke", report(error).encode()[-2048:])
+            self.assertIn(b"RuntimeError: something broke", report(error).encode()[:2048])

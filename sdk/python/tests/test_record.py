@@ -37,7 +37,7 @@ class RecordTest(unittest.TestCase):
         text = '["é","\\ud800"]'
         self.assertEqual(Output().with_json(Message(text).json()).value, text.encode())
         with self.assertRaises(Reject):
-            Output().with_json(Message("1e999").json())
+            Output().with_json(Message("1e999").json() * 2)
 
 
 class HostTest(unittest.TestCase):

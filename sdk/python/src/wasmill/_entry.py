@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from typing import NoReturn
 
 from componentize_py_types import Err
@@ -51,7 +50,7 @@ class Handler(exports.Handler):
         except ValueError as error:
             raise Err(encodable(str(error))) from None
         except BaseException as error:
-            raise Err(encodable(_crash.report(error).rstrip())) from None
+            raise Err(encodable(_crash.report(error))) from None
 
     def handle(self, message: wire.Message) -> list[wire.Output]:
         failure: wire.Failure
@@ -90,6 +89,5 @@ def _output(output: Output) -> wire.Output:
 
 def _abort(error: BaseException) -> NoReturn:
     """Traps. Left to the bindings, the exception would be buried under their own panic message."""
-    sys.stderr.write(_crash.report(error))
-    sys.stderr.flush()
+    _host.log(Level.ERROR, _crash.report(error))
     os.abort()

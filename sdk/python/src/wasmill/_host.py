@@ -42,7 +42,7 @@ def log(level: Level, text: object) -> None:
 def count(name: str, amount: int = 1) -> None:
     """Adds to a counter that the engine serves as `wasmill_handler_count_total{name="..."}`.
 
-    A subscription can have 100 names, each of up to 64 ASCII letters, digits, spaces and `._-:/`.
+    A subscription can have 100 names, each of up to 64 ASCII letters, digits, spaces and `._-:/$*[]`.
     """
     if not isinstance(amount, int) or not 0 <= amount < 2**64:
         raise ValueError(f"a counter grows by a whole number from 0 to 2**64 - 1, not by {amount!r}")

@@ -7,6 +7,8 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from ._json import kind_of
+
 Reader = Callable[[Any], Any]
 
 _NAMES: dict[Any, str] = {
@@ -59,14 +61,14 @@ def reader(shape: Any, *, closed: bool) -> Reader:
 
 def _expect(kind: type, value: Any) -> Any:
     # Not `isinstance`, to which a boolean is an integer.
-    if type(value) is not kind:
-        raise Mismatch(f"expected {_NAMES[kind]}, found {_NAMES[type(value)]}")
+    if type(value) is not kind and kind_of(value) is not kind:
+        raise Mismatch(f"expected {_NAMES[kind]}, found {_NAMES[kind_of(value)]}")
     return value
 
 
 def _float(value: Any) -> Any:
     try:
-        return float(value) if type(value) is int else _expect(float, value)
+        return float(value) if kind_of(value) is int else _expect(float, value)
     except OverflowError:
         raise Mismatch("the number is too large") from None
 
@@ -120,7 +122,7 @@ def _union(shapes: tuple[Any, ...], closed: bool) -> Reader:
 def _choice(choices: list[tuple[Any, Any]]) -> Reader:
     def read(value: Any) -> Any:
         for written, meant in choices:
-            if type(value) is type(written) and value == written:
+            if kind_of(value) is type(written) and value == written:
                 return meant
         raise Mismatch("expected one of " + ", ".join(repr(written) for written, _ in choices))
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
+from . import _crash
+
 # What the standard library imports only on first use.
 _LATE_IMPORTS = [
     "_colorize",  # traceback
@@ -49,7 +51,11 @@ def load_handler() -> ModuleType:
     vendor = project / "vendor"
     # Ahead of a virtual environment that happens to be active.
     sys.path.insert(sys.path.index(str(project)) + 1 if str(project) in sys.path else 0, str(vendor))
-    module = importlib.import_module("handler")
+    try:
+        module = importlib.import_module("handler")
+    except ModuleNotFoundError as error:
+        _crash.explain_lacking(error)
+        raise
     for loaded in list(sys.modules.values()):
         file = getattr(loaded, "__file__", None)
         if isinstance(file, str) and Path(file).is_relative_to(project) and not Path(file).is_relative_to(vendor):

@@ -1,0 +1,47 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { run } from "wasmill/testing";
+
+/** @type {(value: string, change: (json: ReturnType<typeof JSON.parse>) => unknown) => Promise<string>} */
+async function changed(value, change) {
+  const [output] = await run({ handle: (message) => ({ json: change(message.json()) }) }, { value });
+  return output.text();
+}
+
+test("numbers that a handler leaves alone are written as they were read", async () => {
+  const fields = String.raw`"iccid":89490200001234567890,"price":19.90,"l":[1E5,-0,0.0000001,1e999,1.0,1],"s":"1.0 \"2.0"`;
+  assert.equal(await changed(`{${fields}}`, (json) => ({ ...json, n: 19.9 })), `{${fields},"n":19.9}`);
+});
+
+test("a number that was changed is written anew, and one that was moved keeps its digits", async () => {
+  const value = '{"id":12345678901234567.89,"price":19.90,"tax":1.50}';
+  const moved = await changed(value, ({ id, price, tax }) => ({ order: { price, ref: id }, tax: tax * 2 }));
+  assert.equal(moved, '{"order":{"price":19.90,"ref":12345678901234567.89},"tax":3}');
+});
+
+test("long ids that round to one double stay apart when they change places", async () => {
+  const ids = ["9007199254740992", "9007199254740993", "89490200001234567890", "89490200001234567891"];
+  assert.equal(await changed(`[${ids}]`, (list) => list.reverse()), `[${ids.toReversed()}]`);
+  assert.equal(await changed(`[${ids}]`, structuredClone), `[${ids}]`);
+});
+
+test("a handler's own number takes no spelling from the message", async () => {
+  const value = '{"a":{"n":2.0},"b":{"n":1},"rate":0.10000000000000001}';
+  const own = await changed(value, (json) => ({ ...json, b: { n: json.b.n + 1 }, fee: 0.1 }));
+  assert.equal(own, '{"a":{"n":2.0},"b":{"n":2},"rate":0.10000000000000001,"fee":0.1}');
+});
+
+test("deep nesting in a field that nobody reads fails nothing", async () => {
+  assert.equal(await changed(`{"p":1.0,"d":${"[".repeat(5000)}${"]".repeat(5000)}}`, ({ p }) => ({ p })), '{"p":1.0}');
+});
+
+test("any number passes through", async () => {
+  let seed = 1;
+  const random = (/** @type {number} */ below) => (seed = (seed * 48271) % 0x7fffffff) % below;
+  const digits = () => Array.from({ length: 1 + random(20) }, () => "0001234567899"[random(13)]).join("");
+  for (let round = 0; round < 3000; round++) {
+    const exponent = ["", "", `e${random(400)}`, `E-${random(400)}`][random(4)];
+    const number = `${["", "-"][random(2)]}${random(3) ? BigInt(digits()) : 0}${random(2) ? `.${digits()}` : ""}${exponent}`;
+    assert.equal(await changed(`{"n": ${number}}`, (json) => json), `{"n":${number}}`);
+  }
+});
