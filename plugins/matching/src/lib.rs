@@ -1,13 +1,16 @@
 //! Filters on a message's JSON value or headers. See `docs/plugins.md`.
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use regex_lite::Regex;
 use serde::Deserialize;
-use serde_json::Value;
-pub use serde_json_path::JsonPath;
-use wasmill_sdk::{Message, Result};
+use serde_json::value::RawValue;
+pub use wasmill_json::{Json, Kind, Path};
+use wasmill_json::{Number, TooDeep};
+use wasmill_sdk::{Message, OrFail, Result};
+
+/// The start of the reason for a value that a path cannot be followed through.
+pub const UNSEARCHABLE: &str = "the value cannot be searched";
 
 /// Whether every one of several things must hold, or one is enough.
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -21,7 +24,7 @@ pub enum Match {
 /// A message whose value is parsed at most once, and only if a filter needs it.
 pub struct Subject<'a> {
     message: &'a Message,
-    json: OnceCell<Result<Value>>,
+    json: OnceCell<Result<Json<'a>>>,
 }
 
 impl<'a> Subject<'a> {
@@ -32,15 +35,10 @@ impl<'a> Subject<'a> {
         }
     }
 
-    pub fn find(&self, path: &JsonPath) -> Result<Vec<&Value>> {
-        Ok(path
-            .query(
-                self.json
-                    .get_or_init(|| self.message.json())
-                    .as_ref()
-                    .map_err(Clone::clone)?,
-            )
-            .all())
+    pub fn find(&self, path: &Path) -> Result<Vec<Json<'a>>> {
+        let parse = || self.message.json::<&RawValue>().map(Json::from);
+        let root = self.json.get_or_init(parse).clone()?;
+        path.find(root).or_reject(UNSEARCHABLE)
     }
 
     /// With no filters, every message passes.
@@ -60,8 +58,8 @@ impl<'a> Subject<'a> {
 struct Table {
     path: Option<String>,
     header: Option<String>,
-    equals: Option<Value>,
-    one_of: Option<Vec<Value>>,
+    equals: Option<Box<RawValue>>,
+    one_of: Option<Vec<Box<RawValue>>>,
     pattern: Option<String>,
     exists: Option<bool>,
     #[serde(default)]
@@ -70,14 +68,34 @@ struct Table {
 }
 
 enum Source {
-    Path(JsonPath),
+    Path(Path),
     Header(String),
 }
 
 enum Test {
-    OneOf(Vec<Value>),
+    OneOf(Vec<Expected>),
     Pattern(Regex),
     Exists,
+}
+
+/// A value in `equals` or `one_of`.
+struct Expected {
+    json: Box<RawValue>,
+    text: String,
+    /// Also of a string that spells a number, since TOML cannot hold every number.
+    number: Option<Number>,
+}
+
+impl Expected {
+    fn new(json: Box<RawValue>) -> Result<Self, String> {
+        let text = Json::from(&*json).text();
+        let text = text.map_err(|error| error.to_string())?.into_owned();
+        Ok(Self {
+            number: Number::parse(&text),
+            text,
+            json,
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -89,10 +107,8 @@ pub struct Filter {
     values: Match,
 }
 
-/// A path may leave out its `$.`.
-pub fn path(text: &str) -> Result<JsonPath, String> {
-    let root = if text.starts_with('$') { "" } else { "$." };
-    JsonPath::parse(&format!("{root}{text}"))
+pub fn path(text: &str) -> Result<Path, String> {
+    text.parse()
         .map_err(|error| format!("{text:?} is not a JSONPath: {error}"))
 }
 
@@ -106,8 +122,13 @@ impl TryFrom<Table> for Filter {
             _ => return Err("a filter needs either `path` or `header`".into()),
         };
         let test = match (table.equals, table.one_of, table.pattern, table.exists) {
-            (Some(value), None, None, None) => Test::OneOf(vec![value]),
-            (None, Some(values), None, None) => Test::OneOf(values),
+            (Some(value), None, None, None) => Test::OneOf(vec![Expected::new(value)?]),
+            (None, Some(values), None, None) => Test::OneOf(
+                values
+                    .into_iter()
+                    .map(Expected::new)
+                    .collect::<Result<_, _>>()?,
+            ),
             (None, None, Some(text), None) => Test::Pattern(
                 Regex::new(&text).map_err(|error| format!("{text:?} is not a pattern: {error}"))?,
             ),
@@ -129,13 +150,6 @@ impl TryFrom<Table> for Filter {
     }
 }
 
-/// A string without its quotes, and anything else as JSON.
-pub fn text(value: &Value) -> Cow<'_, str> {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string().into(), Into::into)
-}
-
 impl Filter {
     fn holds(&self, subject: &Subject<'_>) -> Result<bool> {
         let results: Vec<bool> = match &self.source {
@@ -145,17 +159,17 @@ impl Filter {
                 .find(path)?
                 .into_iter()
                 .map(|value| self.test.accepts(value))
-                .collect(),
+                .collect::<Result<_, _>>()
+                .or_reject(UNSEARCHABLE)?,
             Source::Header(name) => {
                 let named = subject
                     .message
                     .headers
                     .iter()
                     .filter(|header| header.key == *name);
-                let values =
-                    named.map(|header| header.value.as_deref().map(String::from_utf8_lossy).into());
-                values
-                    .map(|value: Value| self.test.accepts(&value))
+                named
+                    .map(|header| header.value.as_deref().unwrap_or(b"null"))
+                    .map(|value| self.test.accepts_text(&String::from_utf8_lossy(value)))
                     .collect()
             }
         };
@@ -166,15 +180,29 @@ impl Filter {
 }
 
 impl Test {
-    fn accepts(&self, value: &Value) -> bool {
-        // Whole numbers are compared as text, since large ids differ by less than a float can tell.
-        let same_number =
-            |other: &Value| (value.is_f64() != other.is_f64()) && value.as_f64() == other.as_f64();
+    fn accepts(&self, value: Json<'_>) -> Result<bool, TooDeep> {
+        match (self, value.kind()) {
+            (Self::Exists, _) => return Ok(true),
+            (Self::OneOf(options), Kind::Number) => {
+                let number = value.number();
+                return Ok(options.iter().any(|option| option.number == number));
+            }
+            (Self::OneOf(options), Kind::Array | Kind::Object) => {
+                for option in options {
+                    if value.equals(Json::from(&*option.json))? {
+                        return Ok(true);
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(self.accepts_text(&value.text()?))
+    }
+
+    fn accepts_text(&self, text: &str) -> bool {
         match self {
-            Self::OneOf(values) => values
-                .iter()
-                .any(|other| text(other) == text(value) || same_number(other)),
-            Self::Pattern(pattern) => pattern.is_match(&text(value)),
+            Self::OneOf(options) => options.iter().any(|option| option.text == text),
+            Self::Pattern(pattern) => pattern.is_match(text),
             Self::Exists => true,
         }
     }
@@ -182,7 +210,7 @@ impl Test {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -239,6 +267,38 @@ mod tests {
                 passes(json!([no, yes]), Match::Any) && !passes(json!([yes, no]), Match::All),
                 "{yes} {no}"
             );
+        }
+    }
+
+    #[test]
+    fn numbers_are_compared_by_value_and_matched_as_written() {
+        for (number, test, expected) in [
+            ("19.90", r#""equals":"19.90""#, true),
+            ("19.90", r#""equals":19.9"#, true),
+            ("19.90", r#""pattern":"^19\\.90$""#, true),
+            ("[19.90]", r#""equals":[19.9]"#, true),
+            (
+                "89490200001234567890",
+                r#""equals":"89490200001234567890""#,
+                true,
+            ),
+            (
+                "89490200001234567890",
+                r#""equals":"89490200001234567891""#,
+                false,
+            ),
+            ("9007199254740993", r#""equals":9007199254740992.0"#, false),
+            (
+                "12345678901234567.89",
+                r#""one_of":[12345678901234567.88]"#,
+                false,
+            ),
+            (r#""19.90""#, r#""equals":"19.9""#, false),
+        ] {
+            let message = Message::new(format!(r#"{{"huge":1e999,"half":"\ud800","n":{number}}}"#));
+            let filter = serde_json::from_str(&format!(r#"{{"path":"n",{test}}}"#)).unwrap();
+            let passes = Subject::new(&message).passes(&[filter], Match::All);
+            assert_eq!(passes, Ok(expected), "{number} {test}");
         }
     }
 

@@ -4,27 +4,50 @@ mod path;
 mod rewrite;
 mod settings;
 
-use serde_json::value::RawValue;
-use wasmill_sdk::{Message, OrFail, Output, Result, count};
+use wasmill_json::Json;
+use wasmill_sdk::{Failure, Message, OrFail, Output, Result, count};
 
-use settings::Settings;
+use rewrite::Edits;
+use settings::{Missing, Settings};
+
+const UNREDACTABLE: &str = "the value cannot be redacted";
 
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if message.is_tombstone() {
         return Ok(vec![message.into_output()]);
     }
-    let document: &RawValue = message.json()?;
-    let (text, fields) =
-        rewrite::redact(settings, document).or_reject("the value cannot be redacted")?;
+    let document = Json::parse(message.text()?).or_reject("the value is not the expected JSON")?;
+    // First, since the engine takes only so many names.
+    count("fields_redacted", 0);
+    let mut edits = Edits::default();
+    let mut missing = None;
+    for rule in &settings.rules {
+        let found = rule.path.find_widely(document).or_reject(UNREDACTABLE)?;
+        // A count of 0 makes the series, so that a path which never matches shows.
+        count(&rule.counter, u64::from(!found.is_empty()));
+        missing = missing.or(found.is_empty().then_some(&rule.written));
+        edits.add(found, rule.action);
+    }
+    if let (Some(path), Missing::Reject) = (missing, settings.missing) {
+        return Err(Failure::reject(format!(
+            "the path {path:?} finds nothing in the value"
+        )));
+    }
+    let (text, fields) = edits.apply(document, settings).or_reject(UNREDACTABLE)?;
     count("fields_redacted", fields);
-    Ok(vec![message.into_output().with_value(text)])
+    let output = message.into_output();
+    Ok(vec![if fields == 0 {
+        output
+    } else {
+        output.with_value(text)
+    }])
 }
 wasmill_sdk::export!(handle);
 
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
-    use wasmill_sdk::{Failure, testing};
+    use wasmill_sdk::testing;
 
     use super::*;
 
@@ -92,6 +115,55 @@ mod tests {
     }
 
     #[test]
+    fn every_kind_of_jsonpath_masks() {
+        let value = r#"{"a":1,"b":2,"l":[{"mail":3},{"mail":4,"vip":true}]}"#;
+        for (path, expected) in [
+            (
+                "$..mail",
+                r#"{"a":1,"b":2,"l":[{"mail":""},{"mail":"","vip":true}]}"#,
+            ),
+            (
+                "['a','b']",
+                r#"{"a":"","b":"","l":[{"mail":3},{"mail":4,"vip":true}]}"#,
+            ),
+            (
+                "l[?@.vip].mail",
+                r#"{"a":1,"b":2,"l":[{"mail":3},{"mail":"","vip":true}]}"#,
+            ),
+            ("l[-1:]", r#"{"a":1,"b":2,"l":[{"mail":3},""]}"#),
+        ] {
+            assert_eq!(
+                redact(json!({ "mask": [path], "mask_with": "" }), value),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn a_key_needs_no_quotes() {
+        let paths = ["first-name", "@type", "$id", "a b.0", r"a\,b", "it's"];
+        let value = r#"{"first-name":1,"@type":2,"$id":3,"a b":{"0":4},"a,b":5,"it's":6}"#;
+        assert_eq!(redact(json!({ "drop": paths }), value), r#"{"a b":{}}"#);
+    }
+
+    #[test]
+    fn a_path_that_finds_nothing_is_counted_and_can_reject() {
+        let value = r#" { "email": "a", "n": 1e999, "\ud800": 1 } "#;
+        assert_eq!(redact(json!({ "mask": ["emial"] }), value), value);
+        let strict = settings(json!({ "mask": ["emial", "email"], "missing": "reject" }));
+        assert_eq!(
+            handle(&strict.unwrap(), Message::new(value)),
+            Err(Failure::reject(
+                r#"the path "emial" finds nothing in the value"#
+            ))
+        );
+        assert_eq!(
+            ["matched:emial", "matched:email"].map(testing::counter),
+            [0, 1]
+        );
+    }
+
+    #[test]
     fn no_spelling_of_a_key_slips_through() {
         let value = r#"{"pin":1,"pin":2,"\u0070in":3,"a.b":4}"#;
         assert_eq!(redact(json!({ "drop": ["pin", r"a\.b"] }), value), "{}");
@@ -134,7 +206,12 @@ mod tests {
         for (rules, complaint) in [
             (json!({}), "at least one path"),
             (json!({ "masks": ["a"] }), "unknown field `masks`"),
-            (json!({ "mask": ["a..b"] }), "not a path"),
+            (json!({ "mask": ["a...b"] }), "not a path"),
+            (json!({ "mask": ["**.mail"] }), "$..name"),
+            (json!({ "mask": ["card*"] }), "$..name"),
+            (json!({ "mask": ["a,b"] }), "['a','b']"),
+            (json!({ "mask": ["email "] }), "not a path"),
+            (json!({ "mask": ["/user/email"] }), "not a path"),
             (json!({ "mask": ["a[x]"] }), "not a path"),
             (json!({ "mask": ["$"] }), "not a path"),
             (

@@ -1,75 +1,76 @@
-//! Paths such as `customer.email`, `items[*].sku` or `*.secret`.
+//! A redaction's path: JSONPath, in which a plain path may also have any key without quotes, as
+//! in `first-name`, `@type` or `a\.b`.
 
-use serde::Deserialize;
+use wasmill_json::Path;
 
-#[derive(Debug, PartialEq)]
-pub enum Step {
-    Key(String),
-    Index(usize),
-    /// Any key or index.
-    Any,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Path(pub Vec<Step>);
-
-impl TryFrom<String> for Path {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let help = r"write keys with dots between, * for any key, [0] or [*] for a list's items, and \. for a dot in a key";
-        parse(&text)
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is not a path: {help}"))
+pub fn parse(text: &str) -> Result<Path, String> {
+    let path = text.parse::<Path>().or_else(|error| {
+        let path = with_quotes(text).and_then(|quoted| quoted.parse().ok());
+        path.ok_or_else(|| {
+            format!(
+                "{text:?} is not a path: {error}. Write a.b for a key in another, $..name for a key at \
+                 any depth, ['a','b'] for two keys, and ['a,b'] for one with special characters"
+            )
+        })
+    })?;
+    if path.is_root() {
+        return Err(format!(
+            "{text:?} is not a path to a field, but the whole value"
+        ));
     }
+    Ok(path)
 }
 
-fn parse(text: &str) -> Option<Vec<Step>> {
-    let rooted = text
+/// The same path as JSONPath, if it is made of keys, `*` and indexes.
+fn with_quotes(text: &str) -> Option<String> {
+    let after_root = text
         .strip_prefix('$')
-        .filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
-    let mut rest = rooted.unwrap_or(text);
-    let mut steps = Vec::new();
+        .filter(|rest| rest.starts_with(['.', '[']));
+    let mut rest = after_root.unwrap_or(text);
+    let mut needs_dot = after_root.is_some();
+    let mut path = String::from("$");
     while !rest.is_empty() {
-        if let Some(inside) = rest.strip_prefix('[') {
-            let (index, after) = inside.split_once(']')?;
-            steps.push(if index == "*" {
-                Step::Any
-            } else {
-                Step::Index(index.parse().ok()?)
-            });
-            rest = after;
-        } else {
-            let needs_dot = rooted.is_some() || !steps.is_empty();
-            let (step, after) = key(if needs_dot {
-                rest.strip_prefix('.')?
-            } else {
-                rest
-            })?;
-            steps.push(step);
-            rest = after;
-        }
+        let (selector, after) = match rest.strip_prefix('[') {
+            Some(inside) => index(inside)?,
+            None if needs_dot => key(rest.strip_prefix('.')?)?,
+            None => key(rest)?,
+        };
+        path.extend(["[", &selector, "]"]);
+        rest = after;
+        needs_dot = true;
     }
-    (!steps.is_empty()).then_some(steps)
+    Some(path)
 }
 
-/// The key at the start of `text`, and what follows it.
-fn key(text: &str) -> Option<(Step, &str)> {
-    let (mut name, mut characters) = (String::new(), text.chars());
+/// The selector for what stands before the next `]`, and what follows.
+fn index(text: &str) -> Option<(String, &str)> {
+    match text.split_once(']')? {
+        ("*", rest) => Some(("*".into(), rest)),
+        (index, rest) => Some((index.parse::<u32>().ok()?.to_string(), rest)),
+    }
+}
+
+/// The selector for the key at the start of `text`, and what follows.
+fn key(text: &str) -> Option<(String, &str)> {
+    let mut name = String::new();
+    let mut characters = text.chars();
+    let mut has_operator = false;
     while !characters.as_str().is_empty() && !characters.as_str().starts_with(['.', '[']) {
-        name.push(characters.next().and_then(|next| {
-            if next == '\\' {
-                characters.next()
-            } else {
-                Some(next)
-            }
-        })?);
+        let next = characters.next()?;
+        has_operator |= matches!(next, '*' | ',');
+        name.push(if next == '\\' {
+            characters.next()?
+        } else {
+            next
+        });
     }
     let rest = characters.as_str();
-    match &text[..text.len() - rest.len()] {
-        "" => None,
-        "*" => Some((Step::Any, rest)),
-        _ => Some((Step::Key(name), rest)),
+    let written = &text[..text.len() - rest.len()];
+    // A glob, a list, a JSON Pointer or a stray space. As a key it would let the field through.
+    let is_slip = has_operator || written.starts_with('/') || written.trim() != written;
+    match written {
+        "*" => Some(("*".into(), rest)),
+        _ if written.is_empty() || is_slip => None,
+        _ => Some((serde_json::Value::from(name).to_string(), rest)),
     }
 }

@@ -1,135 +1,105 @@
-//! Rewrites only the parts of a document that a path leads into. The rest is copied as it was
-//! written, so numbers keep their digits and keys their order.
+//! Rewrites only the objects and lists that hold a change. The rest is copied as it was written.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
-use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
-use serde_json::value::RawValue;
-use serde_json::{Error, Result};
+use serde::de::Error as _;
+use serde_json::{Error, Result, Value};
+use wasmill_json::{Json, Kind, TooDeep};
 
-use crate::path::Step;
 use crate::settings::{Action, Settings};
 
-const MAX_DEPTH: usize = 128;
+/// What to do with values of one document, by the address at which each starts.
+#[derive(Default)]
+pub struct Edits(BTreeMap<usize, Action>);
 
-/// What is left of a rule's path.
-type Rule<'a> = (&'a [Step], Action);
+fn address(value: Json<'_>) -> usize {
+    value.as_written().as_ptr().addr()
+}
 
-/// The redacted document, and the number of fields that changed.
-pub fn redact(settings: &Settings, document: &RawValue) -> Result<(String, u64)> {
-    let rules: Vec<Rule<'_>> = settings
-        .rules
-        .iter()
-        .map(|(path, action)| (&path.0[..], *action))
-        .collect();
-    let mut writer = Writer {
-        settings,
-        text: String::with_capacity(document.get().len()),
-        fields: 0,
-    };
-    writer.value(document.get(), &rules, 0)?;
-    Ok((writer.text, writer.fields))
+impl Edits {
+    pub fn add(&mut self, values: Vec<Json<'_>>, action: Action) {
+        for value in values {
+            if action == Action::Drop || value.kind() != Kind::Null {
+                let strongest = self.0.entry(address(value)).or_insert(action);
+                *strongest = action.max(*strongest);
+            }
+        }
+    }
+
+    /// The redacted document, and the number of fields that changed.
+    pub fn apply(&self, document: Json<'_>, settings: &Settings) -> Result<(String, u64)> {
+        let mut writer = Writer {
+            edits: self,
+            settings,
+            text: String::with_capacity(document.as_written().len()),
+            fields: 0,
+        };
+        writer.value(document, 0)?;
+        Ok((writer.text, writer.fields))
+    }
+
+    fn any_within(&self, value: Json<'_>) -> bool {
+        let span = address(value)..address(value) + value.as_written().len();
+        self.0.range(span).next().is_some()
+    }
 }
 
 struct Writer<'a> {
+    edits: &'a Edits,
     settings: &'a Settings,
     text: String,
     fields: u64,
 }
 
 impl Writer<'_> {
-    fn value(&mut self, json: &str, rules: &[Rule<'_>], depth: usize) -> Result<()> {
-        if depth > MAX_DEPTH {
-            return Err(Error::custom("it is nested more than 128 deep"));
+    fn value(&mut self, value: Json<'_>, depth: usize) -> Result<()> {
+        if !self.edits.any_within(value) {
+            self.text.push_str(value.as_written());
+            return Ok(());
         }
-        let (brackets, members) = match json.as_bytes().first() {
-            Some(b'{') if !rules.is_empty() => (
-                ['{', '}'],
-                serde_json::Deserializer::from_str(json).deserialize_map(Entries)?,
-            ),
-            Some(b'[') if !rules.is_empty() => (
-                ['[', ']'],
-                serde_json::from_str::<Vec<&RawValue>>(json)?
-                    .into_iter()
-                    .map(|item| (None, item))
-                    .collect(),
-            ),
-            _ => {
-                self.text.push_str(json);
-                return Ok(());
-            }
+        let depth = TooDeep::descend(depth).map_err(Error::custom)?;
+        let [opening, closing] = match value.kind() {
+            Kind::Object => ['{', '}'],
+            _ => ['[', ']'],
         };
-        self.text.push(brackets[0]);
+        let members = value
+            .members()
+            .into_iter()
+            .map(|(key, value)| (Some(key), value));
+        let items = value.items().into_iter().map(|item| (None, item));
+        self.text.push(opening);
         let start = self.text.len();
-        for (index, (key, member)) in members.into_iter().enumerate() {
-            let rules = follow(rules, key.as_deref(), index);
-            let action = rules
-                .iter()
-                .filter(|(path, _)| path.is_empty())
-                .map(|(_, action)| *action)
-                .max();
+        for (key, child) in members.chain(items) {
+            let action = self.edits.0.get(&address(child)).copied();
+            self.fields += u64::from(action.is_some());
             if action == Some(Action::Drop) {
-                self.fields += 1;
                 continue;
             }
             if self.text.len() > start {
                 self.text.push(',');
             }
             if let Some(key) = key {
-                self.text
-                    .extend([serde_json::to_string(&key)?.as_str(), ":"]);
+                self.text.extend([key.as_written(), ":"]);
             }
             match action {
-                Some(action) if member.get() != "null" => self.replace(member.get(), action)?,
-                _ => self.value(member.get(), &rules, depth + 1)?,
+                Some(action) => self.replace(child, action)?,
+                None => self.value(child, depth)?,
             }
         }
-        self.text.push(brackets[1]);
+        self.text.push(closing);
         Ok(())
     }
 
-    fn replace(&mut self, json: &str, action: Action) -> Result<()> {
+    fn replace(&mut self, value: Json<'_>, action: Action) -> Result<()> {
+        let json = value.as_written();
         let replacement = match action {
-            Action::Hash if json.starts_with('"') => {
+            Action::Hash if value.kind() == Kind::String => {
                 self.settings.hash(&serde_json::from_str::<String>(json)?)
             }
             Action::Hash => self.settings.hash(json),
             Action::Mask | Action::Drop => self.settings.mask.clone(),
         };
-        self.text.push_str(&serde_json::to_string(&replacement)?);
-        self.fields += 1;
+        self.text.push_str(&Value::from(replacement).to_string());
         Ok(())
-    }
-}
-
-/// The rules that go on into a member. A key passes through a list, to each of its items.
-fn follow<'a>(rules: &[Rule<'a>], key: Option<&str>, index: usize) -> Vec<Rule<'a>> {
-    let step = |&(path, action): &Rule<'a>| match (path.split_first()?, key) {
-        ((Step::Any, rest), _) => Some((rest, action)),
-        ((Step::Key(name), rest), Some(key)) if name == key => Some((rest, action)),
-        ((Step::Index(wanted), rest), None) if *wanted == index => Some((rest, action)),
-        ((Step::Key(_), _), None) => Some((path, action)),
-        _ => None,
-    };
-    rules.iter().filter_map(step).collect()
-}
-
-/// Reads an object as a list, since a map would lose the order and repeated keys.
-struct Entries;
-
-impl<'de> Visitor<'de> for Entries {
-    type Value = Vec<(Option<String>, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(
-        self,
-        mut map: A,
-    ) -> std::result::Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose())
-            .map(|entry| entry.map(|(key, value)| (Some(key), value)))
-            .collect()
     }
 }

@@ -4,7 +4,12 @@ use hmac::{Hmac, Mac};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use crate::path::Path;
+use wasmill_json::Path;
+
+use crate::path;
+
+/// The engine's limit for the name of a counter.
+const MAX_COUNTER_NAME: usize = 64;
 
 /// Where several rules name one field, the greatest applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,26 +19,65 @@ pub enum Action {
     Drop,
 }
 
+/// What becomes of a message in which a path finds nothing.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Missing {
+    #[default]
+    Pass,
+    Reject,
+}
+
+pub struct Rule {
+    pub written: String,
+    pub path: Path,
+    pub action: Action,
+    /// Counts the messages in which the path finds something.
+    pub counter: String,
+}
+
+impl Rule {
+    /// `number` tells apart the counters of paths that do not fit a counter's name.
+    fn new(written: String, action: Action, number: usize) -> Result<Self, String> {
+        let is_allowed = |next: char| next.is_ascii_alphanumeric() || "._-:/ $*[]".contains(next);
+        let mut counter = format!("matched:{written}");
+        if counter.len() > MAX_COUNTER_NAME || !counter.chars().all(is_allowed) {
+            counter = format!(
+                "{:.56}:{number}",
+                counter.replace(|next| !is_allowed(next), "_")
+            );
+        }
+        Ok(Self {
+            path: path::parse(&written)?,
+            written,
+            action,
+            counter,
+        })
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Table {
-    mask: Vec<Path>,
-    hash: Vec<Path>,
-    drop: Vec<Path>,
+    mask: Vec<String>,
+    hash: Vec<String>,
+    drop: Vec<String>,
     mask_with: Option<String>,
     hash_key: Option<String>,
+    missing: Missing,
 }
 
 #[derive(Deserialize)]
 #[serde(try_from = "Table")]
 pub struct Settings {
-    pub rules: Vec<(Path, Action)>,
+    pub rules: Vec<Rule>,
+    pub missing: Missing,
     pub mask: String,
     keyed: Option<Hmac<Sha256>>,
 }
 
 impl TryFrom<Table> for Settings {
-    type Error = &'static str;
+    type Error = String;
 
     fn try_from(table: Table) -> Result<Self, Self::Error> {
         let lists = [
@@ -44,9 +88,11 @@ impl TryFrom<Table> for Settings {
         let rules: Vec<_> = lists
             .into_iter()
             .flat_map(|(paths, action)| paths.into_iter().map(move |path| (path, action)))
-            .collect();
+            .zip(1..)
+            .map(|((path, action), number)| Rule::new(path, action, number))
+            .collect::<Result<_, _>>()?;
         if rules.is_empty() {
-            return Err("name at least one path in `mask`, `hash` or `drop`");
+            return Err("name at least one path in `mask`, `hash` or `drop`".into());
         }
         let keyed = |key: String| {
             Hmac::new_from_slice(key.as_bytes())
@@ -56,6 +102,7 @@ impl TryFrom<Table> for Settings {
         };
         Ok(Self {
             rules,
+            missing: table.missing,
             mask: table.mask_with.unwrap_or_else(|| "***".into()),
             keyed: table.hash_key.map(keyed).transpose()?,
         })

@@ -1,8 +1,8 @@
 //! Chooses a message's topic by its content. See `docs/plugins.md`.
 
-use matching::{Filter, JsonPath, Match, Subject};
+use matching::{Filter, Kind, Match, Path, Subject, UNSEARCHABLE};
 use serde::Deserialize;
-use wasmill_sdk::{Failure, Message, Output, Result, count};
+use wasmill_sdk::{Failure, Message, OrFail, Output, Result, count};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -13,9 +13,21 @@ struct Settings {
     every: bool,
     #[serde(default)]
     otherwise: Otherwise,
+    tombstones: Option<Tombstones>,
 }
 
-#[derive(Default, Deserialize)]
+/// A tombstone has no value to choose a `{path}` route by.
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = r#"`tombstones` must be "drop", "output", "reject" or a list of topics"#
+)]
+enum Tombstones {
+    Otherwise(Otherwise),
+    Topics(Vec<String>),
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Otherwise {
     #[default]
@@ -37,7 +49,7 @@ struct Route {
 /// Text, then perhaps one `{path}` with the text after it.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Topic(String, Option<(JsonPath, String)>);
+struct Topic(String, Option<(Path, String)>);
 
 impl TryFrom<String> for Topic {
     type Error = String;
@@ -66,8 +78,10 @@ impl Route {
                 let found = subject
                     .find(path)?
                     .into_iter()
-                    .find(|value| !value.is_null());
-                found.map(|value| format!("{before}{}{after}", matching::text(value)))
+                    .find(|value| value.kind() != Kind::Null);
+                let text = found.map(|value| value.text()).transpose();
+                text.or_reject(UNSEARCHABLE)?
+                    .map(|text| format!("{before}{text}{after}"))
             }
         })
     }
@@ -86,6 +100,21 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
             );
         }
     }
+    let otherwise = match (&settings.tombstones, settings.otherwise) {
+        (_, otherwise) if !is_tombstone => otherwise,
+        (Some(Tombstones::Otherwise(chosen)), _) => *chosen,
+        (Some(Tombstones::Topics(more)), otherwise) => {
+            for topic in more {
+                if !topics.contains(topic) {
+                    topics.push(topic.clone());
+                }
+            }
+            otherwise
+        }
+        // Tombstones are ordinary on a compacted topic, so by default none blocks it.
+        (None, Otherwise::Reject) => Otherwise::Drop,
+        (None, otherwise) => otherwise,
+    };
     let output = message.into_output();
     let mut outputs: Vec<_> = topics
         .into_iter()
@@ -94,11 +123,12 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if outputs.is_empty() {
         count("unrouted", 1);
     }
-    match settings.otherwise {
+    match otherwise {
         Otherwise::Reject if outputs.is_empty() => {
             return Err(Failure::reject("no route matches the message"));
         }
         Otherwise::Output if outputs.is_empty() || is_tombstone => outputs.push(output),
+        Otherwise::Drop if outputs.is_empty() && is_tombstone => count("tombstones_dropped", 1),
         _ => {}
     }
     Ok(outputs)
@@ -113,10 +143,14 @@ mod tests {
 
     fn topics(every: bool, otherwise: &str, message: Message) -> Result<String> {
         let routes = json!([{ "topic": "big", "filters": [{ "path": "big", "equals": true }] }, { "topic": "in-{land}.v1" }]);
-        let settings = serde_json::from_value(
+        route(
             json!({ "routes": routes, "every": every, "otherwise": otherwise }),
-        );
-        let outputs = handle(&settings.unwrap(), message)?;
+            message,
+        )
+    }
+
+    fn route(settings: serde_json::Value, message: Message) -> Result<String> {
+        let outputs = handle(&serde_json::from_value(settings).unwrap(), message)?;
         Ok(Vec::from_iter(
             outputs
                 .iter()
@@ -144,6 +178,32 @@ mod tests {
                 Ok("".into())
             ]
         );
+    }
+
+    #[test]
+    fn a_number_names_a_topic_as_it_was_written() {
+        let message = Message::new(r#"{"land":2.10,"other":1e999}"#);
+        assert_eq!(topics(false, "reject", message).unwrap(), "in-2.10.v1");
+    }
+
+    #[test]
+    fn a_tombstone_that_no_route_takes_goes_where_the_setting_says() {
+        for (tombstones, expected) in [
+            (json!(null), Ok("")),
+            (json!("output"), Ok("(output)")),
+            (json!(["t-a", "t-b"]), Ok("t-a t-b")),
+            (
+                json!("reject"),
+                Err(Failure::reject("no route matches the message")),
+            ),
+        ] {
+            let settings = json!({ "routes": [{ "topic": "t-{n}" }], "tombstones": tombstones });
+            assert_eq!(
+                route(settings, Message::tombstone()),
+                expected.map(Into::into)
+            );
+        }
+        assert_eq!(wasmill_sdk::testing::counter("tombstones_dropped"), 1);
     }
 
     #[test]

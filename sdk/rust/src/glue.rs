@@ -34,10 +34,11 @@ where
     if cfg!(target_os = "unknown") {
         std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
     }
-    // By way of a value, since a line and column in JSON that the user never saw would mislead.
-    let settings: S = serde_json::from_str(settings)
-        .and_then(serde_json::from_value)
-        .map_err(|error| error.to_string())?;
+    let settings: S = serde_json::from_str(settings).map_err(|error| {
+        // A line and column in JSON that the user never saw would mislead.
+        let place = format!(" at line {} column {}", error.line(), error.column());
+        error.to_string().replace(&place, "")
+    })?;
     HANDLE
         .with(|cell| cell.set(Box::new(move |message| handle(&settings, message))))
         .map_err(|_| "`init` ran twice".into())

@@ -29,6 +29,7 @@ pub mod glue;
 mod host;
 #[cfg(any(not(target_arch = "wasm32"), target_env = "p2"))]
 pub mod http;
+mod json;
 mod record;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;

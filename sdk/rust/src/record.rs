@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{OrFail, Result};
+use crate::{OrFail, Result, json};
 
 /// Keys may repeat, and order is kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -120,11 +120,9 @@ macro_rules! builders {
 
             /// Sets the value to the JSON form of `value`.
             pub fn with_json(self, value: &impl Serialize) -> Result<Self> {
-                // The old value's buffer is likely to be of about the right size.
-                let mut buffer = self.value.unwrap_or_default();
-                buffer.clear();
-                serde_json::to_writer(&mut buffer, value).or_reject("the value cannot be written as JSON")?;
-                Ok(Self { value: Some(buffer), ..self })
+                let old = self.value.unwrap_or_default();
+                let new = json::write(value, &old).or_reject("the value cannot be written as JSON")?;
+                Ok(Self { value: Some(new), ..self })
             }
 
             /// In milliseconds since the Unix epoch.

@@ -37,6 +37,17 @@ wm_result wm_handle(const wm_message *message) {
         return wm_reject("never");
     } else if (wm_equals(key, "unavailable")) {
         return wm_after(250, wm_unavailable("down"));
+    } else if (wm_equals(key, "stamp")) {
+        const wm_json *fields;
+        WM_TRY(wm_message_json(message, &fields));
+        wm_writer out = {0};
+        wm_write_object(&out, NULL);
+        for (const wm_json *field = fields->first; field; field = field->next) {
+            wm_write_json(&out, field->key.data, field);
+        }
+        wm_write_bool(&out, "z", true);
+        wm_write_end(&out);
+        wm_emit(wm_output_from(message, wm_written(&out)));
     } else if (wm_equals(key, "crash")) {
         wm_panic("something broke");
     } else if (wm_equals(key, "host")) {

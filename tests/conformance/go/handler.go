@@ -48,6 +48,14 @@ func handle(s settings, m wasmill.Message) ([]wasmill.Output, error) {
 		return nil, wasmill.Reject("never")
 	case "unavailable":
 		return nil, wasmill.Unavailable("down").After(250 * time.Millisecond)
+	case "stamp":
+		var fields map[string]any
+		if err := m.JSON(&fields); err != nil {
+			return nil, err
+		}
+		fields["z"] = true
+		output, err := m.Output().WithJSON(fields)
+		return []wasmill.Output{output}, err
 	case "crash":
 		panic("something broke")
 	case "host":

@@ -27,6 +27,8 @@ export default defineHandler({
         throw new Reject("never");
       case "unavailable":
         throw new Unavailable("down", { afterMs: 250 });
+      case "stamp":
+        return message.toOutput({ json: { ...message.json({}), z: true } });
       case "crash":
         throw new Error("something broke");
       case "host":

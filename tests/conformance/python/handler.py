@@ -31,6 +31,8 @@ def handle(settings: Settings, message: Message) -> list[Output]:
             raise Reject("never")
         case b"unavailable":
             raise Unavailable("down", after=timedelta(milliseconds=250))
+        case b"stamp":
+            return [message.to_output().with_json(message.json() | {"z": True})]
         case b"crash":
             raise RuntimeError("something broke")
         case b"host":

@@ -42,6 +42,11 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         b"retry-after" => Err(Failure::retry("later").after(Duration::from_millis(1500))),
         b"reject" => Err(Failure::reject("never")),
         b"unavailable" => Err(Failure::unavailable("down").after(Duration::from_millis(250))),
+        b"stamp" => {
+            let mut fields: serde_json::Map<_, _> = message.json()?;
+            fields.insert("z".into(), true.into());
+            Ok(vec![message.into_output().with_json(&fields)?])
+        }
         b"crash" => panic!("something broke"),
         b"host" => {
             log(Level::Warn, "hello from the handler");

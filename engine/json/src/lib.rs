@@ -1,0 +1,13 @@
+//! JSON as it was written, for the engine and its built-in handlers.
+//!
+//! A [`Json`] is a slice of the text, and is taken apart only where somebody looks. So a number
+//! keeps its digits, and a field that no path leads to cannot fail a message. The JSONPath crates
+//! cannot offer that: they need the whole document as a tree, and compare numbers as doubles.
+
+mod number;
+mod path;
+mod value;
+
+pub use number::Number;
+pub use path::{Path, PathError};
+pub use value::{Json, Kind, TooDeep};

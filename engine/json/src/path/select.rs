@@ -1,0 +1,146 @@
+//! Follows a path's segments through a document.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::{Segment, Selector, Slice};
+use crate::{Json, Kind, TooDeep};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    Standard,
+    /// See [`Path::find_widely`](super::Path::find_widely).
+    Wide,
+}
+
+/// What `$` stands for in one search.
+pub(super) struct Root<'a> {
+    pub document: Json<'a>,
+    /// What each of the filters' queries from `$` has found, by its address. Otherwise the document
+    /// would be read again for every item that is tested.
+    pub found: RefCell<BTreeMap<usize, Rc<[Json<'a>]>>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Search<'r, 'a> {
+    pub root: &'r Root<'a>,
+    pub reach: Reach,
+}
+
+impl<'a> Search<'_, 'a> {
+    pub fn follow(self, segments: &[Segment], start: Json<'a>) -> Result<Vec<Json<'a>>, TooDeep> {
+        let mut nodes = vec![start];
+        for segment in segments {
+            let mut found = Vec::new();
+            for node in nodes {
+                self.apply(segment, node, 0, &mut found)?;
+            }
+            nodes = found;
+        }
+        Ok(nodes)
+    }
+
+    fn apply(
+        self,
+        segment: &Segment,
+        node: Json<'a>,
+        depth: usize,
+        found: &mut Vec<Json<'a>>,
+    ) -> Result<(), TooDeep> {
+        for selector in &segment.selectors {
+            match selector {
+                // The descent below reaches an array's items anyway.
+                Selector::Name(_) if segment.is_descendant && node.kind() == Kind::Array => {}
+                Selector::Name(name) => self.select_name(name, node, depth, found)?,
+                Selector::Wildcard => found.extend(self.children(node)),
+                Selector::Index(index) => {
+                    let items = node.items();
+                    let index = usize::try_from(from_start(*index, items.len())).ok();
+                    found.extend(index.and_then(|index| items.get(index)));
+                }
+                Selector::Slice(slice) => found.extend(slice.of(&node.items())),
+                Selector::Filter(expression) => {
+                    for child in self.children(node) {
+                        if expression.holds(self.root, child)? {
+                            found.push(child);
+                        }
+                    }
+                }
+            }
+        }
+        if segment.is_descendant {
+            for child in self.children(node) {
+                self.apply(segment, child, TooDeep::descend(depth)?, found)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn select_name(
+        self,
+        name: &str,
+        node: Json<'a>,
+        depth: usize,
+        found: &mut Vec<Json<'a>>,
+    ) -> Result<(), TooDeep> {
+        let mut named = (node.members().into_iter())
+            .filter(|(key, _)| key.string().as_deref() == Some(name.as_bytes()))
+            .map(|(_, value)| value);
+        if self.reach == Reach::Standard {
+            found.extend(named.next_back());
+            return Ok(());
+        }
+        found.extend(named);
+        for item in node.items() {
+            self.select_name(name, item, TooDeep::descend(depth)?, found)?;
+        }
+        Ok(())
+    }
+
+    fn children(self, node: Json<'a>) -> Vec<Json<'a>> {
+        match (node.kind(), self.reach) {
+            (Kind::Object, Reach::Standard) => node.fields().into_values().collect(),
+            (Kind::Object, Reach::Wide) => {
+                let members = node.members().into_iter();
+                members.map(|(_, value)| value).collect()
+            }
+            _ => node.items(),
+        }
+    }
+}
+
+/// A negative index counts from the end.
+fn from_start(index: i64, length: usize) -> i64 {
+    if index < 0 {
+        index + length as i64
+    } else {
+        index
+    }
+}
+
+impl Slice {
+    fn of<T: Copy>(self, items: &[T]) -> Vec<T> {
+        let length = items.len();
+        // Going backwards, a bound stands after the item that it names.
+        let shift = i64::from(self.step < 0);
+        let bound = |index: Option<i64>, otherwise| {
+            index.map_or(otherwise, |index| {
+                (from_start(index, length) + shift).clamp(0, length as i64) as usize
+            })
+        };
+        let stride = usize::try_from(self.step.abs()).unwrap_or(usize::MAX);
+        let within =
+            |range: std::ops::Range<usize>| items.get(range).unwrap_or_default().iter().copied();
+        match self.step {
+            0 => Vec::new(),
+            1.. => within(bound(self.start, 0)..bound(self.end, length))
+                .step_by(stride)
+                .collect(),
+            _ => within(bound(self.end, 0)..bound(self.start, length))
+                .rev()
+                .step_by(stride)
+                .collect(),
+        }
+    }
+}
