@@ -14,3 +14,10 @@ mod sandbox;
 mod subscription;
 
 pub use cli::main;
+
+/// For `engine/fuzz` alone.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::cli::fuzzing::*;
+    pub use crate::config::fuzzing::*;
+}

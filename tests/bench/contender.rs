@@ -63,6 +63,8 @@ pub struct Setup {
     /// Each reads the whole input.
     pub subscriptions: usize,
     pub ordering: Ordering,
+    /// `false` turns `check.crcs` off.
+    pub checks_crcs: bool,
 }
 
 impl Default for Setup {
@@ -73,6 +75,7 @@ impl Default for Setup {
             workers: None,
             subscriptions: 1,
             ordering: Ordering::Partition,
+            checks_crcs: true,
         }
     }
 }
@@ -146,6 +149,10 @@ impl Setup {
         job.set("handler", self.handler.to_str().unwrap())
             .set("group", &*groups[0]);
         job.set_top("kafka.brokers", brokers);
+        job.set(
+            r#"kafka."check.crcs""#,
+            (!self.checks_crcs).then_some(false),
+        );
         job.set("settings.work", serde_json::to_value(work).unwrap());
         match self.ordering {
             Ordering::Partition => job.set("ordering", "partition"),

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bare;
+mod checksums;
 mod command;
 mod contender;
 mod control;
@@ -23,7 +24,7 @@ mod throughput;
 const PARTITIONS: i32 = 4;
 
 fn main() {
-    let parts: [(&str, fn()); 17] = [
+    let parts: [(&str, fn()); 18] = [
         ("empty", throughput::empty),
         ("transform", throughput::transform),
         ("latency", latency::run),
@@ -31,6 +32,7 @@ fn main() {
         ("network-latency", network::latency),
         ("ordering", ordering::run),
         ("rejects", rejects::run),
+        ("checksums", checksums::run),
         ("workers", throughput::workers),
         ("scale", throughput::scale),
         ("memory", memory::run),

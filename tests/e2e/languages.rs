@@ -1,9 +1,11 @@
 //! Each SDK, built from source by `wasmill build`, and plain WASI commands.
 
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
-use wasmill_tests::{Endpoint, Exit, Project, Reply, checkout, handler, wait_for, wait_until};
+use wasmill_tests::{
+    Endpoint, Exit, Project, Reply, checkout, handler, variable, wait_for, wait_until,
+};
 
 const EXPECT: [&str; 6] = [
     "test",
@@ -38,6 +40,16 @@ fn add_cases(project: &Project, folder: &str) {
     }
 }
 
+fn source_file(language: &str) -> &'static str {
+    match language {
+        "rust" => "src/lib.rs",
+        "python" => "handler.py",
+        "js" => "handler.ts",
+        "go" => "handler.go",
+        _ => "handler.c",
+    }
+}
+
 fn conforms(language: &str) {
     let project = Project::built_from(&format!("tests/conformance/{language}"));
     add_cases(&project, "tests/conformance");
@@ -46,6 +58,22 @@ fn conforms(language: &str) {
         &["--settings", r#"{"greeting":"héllo","limit":3}"#],
     );
     assert!(exit.log.contains("hello from the handler"), "{}", exit.log);
+    let crash = exit
+        .stdout
+        .lines()
+        .skip_while(|line| !line.contains(": fault"))
+        .skip(1);
+    let start = Vec::from_iter(crash.take(2)).join("\n");
+    let source = std::fs::read_to_string(project.folder.join(source_file(language))).unwrap();
+    let line = 1 + source
+        .lines()
+        .position(|line| line.contains("something broke"))
+        .unwrap();
+    let place = format!("{}:{line}", source_file(language));
+    assert!(
+        start.lines().next().unwrap().contains("something broke") && start.contains(&place),
+        "{start}"
+    );
     let refused = project
         .run(&[&EXPECT[..], &["--settings", "{}"]].concat())
         .expect_code(2);
@@ -149,6 +177,74 @@ for_each!(starts_from_nothing: rust "rust", python "python", js "js", ts "ts", g
 for_each!(example: rust "mask-changes", python "parse-access-logs", js "split-shipments", go "access-logs", c "decode-sensor-frames");
 for_each!(command: zig "wasip1/zig", assemblyscript "wasip1/assemblyscript", preview_2 "wasm32-wasip2/command");
 for_each!(makes_requests: python "python", js "js");
+
+#[test]
+fn the_readmes_handler_changes_no_number_in_a_new_project() {
+    let readme = std::fs::read_to_string(checkout("README.md")).unwrap();
+    let (_, handler) = readme.split_once("```rust\n").unwrap();
+    let (handler, _) = handler.split_once("```").unwrap();
+    let project = Project::new("rust");
+    let preamble = "use wasmill_sdk::{Message, Output, Result};\n#[derive(serde::Deserialize)]\nstruct Settings { currency: String }";
+    project.write("src/lib.rs", format!("{preamble}\n{handler}"));
+    project.run(&["build"]).expect_code(0);
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let doubles = std::iter::repeat_with(|| f64::from_bits(random.u64(..)))
+        .filter(|double| double.is_finite());
+    let doubles = Vec::from_iter(doubles.take(1000).map(|double| format!("{double:?}"))).join(",");
+    let fields = format!(
+        r#""iccid":89490200001234567890,"sum":12345678901234567.89,"price":19.90,"all":[{doubles}]"#
+    );
+    let expected = format!(r#"{{{fields},"currency":"EUR"}}"#);
+    project.write("input.jsonl", format!("{{{fields}}}"));
+    project.write(
+        "expected.jsonl",
+        json!({ "outcome": "done", "outputs": [{ "value": expected }] }).to_string(),
+    );
+    assert_as_expected(&project, &[]);
+}
+
+#[test]
+fn a_python_module_that_the_runtime_lacks_is_explained() {
+    let project = Project::new("python");
+    project.write("handler.py", "import bz2");
+    let log = project.run(&["build"]).expect_code(1).log;
+    assert!(
+        log.contains("lacks these modules") && log.contains("lzma"),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_large_handler_shows_that_it_compiles_and_the_next_command_reuses_that() {
+    let project = Project::new("go");
+    project.run(&["build"]).expect_code(0);
+    let checked = project.run(&["check"]).expect_code(0).log;
+    assert!(
+        checked.contains("compiling the handler") && checked.contains("is compiled"),
+        "{checked}"
+    );
+    assert!(!assert_as_expected(&project, &[]).log.contains("compiling"));
+}
+
+#[test]
+fn a_go_handler_built_as_a_program_is_refused_with_the_flag_that_it_needs() {
+    let project = Project::new("go");
+    let mut go = Command::new("go");
+    go.args([
+        "build",
+        "-buildvcs=false",
+        "-trimpath",
+        "-o",
+        "handler.wasm",
+        ".",
+    ])
+    .envs([("GOOS", "wasip1"), ("GOARCH", "wasm")])
+    .env("GOCACHE", format!("{}/go-build", variable("WASMILL_CACHE")));
+    Exit::of(go.current_dir(&project.folder)).expect_code(0);
+    let log = project.run(&["check"]).expect_code(2).log;
+    assert!(log.contains("-buildmode=c-shared"), "{log}");
+}
 
 struct Running(Child);
 

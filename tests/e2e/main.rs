@@ -13,6 +13,7 @@ mod groups;
 mod http;
 mod iterator;
 mod languages;
+mod membership;
 mod outputs;
 mod partition_commands;
 mod probation;

@@ -302,6 +302,25 @@ fn compiled_code_is_shared_cached_privately_and_rebuilt_when_it_cannot_be_truste
 }
 
 #[test]
+fn what_check_has_compiled_serves_a_node_with_a_state_dir_of_its_own() {
+    let job = Job::cold(1);
+    job.command(&["check"]).expect_code(0);
+    assert!(!job.path("state").exists());
+    let arguments = [
+        "run",
+        "--until-end",
+        "--log-level",
+        "info,wasmill::handler=debug",
+    ];
+    let log = Node::start(&job.save(), &arguments)
+        .wait()
+        .expect_code(0)
+        .log;
+    assert!(log.contains("found in another cache"), "{log}");
+    assert_eq!(cache_entries(&job).len(), 1);
+}
+
+#[test]
 fn the_cache_keeps_to_its_size() {
     let mut job = Job::cold(1);
     job.run_to_end();

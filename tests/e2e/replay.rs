@@ -77,10 +77,53 @@ fn a_replay_makes_requests_only_if_asked() {
     job.replace("candidate.wasm", probe(1, "none"));
     job.set("allow.http", &*endpoint.origin)
         .send(0, [format!("get {}", endpoint.origin)]);
-    for (flags, requests) in [(&[][..], 0), (&["--allow-http"], 2)] {
-        replay(&job, flags, 0);
-        assert_eq!(endpoint.count(), requests);
-    }
+    assert_eq!(replay(&job, &[], 1)["failed_in_both"], 1);
+    let log = job
+        .command(&["replay", "s", "--settings", "{}"])
+        .expect_code(1)
+        .log;
+    assert!(
+        log.contains("nothing was compared") && log.contains("--allow-http"),
+        "{log}"
+    );
+    assert_eq!(endpoint.count(), 0);
+    replay(&job, &["--allow-http"], 0);
+    assert_eq!(endpoint.count(), 2);
+    job.send(0, ["echo", "panic"]);
+    replay(&job, &[], 1);
+    replay(&job, &["--last", "2"], 0);
+    replay(&job, &["--last", "1"], 1);
+}
+
+#[test]
+fn a_candidate_may_differ_only_in_its_settings() {
+    let mut job = Job::new(1);
+    job.set("handler", "builtin:redact")
+        .set("settings.mask", vec!["a"]);
+    job.send(0, [r#"{"a":1,"n":19.90}"#]);
+    let replay = |settings| job.command(&["replay", "s", "--json", "--settings", settings]);
+    replay(r#"{"mask":["$..a"]}"#).expect_code(0);
+    let exit = replay(r#"{"mask":["b"]}"#).expect_code(1);
+    assert!(
+        exit.stdout.contains(r#"{"a":1,"n":19.90}"#),
+        "{}",
+        exit.stdout
+    );
+    assert!(exit.log.contains("`b` matched nothing"), "{}", exit.log);
+}
+
+#[test]
+fn a_redaction_that_matches_nothing_shows_in_a_metric() {
+    let mut job = Job::new(1);
+    job.set("handler", "builtin:redact")
+        .set("settings.mask", vec!["emial", "l[*].a"]);
+    job.send(0, [r#"{"email":"x","l":[{"a":1}]}"#]);
+    let metrics = job.start().await_messages(1);
+    let counts = |path| {
+        let selector = format!("handler_count_total name=matched:{path}");
+        Vec::from_iter(metrics.series(&selector).map(|(_, count)| count))
+    };
+    assert_eq!(["emial", "l[*].a"].map(counts), [[0.0], [1.0]]);
 }
 
 #[test]

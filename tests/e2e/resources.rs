@@ -1,8 +1,9 @@
 //! A node's threads and memory do not follow its backlog or its partitions.
 
 use std::iter::repeat_n;
+use std::process::Command;
 
-use wasmill_tests::{Job, Record, wait_until};
+use wasmill_tests::{Job, Node, Record, variable, wait_until};
 
 fn backlog_without_an_output_topic(ordering: &str) {
     let mut job = Job::new(1);
@@ -89,5 +90,38 @@ fn threads_do_not_follow_the_partition_count() {
     assert!(
         many <= few + 20,
         "{few} threads with 2 partitions, and {many} with 150"
+    );
+}
+
+#[test]
+fn a_node_raises_its_limit_of_open_files_or_says_that_it_cannot() {
+    let mut job = Job::new(1);
+    for number in 1..10 {
+        job.copy_subscription(&format!("s{number}"));
+    }
+    job.send(0, ["echo"]);
+    let start = |limit: &str| {
+        let script = format!(r#"ulimit {limit} && exec "$0" run --log-format json -c "$1""#);
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &script, &variable("WASMILL_BIN")])
+            .arg(job.save());
+        Node::spawn(shell.env("XDG_CACHE_HOME", job.path("cache")))
+    };
+    let node = start("-Sn 64");
+    node.await_messages(10);
+    let open = std::fs::read_dir(format!("/proc/{}/fd", node.pid()))
+        .unwrap()
+        .count();
+    assert!(open > 64 && !node.stop().log.contains("too low"));
+
+    let node = start("-n 128");
+    node.await_log("the limit of open files is too low");
+    let needed = node.entries("open files is too low")[0]["needed"]
+        .as_u64()
+        .unwrap();
+    assert!(
+        (open..2 * open).contains(&(needed as usize)),
+        "{needed} against {open}"
     );
 }

@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use wasmill_tests::{Job, Record, wait_until};
+use wasmill_tests::{Broker, Job, Record, wait_until};
 
 #[test]
 fn a_group_that_starts_from_latest_remembers_where_that_was() {
@@ -170,4 +170,78 @@ fn a_recreated_topic_is_not_read_again_by_a_node_that_had_no_partition_meanwhile
     standby.stop();
     assert_eq!(job.output_texts()[handled..], ["sleep 1000"; 11]);
     assert_eq!(job.committed(0), Some(14));
+}
+
+#[test]
+fn a_pattern_waits_for_a_match_and_leaves_out_its_own_outputs_and_the_control_topics() {
+    for protocol in ["classic", "consumer"] {
+        let mut job = Job::new(1);
+        job.input = format!("{}.orders", job.cluster);
+        job.output = format!("{}-clean", job.input);
+        job.kafka.create_topic(&job.output, 1, &[]);
+        job.set("topics", format!(r"^{}\.", job.cluster))
+            .set("output", "{topic}-clean");
+        job.property("group.protocol", protocol)
+            .property("topic.metadata.refresh.interval.ms", "500");
+        let node = job.start();
+        node.await_log("no topic matches");
+        node.await_ready();
+        job.kafka.create_topic(&job.input, 1, &[]);
+        job.send(0, ["one"]);
+        assert_eq!(node.await_messages(1).sum("partitions"), 1.0);
+        job.kafka.delete_topic(&job.input);
+        node.await_metric("partitions", |count| count == 0.0);
+        node.await_ready();
+        node.stop();
+        assert_eq!(job.output_texts(), ["one"], "{protocol}");
+    }
+}
+
+#[test]
+fn an_output_that_a_pattern_would_read_again_fails_its_message() {
+    let mut job = Job::new(1);
+    let input = job.input.clone();
+    job.kafka.create_topic(&format!("{input}-de"), 1, &[]);
+    job.set("topics", format!("^{input}(-de)?$"))
+        .set("handler", "builtin:route")
+        .set("allow.topics", format!("{input}-*"))
+        .set_toml(
+            "settings.routes",
+            &format!("[{{ topic = '{input}-{{land}}' }}]"),
+        )
+        .send(0, [r#"{"land":"de"}"#]);
+    job.run_to_end();
+    assert!(
+        job.dead_letters()[0]
+            .header("wasmill.error")
+            .contains("circle for ever")
+    );
+    assert_eq!(job.kafka.end(&format!("{input}-de"), 0), 0);
+}
+
+#[test]
+fn a_batch_that_is_damaged_on_the_brokers_disk_is_neither_handled_nor_passed() {
+    use std::os::unix::fs::FileExt;
+    let broker = Broker::launch();
+    let job = Job::on(broker.kafka(), 1);
+    for value in ["before", "sound", "after"] {
+        job.send(0, [value]);
+    }
+    let segment = broker.segment(&job.input);
+    let bytes = std::fs::read(&segment).unwrap();
+    let at = bytes
+        .windows(5)
+        .position(|bytes| bytes == b"sound")
+        .unwrap() as u64;
+    let file = std::fs::File::options().write(true).open(segment).unwrap();
+    file.write_all_at(b"w", at).unwrap();
+
+    let node = job.start();
+    node.await_metric("partition_stuck", |stuck| stuck == 1.0);
+    node.await_metric("kafka_errors_total", |errors| errors >= 3.0);
+    assert_eq!(job.output_texts(), ["before"]);
+    file.write_all_at(b"s", at).unwrap();
+    node.await_messages(3);
+    assert!(node.stop().log.contains("CRC"));
+    assert_eq!(job.output_texts(), ["before", "sound", "after"]);
 }

@@ -1,3 +1,4 @@
+use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -22,6 +23,11 @@ impl Broker {
                 .find_map(|line| line.strip_prefix("WASMILL_TEST_BROKERS="))
                 .unwrap(),
         )
+    }
+
+    /// The first file of the topic's first partition.
+    pub fn segment(&self, topic: &str) -> PathBuf {
+        self.0.path().join(format!("data/{topic}-0/{:020}.log", 0))
     }
 
     /// `start`, `stop` or `kill`.

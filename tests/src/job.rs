@@ -117,7 +117,9 @@ impl Job {
     /// A job whose node finds nothing compiled.
     pub fn cold(partitions: i32) -> Self {
         let job = Self::new(partitions);
-        std::fs::remove_dir_all(job.path("state")).unwrap();
+        for folder in ["state", "cache"] {
+            std::fs::remove_dir_all(job.path(folder)).unwrap();
+        }
         job
     }
 

@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Fenced,
     /// The group no longer counts this consumer as a member.
     NotAMember,
+    /// A fetched batch fails its checksum, or cannot be unpacked. The consumer has passed over it.
+    Unreadable,
     /// The client lacks an ACL.
     Denied,
     Other,

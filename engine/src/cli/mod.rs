@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod demo;
 mod describe;
+pub mod fuzzing;
 mod logging;
 mod new;
 mod operate;
@@ -92,9 +93,9 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let usual_level = match &cli.command {
         Command::Run(_) => "info",
-        Command::Test(_) => "warn,handler=info",
-        Command::Demo(options) if options.is_own_project() => "error,handler=info",
-        _ => "error",
+        Command::Test(_) => "warn,handler=info,compile=info",
+        Command::Demo(options) if options.is_own_project() => "error,handler=info,compile=info",
+        _ => "error,compile=info",
     };
     let log = logging::start(&cli.logging, usual_level);
     let result = execute(&cli);

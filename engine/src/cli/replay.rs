@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::trial::{Costs, Trial};
-use super::{Error, say};
+use super::trial::object::Object;
+use super::trial::verdict::Outcome;
+use super::trial::{Costs, Trial, with_settings};
+use super::{Error, note, say};
 use crate::config::{self, Config, Subscription};
 use crate::kafka::{self, Edge, Offset, Offsets, Reader, TopicPartition};
 use crate::sandbox::{Header, Message};
@@ -16,9 +18,12 @@ pub struct Options {
     /// The subscription whose topics, settings and handler are used
     #[arg(value_name = "SUB")]
     subscription: String,
-    /// The candidate .wasm file
-    #[arg(long, value_name = "FILE")]
-    handler: PathBuf,
+    /// The candidate .wasm file [default with --settings: the configured one]
+    #[arg(long, value_name = "FILE", required_unless_present = "settings")]
+    handler: Option<PathBuf>,
+    /// The candidate's settings as a JSON object, in place of the configured ones
+    #[arg(long, value_name = "JSON")]
+    settings: Option<String>,
     /// The last N offsets of each partition, before --to [default without --from: 100]
     #[arg(long, value_name = "N", conflicts_with = "from")]
     last: Option<u32>,
@@ -51,12 +56,13 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     kafka::check_properties(&subscription).map_err(config::Problems::from)?;
     let loader = crate::node::lone_loader(options.allow_http.then_some(&config))?;
     let mut configured = Trial::load(&loader, "configured", subscription.handler.clone()).await?;
-    let mut candidate = Trial::load(
-        &loader,
-        "candidate",
-        config::Handler::alone(&options.handler, Some(&subscription.handler)),
-    )
-    .await?;
+    let file = options
+        .handler
+        .as_ref()
+        .unwrap_or(&subscription.handler.path);
+    let candidate = config::Handler::alone(file, Some(&subscription.handler));
+    let candidate = with_settings(candidate, options.settings.as_deref())?;
+    let mut candidate = Trial::load(&loader, "candidate", candidate).await?;
     let mut reader = Reader::new(subscription.client())?;
     let unreadable = |reader: &Reader, error: kafka::Error| {
         let reported_error = reader
@@ -69,6 +75,9 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     let mut messages = 0;
     let mut different_outcomes = 0;
     let mut different_outputs = 0;
+    let mut failed_in_both = 0;
+    let mut retried_in_both = 0;
+    let mut first_failure = None;
     let mut examples = Vec::new();
     let mut old_costs = Costs::default();
     let mut new_costs = Costs::default();
@@ -106,6 +115,10 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
                 if examples.len() < options.show {
                     examples.push((id.clone(), offset, old, new));
                 }
+            } else if new.outcome != Outcome::Done {
+                failed_in_both += 1;
+                retried_in_both += usize::from(new.outcome == Outcome::Retry);
+                first_failure.get_or_insert(new);
             }
         }
     }
@@ -113,12 +126,21 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     if options.json {
         let side = |trial: &Trial, costs: &Costs| json!({ "hash": trial.hash, "fuel": costs.fuel(), "micros": costs.micros() });
         let examples = examples.iter().map(|(id, offset, old, new)| {
-            json!({ "topic": *id.topic, "partition": id.partition, "offset": offset, "configured": old.to_json(), "candidate": new.to_json() })
+            Object::default()
+                .with("topic", &*id.topic)
+                .with("partition", id.partition)
+                .with("offset", offset)
+                .with("configured", old.to_json())
+                .with("candidate", new.to_json())
         });
-        say(json!({
-            "messages": messages, "different_outcomes": different_outcomes, "different_outputs": different_outputs, "examples": Vec::from_iter(examples),
-            "configured": side(&configured, &old_costs), "candidate": side(&candidate, &new_costs),
-        }));
+        say(Object::default()
+            .with("messages", messages)
+            .with("different_outcomes", different_outcomes)
+            .with("different_outputs", different_outputs)
+            .with("failed_in_both", failed_in_both)
+            .with("examples", Vec::from_iter(examples))
+            .with("configured", side(&configured, &old_costs))
+            .with("candidate", side(&candidate, &new_costs)));
     } else {
         for (id, offset, old, new) in &examples {
             say(format!(
@@ -128,12 +150,30 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             ));
         }
         say(format!(
-            "{messages} messages: {different_outcomes} differ in outcome, {different_outputs} in outputs"
+            "{messages} messages: {different_outcomes} differ in outcome, {different_outputs} in outputs, and {failed_in_both} fail in both"
         ));
         say(format!(
             "configured ({}): {old_costs}\ncandidate  ({}): {new_costs}",
             configured.hash, candidate.hash
         ));
+    }
+    for path in candidate.unmatched_paths() {
+        note(format!(
+            "warning: the candidate's path `{path}` matched nothing in any message"
+        ));
+    }
+    let denies_http = !options.allow_http && !subscription.handler.allowed_origins.is_empty();
+    // That is the outcome of a request that was denied.
+    if denies_http && retried_in_both > 0 {
+        return Err(Error::Failed(format!(
+            "both handlers want to try {retried_in_both} of {messages} messages again, so for those nothing was compared\n  help: requests are denied without --allow-http"
+        )));
+    }
+    if let Some(failure) = first_failure.filter(|_| failed_in_both == messages) {
+        return Err(Error::Failed(format!(
+            "both handlers fail on every message, so nothing was compared. The first: {}",
+            failure.describe("")
+        )));
     }
     match (messages, different_outcomes + different_outputs) {
         (0, _) => Err(Error::Failed(

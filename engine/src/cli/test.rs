@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 use super::trial::bytes::Bytes;
 use super::trial::input::{self, Format};
 use super::trial::verdict::{Outcome, Verdict};
-use super::trial::{Costs, Trial};
+use super::trial::{Costs, Trial, lines, with_settings};
 use super::{Error, note, say};
 use crate::config::{self, Config};
 use crate::sandbox::{Header, Message};
@@ -45,7 +45,7 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     let expected = options
         .expect
         .as_deref()
-        .map(|path| input::lines(path, Verdict::parse))
+        .map(|path| lines::read(path, Verdict::parse))
         .transpose()?;
     if let Some(expected) = expected
         .as_ref()
@@ -59,18 +59,11 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     }
 
     let subscription = find_subscription(config, options)?;
-    let mut handler = config::Handler::alone(
+    let handler = config::Handler::alone(
         &options.handler,
         subscription.as_ref().map(|found| &found.handler),
     );
-    if let Some(settings) = &options.settings {
-        // The parser's message could quote a secret.
-        let wrong = |_| {
-            Error::Usage(r#"--settings takes a JSON object, such as '{"currency":"EUR"}'"#.into())
-        };
-        serde_json::from_str::<serde_json::Map<_, _>>(settings).map_err(wrong)?;
-        handler = handler.with_settings(settings.clone());
-    }
+    let handler = with_settings(handler, options.settings.as_deref())?;
     let name = subscription.as_ref().map_or("test", |found| &found.name);
     let http = options
         .allow_http
@@ -102,11 +95,8 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         done += usize::from(verdict.outcome == Outcome::Done);
         let micros = cost.time().as_nanos() as f64 / 1000.0;
         if options.json {
-            let mut json = verdict.to_json();
-            json["line"] = (*line).into();
-            json["fuel"] = cost.fuel.into();
-            json["micros"] = micros.into();
-            say(json);
+            let json = verdict.to_json().with("line", line);
+            say(json.with("fuel", cost.fuel).with("micros", micros));
         } else {
             say(format!(
                 "line {line}: {}",
@@ -132,6 +122,11 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         "{done} of {} messages done; {costs}",
         samples.len()
     ));
+    for path in trial.unmatched_paths() {
+        note(format!(
+            "warning: the path `{path}` matched nothing in any message"
+        ));
+    }
     match (expected, unmet) {
         (None, _) => {}
         (Some(_), 0) => note("all as expected"),

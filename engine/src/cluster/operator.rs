@@ -169,7 +169,10 @@ impl Operator {
             .values()
             .filter_map(|last_report| last_report.report.subscriptions.get(name))
             .find_map(|report| {
-                let topics = serde_json::from_value(serde_json::json!(report.topics)).ok()?;
+                let topics: Topics =
+                    serde_json::from_value(serde_json::json!(report.topics)).ok()?;
+                let topics =
+                    topics.leaving_out(report.left_out.iter().flat_map(|name| name.parse()));
                 let group = report.group.clone();
                 let dead_letter = report.dead_letter.clone();
                 let kafka = self.link.config.control.kafka.clone();

@@ -54,6 +54,7 @@ impl Reporter {
             let partitions = status.iter().flat_map(|status| &status.partitions);
             let report = SubscriptionReport {
                 topics: config.topics.as_written().map(Into::into).collect(),
+                left_out: config.topics.left_out().map(Into::into).collect(),
                 group: config.group.clone(),
                 dead_letter: config
                     .dead_letter

@@ -329,6 +329,9 @@ pub struct NodeFacts {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct SubscriptionReport {
     pub topics: Vec<String>,
+    /// What its patterns leave out. `{topic}` stands for any topic that it reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     pub group: String,
     pub dead_letter: Option<String>,
     /// Differs between nodes whose configs of it differ.

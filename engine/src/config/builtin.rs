@@ -4,6 +4,7 @@ use std::path::Path;
 
 const PREFIX: &str = "builtin:";
 pub const HTTP_PUSH: &str = "builtin:http-push";
+pub const ROUTE: &str = "builtin:route";
 pub const ALL: [(&str, &[u8]); 4] = [
     (
         "builtin:filter",
@@ -14,7 +15,7 @@ pub const ALL: [(&str, &[u8]); 4] = [
         "builtin:redact",
         include_bytes!("../../embedded/redact.wasm"),
     ),
-    ("builtin:route", include_bytes!("../../embedded/route.wasm")),
+    (ROUTE, include_bytes!("../../embedded/route.wasm")),
 ];
 
 pub fn is_meant(name: &str) -> bool {

@@ -131,7 +131,7 @@ impl<'de> de::Deserializer<'de> for &'de Node {
         self.locate(match &self.value {
             Value::String(text) => visitor.visit_str(text),
             Value::Integer(n) => visitor.visit_i64(*n),
-            Value::Float(n) => visitor.visit_f64(*n),
+            Value::Float(n, _) => visitor.visit_f64(*n),
             Value::Boolean(flag) => visitor.visit_bool(*flag),
             Value::Array(items) => visitor.visit_seq(SeqDeserializer::new(items.iter())),
             Value::Table(entries) => visitor.visit_map(Entries(entries)),

@@ -1,10 +1,13 @@
 //! TOML files as one tree, expanded, in which every value knows where it was written.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use wasmill_json::Number;
 
 use super::expand::expand;
 use super::problem::{Origin, Problem};
@@ -18,7 +21,8 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 pub enum Value {
     String(String),
     Integer(i64),
-    Float(f64),
+    /// With its digits, of which a double may not hold all.
+    Float(f64, String),
     Boolean(bool),
     Array(Vec<Node>),
     Table(Vec<(String, Node)>),
@@ -188,7 +192,10 @@ impl Reader<'_> {
         let is_table = matches!(value.get_ref(), DeValue::Table(_));
         let plain = !written.contains(['\n', '=', '@']) && written.len() <= 200;
         origin.excerpt = (!private && !is_table && plain).then(|| written.to_owned());
-        let out_of_range = || origin.problem("this number is too large");
+        let out_of_range = || {
+            let problem = origin.problem("this number is too large");
+            problem.help("TOML's integers have 64 bits; in `settings`, put a longer one in quotes")
+        };
         let mut secrets = Vec::new();
         let value = match value.get_ref() {
             // Which keys exist is not known yet, so this one might be a misspelt secret.
@@ -201,7 +208,10 @@ impl Reader<'_> {
             DeValue::Integer(n) => Value::Integer(
                 i64::from_str_radix(n.as_str(), n.radix()).map_err(|_| out_of_range())?,
             ),
-            DeValue::Float(n) => Value::Float(n.as_str().parse().map_err(|_| out_of_range())?),
+            DeValue::Float(n) => Value::Float(
+                n.as_str().parse().map_err(|_| out_of_range())?,
+                n.as_str().trim_start_matches('+').into(),
+            ),
             DeValue::Boolean(flag) => Value::Boolean(*flag),
             DeValue::Datetime(time) => Value::String(time.to_string()),
             DeValue::Table(table) => self.table(table, &origin, private)?,
@@ -261,7 +271,7 @@ impl Node {
         match &self.value {
             Value::String(text) => Some(text.clone()),
             Value::Integer(n) => Some(n.to_string()),
-            Value::Float(n) => Some(n.to_string()),
+            Value::Float(n, _) => Some(n.to_string()),
             Value::Boolean(flag) => Some(flag.to_string()),
             Value::Array(_) | Value::Table(_) => None,
         }
@@ -286,25 +296,38 @@ impl Node {
         }
     }
 
-    pub fn to_json(&self) -> Result<serde_json::Value, Problem> {
+    /// Compact, with keys in order. Nodes compare hashes of this, so its spelling must not change.
+    pub fn to_json(&self) -> Result<String, Problem> {
         Ok(match &self.value {
-            Value::String(text) => text.clone().into(),
-            Value::Integer(n) => (*n).into(),
-            Value::Float(n) if n.is_finite() => (*n).into(),
-            Value::Float(_) => {
+            Value::String(text) => json!(text).to_string(),
+            Value::Integer(n) => n.to_string(),
+            Value::Float(n, digits) if n.is_finite() => {
+                let shortest = json!(n).to_string();
+                let is_exact = Number::parse(&shortest) == Number::parse(digits);
+                if is_exact { shortest } else { digits.clone() }
+            }
+            Value::Float(..) => {
                 return Err(self
                     .origin
                     .problem("settings are JSON, which has no `inf` or `nan`"));
             }
-            Value::Boolean(flag) => (*flag).into(),
-            Value::Array(items) => items.iter().map(Node::to_json).collect::<Result<_, _>>()?,
-            Value::Table(entries) => {
-                let entry = |(key, node): &(String, Node)| Ok((key.clone(), node.to_json()?));
-                serde_json::Value::Object(
-                    entries.iter().map(entry).collect::<Result<_, Problem>>()?,
-                )
+            Value::Boolean(flag) => flag.to_string(),
+            Value::Array(items) => {
+                let items: Result<Vec<_>, _> = items.iter().map(Node::to_json).collect();
+                format!("[{}]", items?.join(","))
             }
+            Value::Table(_) => Self::table_to_json(self.entries())?,
         })
+    }
+
+    pub fn table_to_json<'a>(
+        entries: impl Iterator<Item = (&'a str, &'a Node)>,
+    ) -> Result<String, Problem> {
+        let mut members = Vec::new();
+        for (key, node) in BTreeMap::from_iter(entries) {
+            members.push(format!("{}:{}", json!(key), node.to_json()?));
+        }
+        Ok(format!("{{{}}}", members.join(",")))
     }
 
     pub fn secrets(&self) -> Secrets {

@@ -4,6 +4,8 @@ pub mod builtin;
 mod de;
 mod document;
 mod expand;
+mod feedback;
+pub mod fuzzing;
 mod http;
 mod problem;
 mod properties;
@@ -266,6 +268,7 @@ impl Config {
             }
         }
         problems.extend(rules::check_groups(&subscriptions, &root).err());
+        problems.extend(feedback::check_circles(&subscriptions, &root).err());
         if !problems.is_empty() {
             return Err(Problems::new(problems));
         }

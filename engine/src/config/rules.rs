@@ -10,7 +10,7 @@ use wasmill_core::policy::retry::OnFailure;
 
 use super::document::Node;
 use super::values::{Name, Size};
-use super::{Problem, Subscription, builtin, schema};
+use super::{Problem, Subscription, builtin, feedback, schema};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -141,12 +141,7 @@ pub fn check_subscription(
     table: &Node,
     warnings: &mut Vec<Problem>,
 ) -> Result<(), Problem> {
-    let Subscription {
-        retry,
-        topics,
-        group,
-        ..
-    } = subscription;
+    let Subscription { retry, group, .. } = subscription;
     let limits = keys.limits;
     let name = Name::deserialize(StrDeserializer::<Problem>::new(&subscription.name));
     let plain = name.is_ok_and(|name| *name.0 == *subscription.name);
@@ -212,16 +207,7 @@ pub fn check_subscription(
         "there is no topic for dead letters",
         "add dead_letter = \"{subscription}-dead\", or choose \"block\" or \"skip\"",
     )?;
-    require(
-        table,
-        "dead_letter",
-        !subscription
-            .dead_letter
-            .as_ref()
-            .is_some_and(|topic| topics.fed_by(topic)),
-        "the subscription reads its own dead-letter topic, so a failing message would circle for ever",
-        "choose a topic that `topics` neither names nor matches",
-    )?;
+    feedback::check_subscription(subscription, table, warnings)?;
     in_range(
         table,
         "inflight",
@@ -243,26 +229,14 @@ pub fn check_subscription(
     let sets_session = ["group.protocol", "session.timeout.ms"]
         .iter()
         .any(|name| subscription.kafka.get(name).is_some());
-    let doubts = [
-        require(
-            table,
-            "max_poll_interval",
-            subscription.max_poll_interval >= 6 * SECOND || sets_session,
-            "this shortens the session timeout below the 6s that brokers allow by default",
-            "use 6s or more, unless the brokers have a lower `group.min.session.timeout.ms`",
-        ),
-        require(
-            table,
-            "output",
-            !subscription
-                .output
-                .as_ref()
-                .is_some_and(|topic| topics.fed_by(topic)),
-            "the subscription reads its own output topic",
-            "unless the handler passes over its own outputs, each message will circle for ever",
-        ),
-    ];
-    warnings.extend(doubts.into_iter().filter_map(Result::err));
+    let session_is_allowed = require(
+        table,
+        "max_poll_interval",
+        subscription.max_poll_interval >= 6 * SECOND || sets_session,
+        "this shortens the session timeout below the 6s that brokers allow by default",
+        "use 6s or more, unless the brokers have a lower `group.min.session.timeout.ms`",
+    );
+    warnings.extend(session_is_allowed.err());
     Ok(())
 }
 

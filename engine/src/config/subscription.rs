@@ -63,6 +63,10 @@ pub enum DestinationError {
     NotAllowed(String),
     #[error("the handler wrote to {0:?}, which is not a topic name")]
     InvalidName(String),
+    #[error(
+        "the handler wrote to {0:?}, which a pattern in `topics` matches, so the message would circle for ever"
+    )]
+    OwnInput(String),
 }
 
 impl Handler {
@@ -91,9 +95,13 @@ impl Handler {
 
     /// `builtin:http-push` may reach the origin of its `url`, even if `allow.http` does not list it.
     pub fn with_settings(mut self, settings: String) -> Self {
+        #[derive(Deserialize)]
+        struct Push {
+            url: String,
+        }
         let origin = || {
-            let settings: serde_json::Value = serde_json::from_str(&settings).ok()?;
-            HttpOrigin::of(&settings["url"].as_str()?.parse().ok()?)
+            let Push { url } = serde_json::from_str(&settings).ok()?;
+            HttpOrigin::of(&url.parse().ok()?)
         };
         self.allowed_origins.extend(
             (self.path == Path::new(builtin::HTTP_PUSH))
@@ -177,11 +185,10 @@ impl PartialEq for Definition {
 
 impl Definition {
     fn of(table: &Node) -> Result<Self, Problem> {
-        let mut json = table.to_json()?;
-        json.as_object_mut().map(|keys| keys.remove("kafka"));
+        let json = Node::table_to_json(table.entries().filter(|(key, _)| *key != "kafka"))?;
         Ok(Self(format!(
             "{:.12x}",
-            Sha256::digest(&*table.secrets().hide(&json.to_string()))
+            Sha256::digest(&*table.secrets().hide(&json))
         )))
     }
 }
@@ -270,10 +277,13 @@ pub(super) fn resolve(
             probation: keys.probation,
             secrets: table.get("settings").map(Node::secrets).unwrap_or_default(),
         }
-        .with_settings(table.get("settings").map_or(Ok("{}".into()), |node| {
-            node.to_json().map(|v| v.to_string())
-        })?),
-    };
+        .with_settings(
+            table
+                .get("settings")
+                .map_or(Ok("{}".into()), Node::to_json)?,
+        ),
+    }
+    .leaving_out_own_topics(cluster);
     rules::check_subscription(&subscription, &keys, table, warnings)?;
     Ok(subscription)
 }

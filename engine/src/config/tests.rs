@@ -92,6 +92,28 @@ fn rates_take_any_unit_of_time() {
     }
 }
 
+#[test]
+fn a_pattern_leaves_out_internal_topics_and_what_the_subscription_writes() {
+    let found = |entries: &[&str], written: &[&str]| {
+        let written = written.iter().map(|template| template.parse().unwrap());
+        let topics = read::<Topics>(entries).unwrap().leaving_out(written);
+        let all = "a a-out a.a b b-out _own __tool _schemas __consumer_offsets".split(' ');
+        Vec::from_iter(all.filter(|topic| topics.matches(topic))).join(" ")
+    };
+    assert_eq!(found(&["^.*"], &[]), "a a-out a.a b b-out _own");
+    assert_eq!(found(&["^_"], &[]), "_own __tool _schemas");
+    assert_eq!(
+        found(&["^x", "__consumer_offsets"], &[]),
+        "__consumer_offsets"
+    );
+    assert_eq!(
+        found(&["^[ab]"], &["b", "{topic}.{topic}"]),
+        "a a-out b-out"
+    );
+    assert_eq!(found(&["^a", "^b-"], &["{topic}-out"]), "a a.a b-out");
+    assert_eq!(found(&["^a", "a-out"], &["{topic}-out"]), "a a-out a.a");
+}
+
 fn expanded(text: &str) -> Option<String> {
     expand(
         text,

@@ -25,7 +25,7 @@ pub fn is_topic_name(name: &str) -> bool {
 #[derive(Clone, Debug)]
 enum Selector {
     Name(String),
-    /// As it was written, and in the form that Kafka is given.
+    /// As it was written, and compiled.
     Pattern(String, Regex),
 }
 
@@ -76,8 +76,7 @@ pub fn topic_pattern(written: &str) -> Option<Regex> {
     Regex::new(&portable(written.strip_prefix('^')?)?).ok()
 }
 
-/// A pattern is matched in three dialects: here, by librdkafka (POSIX, from the start of the name)
-/// and by a Kafka 4 broker (RE2, the whole name). This is a form that means the same to all.
+/// Keeps to the syntax that means the same in every Kafka client, and anchors each alternative.
 fn portable(pattern: &str) -> Option<String> {
     let mut portable = String::from("^(");
     let mut in_class = false;
@@ -116,11 +115,15 @@ fn portable(pattern: &str) -> Option<String> {
 
 /// The topics that a subscription reads.
 #[derive(Clone, Debug)]
-pub struct Topics(Vec<Selector>);
+pub struct Topics {
+    selectors: Vec<Selector>,
+    /// What no pattern takes: the topics that the subscription and its node write to.
+    left_out: Vec<TopicTemplate>,
+}
 
 impl PartialEq for Topics {
     fn eq(&self, other: &Self) -> bool {
-        self.as_written().eq(other.as_written())
+        self.as_written().eq(other.as_written()) && self.left_out == other.left_out
     }
 }
 
@@ -134,20 +137,27 @@ impl<'de> Deserialize<'de> for Topics {
                 "no topic is named\nname at least one, as in [\"orders\"]",
             ));
         }
-        Ok(Self(selectors))
+        Ok(Self {
+            selectors,
+            left_out: Vec::new(),
+        })
     }
 }
 
 impl Topics {
-    pub fn as_written(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(Selector::as_str)
+    pub fn leaving_out(mut self, templates: impl IntoIterator<Item = TopicTemplate>) -> Self {
+        if self.has_pattern() {
+            self.left_out.extend(templates);
+        }
+        self
     }
 
-    pub fn for_kafka(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|selector| match selector {
-            Selector::Name(name) => name,
-            Selector::Pattern(_, pattern) => pattern.as_str(),
-        })
+    pub fn left_out(&self) -> impl Iterator<Item = &str> {
+        self.left_out.iter().map(TopicTemplate::as_str)
+    }
+
+    pub fn as_written(&self) -> impl Iterator<Item = &str> {
+        self.selectors.iter().map(Selector::as_str)
     }
 
     /// The topics that are named outright.
@@ -156,30 +166,58 @@ impl Topics {
     }
 
     pub fn has_pattern(&self) -> bool {
-        self.names().count() < self.0.len()
+        self.names().count() < self.selectors.len()
     }
 
     pub fn matches(&self, topic: &str) -> bool {
-        self.0.iter().any(|selector| match selector {
+        self.is_named(topic) || self.takes_by_pattern(topic)
+    }
+
+    /// Whether the topic is read, though it is not named.
+    pub(super) fn takes_by_pattern(&self, topic: &str) -> bool {
+        let is_written =
+            |template: &TopicTemplate| template.makes(topic, |source| self.selects(source));
+        self.selects(topic) && !self.is_named(topic) && !self.left_out.iter().any(is_written)
+    }
+
+    pub(super) fn is_named(&self, topic: &str) -> bool {
+        self.names().any(|name| name == topic)
+    }
+
+    /// Like [`Topics::matches`], but with what the subscription writes left in.
+    pub(super) fn selects(&self, topic: &str) -> bool {
+        self.selectors.iter().any(|selector| match selector {
             Selector::Name(name) => name == topic,
-            Selector::Pattern(_, pattern) => pattern.is_match(topic),
+            Selector::Pattern(written, pattern) => {
+                pattern.is_match(topic) && !is_internal(topic, written)
+            }
         })
     }
 
-    /// Whether writing to `template` feeds back into these topics. For a pattern, it tries a
-    /// name made from the pattern's own letters, so it can miss an intricate one.
-    pub(super) fn fed_by(&self, template: &TopicTemplate) -> bool {
-        let sample = |text: &str| {
+    /// A topic for each entry. A pattern's is made from its own letters, so an intricate one may not match it.
+    pub(super) fn examples(&self) -> impl Iterator<Item = String> {
+        self.as_written().map(|text| {
             text.replace(".*", "x")
                 .replace(".+", "x")
                 .replace(r"\d+", "1")
                 .replace(r"\w+", "x")
                 .replace(['^', '$', '\\'], "")
-        };
-        self.as_written()
-            .map(sample)
-            .any(|topic| self.matches(&template.for_topic(&topic)))
+        })
     }
+}
+
+/// Whether the topic belongs to Kafka or to a tool. A pattern that starts with `_` asks for a tool's.
+fn is_internal(topic: &str, pattern: &str) -> bool {
+    const KAFKAS_OWN: [&str; 3] = [
+        "__consumer_offsets",
+        "__transaction_state",
+        "__share_group_state",
+    ];
+    const TOOLS_PREFIXES: [&str; 4] = ["__", "_schemas", "_confluent", "_redpanda"];
+    let is_of_tool = TOOLS_PREFIXES
+        .iter()
+        .any(|prefix| topic.starts_with(prefix));
+    KAFKAS_OWN.contains(&topic) || (is_of_tool && !pattern.starts_with("^_"))
 }
 
 /// A topic to write to, in which `{topic}` stands for the message's own.
@@ -217,6 +255,17 @@ impl TopicTemplate {
 
     pub fn for_topic(&self, topic: &str) -> String {
         self.0.replace("{topic}", topic)
+    }
+
+    /// Whether it becomes `topic` for some topic that `is_source` accepts.
+    fn makes(&self, topic: &str, is_source: impl Fn(&str) -> bool) -> bool {
+        let Some((before, _)) = self.0.split_once("{topic}") else {
+            return self.0 == topic;
+        };
+        let filled = topic.len().saturating_sub(self.for_topic("").len());
+        let length = filled / self.0.matches("{topic}").count();
+        let source = topic.get(before.len()..before.len() + length);
+        source.is_some_and(|source| self.for_topic(source) == topic && is_source(source))
     }
 }
 

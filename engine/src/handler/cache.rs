@@ -4,17 +4,19 @@
 //! checksum holds. Anything else is compiled again.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 use tracing::{debug, warn};
 
-use super::files;
+use super::{files, progress};
 use crate::sandbox::{Code, LoadError, Sandbox};
 
 pub struct Cache {
     pub folder: PathBuf,
+    /// Another cache, which is only read.
+    pub other_folder: Option<PathBuf>,
     pub max_bytes: u64,
 }
 
@@ -23,7 +25,7 @@ impl Cache {
     pub fn compile(&self, sandbox: &Sandbox, digest: &str, wasm: &[u8]) -> Result<Code, LoadError> {
         let name = format!("{digest}-{}", sandbox.fingerprint());
         let path = self.folder.join(&name);
-        match self.load(sandbox, &name) {
+        match load(sandbox, &self.folder, &name) {
             Ok(Some(code)) => {
                 debug!(path = %path.display(), "compiled code was found in the cache");
                 return Ok(code);
@@ -33,28 +35,18 @@ impl Cache {
                 warn!(path = %path.display(), %error, "a cache entry cannot be used, and will be rebuilt")
             }
         }
-        let code = sandbox.compile(wasm)?;
+        let in_other = |folder: &PathBuf| load(sandbox, folder, &name).ok().flatten();
+        let code = match self.other_folder.as_ref().and_then(in_other) {
+            Some(code) => {
+                debug!(name, "compiled code was found in another cache");
+                code
+            }
+            None => progress::compile(sandbox, digest, wasm)?,
+        };
         if let Err(error) = self.store(&name, &code) {
             warn!(path = %path.display(), %error, "compiled code cannot be cached");
         }
         Ok(code)
-    }
-
-    fn load(&self, sandbox: &Sandbox, name: &str) -> io::Result<Option<Code>> {
-        let path = self.folder.join(name);
-        let Some(entry) = files::read(&path)? else {
-            return Ok(None);
-        };
-        let sound = entry
-            .split_at_checked(32)
-            .filter(|(sum, code)| **sum == checksum(name, code));
-        let (_, code) = sound.ok_or_else(|| io::Error::other("it is damaged"))?;
-        // SAFETY: only this user could write the file, and the checksum shows it to be what `store` wrote.
-        #[allow(unsafe_code)]
-        let code = unsafe { sandbox.restore(code) }.map_err(io::Error::other)?;
-        // Eviction goes by this time. A cache on a read-only disk is still worth reading.
-        let _ = std::fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
-        Ok(Some(code))
     }
 
     fn store(&self, name: &str, code: &Code) -> io::Result<()> {
@@ -93,6 +85,23 @@ impl Cache {
             }
         }
     }
+}
+
+fn load(sandbox: &Sandbox, folder: &Path, name: &str) -> io::Result<Option<Code>> {
+    let path = folder.join(name);
+    let Some(entry) = files::read(&path)? else {
+        return Ok(None);
+    };
+    let sound = entry
+        .split_at_checked(32)
+        .filter(|(sum, code)| **sum == checksum(name, code));
+    let (_, code) = sound.ok_or_else(|| io::Error::other("it is damaged"))?;
+    // SAFETY: only this user could write the file, and the checksum shows it to be what `store` wrote.
+    #[allow(unsafe_code)]
+    let code = unsafe { sandbox.restore(code) }.map_err(io::Error::other)?;
+    // Eviction goes by this time. A cache on a read-only disk is still worth reading.
+    let _ = std::fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    Ok(Some(code))
 }
 
 fn checksum(name: &str, code: &[u8]) -> [u8; 32] {

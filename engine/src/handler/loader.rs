@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 
 use super::cache::Cache;
 use super::pool::Pool;
+use super::progress;
 use super::version::Version;
 use crate::sandbox::{Capacity, Code, Environment, HttpClient, InitError, LoadError, Sandbox};
 
@@ -128,7 +129,7 @@ impl Loader {
         }
         let code = Arc::new(match &self.cache {
             Some(cache) => cache.compile(&self.sandbox, &wasm.sha256, &wasm.bytes)?,
-            None => self.sandbox.compile(&wasm.bytes)?,
+            None => progress::compile(&self.sandbox, &wasm.sha256, &wasm.bytes)?,
         });
         *slot = Some((Arc::downgrade(&wasm.bytes), Arc::downgrade(&code)));
         Ok((wasm, code))

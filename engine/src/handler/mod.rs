@@ -5,6 +5,7 @@ mod files;
 mod history;
 mod loader;
 mod pool;
+mod progress;
 mod store;
 mod version;
 mod watch;

@@ -75,13 +75,19 @@ impl Consumer {
         Queries::new(&self.events.client)
     }
 
+    /// With no topics it leaves the group, even as a static member.
     pub fn subscribe<'a>(&self, topics: impl IntoIterator<Item = &'a str>) -> Result<(), Error> {
         let mut list = TopicPartitionList::new();
         topics
             .into_iter()
             .for_each(|topic| _ = list.add_topic_unassigned(topic));
         // SAFETY: the handle and the list are alive.
-        check(unsafe { rd::rd_kafka_subscribe(self.raw(), list.ptr()) })
+        check(unsafe {
+            match list.count() {
+                0 => rd::rd_kafka_unsubscribe(self.raw()),
+                _ => rd::rd_kafka_subscribe(self.raw(), list.ptr()),
+            }
+        })
     }
 
     /// The next event, without waiting. Each call restarts the `max.poll.interval.ms` timer.
@@ -248,9 +254,7 @@ impl Consumer {
     pub fn leave(&self, deadline: Instant) -> Result<(), Error> {
         // Closing alone does not tell the group when a cooperative member owns nothing.
         if self.unsubscribes {
-            // SAFETY: the handle is alive.
-            check(unsafe { rd::rd_kafka_unsubscribe(self.raw()) })?;
-            self.serve_until(&self.events, deadline, || !self.has_member_id())?;
+            self.unsubscribe(deadline)?;
         }
         // SAFETY: the handle is alive, and the queue and the error object that it returns are ours.
         let events = unsafe {
@@ -268,6 +272,27 @@ impl Consumer {
             deadline,
             || unsafe { rd::rd_kafka_consumer_closed(self.raw()) } != 0,
         )
+    }
+
+    fn unsubscribe(&self, deadline: Instant) -> Result<(), Error> {
+        self.subscribe([])?;
+        let queries = self.queries();
+        self.serve_until(&self.events, deadline, || queries.member_id().is_empty())
+    }
+
+    /// Takes the place of the static member with this consumer's `group.instance.id`, and gives it
+    /// up, which makes the group rebalance. The classic protocol has no other way for a member to ask.
+    pub fn vacate<'a>(
+        self,
+        topics: impl IntoIterator<Item = &'a str>,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        self.subscribe(topics)?;
+        let queries = self.queries();
+        self.serve_until(&self.events, deadline, || !queries.member_id().is_empty())?;
+        self.unsubscribe(deadline)?;
+        // The id is forgotten before the request to leave is answered, and closing waits for that.
+        self.leave(deadline)
     }
 
     /// Answers rebalances on the way out of the group.
@@ -290,15 +315,5 @@ impl Consumer {
             }
         }
         Ok(())
-    }
-
-    fn has_member_id(&self) -> bool {
-        // SAFETY: the handle is alive, and the answer is null or a string that is ours to free.
-        unsafe {
-            let id = rd::rd_kafka_memberid(self.raw());
-            let has_one = !text(id).is_empty();
-            rd::rd_kafka_mem_free(self.raw(), id.cast());
-            has_one
-        }
     }
 }

@@ -22,6 +22,9 @@ pub(super) fn from_code(code: Code, text: String) -> Error {
             Code::RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID => ErrorKind::Fenced,
             Code::RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID
             | Code::RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST => ErrorKind::NotAMember,
+            Code::RD_KAFKA_RESP_ERR__BAD_MSG
+            | Code::RD_KAFKA_RESP_ERR__BAD_COMPRESSION
+            | Code::RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED => ErrorKind::Unreadable,
             Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED
             | Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => ErrorKind::Denied,
             _ => ErrorKind::Other,

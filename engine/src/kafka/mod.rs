@@ -10,6 +10,7 @@ mod consumer;
 mod edge;
 mod embedded;
 mod error;
+mod group;
 mod headers;
 mod list;
 mod partition_queue;
@@ -33,7 +34,9 @@ pub use producer::{Outgoing, Producer, Topic};
 pub use queries::Queries;
 pub use reader::Reader;
 pub use record::Record;
-pub use settings::{Traffic, check_properties, sink_settings};
+pub use settings::{
+    Traffic, check_properties, is_classic, metadata_refresh_interval, sink_settings,
+};
 pub use waker::Waker;
 pub use wasmill_core::partition::Position;
 pub use wasmill_core::{

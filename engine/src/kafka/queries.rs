@@ -14,13 +14,13 @@ use super::settings::millis;
 use super::{CommitMetadata, Edge, Error, ErrorKind, Offsets, Topic, TopicPartition, list};
 use crate::config::Topics;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A topic's partitions, each with the id of its leader.
 type Leaders = Vec<(TopicPartition, i32)>;
 
 #[derive(Clone)]
-pub struct Queries(Arc<Client>);
+pub struct Queries(pub(super) Arc<Client>);
 
 impl Queries {
     pub(super) fn new(client: &Arc<Client>) -> Self {
@@ -362,7 +362,7 @@ impl Queries {
         }
     }
 
-    fn private_queue(&self) -> Result<Queue, Error> {
+    pub(super) fn private_queue(&self) -> Result<Queue, Error> {
         // SAFETY: the handle is alive, and the new queue is ours.
         unsafe { Queue::new(&self.0, rd::rd_kafka_queue_new(self.0.raw()), None) }
     }

@@ -22,6 +22,9 @@ const LINGER: Duration = Duration::from_millis(2);
 const BULK_LINGER: Duration = Duration::from_millis(200);
 /// librdkafka's own default for `batch.num.messages`.
 const MAX_BATCH_RECORDS: usize = 10_000;
+/// How soon new partitions, and new topics that match a pattern, are found.
+const METADATA_REFRESH: &str = "topic.metadata.refresh.interval.ms";
+const USUAL_METADATA_REFRESH_MS: usize = 10_000;
 
 /// What a producer sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,8 +73,13 @@ fn number(user: &Properties, name: &str) -> Option<usize> {
     user.get(name)?.parse().ok()
 }
 
+pub fn metadata_refresh_interval(user: &Properties) -> Duration {
+    let millis = number(user, METADATA_REFRESH).filter(|&millis| millis > 0);
+    Duration::from_millis(millis.unwrap_or(USUAL_METADATA_REFRESH_MS) as u64)
+}
+
 /// Whether the client uses the group protocol from before Kafka 4.
-pub(super) fn is_classic(client: config::Client<'_>) -> bool {
+pub fn is_classic(client: config::Client<'_>) -> bool {
     !client
         .kafka
         .get("group.protocol")
@@ -89,8 +97,10 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
         .unwrap_or(0)
         .max(client.fetch_bytes)
         .to_string();
+    let refresh = USUAL_METADATA_REFRESH_MS.to_string();
     let mut defaults = vec![
         ("isolation.level", "read_committed"),
+        ("check.crcs", "true"),
         // Once queues are split these bound each partition, not the whole consumer.
         ("queued.max.messages.kbytes", "1024"),
         ("queued.min.messages", "30000"),
@@ -99,8 +109,7 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
         ("fetch.queue.backoff.ms", "5"),
         // While a fetch waits on idle partitions, a busy one on the same broker gets nothing.
         ("fetch.wait.max.ms", "150"),
-        // How soon new partitions, and new topics that match a pattern, are found.
-        ("topic.metadata.refresh.interval.ms", "10000"),
+        (METADATA_REFRESH, &refresh),
     ];
     // Under Kafka 4's protocol the broker decides these, and librdkafka refuses them.
     if is_classic(client) {

@@ -1,6 +1,7 @@
 //! One process's subscriptions: starting them, keeping them as the files say, and stopping them.
 
 mod commands;
+mod limits;
 mod plan;
 mod reload;
 mod snapshot;
@@ -51,13 +52,15 @@ pub struct Checked {
 }
 
 impl Checked {
-    /// Judges the files alone. It neither reads nor writes `node.state_dir`.
+    /// Judges the files alone. It writes nothing to `node.state_dir`, and reads only compiled code there.
     pub async fn strictly(config: Config) -> Result<Self, Problems> {
-        Self::new(config, None).await
+        let state_dir = StateDir::for_checking(&config);
+        Self::new(config, state_dir).await
     }
 
     /// A handler that cannot be used gives way to its last good version, if one is stored.
     pub async fn for_running(config: Config) -> Result<Self, Problems> {
+        limits::fit(&config);
         let state_dir = StateDir::of(&config);
         Self::new(config, state_dir).await
     }

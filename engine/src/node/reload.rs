@@ -123,6 +123,7 @@ impl Reloader {
         let mut report = self.report.lock();
         if report.refusal.take().is_some() || changed {
             info!("the config was reloaded");
+            super::limits::fit(&config);
             config.warnings.iter().for_each(|warning| {
                 warn!(warning = warning.to_string(), "the config deserves a look")
             });

@@ -12,6 +12,8 @@ const COMPILED: &str = "compiled";
 
 pub struct StateDir {
     compiled: PathBuf,
+    /// Where another command may have left compiled code.
+    compiled_elsewhere: Option<PathBuf>,
     handlers: Option<PathBuf>,
     cache_size: u64,
 }
@@ -24,11 +26,26 @@ fn usual_root() -> Option<PathBuf> {
 pub fn usual_cache() -> Option<Cache> {
     Some(Cache {
         folder: usual_root()?.join(COMPILED),
+        other_folder: None,
         max_bytes: NodeSettings::default().cache_size.0 as u64,
     })
 }
 
 impl StateDir {
+    /// With no last good versions, and the user's own cache.
+    pub fn for_checking(config: &Config) -> Option<Self> {
+        Some(Self {
+            compiled: usual_root()?.join(COMPILED),
+            compiled_elsewhere: config
+                .node
+                .state_dir
+                .as_ref()
+                .map(|root| root.join(COMPILED)),
+            handlers: None,
+            cache_size: config.node.cache_size.0 as u64,
+        })
+    }
+
     pub fn of(config: &Config) -> Option<Self> {
         let (root, handlers) = match &config.node.state_dir {
             Some(root) => (root.clone(), root.join("handlers")),
@@ -57,6 +74,9 @@ impl StateDir {
         // A demo's versions must not become a real node's last good ones.
         let handlers = config.stage.is_none().then_some(handlers);
         Some(Self {
+            compiled_elsewhere: usual_root()
+                .map(|root| root.join(COMPILED))
+                .filter(|usual| *usual != compiled),
             compiled,
             handlers,
             cache_size: config.node.cache_size.0 as u64,
@@ -66,6 +86,7 @@ impl StateDir {
     pub fn cache(&self) -> Cache {
         Cache {
             folder: self.compiled.clone(),
+            other_folder: self.compiled_elsewhere.clone(),
             max_bytes: self.cache_size,
         }
     }

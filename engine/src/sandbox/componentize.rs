@@ -22,6 +22,7 @@ struct ModuleShape {
     has_world: bool,
     exports_handler: bool,
     exports_start: bool,
+    is_from_go: bool,
 }
 
 fn outline(wasm: &[u8]) -> wasmparser::Result<ModuleShape> {
@@ -29,7 +30,10 @@ fn outline(wasm: &[u8]) -> wasmparser::Result<ModuleShape> {
     for payload in Parser::new(0).parse_all(wasm) {
         match payload? {
             Payload::CustomSection(section) => {
-                outline.has_world |= section.name().starts_with("component-type")
+                outline.has_world |= section.name().starts_with("component-type");
+                // A name there has its length before it.
+                outline.is_from_go |= section.name() == "producers"
+                    && section.data().windows(3).any(|bytes| bytes == b"\x02Go");
             }
             Payload::ExportSection(section) => {
                 for export in section {
@@ -56,6 +60,8 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
             .exports_start
             .then_some(Kind::Command)
             .ok_or(LoadError::NotAHandler);
+    } else if outline.is_from_go && outline.exports_start {
+        return Err(LoadError::GoProgram);
     }
     encode(wasm.to_vec(), (!outline.has_world).then_some(PLUGIN_WORLD))
         .map(|wasm| Kind::Component(wasm.into()))

@@ -33,5 +33,5 @@ fn is_name(name: &str) -> bool {
     (1..=MAX_NAME).contains(&name.len())
         && name
             .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"._-:/ ".contains(&byte))
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-:/ $*[]".contains(&byte))
 }

@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use wasmtime::component::ResourceTableError;
 use wasmtime::{Trap, WasmBacktrace};
+use wasmtime_wasi::I32Exit;
 
 use super::abi::Output;
 use super::host::MAX_HANDLES;
@@ -61,7 +62,7 @@ impl Fault {
         }
     }
 
-    /// The cause, then what the guest last said (a panic's message), then its stack.
+    /// The cause, what the guest last said, and its stack. Of a guest that gave up, its own words come first.
     pub(super) fn explain(
         error: &wasmtime::Error,
         limits: &Limits,
@@ -115,16 +116,36 @@ impl Fault {
                 ),
             ),
         };
-        let useful =
-            |line: &&str| !line.is_empty() && !line.starts_with("note: run with `RUST_BACKTRACE");
-        for (index, line) in stderr_tail.lines().filter(useful).enumerate() {
-            text.extend([if index == 0 { ": " } else { "\n" }, line]);
+        let last_words = last_words(stderr_tail);
+        let gave_up = kind == FaultKind::Trap
+            && (error.downcast_ref() == Some(&Trap::UnreachableCodeReached)
+                || error.is::<I32Exit>());
+        if !last_words.is_empty() {
+            text = if gave_up {
+                format!("{last_words}\n{text}")
+            } else {
+                format!("{text}: {last_words}")
+            };
         }
         if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>() {
             append_frames(&mut text, backtrace);
         }
         Self { kind, text }
     }
+}
+
+/// Rust gives a panic's place on one line and its message on the next. They become `message (place)`.
+fn last_words(stderr_tail: &str) -> String {
+    let is_useful =
+        |line: &&str| !line.is_empty() && !line.starts_with("note: run with `RUST_BACKTRACE");
+    let text = Vec::from_iter(stderr_tail.lines().filter(is_useful)).join("\n");
+    let panic = || {
+        let (_, panic) = text.rsplit_once("panicked at ")?;
+        let (place, message) = panic.split_once(":\n")?;
+        let (first, rest) = message.split_at(message.find('\n').unwrap_or(message.len()));
+        Some(format!("{first} ({place}){rest}"))
+    };
+    panic().unwrap_or(text)
 }
 
 pub(super) fn frame_names(backtrace: &WasmBacktrace) -> Vec<String> {

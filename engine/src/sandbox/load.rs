@@ -24,6 +24,10 @@ pub enum LoadError {
         "it does not export `{HANDLER_INTERFACE}`, and is no WASI command either; build it with a wasmill SDK"
     )]
     NotAHandler,
+    #[error(
+        "it was built as a Go program, whose runtime starts only with `main`; pass -buildmode=c-shared to `go build`, as `wasmill build` does"
+    )]
+    GoProgram,
     #[error("it needs an import that wasmill does not offer: {0}")]
     Import(String),
     #[error("it cannot be compiled: {0}")]

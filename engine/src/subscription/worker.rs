@@ -220,6 +220,9 @@ impl<'a> Caller<'a> {
             .config()
             .destination(output.topic.as_deref(), usual.map(|usual| &**usual))?;
         let usual = usual.filter(|usual| ***usual == *name);
+        if usual.is_none() {
+            self.worker.shared.config.refuse_feedback(name)?;
+        }
         let mut headers = Headers::default();
         for header in &output.headers {
             headers.push(header.key.as_bytes(), header.value.as_deref());

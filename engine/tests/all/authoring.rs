@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{Outcome, Project};
+use crate::project::{KAFKA, Outcome, Project};
 
 /// With no filters, this handler echoes each message.
 fn echo(project: &Project, more: &[&str]) -> Outcome {
@@ -76,6 +76,80 @@ fn input_may_be_values_records_or_what_kcat_prints() {
 }
 
 #[test]
+fn a_lone_payload_is_a_value_and_a_note_says_how_lines_were_read() {
+    let project = Project::new();
+    project.write(
+        "in.jsonl",
+        "{\"payload\":{\"id\":1}}\n{\"key\":\"k\",\"payload\":\"v\"}",
+    );
+    let Outcome { stdout, stderr, .. } = echo(&project, &[]);
+    assert!(
+        stdout.contains(r#"{"key":null,"value":{"payload":{"id":1}}}"#),
+        "{stdout}"
+    );
+    assert!(stdout.contains(r#"{"key":"k","value":"v"}"#), "{stdout}");
+    assert!(
+        stderr.contains("1 read as values and 1 as whole records"),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn numbers_are_printed_as_written_and_expected_by_their_exact_value() {
+    let value = r#"{"id":89490200001234567890,"n":1e999,"price":19.90}"#;
+    let project = Project::new();
+    let printed = echo(project.write("in.jsonl", value), &["--json"]).stdout;
+    assert!(printed.contains(value), "{printed}");
+    for (old, new, code) in [("19.90", "1.99e1", 0), ("567890,", "567891,", 1)] {
+        project.write("expected.jsonl", printed.replace(old, new));
+        assert_eq!(
+            echo(&project, &["--expect", "expected.jsonl"]).code,
+            code,
+            "{new}"
+        );
+    }
+}
+
+#[test]
+fn a_number_in_the_config_reaches_a_filter_with_all_its_digits() {
+    let project = Project::new();
+    let keys = "topics = 't'\noutput = 'o'\nhandler = 'builtin:filter'\nsettings.filters = [{ path = 'n', equals = +12_345_678_901_234_567.89 }]";
+    project.write("wasmill.toml", format!("{KAFKA}[subscriptions.s]\n{keys}"));
+    project.write(
+        "in.jsonl",
+        "{\"n\":12345678901234567.89}\n{\"n\":12345678901234567.88}",
+    );
+    let stdout = project
+        .run(&["test", "builtin:filter", "--input", "in.jsonl"])
+        .stdout;
+    assert!(
+        stdout.contains("567.89") && !stdout.contains("567.88"),
+        "{stdout}"
+    );
+}
+
+#[test]
+fn a_redaction_that_matches_nothing_gets_a_warning() {
+    let project = Project::new();
+    project.write("in.jsonl", "{\"a\":1}\n{\"email\":1}");
+    let settings = r#"{"mask":["a","emial"]}"#;
+    let stderr = project
+        .run(&[
+            "test",
+            "builtin:redact",
+            "--input",
+            "in.jsonl",
+            "--settings",
+            settings,
+        ])
+        .stderr;
+    assert!(
+        stderr.contains("`emial` matched nothing") && !stderr.contains("`a`"),
+        "{stderr}"
+    );
+}
+
+#[test]
 fn text_that_is_not_ascii_passes_whole() {
     let outcome = echo(
         Project::new().write("in.jsonl", r#"{"key":"ключ","value":"Größe 大きさ 🦀"}"#),
@@ -108,6 +182,10 @@ fn a_bad_line_is_reported_by_its_number() {
     for (line, complaint) in [
         ("{\"a\":", "not JSON"),
         (r#"{"value_base64":"?"}"#, "not base64"),
+        (
+            r#"{"topic":"t","partition":0,"offset":1,"value_schema_id":7,"payload":{}}"#,
+            "without -s",
+        ),
         (
             r#"{"value":1,"headers":["odd"]}"#,
             "`headers` must look like",

@@ -43,6 +43,12 @@ const MISTAKES: &[&str] = &[
     "[subscriptions.more]\ntopics = [\"a*\"]\nhandler = \"orders.wasm\"",
     "[subscriptions.more]\ntopics = [\"^(?i)a\"]\nhandler = \"orders.wasm\"",
     "[subscriptions.more]\ntopics = [\"^a.*\"]\nhandler = \"orders.wasm\"\ndead_letter = \"{topic}-dead\"",
+    "[subscriptions.more]\ntopics = \"^a\"\nhandler = \"orders.wasm\"\noutput = \"{topic}\"",
+    "[subscriptions.more]\ntopics = \"^a\"\nhandler = \"orders.wasm\"\nallow.topics = \"a-*\"",
+    "[subscriptions.more]\ntopics = \"^a\"\nhandler = \"builtin:route\"\nallow.topics = \"*\"\nsettings.routes = [{ topic = \"a-{land}\" }]",
+    "output = \"a-back\"\n[subscriptions.more]\ntopics = \"^a\"\nhandler = \"orders.wasm\"\noutput = \"orders\"",
+    "dead_letter = \"a-dead\"\n[subscriptions.more]\ntopics = \"^a\"\nhandler = \"orders.wasm\"\noutput = \"orders\"",
+    "[subscriptions.more]\ntopics = \"a\"\nhandler = \"orders.wasm\"\nsettings.id = 89490200001234567890",
     "[subscriptions.more]\ntopics = [\"a\"]\nhandler = \"missing.wasm\"",
     "[subscriptions.more]\ntopics = [\"a\"]\nhandler = \"orders.wasm\"\ngroup = \"wasmill.orders\"",
     "[subscriptions.more]\ntopics = \"a\"\nhandler = \"orders.wasm\"\nsettings.max_total = \"${API_TOKEN}\"",
@@ -80,6 +86,17 @@ fn output_to_an_own_topic_is_only_a_warning() {
             .starts_with("warning: the subscription reads its own output")
     );
     assert_eq!(with("output = \"{topic}-clean\"").accepted().stderr, "");
+}
+
+#[test]
+fn a_pattern_that_leaves_out_an_allowed_topic_says_so() {
+    let more = "[subscriptions.more]\ntopics = '^a'\nhandler = 'builtin:filter'\nsettings.filters = []\nallow.topics = 'a-eu'";
+    assert!(
+        with(more)
+            .accepted()
+            .stderr
+            .contains("`a-eu` matches, but is not read")
+    );
 }
 
 #[test]

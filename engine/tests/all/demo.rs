@@ -28,7 +28,7 @@ fn the_demo_handles_orders_and_dead_letters_the_poisonous_ones() {
 fn the_embedded_handlers_are_built_from_the_present_sources() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let mut files = Vec::new();
-    for folder in ["engine/embedded", "plugins", "sdk/rust"] {
+    for folder in ["engine/embedded", "engine/json/src", "plugins", "sdk/rust"] {
         for extension in ["rs", "toml", "wit", "wasm"] {
             let pattern = format!(
                 "{}/{folder}/**/*.{extension}",

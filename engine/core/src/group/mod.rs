@@ -2,6 +2,7 @@
 
 mod commit;
 mod goal;
+mod membership;
 mod queries;
 mod rebalance;
 
@@ -16,9 +17,10 @@ use crate::cluster::pauses::Pauses;
 use crate::lane::Lanes;
 use crate::partition::{Partition, share_prefetch};
 use crate::payload::Payloads;
-use crate::pipeline::{Action, Config};
+use crate::pipeline::{Action, Config, TopicNames};
 use crate::{TopicId, TopicPartition};
 use commit::CommitTimer;
+use membership::Lapses;
 use queries::Poll;
 use rebalance::Rebalance;
 
@@ -49,6 +51,8 @@ pub(crate) struct Group<P: Payloads> {
     phase: Phase,
     /// The group has moved on without this member.
     pub is_lost: bool,
+    lapses: Lapses,
+    subscription: TopicNames,
     subscribed_at: Option<Instant>,
     rebalances: VecDeque<Rebalance>,
     commits: CommitTimer,
@@ -57,6 +61,8 @@ pub(crate) struct Group<P: Payloads> {
 
     /// `None` once the consumer has subscribed.
     starting: Option<Poll>,
+    /// Only with a pattern, once the consumer has subscribed.
+    discovery: Option<Poll>,
     survey: Poll,
     topic_check: Poll,
     /// The topics that the clients have used, with the id that each had then, if Kafka told.
@@ -75,12 +81,15 @@ impl<P: Payloads> Group<P> {
             all_partitions: 0,
             phase: Phase::Joining,
             is_lost: false,
+            lapses: Lapses::default(),
+            subscription: TopicNames::new(),
             subscribed_at: None,
             rebalances: VecDeque::new(),
             commits: CommitTimer::new(now + config.commit_interval, now),
             holds: Holds::default(),
             goal,
             starting: Some(Poll::new(now)),
+            discovery: None,
             survey: Poll::new(now),
             topic_check: Poll::new(now + queries::CHECK_TOPICS_EVERY),
             topics: BTreeMap::new(),

@@ -50,6 +50,13 @@ impl<P: Payloads> Group<P> {
         {
             out.push(Action::Query(Query::Start));
         }
+        if self
+            .discovery
+            .as_mut()
+            .is_some_and(|poll| poll.start_if_due(out))
+        {
+            out.push(Action::Query(Query::Topics));
+        }
         // The watermarks that come with fetches freeze while a partition is not fetched.
         if self.survey.start_if_due(out) {
             let unfinished = self.goal.iter().flat_map(|goal| goal.unfinished());
@@ -58,6 +65,7 @@ impl<P: Payloads> Group<P> {
                 own: self.partitions.keys().cloned().collect(),
                 others: others.cloned().collect(),
                 count_partitions: self.config.rate_limit.is_some(),
+                awaits_assignment: self.phase == Phase::Joining && !self.subscription.is_empty(),
             }));
         }
         if !self.topics.is_empty() && self.topic_check.start_if_due(out) {
@@ -92,8 +100,10 @@ impl<P: Payloads> Group<P> {
         if self.config.watches_only {
             self.phase = Phase::Running;
         } else {
-            self.subscribed_at = (start.partitions > 0).then_some(out.now);
-            out.push(Action::Subscribe);
+            self.plan_discovery(out.now);
+            self.subscribe(start.topics, out);
+            // librdkafka does not join before one of its topics exists.
+            self.subscribed_at.take_if(|_| start.partitions == 0);
         }
     }
 
@@ -111,7 +121,11 @@ impl<P: Payloads> Group<P> {
                     RETRY_AFTER / 10
                 },
         );
-        if self.phase == Phase::Joining {
+        if answer.is_err() {
+            self.lapses.last_outage = Some(out.now);
+        }
+        let is_spare = answer.as_ref().is_ok_and(|survey| survey.is_spare);
+        if self.phase == Phase::Joining && !is_spare {
             return;
         }
         let survey = match answer {

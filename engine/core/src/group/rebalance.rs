@@ -122,6 +122,7 @@ impl<P: Payloads> Group<P> {
         lanes.cx.out.push(Action::Assign(starts));
         self.commits.forget_refusal();
         self.phase = Phase::Running;
+        self.lapses.has_lost_partitions = false;
         self.follow_pauses(lanes);
         self.end_step("assigned", ids, lanes);
     }
@@ -131,8 +132,9 @@ impl<P: Payloads> Group<P> {
             .filter_map(|id| self.partitions.remove(id))
             .for_each(|partition| partition.end(lanes));
         lanes.cx.out.push(Action::Unassign(ids.clone()));
-        if self.is_lost {
+        if self.is_lost && !self.subscription.is_empty() {
             self.phase = Phase::Joining;
+            self.lapses.has_lost_partitions = true;
         }
         self.end_step(if self.is_lost { "lost" } else { "revoked" }, ids, lanes);
     }

@@ -145,8 +145,8 @@ impl Cursor {
     }
 
     /// Has the consumer go on from the position here, whatever its own reckoning is.
-    pub fn realign(&mut self, now: Instant) {
-        self.seek_due = Some(now);
+    pub fn realign(&mut self, at: Instant) {
+        self.seek_due = Some(at);
     }
 
     pub fn seek_failed(&mut self, now: Instant) {

@@ -14,8 +14,8 @@ pub(crate) use prefetch::share_prefetch;
 
 use crate::lane::{self, Checkpoint, Diverged, FailingMessage, Fetched, Lanes, Staged};
 use crate::payload::Payloads;
-use crate::pipeline::{Notice, Outbox};
-use crate::{Generation, Offset, TopicId, TopicPartition};
+use crate::pipeline::{Action, Notice, Outbox};
+use crate::{ClientError, Generation, Offset, TopicId, TopicPartition};
 use commands::Progress;
 use cursor::{Cursor, Step};
 use metadata::Metadata;
@@ -23,6 +23,8 @@ use prefetch::Prefetch;
 
 /// A record that Kafka has not answered for in this time shows its partition as stuck.
 const ACKNOWLEDGEMENT_PATIENCE: Duration = Duration::from_secs(10);
+/// The damage may have been done on the way, or another replica may lead by then.
+const REFETCH_UNREADABLE_AFTER: Duration = Duration::from_secs(1);
 
 /// The first offset of a log and its end, as of the last fetch.
 #[derive(Clone, Copy, Debug, Default)]
@@ -85,6 +87,8 @@ pub(crate) struct Partition<P: Payloads> {
     held: bool,
     /// The lowest offset with a record under way, and since when it has been that.
     unacknowledged: Option<(Offset, Instant)>,
+    /// Why the batch at the cursor could not be read.
+    unreadable: Option<ClientError>,
     /// The end of the log, as the last survey found it and as the last fetch did.
     surveyed_end: Option<Offset>,
     fetched_end: Option<Offset>,
@@ -124,6 +128,7 @@ impl<P: Payloads> Partition<P> {
             paused: false,
             held: false,
             unacknowledged: None,
+            unreadable: None,
             surveyed_end: None,
             fetched_end: None,
         }
@@ -170,11 +175,25 @@ impl<P: Payloads> Partition<P> {
                 Step::Back(expected) => return self.truncate(expected, found, watermarks, lanes),
             }
             self.staged.push(item);
+            self.unreadable = None;
         }
         self.feed(lanes);
         if let Some(end) = watermarks.high {
             lanes.get_mut(self.generation).0.see_end(end);
         }
+    }
+
+    /// The consumer has gone on after the batch. That would look like a gap, and lose its messages.
+    pub fn take_unreadable(&mut self, error: ClientError, out: &mut Outbox<P>) {
+        if self.cursor.is_seeking() {
+            return;
+        }
+        out.counters.kafka_errors += 1;
+        if self.unreadable.replace(error.clone()).is_none() {
+            out.notice(Notice::BatchUnreadable(self.id.clone(), error));
+        }
+        out.push(Action::Pause(vec![self.id.clone()]));
+        self.cursor.realign(out.now + REFETCH_UNREADABLE_AFTER);
     }
 
     /// Compaction and transactions leave gaps too. One below the log's start means deleted messages.
@@ -239,6 +258,7 @@ impl<P: Payloads> Partition<P> {
         let (lane, cx) = lanes.get_mut(self.generation);
         lane.set_paused(self.held, cx);
         self.drop_staged();
+        self.unreadable = None;
         self.cursor
             .restart(Position::of(start.as_ref()), cx.out.now);
         cx.out.wake_at(cx.out.now);
@@ -343,6 +363,14 @@ impl<P: Payloads> Partition<P> {
     pub fn status(&mut self, lanes: &Lanes<P>) -> PartitionStatus {
         let lane = lanes.get(self.generation);
         let overdue = self.overdue(lane.first_unacknowledged(), lanes.cx.out.now);
+        let unreadable = self.unreadable.as_ref().map(|error| FailingMessage {
+            offset: self.cursor.position().offset.unwrap_or_default(),
+            key: None,
+            attempt: None,
+            error: format!("the batch cannot be read: {error}"),
+            stuck: true,
+        });
+        let obstacles = [overdue, unreadable].into_iter().flatten();
         let failure = lane.worst_failure().map(|(_, failure)| failure);
         PartitionStatus {
             id: self.id.clone(),
@@ -353,10 +381,10 @@ impl<P: Payloads> Partition<P> {
             buffered_bytes: lane.bytes_held(),
             prefetched_bytes: self.prefetched_bytes(),
             failing: lane.failing_count(),
-            stuck: lane.stuck_count() + usize::from(overdue.is_some()),
+            stuck: lane.stuck_count() + obstacles.clone().count(),
             worst_failure: failure
                 .into_iter()
-                .chain(overdue)
+                .chain(obstacles)
                 .min_by_key(|failure| (!failure.stuck, failure.offset)),
             paused: self.paused,
             at_rest: self.held && lane.is_at_rest() && lane.uncommitted().is_none(),

@@ -1,6 +1,6 @@
 //! What the pipeline has a driver do.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,10 +15,13 @@ use crate::{ClientError, Generation, Offset, TopicPartition};
 /// Where to fetch each partition from.
 pub type Positions = Vec<(TopicPartition, Position)>;
 
+pub type TopicNames = BTreeSet<Arc<str>>;
+
 /// A driver carries these out in order, and all of them before it reads from the consumer again.
 pub enum Action<P: Payloads> {
     // For the consumer.
-    Subscribe,
+    /// To these topics and no others. With none, the consumer leaves the group.
+    Subscribe(TopicNames),
     Assign(Positions),
     Unassign(Vec<TopicPartition>),
     /// Also resumes the partitions. Nothing that was fetched before may be delivered after it.
@@ -76,12 +79,16 @@ pub struct OffsetCommit {
 pub enum Query {
     /// Give a new group its starting offsets, and describe its topics.
     Start,
+    /// The topics that the config names, and those that its patterns find now.
+    Topics,
     Committed(Vec<TopicPartition>),
     /// The ends of `own`, the group's offsets for `others`, and perhaps how many partitions there are in all.
     Survey {
         own: Vec<TopicPartition>,
         others: Vec<TopicPartition>,
         count_partitions: bool,
+        /// Under Kafka 4's group protocol, a member that gets no partition is told nothing.
+        awaits_assignment: bool,
     },
     TopicIds(Vec<Arc<str>>),
     OutputTopic {
@@ -106,6 +113,8 @@ pub enum Ending {
     },
     /// Start again with new clients and a new pipeline.
     ReplaceClients(ClientError),
+    /// Another consumer has taken this static member's place. Joining again would fence it in turn.
+    Fenced(ClientError),
     /// There is no end to run to in these.
     MissingTopics(Vec<String>),
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{FaultId, RedriveEvent};
+use super::{FaultId, RedriveEvent, TopicNames};
 use crate::group::{Deadline, Goal, Holds};
 use crate::lane::{Fetched, RunReport};
 use crate::partition::metadata::Metadata;
@@ -24,6 +24,8 @@ pub enum Event<P: Payloads> {
         items: Vec<Fetched<P::Message>>,
         watermarks: Watermarks,
     },
+    /// The batch that follows the items so far cannot be read.
+    Unreadable(TopicPartition, ClientError),
     /// About how many bytes the consumer has fetched for a partition, and not delivered yet.
     Queued(TopicPartition, usize),
     SeekFailed(TopicPartition),
@@ -58,6 +60,7 @@ pub enum Event<P: Payloads> {
 /// To the [`Query`](super::Query) of the same name.
 pub enum Answer {
     Start(Result<Start, ClientError>),
+    Topics(Result<TopicNames, ClientError>),
     Committed(Result<CommittedOffsets, ClientError>),
     Survey(Result<Survey, ClientError>),
     TopicIds(Result<TopicIds, ClientError>),
@@ -66,6 +69,8 @@ pub enum Answer {
 
 #[derive(Default)]
 pub struct Start {
+    /// Those that the config names, and those that its patterns find.
+    pub topics: TopicNames,
     /// Topics that are named in the config, but do not exist.
     pub missing: Vec<String>,
     pub partitions: usize,
@@ -87,4 +92,6 @@ pub struct Survey {
     pub ends: Offsets,
     pub committed: Offsets,
     pub partitions: Option<usize>,
+    /// The group has this member, and has given all of its partitions to others.
+    pub is_spare: bool,
 }

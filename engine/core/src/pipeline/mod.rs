@@ -16,7 +16,7 @@ mod redrive;
 use std::time::{Duration, Instant};
 
 pub(crate) use action::Outbox;
-pub use action::{Action, Ending, FaultId, OffsetCommit, Positions, Query};
+pub use action::{Action, Ending, FaultId, OffsetCommit, Positions, Query, TopicNames};
 pub use event::{Answer, CommittedOffsets, Event, Start, Survey};
 pub use notice::{MessageEvent, Notice};
 pub use redrive::{Interruption, RedriveEvent, RedriveStep};
@@ -43,6 +43,8 @@ pub struct Config {
     /// `max_poll_interval` less the safety margin: the time that a hand-over may take.
     pub budget: Duration,
     pub workers: usize,
+    /// How often to look for the topics that match a pattern. `None` if there is no pattern.
+    pub topic_discovery: Option<Duration>,
     /// It joins no group, and only watches the group's offsets for `--until-end`.
     pub watches_only: bool,
     /// For jitter.
@@ -100,6 +102,11 @@ impl<P: Payloads> Pipeline<P> {
                     partition.take_fetched(items, watermarks, lanes);
                 }
             }
+            Event::Unreadable(id, error) => {
+                if let Some(partition) = group.partitions.get_mut(&id) {
+                    partition.take_unreadable(error, &mut lanes.cx.out);
+                }
+            }
             Event::Queued(id, bytes) => group
                 .partitions
                 .get_mut(&id)
@@ -112,7 +119,7 @@ impl<P: Payloads> Pipeline<P> {
                 .for_each(|partition| partition.seek_failed(now)),
             Event::Committed(stored, failure) => group.take_commit_answer(&stored, failure, lanes),
             Event::Produced(batch, result) => lanes.produced(batch, result),
-            Event::KafkaError(error) => lanes.cx.out.kafka_error(error),
+            Event::KafkaError(error) => group.client_failed(error, &mut lanes.cx.out),
             Event::Answer(answer) => self.take_answer(answer),
             Event::RunReported(report) => lanes.take_report(report),
             Event::FaultJudged(fault, verdict) => lanes.take_verdict(fault, verdict),
@@ -140,6 +147,7 @@ impl<P: Payloads> Pipeline<P> {
         let Self { group, lanes, .. } = self;
         match answer {
             Answer::Start(answer) => group.started(answer, &mut lanes.cx.out),
+            Answer::Topics(answer) => group.topics_found(answer, &mut lanes.cx.out),
             Answer::Committed(answer) => group.assign(answer, lanes),
             Answer::Survey(answer) => group.surveyed(answer, &mut lanes.cx.out),
             Answer::TopicIds(answer) => group.topics_checked(answer, &mut lanes.cx.out),

@@ -8,6 +8,8 @@ use crate::{ClientError, Offset, TopicPartition};
 pub enum Notice<M> {
     KafkaError(ClientError),
     TopicMissing(String),
+    NoTopicMatches,
+    BatchUnreadable(TopicPartition, ClientError),
     /// `change` is `assigned`, `revoked` or `lost`.
     Rebalanced {
         change: &'static str,

@@ -347,3 +347,18 @@ fn sync_marking_holds_the_next_message_until_the_commit() {
     });
     assert_eq!(world.broker.committed(0), Some(Offset(20)));
 }
+
+#[test]
+fn a_batch_that_fails_its_checksum_is_waited_for_and_never_passed() {
+    let mut world = World::running(Setup::new(Ordering::Key), other_keys(10));
+    world.broker.damaged = Some(4);
+    world.run_for(seconds(30));
+    assert_eq!(world.broker.committed(0), Some(Offset(4)));
+    let failure = world.partitions().remove(0).worst_failure.unwrap();
+    assert!(failure.stuck && failure.offset == Offset(4), "{failure:?}");
+    assert!(world.counters.kafka_errors <= 31);
+
+    world.broker.damaged = None;
+    world.run_to_end();
+    assert_eq!(world.partitions()[0].stuck, 0);
+}

@@ -4,6 +4,7 @@
 mod balancer;
 mod commits;
 mod iterator;
+mod membership;
 mod metadata;
 mod outputs;
 mod schedules;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Scenario;
 use crate::cli::trial::bytes::Bytes;
 use crate::cli::trial::input::{self, Format, Sample};
+use crate::cli::trial::object::Object;
 use crate::cli::{Error, say};
 use crate::config::{Config, Subscription};
 use crate::kafka::{self, Edge, EmbeddedBroker, Offsets, Outgoing, Reader};
@@ -122,7 +123,7 @@ impl OwnProject {
                 self.shown.insert(id.clone(), end).unwrap_or_default()..end,
             )?;
             while let Some(record) = self.reader.next()? {
-                let mut json = serde_json::Map::new();
+                let mut json = Object::default();
                 let error = record
                     .headers()
                     .filter(|(key, _)| *key == b"wasmill.error")
@@ -132,17 +133,10 @@ impl OwnProject {
                     .into_iter()
                     .chain(error)
                 {
-                    Bytes::write(
-                        bytes.map(|bytes| Bytes::Exact(bytes.into())).as_ref(),
-                        name,
-                        &mut json,
-                    );
+                    json = json
+                        .with_bytes(name, bytes.map(|bytes| Bytes::Exact(bytes.into())).as_ref());
                 }
-                say(format!(
-                    "{}: {:.400}",
-                    id.topic,
-                    serde_json::Value::from(json).to_string()
-                ));
+                say(format!("{}: {:.400}", id.topic, json.to_string()));
             }
         }
         Ok(())

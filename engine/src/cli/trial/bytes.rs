@@ -4,7 +4,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use wasmill_json::{Json, Kind};
+
+use super::object::Object;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Bytes {
@@ -59,37 +61,46 @@ impl Bytes {
         }
     }
 
+    fn json(&self) -> Option<Json<'_>> {
+        Json::parse(str::from_utf8(self.as_slice()).ok()?).ok()
+    }
+
     pub fn matches(expected: Option<&Self>, actual: Option<&Self>) -> bool {
-        let parse = |bytes: &Self| serde_json::from_slice::<Value>(bytes.as_slice()).ok();
         match (expected, actual) {
             _ if expected.map(Self::as_slice) == actual.map(Self::as_slice) => true,
             (Some(expected @ Self::Json(_)), Some(actual)) => {
-                parse(expected).is_some_and(|json| Some(json) == parse(actual))
+                let both = expected.json().zip(actual.json());
+                both.is_some_and(|(expected, actual)| expected.equals(actual) == Ok(true))
             }
             _ => false,
         }
     }
 
+    /// An object or a list as compact JSON, if that loses nothing.
+    fn compact(&self) -> Option<Box<RawValue>> {
+        let json = self
+            .json()
+            .filter(|json| matches!(json.kind(), Kind::Object | Kind::Array))?;
+        let compact = json.compact().ok()?;
+        let is_whole = compact.len() == self.as_slice().len() || matches!(self, Self::Json(_));
+        RawValue::from_string(compact).ok().filter(|_| is_whole)
+    }
+}
+
+impl Object {
     /// Objects and lists are shown as JSON where that loses nothing, and other text as a string.
-    pub fn write(bytes: Option<&Self>, name: &str, into: &mut Map<String, Value>) {
-        let (name, value) =
-            match bytes.map(|bytes| (bytes.as_slice(), str::from_utf8(bytes.as_slice()))) {
-                None => (name.into(), Value::Null),
-                Some((bytes, Err(_))) => (
-                    format!("{name}_base64"),
-                    BASE64_STANDARD.encode(bytes).into(),
-                ),
-                Some((_, Ok(text))) => {
-                    let json = serde_json::from_str::<Value>(text)
-                        .ok()
-                        .filter(|json| json.is_object() || json.is_array());
-                    let exact = json.filter(|json| {
-                        json.to_string().len() == text.len() || matches!(bytes, Some(Self::Json(_)))
-                    });
-                    (name.into(), exact.unwrap_or_else(|| text.into()))
-                }
-            };
-        into.insert(name, value);
+    pub fn with_bytes(self, name: &str, bytes: Option<&Bytes>) -> Self {
+        let Some(bytes) = bytes else {
+            return self.with(name, ());
+        };
+        match (bytes.compact(), str::from_utf8(bytes.as_slice())) {
+            (Some(json), _) => self.with(name, json),
+            (None, Ok(text)) => self.with(name, text),
+            (None, Err(_)) => self.with(
+                &format!("{name}_base64"),
+                BASE64_STANDARD.encode(bytes.as_slice()),
+            ),
+        }
     }
 }
 

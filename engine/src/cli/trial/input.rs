@@ -1,7 +1,6 @@
 //! Sample messages, in JSON Lines.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -9,10 +8,11 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::bytes::{Bytes, FieldError, Headers, read_headers};
-use crate::cli::Error;
+use super::kcat;
+use super::lines::{self, Line};
+use crate::cli::{Error, note};
 use crate::config::closest;
 
-const MAX_FILE_BYTES: u64 = 1 << 30;
 const VALUE_KEYS: [&str; 3] = ["value", "payload", "value_base64"];
 const OTHER_KEYS: [&str; 11] = [
     "key",
@@ -30,7 +30,7 @@ const OTHER_KEYS: [&str; 11] = [
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
-    /// A line is a record if it has `value`, `payload` or `value_base64`, and no key that a record cannot have
+    /// A line is a record if it has `value`, `payload` or `value_base64`, and no key that a record cannot have. A lone `payload` is a value
     Auto,
     /// Each line is a message's value
     Values,
@@ -40,6 +40,8 @@ pub enum Format {
 
 #[derive(Default)]
 pub struct Sample {
+    /// Its line was a whole record, and not only a value.
+    pub is_record: bool,
     pub topic: Option<String>,
     pub partition: Option<i32>,
     pub offset: Option<i64>,
@@ -91,6 +93,10 @@ pub enum LineError {
         explain(.0)
     )]
     NotJson(serde_json::Error),
+    #[error(
+        "kcat has decoded this record, so its bytes are not those in the topic\n  help: capture it with `kcat -C -J -e`, without -s; or pass --format values to take the whole line as a value"
+    )]
+    DecodedByKcat,
     #[error("a record is a JSON object")]
     NotAnObject,
     #[error("{}", explain(.0))]
@@ -103,50 +109,6 @@ pub enum LineError {
     Field(#[from] FieldError),
 }
 
-/// Each line that is not blank, parsed, with its number. `-` is stdin.
-pub fn lines<T>(
-    path: &Path,
-    parse: impl Fn(&str) -> Result<T, LineError>,
-) -> Result<Vec<(usize, T)>, Error> {
-    let problem = |place: String, why: &dyn std::fmt::Display| {
-        Error::Usage(format!("{}{place}: {why}", path.display()))
-    };
-    let mut bytes = Vec::new();
-    let mut read = |source: &mut dyn Read| source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
-    let length = if path == "-" {
-        read(&mut std::io::stdin())
-    } else {
-        std::fs::File::open(path).and_then(|mut file| read(&mut file))
-    };
-    if length.map_err(|error| problem(String::new(), &error))? as u64 > MAX_FILE_BYTES {
-        return Err(problem(
-            String::new(),
-            &"it is larger than the limit of 1 GiB",
-        ));
-    }
-    let parse_line = |line| {
-        let text = str::from_utf8(line)
-            .ok()
-            .filter(|text| !text.contains('\0'))
-            .ok_or(LineError::NotUtf8)?;
-        Some(text.trim_start_matches('\u{feff}').trim())
-            .filter(|text| !text.is_empty())
-            .map(&parse)
-            .transpose()
-    };
-    let numbered = (1..)
-        .zip(bytes.split(|&byte| byte == b'\n'))
-        .filter_map(|(number, line)| {
-            Some(
-                parse_line(line)
-                    .transpose()?
-                    .map(|parsed| (number, parsed))
-                    .map_err(|why| problem(format!(":{number}"), &why)),
-            )
-        });
-    numbered.collect()
-}
-
 /// serde's message, without its "line 1".
 fn explain(error: &serde_json::Error) -> String {
     error
@@ -154,31 +116,56 @@ fn explain(error: &serde_json::Error) -> String {
         .replace(" at line 1 column ", " at column ")
 }
 
+/// Says on stderr how the lines were read.
 pub fn samples(path: &Path, format: Format) -> Result<Vec<(usize, Sample)>, Error> {
-    let samples = lines(path, |line| sample(line, format))?;
-    if samples.is_empty() {
-        Err(Error::Usage(format!(
-            "{} holds no messages",
-            path.display()
-        )))
-    } else {
-        Ok(samples)
-    }
+    let samples = lines::read(path, |line| sample(line, format))?;
+    let records = samples
+        .iter()
+        .filter(|(_, sample)| sample.is_record)
+        .count();
+    let reading = match (samples.len() - records, records) {
+        (0, 0) => {
+            return Err(Error::Usage(format!(
+                "{} holds no messages",
+                path.display()
+            )));
+        }
+        (_, 0) => "each line is read as a value".into(),
+        (0, _) => "each line is read as a whole record".into(),
+        (values, _) => {
+            format!("of its lines, {values} read as values and {records} as whole records")
+        }
+    };
+    note(format!("{}: {reading}", path.display()));
+    Ok(samples)
 }
 
-fn sample(line: &str, format: Format) -> Result<Sample, LineError> {
+pub fn sample(line: Line<'_>, format: Format) -> Result<Sample, LineError> {
+    let line = match line {
+        Line::Binary(bytes) if format != Format::Values => return kcat::binary_record(bytes),
+        line => line.text()?,
+    };
     let json: &RawValue = serde_json::from_str(line).map_err(LineError::NotJson)?;
-    if format == Format::Values || (format == Format::Auto && !is_record(line)?) {
-        return Ok(Sample {
-            value: Some(Bytes::Json(json.get().into())),
-            ..Sample::default()
-        });
+    let keys = keys(line);
+    if format != Format::Values && kcat::is_decoded(&keys) {
+        return Err(LineError::DecodedByKcat);
     }
+    if format == Format::Records || (format == Format::Auto && is_record(&keys)?) {
+        return record(line);
+    }
+    Ok(Sample {
+        value: Some(Bytes::Json(json.get().into())),
+        ..Sample::default()
+    })
+}
+
+pub(super) fn record(line: &str) -> Result<Sample, LineError> {
     if !line.starts_with('{') {
         return Err(LineError::NotAnObject);
     }
     let record: Record<'_> = serde_json::from_str(line).map_err(LineError::WrongShape)?;
     Ok(Sample {
+        is_record: true,
         topic: record.topic,
         partition: record.partition,
         offset: record.offset,
@@ -191,9 +178,17 @@ fn sample(line: &str, format: Format) -> Result<Sample, LineError> {
     })
 }
 
-fn is_record(line: &str) -> Result<bool, LineError> {
-    let keys: BTreeMap<String, IgnoredAny> = serde_json::from_str(line).unwrap_or_default();
-    if !VALUE_KEYS.iter().any(|key| keys.contains_key(*key)) {
+pub(super) type Keys = BTreeMap<String, IgnoredAny>;
+
+/// None unless the line is an object.
+pub(super) fn keys(line: &str) -> Keys {
+    serde_json::from_str(line).unwrap_or_default()
+}
+
+fn is_record(keys: &Keys) -> Result<bool, LineError> {
+    // Debezium writes values like this, and kcat never prints `payload` alone.
+    let is_lone_payload = keys.keys().eq(["payload"]);
+    if is_lone_payload || !VALUE_KEYS.iter().any(|key| keys.contains_key(*key)) {
         return Ok(false);
     }
     let known = || VALUE_KEYS.into_iter().chain(OTHER_KEYS);
@@ -250,15 +245,30 @@ mod tests {
         fn a_line_is_taken_as_a_value_exactly_if_it_is_json(pieces in prop::collection::vec(prop::sample::select(PIECES), 1..8)) {
             let line = pieces.concat();
             let is_json = serde_json::from_str::<&RawValue>(&line).is_ok();
-            prop_assert_eq!(sample(&line, Format::Values).is_ok(), is_json);
-            prop_assert!(is_json || [Format::Auto, Format::Records].iter().all(|&format| sample(&line, format).is_err()));
+            prop_assert_eq!(sample(Line::Text(&line), Format::Values).is_ok(), is_json);
+            prop_assert!(is_json || [Format::Auto, Format::Records].iter().all(|&format| sample(Line::Text(&line), format).is_err()));
+        }
+
+        #[test]
+        fn what_kcat_prints_gives_the_bytes_that_were_in_the_topic(key: Vec<u8>, value: Vec<u8>, header: Vec<u8>) {
+            let escape = |&byte: &u8| match byte {
+                b'"' | b'\\' => vec![b'\\', byte],
+                ..0x20 => format!("\\u{byte:04X}").into(),
+                _ => vec![byte],
+            };
+            let quoted = |bytes: &[u8]| [vec![b'"'], bytes.iter().flat_map(escape).collect(), vec![b'"']].concat();
+            let start = br#"{"topic":"t","partition":0,"offset":1,"tstype":"create","ts":1,"broker":1,"headers":["h","#;
+            let line = [&start[..], &quoted(&header), br#"],"key":"#, &quoted(&key), br#","payload":"#, &quoted(&value), b"}\r"].concat();
+            let found = sample(Line::new(&line).unwrap(), Format::Auto)?;
+            prop_assert!(found.headers().eq([(&b"h"[..], Some(&header[..]))]));
+            prop_assert_eq!((found.key, found.value), (Some(Bytes::Exact(key)), Some(Bytes::Exact(value))));
         }
 
         #[test]
         fn a_record_keeps_its_bytes(key in ".*", value: Vec<u8>, headers: Vec<(String, Option<String>)>) {
             let listed = Vec::from_iter(headers.iter().map(|(key, value)| serde_json::json!({ "key": key, "value": value })));
             let line = serde_json::json!({ "key": key, "value_base64": BASE64_STANDARD.encode(&value), "headers": listed });
-            let found = sample(&line.to_string(), Format::Auto)?;
+            let found = sample(Line::Text(&line.to_string()), Format::Auto)?;
             let wanted = headers.iter().map(|(key, value)| (key.as_bytes(), value.as_deref().map(str::as_bytes)));
             prop_assert!(found.headers().eq(wanted));
             prop_assert_eq!((found.key, found.value), (Some(Bytes::Exact(key.into())), Some(Bytes::Exact(value))));

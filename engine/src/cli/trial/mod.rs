@@ -2,10 +2,15 @@
 
 pub mod bytes;
 pub mod input;
+mod kcat;
+pub mod lines;
+pub mod object;
 pub mod verdict;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use wasmill_core::policy::cost::Cost;
 
 use super::Error;
@@ -62,8 +67,12 @@ impl Trial {
                     .as_ref()
                     .map(|template| template.for_topic(message.topic));
                 for output in outputs {
-                    self.config
+                    let topic = self
+                        .config
                         .destination(output.topic.as_deref(), usual.as_deref())?;
+                    if Some(topic) != usual.as_deref() {
+                        subscription.refuse_feedback(topic)?;
+                    }
                 }
             }
             Ok(answer)
@@ -78,6 +87,30 @@ impl Trial {
         }
         Ok((verdict, call.cost))
     }
+
+    /// The paths of a redaction that have found nothing in any message so far.
+    pub fn unmatched_paths(&self) -> Vec<String> {
+        let (counters, _) = self.factory.counters.read();
+        let unused = counters.into_iter().filter(|&(_, count)| count == 0);
+        unused
+            .filter_map(|(name, _)| name.strip_prefix("matched:").map(Into::into))
+            .collect()
+    }
+}
+
+/// The handler with the value of `--settings`, if there is one.
+pub fn with_settings(
+    handler: config::Handler,
+    flag: Option<&str>,
+) -> Result<config::Handler, Error> {
+    let Some(settings) = flag else {
+        return Ok(handler);
+    };
+    // The parser's message could quote a secret.
+    serde_json::from_str::<BTreeMap<String, IgnoredAny>>(settings).map_err(|_| {
+        Error::Usage(r#"--settings takes a JSON object, such as '{"currency":"EUR"}'"#.into())
+    })?;
+    Ok(handler.with_settings(settings.into()))
 }
 
 /// Means over many calls.

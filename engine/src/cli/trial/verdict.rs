@@ -5,11 +5,13 @@ use std::fmt;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
 
 use super::bytes::{Bytes, Headers, read_headers};
 use super::input::LineError;
+use super::lines::Line;
+use super::object::Object;
 use crate::config::{DestinationError, Secrets};
 use crate::sandbox::{Failure, Fault, Output};
 
@@ -126,9 +128,9 @@ impl Verdict {
         }
     }
 
-    pub fn parse(line: &str) -> Result<Self, LineError> {
+    pub fn parse(line: Line<'_>) -> Result<Self, LineError> {
         let written: WrittenVerdict<'_> =
-            serde_json::from_str(line).map_err(LineError::WrongShape)?;
+            serde_json::from_str(line.text()?).map_err(LineError::WrongShape)?;
         let emitted = |output: WrittenOutput<'_>| {
             Ok::<_, LineError>(Emitted {
                 topic: output.topic,
@@ -180,20 +182,22 @@ impl Verdict {
         self.outputs == other.outputs
     }
 
-    pub fn to_json(&self) -> Value {
-        let mut json = json!({ "outcome": self.outcome });
+    pub fn to_json(&self) -> Object {
+        let json = Object::default()
+            .with("outcome", self.outcome)
+            .with_some("after_ms", self.after_ms)
+            .with_some(
+                "counters",
+                Some(&self.counters).filter(|counters| !counters.is_empty()),
+            );
         match self.outcome {
-            Outcome::Done => json["outputs"] = self.outputs.iter().map(Emitted::to_json).collect(),
+            Outcome::Done => json.with(
+                "outputs",
+                Vec::from_iter(self.outputs.iter().map(Emitted::to_json)),
+            ),
             // A backtrace changes with every build, so it has no place in an expectation.
-            _ => json["reason"] = self.reason.split("\n  at ").next().into(),
+            _ => json.with("reason", self.reason.split("\n  at ").next()),
         }
-        if let Some(after_ms) = self.after_ms {
-            json["after_ms"] = after_ms.into();
-        }
-        if !self.counters.is_empty() {
-            json["counters"] = json!(self.counters);
-        }
-        json
     }
 
     /// For a person: the outcome, then a line for each output or each line of the reason.
@@ -249,29 +253,22 @@ impl Emitted {
             )
     }
 
-    fn to_json(&self) -> Value {
+    fn to_json(&self) -> Object {
         let header = |(key, value): &(String, Option<Bytes>)| {
-            let mut header = Map::from_iter([("key".into(), key.as_str().into())]);
-            Bytes::write(value.as_ref(), "value", &mut header);
-            Value::Object(header)
+            Object::default()
+                .with("key", key)
+                .with_bytes("value", value.as_ref())
         };
-
-        let headers =
-            (!self.headers.is_empty()).then(|| Value::from_iter(self.headers.iter().map(header)));
-        let fields = [
-            ("topic", json!(self.topic)),
-            ("partition", json!(self.partition)),
-            ("timestamp", json!(self.timestamp)),
-            ("headers", json!(headers)),
-        ];
-        let mut json = Map::from_iter(
-            fields
-                .into_iter()
-                .filter(|(_, value)| !value.is_null())
-                .map(|(name, value)| (name.into(), value)),
-        );
-        Bytes::write(self.key.as_ref(), "key", &mut json);
-        Bytes::write(self.value.as_ref(), "value", &mut json);
-        json.into()
+        let headers = Vec::from_iter(self.headers.iter().map(header));
+        Object::default()
+            .with_some("topic", self.topic.as_ref())
+            .with_some("partition", self.partition)
+            .with_some("timestamp", self.timestamp)
+            .with_some(
+                "headers",
+                Some(headers).filter(|headers| !headers.is_empty()),
+            )
+            .with_bytes("key", self.key.as_ref())
+            .with_bytes("value", self.value.as_ref())
     }
 }

@@ -16,7 +16,8 @@ use crate::config::values::{Attempts, Rate, Size, Span, StartFrom, one_or_many};
 #[serde(default, deny_unknown_fields)]
 pub struct Subscription {
     /// Topics to read. An entry that starts with `^` is a regular expression, matched from the start of a name, such as
-    /// `"^orders-.*"`. Of escapes it takes only `\d`, `\w` and `\.`, and no `(?` groups. Required.
+    /// `"^orders-.*"`. Of escapes it takes only `\d`, `\w` and `\.`, and no `(?` groups. It [leaves out](operating.md#topic-patterns)
+    /// internal topics, and those that the subscription writes. Required.
     #[schemars(with = "Option<Vec<String>>")]
     pub topics: Option<Topics>,
     /// The [`.wasm` file](handlers.md), or a [built-in handler](plugins.md) such as `"builtin:filter"`. Required.
@@ -27,7 +28,7 @@ pub struct Subscription {
     /// Applies only to a [new group](operating.md#start-offsets-and-gaps). A time looks like `"2026-01-31T00:00:00Z"`.
     /// Takes `"earliest"`, `"latest"`, or a time with a zone.
     pub start_from: StartFrom,
-    /// Takes the outputs that name no topic. You get a warning if the subscription also reads it.
+    /// Takes the outputs that name no topic. You get a warning if `topics` also names it.
     pub output: Option<TopicTemplate>,
     /// Takes [dead letters](operating.md#dead-letters). It must not be a topic that the subscription reads: take care
     /// with patterns.

@@ -23,10 +23,10 @@ impl Poller {
     fn carry_out(&mut self, action: Action<Payloads>) -> Result<ControlFlow<Ending>, Error> {
         let handler = &self.shared.handler;
         match action {
-            Action::Subscribe => self
+            Action::Subscribe(topics) => self
                 .fetcher
                 .consumer
-                .subscribe(self.shared.config.topics.for_kafka())?,
+                .subscribe(topics.iter().map(|topic| &**topic))?,
             Action::Assign(positions) => self.fetcher.assign(&positions)?,
             Action::Unassign(partitions) => self.fetcher.unassign(&partitions)?,
             Action::Seek(positions) => {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use wasmill_core::lane;
 use wasmill_core::pipeline::{Event, Pipeline, Positions};
 
-use crate::kafka::{Consumer, Error, Fetched, PartitionQueue, TopicPartition};
+use crate::kafka::{Consumer, Error, ErrorKind, Fetched, PartitionQueue, TopicPartition};
 use crate::subscription::payload::{Message, Payloads};
 
 /// The most chunks of one partition in one turn, so that reports and other partitions do not wait.
@@ -126,12 +126,16 @@ fn deliver_chunk(
     now: Instant,
 ) -> usize {
     let mut items = Vec::new();
+    let mut unreadable = None;
     queue.fetch(|fetched| match fetched {
+        // What follows an unreadable batch will be fetched again.
+        _ if unreadable.is_some() => {}
         Fetched::Record(record) => items.push(lane::Fetched::Record(Message {
             record,
             letter: None,
         })),
         Fetched::End(offset) => items.push(lane::Fetched::End(offset)),
+        Fetched::Failed(error) if error.kind == ErrorKind::Unreadable => unreadable = Some(error),
         Fetched::Failed(error) => pipeline.handle(Event::KafkaError(error), now),
     });
     let count = items.len();
@@ -142,6 +146,9 @@ fn deliver_chunk(
             watermarks: queue.watermarks(),
         };
         pipeline.handle(event, now);
+    }
+    if let Some(error) = unreadable {
+        pipeline.handle(Event::Unreadable(partition.clone(), error), now);
     }
     count
 }

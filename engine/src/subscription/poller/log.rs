@@ -41,6 +41,14 @@ impl Log {
                 subscription,
                 topic, "the topic does not exist yet; waiting for it"
             ),
+            Notice::NoTopicMatches => {
+                warn!(subscription, "no topic matches `topics`; waiting for one")
+            }
+            Notice::BatchUnreadable(partition, error) => {
+                let error =
+                    format!("a batch cannot be read, and is fetched again every second: {error}");
+                error!(subscription, %partition, error, "the partition is stuck");
+            }
             Notice::Rebalanced { change, partitions } => {
                 let partitions =
                     Vec::from_iter(partitions.iter().map(ToString::to_string)).join(" ");

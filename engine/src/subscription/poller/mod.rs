@@ -5,6 +5,7 @@ mod actions;
 mod events;
 mod fetcher;
 mod log;
+mod membership;
 mod producers;
 mod queries;
 mod runs;
@@ -26,7 +27,7 @@ use super::resources::Priority;
 use super::{Ending, Shared, Status};
 use crate::config::Client;
 use crate::handler::Version;
-use crate::kafka::{self, Consumer, Error, ErrorKind, TopicPartition, Waker};
+use crate::kafka::{self, Consumer, Error, TopicPartition, Waker};
 use fetcher::Fetcher;
 use log::Log;
 use producers::Producers;
@@ -75,8 +76,7 @@ pub(super) async fn run(
             pipeline::Ending::MissingTopics(topics) => {
                 return Ending::Failed(format!("the topic {} does not exist", topics.join(", ")));
             }
-            // Joining again would fence the other in turn.
-            pipeline::Ending::ReplaceClients(error) if error.kind == ErrorKind::Fenced => {
+            pipeline::Ending::Fenced(error) => {
                 return Ending::Failed(format!(
                     "another consumer has joined with the same `group.instance.id`: {error}"
                 ));
@@ -305,6 +305,10 @@ fn pipeline_config(shared: &Shared) -> pipeline::Config {
         max_poll_interval: config.max_poll_interval,
         budget: config.budget,
         workers: shared.resources.workers.metrics().num_workers(),
+        topic_discovery: config
+            .topics
+            .has_pattern()
+            .then(|| kafka::metadata_refresh_interval(&config.kafka)),
         watches_only: shared.watching,
         seed: fastrand::u64(..),
     }

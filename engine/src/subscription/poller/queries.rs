@@ -9,9 +9,10 @@ use tokio::task::JoinSet;
 use wasmill_core::TopicIds;
 use wasmill_core::group::Goal;
 use wasmill_core::partition::metadata::Metadata;
-use wasmill_core::pipeline::{Answer, CommittedOffsets, Query, Start, Survey};
+use wasmill_core::pipeline::{Answer, CommittedOffsets, Query, Start, Survey, TopicNames};
 use wasmill_core::sink::TopicInfo;
 
+use super::membership;
 use super::producers::ProducerPool;
 use crate::config::StartFrom;
 use crate::kafka::{Edge, Error, ErrorKind, Queries, TopicPartition};
@@ -66,14 +67,18 @@ impl Brokers {
                     .blocking(Urgent, move || self.committed(&partitions))
                     .await,
             ),
+            Query::Topics => {
+                Answer::Topics(resources.blocking(Periodic, move || self.topics()).await)
+            }
             Query::Survey {
                 own,
                 others,
                 count_partitions,
+                awaits_assignment,
             } => Answer::Survey(
                 resources
                     .blocking(Periodic, move || {
-                        self.survey(&own, &others, count_partitions)
+                        self.survey(&own, &others, count_partitions, awaits_assignment)
                     })
                     .await,
             ),
@@ -108,13 +113,30 @@ impl Brokers {
             .until_end
             .then(|| self.goal(&partitions, &committed))
             .transpose()?;
+        if !self.shared.watching {
+            membership::vacate_outdated_place(&self.shared.config, &self.queries, &partitions)?;
+        }
         self.shared.has_started.store(true, Relaxed);
         Ok(Start {
+            topics: self.topics_among(&partitions),
             missing,
             partitions: partitions.len(),
             topic_ids: committed.topic_ids,
             goal,
         })
+    }
+
+    fn topics(&self) -> Result<TopicNames, Error> {
+        Ok(self.topics_among(&self.queries.all_partitions()?))
+    }
+
+    /// A topic that is named counts even if it does not exist yet.
+    fn topics_among(&self, partitions: &[TopicPartition]) -> TopicNames {
+        let wanted = &self.shared.config.topics;
+        let mut topics = TopicNames::from_iter(partitions.iter().map(|id| id.topic.clone()));
+        topics.retain(|topic| wanted.matches(topic));
+        topics.extend(wanted.names().map(Into::into));
+        topics
     }
 
     /// From then on a partition without an offset can only be one that was added later, and so starts at the earliest.
@@ -197,6 +219,7 @@ impl Brokers {
         own: &[TopicPartition],
         others: &[TopicPartition],
         count_partitions: bool,
+        awaits_assignment: bool,
     ) -> Result<Survey, Error> {
         let all = count_partitions
             .then(|| self.queries.partitions_of(&self.shared.config.topics))
@@ -208,6 +231,8 @@ impl Brokers {
             ends: self.queries.offsets(own, Edge::Latest)?,
             committed: self.queries.committed(others)?,
             partitions: all.map(|(partitions, _)| partitions.len()),
+            is_spare: awaits_assignment
+                && membership::is_spare(&self.shared.config, &self.queries)?,
         })
     }
 

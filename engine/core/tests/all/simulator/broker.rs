@@ -6,7 +6,9 @@ use std::time::Instant;
 
 use wasmill_core::partition::Watermarks;
 use wasmill_core::partition::metadata::{self, Metadata};
-use wasmill_core::pipeline::{Answer, CommittedOffsets, Event, OffsetCommit, Query, Start, Survey};
+use wasmill_core::pipeline::{
+    Answer, CommittedOffsets, Event, OffsetCommit, Query, Start, Survey, TopicNames,
+};
 use wasmill_core::sink::{BatchFailure, BatchId, TopicInfo};
 use wasmill_core::{ClientError, ErrorKind, Offset, Offsets, TopicId, TopicIds, TopicPartition};
 
@@ -51,6 +53,12 @@ pub struct Broker {
     pub failing_batches: u32,
     pub failing_commits: u32,
     pub metadata_limit: usize,
+    /// Whether a pattern finds the input topic.
+    pub lists_input: bool,
+    /// Questions about offsets get no answer.
+    pub fails_surveys: bool,
+    /// The message that fails its checksum, by its id.
+    pub damaged: Option<usize>,
     /// Whether it tells a topic's `max.message.bytes`.
     pub tells_limits: bool,
     /// Each producer that has had a batch stored in a partition.
@@ -76,6 +84,9 @@ impl Broker {
             failing_batches: 0,
             failing_commits: 0,
             metadata_limit: metadata::DEFAULT_LIMIT,
+            lists_input: true,
+            fails_surveys: false,
+            damaged: None,
             tells_limits: true,
             known_producers: BTreeSet::new(),
             batch_sizes: Vec::new(),
@@ -231,8 +242,11 @@ impl World {
     pub(super) fn answer(&mut self, id: NodeId, query: Query) {
         let broker = &self.broker;
         let log = |partition: &TopicPartition| &broker.logs[partition.partition.0 as usize];
+        let topics = || TopicNames::from_iter(broker.lists_input.then(|| "in".into()));
         let answer = match query {
+            Query::Topics => Answer::Topics(Ok(topics())),
             Query::Start => Answer::Start(Ok(Start {
+                topics: topics(),
                 partitions: broker.logs.len(),
                 topic_ids: broker.topic_ids(),
                 ..Start::default()
@@ -248,13 +262,23 @@ impl World {
                     topic_ids: broker.topic_ids(),
                 }))
             }
-            Query::Survey { own, .. } => {
+            Query::Survey { .. } if broker.fails_surveys => {
+                Answer::Survey(Err(ClientError::other("the brokers are down")))
+            }
+            Query::Survey {
+                own,
+                awaits_assignment,
+                ..
+            } => {
                 let ends = own
                     .iter()
                     .map(|partition| (partition.clone(), log(partition).end))
                     .collect();
                 Answer::Survey(Ok(Survey {
                     ends,
+                    is_spare: awaits_assignment
+                        && self.setup.ignores_spares
+                        && self.coordinator.is_spare(id),
                     ..Survey::default()
                 }))
             }

@@ -38,6 +38,10 @@ impl Coordinator {
         self.members.contains_key(&id)
     }
 
+    pub fn is_spare(&self, id: NodeId) -> bool {
+        self.is_member(id) && !self.plan.contains(&Some(id))
+    }
+
     fn partitions(&self, wanted: impl Fn(usize) -> bool) -> Vec<usize> {
         (0..self.owners.len())
             .filter(|&partition| wanted(partition))
@@ -131,7 +135,7 @@ impl World {
             let member = group.members.get_mut(&id).unwrap();
             let event = if !revoked.is_empty() {
                 Event::Revoked(revoked.into_iter().map(input).collect())
-            } else if !assigned.is_empty() || !member.has_joined {
+            } else if !assigned.is_empty() || !(member.has_joined || self.setup.ignores_spares) {
                 for &partition in &assigned {
                     group.owners[partition] = Some(id);
                     group.to_revoke[partition] = false;

@@ -25,12 +25,12 @@ use std::time::{Duration, Instant};
 
 use wasmill_core::cluster::pauses::PauseSetting;
 use wasmill_core::counters::Counters;
-use wasmill_core::group::{Deadline, Holds};
+use wasmill_core::group::{Deadline, Holds, Phase};
 use wasmill_core::lane::{self, Checkpoint, Ordering, RunId};
 use wasmill_core::partition::{CommandId, PartitionCommand, PartitionStatus};
 use wasmill_core::pipeline::{Config, Event, OffsetCommit, Query, RedriveEvent};
 use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
-use wasmill_core::{Offset, TopicPartition, sink};
+use wasmill_core::{ClientError, ErrorKind, Offset, TopicPartition, sink};
 
 pub use broker::{DEAD_LETTERS, OUTPUT};
 pub use ledger::Leniency;
@@ -73,6 +73,8 @@ pub struct Setup {
     pub fetch_messages: usize,
     /// Every rebalance revokes every partition.
     pub is_eager: bool,
+    /// A member that gets no partition is told nothing, as under Kafka 4's protocol.
+    pub ignores_spares: bool,
 }
 
 impl Setup {
@@ -108,6 +110,7 @@ impl Setup {
             max_poll_interval: BUDGET + seconds(2),
             budget: BUDGET,
             workers: 2,
+            topic_discovery: None,
             watches_only: false,
             seed: 0,
         };
@@ -121,6 +124,7 @@ impl Setup {
             contention: Duration::ZERO,
             fetch_messages: 1000,
             is_eager: false,
+            ignores_spares: false,
         }
     }
 }
@@ -293,6 +297,20 @@ impl World {
             .values_mut()
             .flat_map(|node| node.pipeline.status().partitions)
             .collect()
+    }
+
+    pub fn phases(&mut self) -> Vec<Phase> {
+        self.nodes
+            .values_mut()
+            .map(|node| node.pipeline.status().phase)
+            .collect()
+    }
+
+    /// Kafka tells a node that another has its `group.instance.id`.
+    pub fn fence(&mut self, id: NodeId) {
+        let mut error = ClientError::new(ErrorKind::Fenced, "fenced");
+        error.fatal = true;
+        self.deliver(id, Event::KafkaError(error));
     }
 
     pub fn stop(&mut self, id: NodeId) {

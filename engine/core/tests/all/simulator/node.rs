@@ -12,6 +12,7 @@ use wasmill_core::pipeline::{
 };
 use wasmill_core::policy::probation::{AfterFault, Probation};
 use wasmill_core::sink::BatchId;
+use wasmill_core::{ClientError, ErrorKind};
 
 use super::broker::ProduceRequest;
 use super::consumer::Consumer;
@@ -169,17 +170,25 @@ impl World {
     /// Returns whether there was anything.
     fn deliver_chunk(&mut self, id: NodeId, partition: usize) -> bool {
         let node = self.nodes.get_mut(&id).unwrap();
-        let items = node.consumer.take_chunk(partition);
+        let mut items = node.consumer.take_chunk(partition);
         let has_items = !items.is_empty();
         let watermarks = self.broker.watermarks(partition);
-        node.pipeline.handle(
-            Event::Fetched {
-                partition: input(partition),
-                items,
-                watermarks,
-            },
-            self.now,
-        );
+        let is_damaged = |item: &Fetched<Message>| matches!(item, Fetched::Record(message) if Some(message.id) == self.broker.damaged);
+        let fetched = |items| Event::Fetched {
+            partition: input(partition),
+            items,
+            watermarks,
+        };
+        // librdkafka reports a damaged batch, and goes on after it.
+        if let Some(index) = items.iter().position(is_damaged) {
+            let before = Vec::from_iter(items.drain(..index));
+            items.remove(0);
+            let error = ClientError::new(ErrorKind::Unreadable, "bad checksum");
+            node.pipeline.handle(fetched(before), self.now);
+            node.pipeline
+                .handle(Event::Unreadable(input(partition), error), self.now);
+        }
+        node.pipeline.handle(fetched(items), self.now);
         has_items
     }
 
@@ -227,7 +236,7 @@ impl World {
         }
         let node = self.nodes.get_mut(&id).unwrap();
         match action {
-            Action::Subscribe => self.join(id),
+            Action::Subscribe(_) => self.join(id),
             Action::Assign(positions) => {
                 node.consumer.assign(&positions);
                 self.acknowledge(id, &[]);
@@ -323,6 +332,7 @@ impl World {
                 self.remove_node(id);
                 self.leave(id);
             }
+            Action::End(Ending::Fenced(_)) => self.crash(id),
             Action::End(_) => {
                 let is_stopping = node.is_stopping;
                 self.crash(id);

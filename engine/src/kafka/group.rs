@@ -1,0 +1,98 @@
+//! What the coordinator says of a consumer group.
+
+use std::ptr::null;
+
+use rdkafka::bindings::{self as rd, rd_kafka_consumer_group_state_t as State};
+
+use super::error::{c_string, from_code, text};
+use super::queries::TIMEOUT;
+use super::settings::millis;
+use super::{Error, Queries, TopicPartition, list};
+
+pub struct GroupDescription {
+    /// It has members, and no rebalance is under way.
+    pub is_stable: bool,
+    pub members: Vec<GroupMember>,
+}
+
+pub struct GroupMember {
+    pub id: String,
+    /// Empty unless it is a static member.
+    pub instance_id: String,
+    /// Those that it has and, under Kafka 4's protocol, those that it is to get.
+    pub partitions: Vec<TopicPartition>,
+}
+
+impl Queries {
+    /// Empty before the consumer has joined.
+    pub fn member_id(&self) -> String {
+        // SAFETY: the handle is alive, and the answer is null or a string that is ours to free.
+        unsafe {
+            let raw = rd::rd_kafka_memberid(self.0.raw());
+            let id = text(raw);
+            rd::rd_kafka_mem_free(self.0.raw(), raw.cast());
+            id
+        }
+    }
+
+    pub fn describe_group(&self, group: &str) -> Result<GroupDescription, Error> {
+        let group = c_string(group)?;
+        let answers = self.private_queue()?;
+        // SAFETY: the request copies the name. All that is read below belongs to the event, which
+        // lives to the end of the block.
+        unsafe {
+            rd::rd_kafka_DescribeConsumerGroups(
+                self.0.raw(),
+                &mut group.as_ptr(),
+                1,
+                null(),
+                answers.raw(),
+            );
+            let answer = answers
+                .poll(millis(TIMEOUT))
+                .ok_or_else(|| Error::other("describing the group timed out"))?;
+            answer.result()?;
+            let result = rd::rd_kafka_event_DescribeConsumerGroups_result(answer.raw());
+            let mut count = 0;
+            let groups = rd::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
+            let &group = list::slice(groups, count)
+                .first()
+                .ok_or_else(|| Error::other("the broker did not describe the group"))?;
+            let error = rd::rd_kafka_ConsumerGroupDescription_error(group);
+            if !error.is_null() {
+                let reason = text(rd::rd_kafka_error_string(error));
+                return Err(from_code(rd::rd_kafka_error_code(error), reason));
+            }
+            let members = (0..rd::rd_kafka_ConsumerGroupDescription_member_count(group))
+                .map(|index| member(rd::rd_kafka_ConsumerGroupDescription_member(group, index)));
+            Ok(GroupDescription {
+                is_stable: rd::rd_kafka_ConsumerGroupDescription_state(group)
+                    == State::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE,
+                members: members.collect(),
+            })
+        }
+    }
+}
+
+/// # Safety
+/// `raw` is alive.
+unsafe fn member(raw: *const rd::rd_kafka_MemberDescription_t) -> GroupMember {
+    // SAFETY: the caller's promise. Each assignment and each list is null, or belongs to the member.
+    unsafe {
+        let assignments = [
+            rd::rd_kafka_MemberDescription_assignment(raw),
+            rd::rd_kafka_MemberDescription_target_assignment(raw),
+        ];
+        let entries = assignments
+            .into_iter()
+            .filter(|assignment| !assignment.is_null())
+            .flat_map(|assignment| {
+                list::read(rd::rd_kafka_MemberAssignment_partitions(assignment))
+            });
+        GroupMember {
+            id: text(rd::rd_kafka_MemberDescription_consumer_id(raw)),
+            instance_id: text(rd::rd_kafka_MemberDescription_group_instance_id(raw)),
+            partitions: entries.map(|(partition, _)| partition).collect(),
+        }
+    }
+}
