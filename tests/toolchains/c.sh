@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # The tools for handlers in C. Sourced after tests/setup.sh, from the repository's root.
 
-# need_wasi_file DEBIAN_PACKAGE COMMAND...: `need` for a library, which is there if COMMAND succeeds.
-need_wasi_file() {
+# need_library DEBIAN_PACKAGE COMMAND...: `need` for a library, which is there if COMMAND succeeds.
+need_library() {
   local package=$1
   shift
   "$@" 2>/dev/null || need "$package" "$package"
@@ -16,6 +16,10 @@ has_wasi_builtins() {
   [ -f "$(clang --target=wasm32-wasi -print-libgcc-file-name)" ]
 }
 
+has_libfuzzer() {
+  find "$(clang -print-resource-dir)/" -name 'libclang_rt.fuzzer*' | grep -q .
+}
+
 install_c() {
   need clang clang
   need wasm-ld lld
@@ -23,8 +27,9 @@ install_c() {
   need cmake cmake
   need make build-essential
   need cc build-essential
-  need_wasi_file wasi-libc has_wasi_libc
-  need_wasi_file libclang-rt-dev-wasm32 has_wasi_builtins
+  need_library wasi-libc has_wasi_libc
+  need_library libclang-rt-dev-wasm32 has_wasi_builtins
+  need_library libclang-rt-dev has_libfuzzer
 }
 
 lint_c() {
