@@ -23,9 +23,14 @@ impl<P: Payloads> Lane<P> {
         obstacle: Obstacle,
         cx: &mut Context<P>,
     ) {
-        let state = self.window.get(offset).map(|entry| entry.state);
-        // Otherwise it is to be called again anyway.
-        let Some(State::Writing(outcome) | State::Stalled(outcome)) = state else {
+        let Some(entry) = self.window.get(offset) else {
+            return;
+        };
+        let (State::Writing(outcome) | State::Stalled(outcome)) = entry.state else {
+            // It is to be called again anyway, but what is queued behind this record must wait for that.
+            if matches!(obstacle, Obstacle::Refused(_)) {
+                self.rewind_chain(entry.chain, offset, cx);
+            }
             return;
         };
         let error = match (obstacle, outcome) {

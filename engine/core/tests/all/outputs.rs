@@ -162,6 +162,32 @@ fn a_batch_that_fails_just_after_a_refusal_does_not_block_its_chain() {
 }
 
 #[test]
+fn a_refusal_holds_later_records_though_its_message_already_awaits_another_call() {
+    let mut setup = Setup::new(Ordering::Partition);
+    setup.config.retry.on_failure = OnFailure::Block;
+    setup.output_partitions = 4;
+    setup.latency = millis(30);
+    let script = |key, outputs, flaw| Script {
+        outputs,
+        flaw,
+        ..Script::keyed(key)
+    };
+    for seed in 0..60 {
+        let mut world = World::new(setup, seed);
+        world.append_all([
+            script(0, 1, Some(Flaw::Invalid)),
+            script(1, 3, None),
+            script(0, 3, Some(Flaw::Invalid)),
+            script(0, 3, None),
+        ]);
+        world.start_node();
+        world.run_for(seconds(1));
+        world.is_handler_fixed = true;
+        world.run_to_end();
+    }
+}
+
+#[test]
 fn a_producers_first_batch_for_a_partition_cannot_be_overtaken() {
     let mut setup = Setup::new(Ordering::Partition);
     setup.config.sink.linger = millis(100);
