@@ -134,7 +134,10 @@ impl<P: Payloads> Lane<P> {
             entry.message.size() + OVERHEAD + records.iter().map(sink::charge).sum::<usize>();
         entry.state = State::Writing(outcome);
         self.writing.add(entry.charge);
-        if !self.writes.stalled.is_empty() && self.schedule.is_behind(offset, entry.chain) {
+        let is_behind =
+            !self.writes.stalled.is_empty() && self.schedule.is_behind(offset, entry.chain);
+        // A dead letter waits for its message's other outputs, whose answers would be taken for its own.
+        if is_behind || entry.in_sink > 0 {
             return self.stall(offset, records, None, cx);
         }
         self.submit(offset, records, cx);
@@ -181,15 +184,19 @@ impl<P: Payloads> Lane<P> {
             return;
         };
         entry.in_sink -= 1;
-        if let Err(obstacle) = delivery.result {
-            let topic = delivery.output.topic().clone();
-            return self.take_back(offset, vec![delivery.output], &topic, obstacle, cx);
+        let holds_up_letter = entry.state == State::Stalled(MessageOutcome::DeadLettered);
+        if holds_up_letter {
+            self.writes.resubmit_at = Some(cx.out.now);
         }
-        if entry
-            .history
-            .as_ref()
-            .is_none_or(|history| history.dead_letter_cause.is_none())
-        {
+        match delivery.result {
+            Ok(()) => {}
+            Err(_) if holds_up_letter => return,
+            Err(obstacle) => {
+                let topic = delivery.output.topic().clone();
+                return self.take_back(offset, vec![delivery.output], &topic, obstacle, cx);
+            }
+        }
+        if entry.state != State::Writing(MessageOutcome::DeadLettered) {
             cx.out.counters.outputs += 1;
             cx.out.counters.output_bytes += delivery.output.size() as u64;
         }

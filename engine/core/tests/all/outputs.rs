@@ -188,6 +188,24 @@ fn a_refusal_holds_later_records_though_its_message_already_awaits_another_call(
 }
 
 #[test]
+fn a_message_with_several_refused_outputs_gets_one_dead_letter() {
+    let mut setup = with_dead_letters(Ordering::Partition);
+    setup.output_partitions = 4;
+    let flawed = Script {
+        outputs: 3,
+        flaw: Some(Flaw::Invalid),
+        flawed_outputs: 3,
+        ..Script::keyed(0)
+    };
+    for seed in 0..20 {
+        let mut world = World::new(setup, seed);
+        world.append_all([flawed, Script::keyed(0), flawed]);
+        world.start_node();
+        world.run_to_end();
+    }
+}
+
+#[test]
 fn a_producers_first_batch_for_a_partition_cannot_be_overtaken() {
     let mut setup = Setup::new(Ordering::Partition);
     setup.config.sink.linger = millis(100);

@@ -113,6 +113,7 @@ impl Schedule {
             script.time = script.time.min(millis(5));
         } else if self.weather != Weather::Routine && script.outputs > 0 && random.u8(..25) == 0 {
             script.flaw = Some(one_of(random, &[Flaw::Invalid, Flaw::TooLarge]));
+            script.flawed_outputs = random.usize(1..=3);
             script.time = script.time.min(millis(5));
         }
         script

@@ -37,8 +37,9 @@ pub struct Script {
     pub failure: Failure,
     pub outputs: usize,
     pub output_size: usize,
-    /// That of its last output.
+    /// That of its last `flawed_outputs`.
     pub flaw: Option<Flaw>,
+    pub flawed_outputs: usize,
 }
 
 impl Script {
@@ -51,6 +52,7 @@ impl Script {
         outputs: 1,
         output_size: 100,
         flaw: None,
+        flawed_outputs: 1,
     };
 
     pub fn keyed(key: usize) -> Self {

@@ -151,9 +151,9 @@ impl World {
             index: Some(index),
             key: script.key.map(|key| key + index as u32),
             size: script.output_size,
-            flaw: script
-                .flaw
-                .filter(|_| index + 1 == script.outputs && !self.is_handler_fixed),
+            flaw: script.flaw.filter(|_| {
+                index + script.flawed_outputs >= script.outputs && !self.is_handler_fixed
+            }),
         };
         let outcome = match failure {
             _ if build.is_broken => {
