@@ -42,6 +42,7 @@ export class Cluster {
   /** `subscriptions` has each one's config keys, and `top` the file's other dotted keys. */
   async start({ nodes, subscriptions, top = {} }) {
     this.token = top["admin.token"];
+    this.firstNode = nodes[0];
     this.folder = await mkdtemp(join(tmpdir(), "wasmill-console-"));
     const kafka = new kafkajs.Kafka({ brokers: WASMILL_TEST_BROKERS.split(","), logLevel: kafkajs.logLevel.NOTHING });
     this.admin = kafka.admin();
@@ -102,7 +103,7 @@ export class Cluster {
 
   /** The first node's. */
   get origin() {
-    return [...this.nodes.values()][0].origin;
+    return this.nodes.get(this.firstNode).origin;
   }
 
   topic(subscription, kind = "in") {
