@@ -36,10 +36,23 @@ impl Topology {
     }
 }
 
-/// Another wasmill binary to compare with.
-pub fn baseline() -> Option<PathBuf> {
-    let path = std::env::var_os("WASMILL_BASELINE")?;
-    (!path.is_empty()).then(|| PathBuf::from(path))
+/// An earlier wasmill to compare with, and the `workloads` handler as its SDK built it.
+pub fn baseline() -> Option<Setup> {
+    let folder = std::env::var_os("WASMILL_BASELINE").filter(|path| !path.is_empty())?;
+    let folder = Path::new(&folder);
+    Some(Setup {
+        binary: folder.join("wasmill"),
+        handler: folder.join("workloads.wasm"),
+        ..Setup::default()
+    })
+}
+
+/// This wasmill with the baseline's handler, as after an upgrade without a rebuild.
+pub fn with_baseline_handler() -> Option<Setup> {
+    Some(Setup {
+        handler: baseline()?.handler,
+        ..Setup::default()
+    })
 }
 
 /// Whether `CONTENDERS` lists this one, or is not set.

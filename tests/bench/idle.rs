@@ -1,11 +1,10 @@
 //! What many subscriptions cost a node while they have nothing to do.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use wasmill_tests::{Job, variable, wait_until};
+use wasmill_tests::{Job, wait_until};
 
-use crate::contender::baseline;
+use crate::contender::{Setup, baseline};
 use crate::race::{describe, print_ratio};
 use crate::{rounds, take_turns};
 
@@ -23,14 +22,13 @@ struct Usage {
 pub fn run() {
     println!("| {SUBSCRIPTIONS} idle subscriptions | peak memory, MiB | cores | threads |");
     println!("|---|---|---|---|");
-    let binary = PathBuf::from(variable("WASMILL_BIN"));
     let Some(baseline) = baseline() else {
-        let wasmill: Vec<Usage> = (0..rounds()).map(|_| measure(&binary)).collect();
+        let wasmill: Vec<Usage> = (0..rounds()).map(|_| measure(&Setup::default())).collect();
         print_row("wasmill", &wasmill);
         return;
     };
-    let binaries = [binary, baseline];
-    let [wasmill, baseline]: [Vec<Usage>; 2] = take_turns(|index| measure(&binaries[index]));
+    let setups = [Setup::default(), baseline];
+    let [wasmill, baseline]: [Vec<Usage>; 2] = take_turns(|index| measure(&setups[index]));
     print_row("wasmill", &wasmill);
     print_row("wasmill, baseline", &baseline);
     print_ratio("memory, against the baseline", &wasmill, &baseline, |u| {
@@ -51,13 +49,16 @@ fn print_row(name: &str, rounds: &[Usage]) {
     println!("| {name} | {memory} | {cores} | {threads} |");
 }
 
-fn measure(binary: &Path) -> Usage {
+fn measure(setup: &Setup) -> Usage {
     let mut job = Job::new(1);
+    std::fs::copy(&setup.handler, job.path("handler.wasm")).unwrap();
+    job.set("settings.work", "empty");
     for index in 1..SUBSCRIPTIONS {
         job.set_top(&format!("subscriptions.s{index}.topics"), job.input.clone());
         job.set_top(&format!("subscriptions.s{index}.handler"), "handler.wasm");
+        job.set_top(&format!("subscriptions.s{index}.settings.work"), "empty");
     }
-    let node = job.start_binary(binary);
+    let node = job.start_binary(&setup.binary);
     wait_until("all to run", || {
         node.metrics().sum("partitions") == f64::from(SUBSCRIPTIONS)
     });

@@ -4,7 +4,7 @@ use wasmill_tests::Project;
 use workloads::Work;
 
 use crate::PARTITIONS;
-use crate::contender::{Contender, Setup, baseline, is_selected};
+use crate::contender::{Contender, Setup, baseline, is_selected, with_baseline_handler};
 use crate::data::Data;
 use crate::race::{Entry, measure, print_heading, print_ratio, race, race_some, tabulate};
 
@@ -17,12 +17,20 @@ pub fn empty() {
     };
     let mut job = data.job();
     print_heading("empty handler, 100 B");
+    let entry = |name, setup| Entry::on_loopback(name, Contender::Wasmill(setup), 40);
     let entries = [
-        Entry::on_loopback("bare loop", Contender::Bare(50), 40),
-        Entry::on_loopback("wasmill", Contender::Wasmill(Setup::default()), 40),
+        Some(Entry::on_loopback("bare loop", Contender::Bare(50), 40)),
+        Some(entry("wasmill", Setup::default())),
+        with_baseline_handler().map(|setup| entry("wasmill, the baseline's handler", setup)),
     ];
-    let [bare, wasmill] = race(&mut job, data, entries);
+    let [bare, wasmill, old_handler] = race_some(&mut job, data, entries);
     print_ratio("rate, against the bare loop", &wasmill, &bare, |f| f.rate);
+    print_ratio(
+        "the same with the baseline's handler",
+        &old_handler,
+        &bare,
+        |f| f.rate,
+    );
     job.kafka.delete_topic(&job.input);
 }
 
@@ -39,26 +47,23 @@ pub fn transform() {
         handler: project.folder.join("handler.wasm"),
         ..Setup::default()
     });
-    let baseline = baseline().map(|binary| Setup {
-        binary,
-        ..Setup::default()
-    });
+    let entry = |name, setup| Entry::on_loopback(name, Contender::Wasmill(setup), 20);
     print_heading("JSON transform, 1 kB, with output");
     let entries = [
         is_selected("bare").then(|| Entry::on_loopback("bare loop", Contender::Bare(50), 20)),
-        Some(Entry::on_loopback(
-            "wasmill, Rust",
-            Contender::Wasmill(Setup::default()),
-            20,
-        )),
-        baseline
-            .map(|setup| Entry::on_loopback("wasmill, baseline", Contender::Wasmill(setup), 20)),
+        Some(entry("wasmill, Rust", Setup::default())),
+        baseline().map(|setup| entry("the baseline", setup)),
+        with_baseline_handler().map(|setup| entry("wasmill, the baseline's handler", setup)),
         is_selected("streams").then(|| Entry::on_loopback("Kafka Streams", Contender::Streams, 60)),
         is_selected("quix").then(|| Entry::on_loopback("Quix Streams", Contender::Quix, 15)),
         python.map(|setup| Entry::on_loopback("wasmill, Python", Contender::Wasmill(setup), 10)),
     ];
-    let [bare, wasmill, baseline, streams, quix, python] = race_some(&mut job, data, entries);
+    let [bare, wasmill, baseline, old_handler, streams, quix, python] =
+        race_some(&mut job, data, entries);
     print_ratio("rate, against the baseline", &wasmill, &baseline, |f| {
+        f.rate
+    });
+    print_ratio("the same with its handler", &old_handler, &baseline, |f| {
         f.rate
     });
     print_ratio("CPU, against the baseline", &wasmill, &baseline, |f| f.cpu);
