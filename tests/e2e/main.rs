@@ -15,6 +15,7 @@ mod iterator;
 mod languages;
 mod membership;
 mod outputs;
+mod packed;
 mod partition_commands;
 mod probation;
 mod records;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
-use crate::sandbox::{Call, Capacity, Code, Environment, InitError, Instance, Message};
+use crate::sandbox::{Call, Capacity, Code, Environment, Faulted, InitError, Instance, Message};
 
 /// An instance that has had no call for this long is dropped, unless it has the reserved slot.
 const IDLE: Duration = Duration::from_secs(30);
@@ -106,29 +106,71 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Makes one try at a message, first replacing an instance that is worn out. What is seldom
-    /// needed is boxed, since this future is moved for every message.
+    /// Makes one try at a message.
     pub async fn call(&mut self, message: Message<'_>) -> Result<Call, InitError> {
-        self.instance.take_if(|instance| !instance.is_reusable());
-        // A new instance makes its call even if `init` alone has overdrawn the node's memory.
-        let instance = match &mut self.instance {
-            Some(instance) => instance,
-            none => none.insert(Box::pin(self.pool.take(Want::Any)).await?),
+        let mut last = None;
+        let keep = |_, call| {
+            last = Some(call);
+            false
         };
-        let call = instance.call(message).await;
-        if !call
-            .result
-            .as_ref()
-            .is_err_and(|fault| instance.may_have_leaked(fault))
-        {
-            return Ok(call);
+        self.call_each(&[message], keep).await?;
+        Ok(last.expect("the first message is always called"))
+    }
+
+    /// Makes one try at each message in turn, until `ended` returns false or a call ends in a fault.
+    ///
+    /// `ended` gets each message's index and call. If a guest goes wrong after it has answered,
+    /// the same index comes once more, with the fault.
+    pub async fn call_each(
+        &mut self,
+        messages: &[Message<'_>],
+        mut ended: impl FnMut(usize, Call) -> bool,
+    ) -> Result<(), InitError> {
+        let mut next = 0;
+        let mut continues = true;
+        while continues && next < messages.len() {
+            self.instance.take_if(|instance| !instance.is_reusable());
+            // A new instance makes its call even if `init` alone has overdrawn the node's memory.
+            let instance = match &mut self.instance {
+                Some(instance) => instance,
+                // Boxed, since the future is large and seldom needed.
+                none => none.insert(Box::pin(self.pool.take(Want::Any)).await?),
+            };
+            let first = next;
+            let mut answered = |call| {
+                continues = ended(next, call);
+                next += 1;
+                continues
+            };
+            let Err(Faulted { index, call }) =
+                instance.call_some(&messages[first..], &mut answered).await
+            else {
+                continue;
+            };
+            let index = first + index;
+            let is_doubtful = |fault| index == next && instance.may_have_leaked(fault);
+            if call.result.as_ref().is_err_and(is_doubtful) {
+                let answered = |call| ended(index, call);
+                return Box::pin(self.call_afresh(messages[index], answered)).await;
+            }
+            ended(index, call);
+            break;
         }
-        // Only an instance without a past can tell whether the message is to blame.
+        Ok(())
+    }
+
+    /// Only an instance without a past can tell whether a message is to blame for a fault.
+    async fn call_afresh(
+        &mut self,
+        message: Message<'_>,
+        mut ended: impl FnMut(Call) -> bool,
+    ) -> Result<(), InitError> {
         self.instance = None;
-        let instance = self
-            .instance
-            .insert(Box::pin(self.pool.take(Want::New)).await?);
-        Ok(Box::pin(instance.call(message)).await)
+        let instance = self.instance.insert(self.pool.take(Want::New).await?);
+        if let Err(Faulted { call, .. }) = instance.call_some(&[message], &mut ended).await {
+            ended(call);
+        }
+        Ok(())
     }
 }
 

@@ -11,7 +11,32 @@ pub use exports::wasmill::plugin::handler::{Failure, Header as OutputHeader, Out
 
 pub(super) type Answer = Result<Vec<Output>, Failure>;
 
-pub(super) const HANDLER_INTERFACE: &str = "wasmill:plugin/handler@1.0.0";
+/// The versions of `plugin.wit`.
+#[derive(Clone, Copy)]
+pub(super) enum Contract {
+    /// A typed call for each message.
+    V1,
+    /// Packed calls.
+    V2,
+}
+
+impl Contract {
+    pub const NEWEST_FIRST: [Self; 2] = [Self::V2, Self::V1];
+
+    pub fn handler_interface(self) -> &'static str {
+        match self {
+            Self::V1 => "wasmill:plugin/handler@1.0.0",
+            Self::V2 => "wasmill:plugin/handler@2.0.0",
+        }
+    }
+
+    pub fn wit(self) -> &'static str {
+        match self {
+            Self::V1 => include_str!("../../sdk/wit/plugin.wit"),
+            Self::V2 => include_str!("../../sdk/wit/v2/plugin.wit"),
+        }
+    }
+}
 
 /// The generated `message` owns its bytes. This one borrows them, which saves a copy per call.
 #[derive(Clone, Copy, ComponentType, Lower)]

@@ -6,10 +6,8 @@ use wasi_preview1_component_adapter_provider as adapters;
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 
-use super::abi::HANDLER_INTERFACE;
+use super::abi::Contract;
 use super::load::LoadError;
-
-const PLUGIN_WORLD: &str = include_str!("../../sdk/wit/plugin.wit");
 
 pub enum Kind<'a> {
     Component(Cow<'a, [u8]>),
@@ -20,7 +18,8 @@ pub enum Kind<'a> {
 #[derive(Default)]
 struct ModuleShape {
     has_world: bool,
-    exports_handler: bool,
+    /// The one whose handler it exports.
+    contract: Option<Contract>,
     exports_start: bool,
     is_from_go: bool,
 }
@@ -38,7 +37,10 @@ fn outline(wasm: &[u8]) -> wasmparser::Result<ModuleShape> {
             Payload::ExportSection(section) => {
                 for export in section {
                     let name = export?.name;
-                    outline.exports_handler |= name.starts_with(HANDLER_INTERFACE);
+                    let mut contracts = Contract::NEWEST_FIRST.into_iter();
+                    let exported =
+                        contracts.find(|contract| name.starts_with(contract.handler_interface()));
+                    outline.contract = outline.contract.or(exported);
                     outline.exports_start |= name == "_start";
                 }
             }
@@ -55,24 +57,29 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
     let outline = outline(wasm).map_err(|error| LoadError::Damaged(error.to_string()))?;
     if Parser::is_component(wasm) {
         return Ok(Kind::Component(wasm.into()));
-    } else if !outline.exports_handler {
+    }
+    let Some(contract) = outline.contract else {
         return outline
             .exports_start
             .then_some(Kind::Command)
             .ok_or(LoadError::NotAHandler);
-    } else if outline.is_from_go && outline.exports_start {
+    };
+    if outline.is_from_go && outline.exports_start {
         return Err(LoadError::GoProgram);
     }
-    encode(wasm.to_vec(), (!outline.has_world).then_some(PLUGIN_WORLD))
-        .map(|wasm| Kind::Component(wasm.into()))
-        .map_err(|error| {
-            let reason = error.to_string();
-            if reason.contains("import") {
-                LoadError::Import(reason)
-            } else {
-                LoadError::Compile(reason)
-            }
-        })
+    encode(
+        wasm.to_vec(),
+        (!outline.has_world).then_some(contract.wit()),
+    )
+    .map(|wasm| Kind::Component(wasm.into()))
+    .map_err(|error| {
+        let reason = error.to_string();
+        if reason.contains("import") {
+            LoadError::Import(reason)
+        } else {
+            LoadError::Compile(reason)
+        }
+    })
 }
 
 /// Why a core module cannot be made into a component, with the whole chain of causes.

@@ -6,10 +6,11 @@ use wasmtime::component::ResourceTableError;
 use wasmtime::{Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
-use super::abi::Output;
+use super::abi::{Answer, Output};
 use super::host::MAX_HANDLES;
 use super::memory::Denied;
 use super::meter::TimedOut;
+use super::pack::Breach;
 use crate::config::Limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +37,8 @@ impl fmt::Display for Fault {
 
 impl Fault {
     /// Refuses what is over the limit, and what no topic would take.
-    pub(super) fn check(outputs: &[Output], limits: &Limits) -> Result<(), Self> {
+    pub(super) fn check(answer: Answer, limits: &Limits) -> Result<Answer, Self> {
+        let outputs = answer.as_deref().unwrap_or_default();
         if outputs.iter().map(Output::size).sum::<usize>() > limits.output.0 {
             return Err(Self::output(limits));
         }
@@ -49,7 +51,17 @@ impl Fault {
                 text: "an output has a negative timestamp".into(),
             });
         }
-        Ok(())
+        Ok(answer)
+    }
+
+    pub(super) fn breach(breach: &Breach, limits: &Limits) -> Self {
+        match breach {
+            Breach::TooLarge => Self::output(limits),
+            _ => Self {
+                kind: FaultKind::Output,
+                text: format!("the handler broke the contract: {breach}"),
+            },
+        }
     }
 
     pub(super) fn output(limits: &Limits) -> Self {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::p1::WasiP1Ctx;
@@ -13,6 +14,7 @@ use super::capacity::InstanceSlot;
 use super::counters::HandlerCounters;
 use super::http::{HttpAccess, HttpClient, MAX_FIELD_BYTES};
 use super::inspector::CallInspectors;
+use super::instance::packed::{self, Exchange};
 use super::log::{GuestLog, LogAllowance, Stream};
 use super::memory::Limiter;
 use super::meter::{HookState, Meter};
@@ -41,6 +43,8 @@ pub(super) struct State {
     pub meter: Arc<Meter>,
     pub hook: HookState,
     pub http_access: HttpAccess,
+    /// From the first packed call on.
+    pub exchange: Option<Arc<Mutex<Exchange>>>,
     wasi: WasiCtx,
     /// Only a preview 1 command has this.
     wasi_p1: Option<Box<WasiP1Ctx>>,
@@ -66,6 +70,7 @@ impl State {
             meter,
             hook: HookState::default(),
             http_access,
+            exchange: None,
             wasi,
             wasi_p1: None,
             http,
@@ -105,8 +110,23 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     host::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    add_second_host(&mut linker)?;
     super::http::free_request_options(&mut linker)?;
     Ok(linker)
+}
+
+/// The host interface of contract 2.0.0: that of the first, and `finish`.
+fn add_second_host(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    let mut interface = linker.instance("wasmill:plugin/host@2.0.0")?;
+    interface.func_wrap("log", |mut store, (level, text)| {
+        host::Host::log(store.data_mut(), level, text);
+        Ok(())
+    })?;
+    interface.func_wrap("count", |mut store, (name, amount)| {
+        host::Host::count(store.data_mut(), name, amount);
+        Ok(())
+    })?;
+    packed::add_finish(&mut interface)
 }
 
 /// Commands for preview 1 run as they are. The stock adapter would turn every exit code but 0 into

@@ -9,7 +9,7 @@ use tracing::debug;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 use wasmtime::{Config, Engine, Module, Precompiled};
 
-use super::abi::HANDLER_INTERFACE;
+use super::abi::Contract;
 use super::componentize::{Kind, classify};
 use super::host::{self, State};
 use super::instance_pool::{self, PooledCode};
@@ -21,7 +21,7 @@ pub enum LoadError {
     #[error("it is cut short or damaged: {0}")]
     Damaged(String),
     #[error(
-        "it does not export `{HANDLER_INTERFACE}`, and is no WASI command either; build it with a wasmill SDK"
+        "it does not export `wasmill:plugin/handler@1.0.0` or `@2.0.0`, and is no WASI command either; build it with a wasmill SDK"
     )]
     NotAHandler,
     #[error(
@@ -60,6 +60,7 @@ pub(super) enum Template {
 
 pub(super) enum Entry {
     Plugin {
+        contract: Contract,
         init: ComponentExportIndex,
         handle: ComponentExportIndex,
     },
@@ -211,9 +212,16 @@ impl Linkers {
         let function = |interface: &str, name| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), name)
         };
-        let plugin = function(HANDLER_INTERFACE, "init").zip(function(HANDLER_INTERFACE, "handle"));
-        let entry = plugin.map(|(init, handle)| Entry::Plugin { init, handle });
-        let entry = entry
+        let plugin = |contract: Contract| {
+            Some(Entry::Plugin {
+                contract,
+                init: function(contract.handler_interface(), "init")?,
+                handle: function(contract.handler_interface(), "handle")?,
+            })
+        };
+        let entry = Contract::NEWEST_FIRST
+            .into_iter()
+            .find_map(plugin)
             .or_else(|| function("wasi:cli/run@0.2.0", "run").map(Entry::Command))
             .ok_or(LoadError::NotAHandler)?;
         let template = self

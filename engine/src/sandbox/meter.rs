@@ -85,6 +85,21 @@ pub(super) struct Timed<T> {
 }
 
 impl<T> Timed<T> {
+    /// The result, and the times alone.
+    pub fn split(self) -> (T, Timed<()>) {
+        let times = Timed {
+            result: (),
+            running: self.running,
+            waiting: self.waiting,
+            ended: self.ended,
+        };
+        (self.result, times)
+    }
+
+    pub fn with<U>(self, result: U) -> Timed<U> {
+        self.map(|_| result)
+    }
+
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Timed<U> {
         Timed {
             result: change(self.result),

@@ -15,6 +15,7 @@ mod load;
 mod log;
 mod memory;
 mod meter;
+mod pack;
 
 pub use abi::{Failure, Header, Message, Output};
 pub use capacity::Capacity;
@@ -23,6 +24,6 @@ pub use fault::{Fault, FaultKind};
 pub use host::Environment;
 pub use http::HttpClient;
 pub use inspector::{CallInspectors, CallSnapshot};
-pub use instance::{Call, InitError, Instance};
+pub use instance::{Call, Faulted, InitError, Instance};
 pub use load::{Code, LoadError, Sandbox};
 pub use log::LogAllowance;

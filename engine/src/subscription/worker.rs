@@ -3,9 +3,10 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{mpsc, oneshot};
 use wasmill_core::counters::CallOutcome;
 use wasmill_core::lane::{CallResult, Outcome, Run, RunId, RunReport};
@@ -16,7 +17,7 @@ use super::payload::{Message, Output, Payloads, Version};
 use crate::config::DestinationError;
 use crate::handler::Lease;
 use crate::kafka::{Headers, PartitionId, Partitioner, TopicPartition};
-use crate::sandbox::{self, Failure, FaultKind, Header, InitError};
+use crate::sandbox::{self, Call, Failure, FaultKind, Header, InitError};
 
 pub(super) struct Worker {
     pub shared: Arc<Shared>,
@@ -31,47 +32,21 @@ impl Worker {
         mut run: Run<Payloads>,
         mut recall: oneshot::Receiver<()>,
     ) {
-        let (version, mut lease) = tokio::select! {
+        let id = run.id;
+        let (version, lease) = tokio::select! {
             biased;
-            _ = &mut recall => return self.report(run.id, None, Vec::new(), false),
+            _ = &mut recall => return self.report(id, None, Vec::new(), false),
             leased = self.lease(run.second_opinion) => leased,
         };
         let messages = std::mem::take(&mut run.messages);
-        let mut caller = Caller::new(&self, &version, run.attempt);
-        let mut results = Vec::with_capacity(messages.len());
-        let mut may_continue = true;
-        for message in &messages {
-            let result = match &mut lease {
-                Ok(lease) => {
-                    let mut call = pin!(caller.call(lease, &run.partition, message));
-                    match poll_fn(|task| Poll::Ready(call.as_mut().poll(task))).await {
-                        Poll::Ready(result) => result,
-                        // The call waits, or has used up its slice, so the rest must not wait for it.
-                        Poll::Pending => {
-                            if messages.len() > 1 {
-                                self.report(
-                                    run.id,
-                                    Some(&version),
-                                    std::mem::take(&mut results),
-                                    true,
-                                );
-                            }
-                            may_continue = false;
-                            call.await
-                        }
-                    }
-                }
-                Err(error) => no_instance(error),
-            };
-            may_continue &= run.continues_after(&version, &result.outcome, caller.elapsed);
-            results.push(result);
-            if !may_continue || recall.try_recv() != Err(oneshot::error::TryRecvError::Empty) {
-                break;
-            }
+        let mut caller = Caller::new(&self, &version, run, &messages, recall);
+        // The lease ends before the report, since the next run may need this very instance.
+        match lease {
+            Ok(_) if messages[0].record.headers_lost => caller.reject_unreadable(),
+            Ok(lease) => caller.call_all(lease).await,
+            Err(error) => caller.results.push(no_instance(&error)),
         }
-        // The next run may need this very instance.
-        drop(lease);
-        self.report(run.id, Some(&version), results, false);
+        self.report(id, Some(&version), caller.results, false);
     }
 
     /// An instance of the version that is to run. The wait for one starts again after a reload.
@@ -111,11 +86,17 @@ impl Worker {
     }
 }
 
-/// Turns messages into calls, and their answers into results.
+/// Turns the messages of a run into calls, and their answers into results.
 struct Caller<'a> {
     worker: &'a Worker,
     version: &'a Version,
-    attempt: u32,
+    run: Run<Payloads>,
+    messages: &'a [Message],
+    recall: oneshot::Receiver<()>,
+    /// Those that are not reported yet, and how many were.
+    results: Vec<CallResult<Output>>,
+    reported: usize,
+    may_continue: bool,
     /// When the run began, by the monotonic clock and in seconds since the Unix epoch.
     began: Instant,
     began_unix: f64,
@@ -127,11 +108,22 @@ struct Caller<'a> {
 }
 
 impl<'a> Caller<'a> {
-    fn new(worker: &'a Worker, version: &'a Version, attempt: u32) -> Self {
+    fn new(
+        worker: &'a Worker,
+        version: &'a Version,
+        run: Run<Payloads>,
+        messages: &'a [Message],
+        recall: oneshot::Receiver<()>,
+    ) -> Self {
         Self {
             worker,
             version,
-            attempt,
+            run,
+            messages,
+            recall,
+            results: Vec::with_capacity(messages.len()),
+            reported: 0,
+            may_continue: true,
             began: Instant::now(),
             began_unix: super::now_millis() as f64 / 1e3,
             elapsed: Duration::ZERO,
@@ -140,47 +132,74 @@ impl<'a> Caller<'a> {
         }
     }
 
-    async fn call(
-        &mut self,
-        lease: &mut Lease,
-        lane: &TopicPartition,
-        message: &Message,
-    ) -> CallResult<Output> {
-        let record = &message.record;
-        if record.headers_lost {
-            self.elapsed = self.began.elapsed();
-            let outcome = Outcome::Failed(
-                HandlerFailure::Reject,
-                "the record's headers cannot be read".into(),
-            );
-            return CallResult {
-                outcome,
-                cost: None,
-                age: self.age(message),
-            };
+    fn reject_unreadable(&mut self) {
+        let reason = "the record's headers cannot be read".into();
+        self.results.push(CallResult {
+            outcome: Outcome::Failed(HandlerFailure::Reject, reason),
+            cost: None,
+            age: self.age(&self.messages[0]),
+        });
+    }
+
+    /// Stops before a message whose headers cannot be read, which then starts the next run.
+    async fn call_all(&mut self, mut lease: Lease) {
+        let lane = self.run.partition.clone();
+        let attempt = self.run.attempt;
+        let readable = self
+            .messages
+            .iter()
+            .take_while(|message| !message.record.headers_lost);
+        let mut repaired_keys = vec![Vec::new(); self.messages.len()];
+        let headers = Vec::from_iter(
+            readable
+                .zip(&mut repaired_keys)
+                .map(|(message, spare)| Header::list(|| message.record.headers(), spare)),
+        );
+        let inputs = Vec::from_iter(
+            (self.messages.iter().zip(&headers))
+                .map(|(message, headers)| input(message, &lane, headers, attempt)),
+        );
+
+        let caller = Mutex::new(self);
+        let ended = |index, call| caller.lock().take_call(index, call, &lane);
+        let mut calls = pin!(lease.call_each(&inputs, ended));
+        let watched = poll_fn(|task| {
+            let poll = calls.as_mut().poll(task);
+            if poll.is_pending() {
+                caller.lock().cut_short();
+            }
+            poll
+        });
+        if let Err(error) = watched.await {
+            caller.lock().results.push(no_instance(&error));
         }
-        let source = message.source(lane);
-        let mut repaired_keys = Vec::new();
-        let input = sandbox::Message {
-            topic: &source.topic,
-            partition: source.partition.0,
-            offset: record.offset.0,
-            timestamp: record.timestamp,
-            key: record.key(),
-            value: record.value(),
-            headers: &Header::list(|| record.headers(), &mut repaired_keys),
-            attempt: self.attempt,
+    }
+
+    /// A call waits, or has used up its slice, so the messages around it must not wait for it.
+    fn cut_short(&mut self) {
+        if std::mem::take(&mut self.may_continue) && self.messages.len() > 1 {
+            let results = std::mem::take(&mut self.results);
+            self.reported = results.len();
+            let version = Some(self.version);
+            self.worker.report(self.run.id, version, results, true);
+        }
+    }
+
+    /// Returns whether the next message is to be called.
+    fn take_call(&mut self, index: usize, call: Call, lane: &TopicPartition) -> bool {
+        // A fault takes the place of its message's answer, unless the lane has that already.
+        let Some(place) = index.checked_sub(self.reported) else {
+            return false;
         };
-        let call = match lease.call(input).await {
-            Ok(call) => call,
-            Err(error) => return no_instance(&error),
-        };
+        self.results.truncate(place);
+        let message = &self.messages[index];
         self.elapsed = call.ended - self.began;
         let outcome = match call.result {
             Ok(Ok(outputs)) => {
+                let source = message.source(lane);
                 let outputs = outputs
                     .into_iter()
-                    .map(|output| self.address(output, source, record.timestamp));
+                    .map(|output| self.address(output, source, message.record.timestamp));
                 match outputs.collect() {
                     Ok(outputs) => Outcome::Done(outputs),
                     Err(error) => Outcome::Faulted(CallOutcome::Output, error.to_string()),
@@ -189,11 +208,17 @@ impl<'a> Caller<'a> {
             Ok(Err(failure)) => declined(failure),
             Err(fault) => Outcome::Faulted(label(fault.kind), fault.to_string()),
         };
-        CallResult {
+        self.may_continue &= self
+            .run
+            .continues_after(self.version, &outcome, self.elapsed)
+            && self.recall.try_recv() == Err(TryRecvError::Empty)
+            && index + 1 < self.messages.len();
+        self.results.push(CallResult {
             outcome,
             cost: Some(call.cost),
             age: self.age(message),
-        }
+        });
+        self.may_continue
     }
 
     fn age(&self, message: &Message) -> Option<f64> {
@@ -237,6 +262,26 @@ impl<'a> Caller<'a> {
             value: output.value,
             headers,
         })
+    }
+}
+
+fn input<'a>(
+    message: &'a Message,
+    lane: &'a TopicPartition,
+    headers: &'a [Header<'a>],
+    attempt: u32,
+) -> sandbox::Message<'a> {
+    let record = &message.record;
+    let source = message.source(lane);
+    sandbox::Message {
+        topic: &source.topic,
+        partition: source.partition.0,
+        offset: record.offset.0,
+        timestamp: record.timestamp,
+        key: record.key(),
+        value: record.value(),
+        headers,
+        attempt,
     }
 }
 

@@ -1,13 +1,12 @@
 //! Between `plugin.wit` and the SDK's own types. Only `export!` uses this.
 
 use std::cell::OnceCell;
-use std::time::Duration;
 
-use bindings::exports::wasmill::plugin::handler as wire;
+pub use bindings::exports::wasmill::plugin::handler::Guest;
 use bindings::wasmill::plugin::host;
-pub use wire::{Guest, Message as WireMessage};
 
-use crate::{Failure, Header, Level, Message, Output, Result};
+use crate::pack::{self, Pack};
+use crate::{Failure, Level, Message, Output, Result};
 
 #[allow(
     unsafe_code,
@@ -16,10 +15,9 @@ use crate::{Failure, Header, Level, Message, Output, Result};
     clippy::unwrap_used
 )]
 pub mod bindings {
-    wit_bindgen::generate!({ path: "wit", world: "plugin", pub_export_macro: true, export_macro_name: "export_plugin" });
+    wit_bindgen::generate!({ path: "wit/v2", world: "plugin", pub_export_macro: true, export_macro_name: "export_plugin" });
 }
 
-pub type WireAnswer = Result<Vec<wire::Output>, wire::Failure>;
 type Handle = Box<dyn Fn(Message) -> Result<Vec<Output>>>;
 
 thread_local! {
@@ -44,75 +42,20 @@ where
         .map_err(|_| "`init` ran twice".into())
 }
 
-pub fn handle(message: WireMessage) -> WireAnswer {
-    let WireMessage {
-        topic,
-        partition,
-        offset,
-        timestamp,
-        key,
-        value,
-        headers,
-        attempt,
-    } = message;
-    let headers = headers
-        .into_iter()
-        .map(|wire::Header { key, value }| Header { key, value })
-        .collect();
-    let message = Message {
-        topic,
-        partition,
-        offset,
-        timestamp,
-        key,
-        value,
-        headers,
-        attempt,
-    };
-    match HANDLE.with(|cell| {
-        cell.get().map_or_else(
-            || Err(Failure::retry("`init` has not run")),
-            |handle| handle(message),
-        )
-    }) {
-        Ok(outputs) => Ok(outputs.into_iter().map(output).collect()),
-        Err(Failure::Retry { reason, after }) => Err(wire::Failure::Retry(retry(reason, after))),
-        Err(Failure::Reject { reason }) => Err(wire::Failure::Reject(reason)),
-        Err(Failure::Unavailable { reason, after }) => {
-            Err(wire::Failure::Unavailable(retry(reason, after)))
+pub fn handle(pack: Vec<u8>) {
+    HANDLE.with(|cell| {
+        let mut answer = Vec::new();
+        for (index, message) in (0..).zip(Pack::new(pack)) {
+            let result = match cell.get() {
+                Some(handle) => handle(message),
+                None => Err(Failure::retry("`init` has not run")),
+            };
+            pack::write_answer(&mut answer, result);
+            if !host::finish(index, &answer) {
+                break;
+            }
         }
-    }
-}
-
-fn output(
-    Output {
-        topic,
-        partition,
-        timestamp,
-        key,
-        value,
-        headers,
-    }: Output,
-) -> wire::Output {
-    let headers = headers
-        .into_iter()
-        .map(|Header { key, value }| wire::Header { key, value })
-        .collect();
-    wire::Output {
-        topic,
-        partition,
-        timestamp,
-        key,
-        value,
-        headers,
-    }
-}
-
-fn retry(reason: String, after: Option<Duration>) -> wire::Retry {
-    wire::Retry {
-        reason,
-        after_ms: after.map(|after| after.as_millis().try_into().unwrap_or(u32::MAX)),
-    }
+    });
 }
 
 pub(crate) fn log(level: Level, text: &str) {

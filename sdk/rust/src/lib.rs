@@ -30,6 +30,8 @@ mod host;
 #[cfg(any(not(target_arch = "wasm32"), target_env = "p2"))]
 pub mod http;
 mod json;
+#[cfg(target_arch = "wasm32")]
+mod pack;
 mod record;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
@@ -62,8 +64,8 @@ macro_rules! export {
                     $crate::glue::init(&settings, $handle)
                 }
 
-                fn handle(message: $crate::glue::WireMessage) -> $crate::glue::WireAnswer {
-                    $crate::glue::handle(message)
+                fn handle(pack: ::std::vec::Vec<u8>) {
+                    $crate::glue::handle(pack)
                 }
             }
 

@@ -1,4 +1,7 @@
-//! A warm instance of a handler, and one metered call on it.
+//! A warm instance of a handler, and metered calls on it.
+
+pub(super) mod packed;
+mod wear;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,14 +12,16 @@ use wasmill_core::policy::cost::Cost;
 use wasmtime::Store;
 use wasmtime::component::TypedFunc;
 
-use super::abi::{Answer, Message};
+use super::abi::{Answer, Contract, Message};
 use super::capacity::InstanceSlot;
 use super::command;
-use super::fault::{Fault, FaultKind};
+use super::fault::Fault;
 use super::host::{Environment, MAX_HANDLES, State};
 use super::inspector::CallInspector;
 use super::load::{Code, Entry, Template};
 use super::meter::{self, CallTimer, SLICE_FUEL, Timed};
+use packed::HandlePack;
+use wear::{MemoryUse, Wear};
 
 /// What wasmtime may copy out of a guest beyond `limits.output`: it counts the lists' own bytes too.
 const COPY_SLACK: usize = 4 << 20;
@@ -31,6 +36,7 @@ enum Run {
 
 enum Function {
     Handle(Handle),
+    HandlePack(HandlePack),
     Run(Run),
 }
 
@@ -50,20 +56,36 @@ pub struct Call {
     pub ended: Instant,
 }
 
+impl Call {
+    fn new(timed: Timed<Result<Answer, Fault>>, fuel: u64) -> Self {
+        Self {
+            result: timed.result,
+            cost: Cost {
+                fuel,
+                running: timed.running,
+                waiting: timed.waiting,
+            },
+            ended: timed.ended,
+        }
+    }
+}
+
+/// A call that has ended in a fault, and the place of its message among those that were given.
+pub struct Faulted {
+    pub index: usize,
+    pub call: Call,
+}
+
 pub struct Instance {
     store: Store<State>,
     /// Dropped after the store, which is what occupies it.
     _pool_slot: Option<OwnedSemaphorePermit>,
     timer: CallTimer,
-    _inspector: Arc<CallInspector>,
+    inspector: Arc<CallInspector>,
     function: Function,
-    /// Memory in use after `init`.
-    baseline: usize,
     /// False after a fault, and during a call, so that a cancelled one leaves it false.
     sound: bool,
-    /// What earlier calls had added to the memory when the last one began.
-    inherited: usize,
-    calls: u64,
+    wear: Wear,
 }
 
 impl Instance {
@@ -107,8 +129,12 @@ impl Instance {
                         .map_err(mismatch));
                 }
             };
-            let (init, handle) = match entry {
-                Entry::Plugin { init, handle } => (init, handle),
+            let (contract, init, handle) = match entry {
+                Entry::Plugin {
+                    contract,
+                    init,
+                    handle,
+                } => (contract, init, handle),
                 Entry::Command(run) => {
                     return Ok(instance
                         .get_typed_func(&mut store, run)
@@ -118,8 +144,16 @@ impl Instance {
                 }
             };
             let init = instance.get_typed_func::<(&str,), (Result<(), String>,)>(&mut store, init);
-            let (init, handle) = match (init, instance.get_typed_func(&mut store, handle)) {
-                (Ok(init), Ok(handle)) => (init, Function::Handle(handle)),
+            let handle = match contract {
+                Contract::V1 => instance
+                    .get_typed_func(&mut store, handle)
+                    .map(Function::Handle),
+                Contract::V2 => instance
+                    .get_typed_func(&mut store, handle)
+                    .map(Function::HandlePack),
+            };
+            let (init, handle) = match (init, handle) {
+                (Ok(init), Ok(handle)) => (init, handle),
                 (Err(error), _) | (_, Err(error)) => return Ok(Err(mismatch(error))),
             };
             let (answer,) = init.call_async(&mut store, (&config.settings,)).await?;
@@ -133,8 +167,8 @@ impl Instance {
             .result;
         let function = conclude(&mut store, started).map_err(InitError::Fault)?.0?;
         store.data_mut().http_access.open = true;
-        let baseline = store.data().limiter.slot.memory();
-        let _inspector = environment.inspectors.add(CallInspector {
+        let memory = MemoryUse::of(&store.data().limiter.slot);
+        let inspector = environment.inspectors.add(CallInspector {
             meter: timer.meter.clone(),
             log: store.data().log.clone(),
         });
@@ -142,67 +176,89 @@ impl Instance {
             store,
             _pool_slot,
             timer,
-            _inspector,
+            inspector,
             function,
-            baseline,
             sound: true,
-            inherited: 0,
-            calls: 0,
+            wear: Wear::new(memory, config.limits.memory.0),
         })
     }
 
-    pub async fn call(&mut self, message: Message<'_>) -> Call {
-        let limits = self.store.data().environment.config.limits;
-        let fuel = self
-            .timer
-            .meter
-            .give_fuel(limits.fuel.map_or(u64::MAX, u64::from));
-        self.sound = false;
-        self.inherited = self.growth();
-        self.calls += 1;
-        self.store.data().log.begin(&message);
-
-        let Timed {
-            result,
-            running,
-            waiting,
-            ended,
-        } = match self.function {
-            Function::Handle(handle) => {
-                // SAFETY: the two types differ only in a lifetime, which has no bearing on the check
-                // of the function's type. The message is copied into the guest, and not kept.
-                #[allow(unsafe_code)]
-                let handle = unsafe {
-                    TypedFunc::<(Message<'_>,), (Answer,)>::new_unchecked(*handle.func())
-                };
-                let timed = {
-                    // Pinned where it is made, since it is too large to move for every message.
-                    let call = pin!(async {
-                        self.store.set_fuel(fuel)?;
-                        handle.call_async(&mut self.store, (message,)).await
-                    });
-                    self.timer.time(limits.timeout.0, call).await
-                };
-                timed.map(|result| conclude(&mut self.store, result).map(|((answer,), _)| answer))
+    /// Calls the first of `messages`, and as many more as the handler takes at once, while
+    /// `answered` returns true.
+    ///
+    /// A call that ends in a fault is returned instead. It may be that of the message last
+    /// answered, if the guest went wrong after it had given that answer.
+    pub async fn call_some(
+        &mut self,
+        messages: &[Message<'_>],
+        answered: &mut impl FnMut(Call) -> bool,
+    ) -> Result<(), Faulted> {
+        let message = &messages[0];
+        let call = match &self.function {
+            &Function::HandlePack(handle) => {
+                return self.call_pack(handle, messages, answered).await;
             }
-            // Boxed, so that its future does not weigh on the usual kind of call.
-            Function::Run(ref run) => Box::pin(self.run(run.clone(), &message, fuel)).await,
+            &Function::Handle(handle) => {
+                let fuel = self.begin_call(message);
+                let timed = self.handle(handle, message, fuel).await;
+                let call = self.end_call(timed, fuel);
+                self.sound = call.result.is_ok();
+                call
+            }
+            // A command can run only once, so its instance stays unsound.
+            Function::Run(run) => {
+                let run = run.clone();
+                let fuel = self.begin_call(message);
+                // Boxed, so that its future does not weigh on the usual kinds of call.
+                let timed = Box::pin(self.run(run, message, fuel)).await;
+                self.end_call(timed, fuel)
+            }
         };
-        let result = result.and_then(|answer| {
-            Fault::check(answer.as_deref().unwrap_or_default(), &limits).map(|()| answer)
-        });
-        // A command can run only once.
-        self.sound = result.is_ok() && matches!(self.function, Function::Handle(_));
-        let fuel = fuel.saturating_sub(self.store.get_fuel().unwrap_or(0));
-        Call {
-            result,
-            cost: Cost {
-                fuel,
-                running,
-                waiting,
-            },
-            ended,
+        if call.result.is_err() {
+            return Err(Faulted { index: 0, call });
         }
+        answered(call);
+        Ok(())
+    }
+
+    /// Returns the call's fuel.
+    fn begin_call(&mut self, message: &Message<'_>) -> u64 {
+        let limits = self.store.data().environment.config.limits;
+        self.sound = false;
+        self.wear.begin_call(MemoryUse::of(self.slot()), false);
+        self.inspector.log.begin(message);
+        let fuel = limits.fuel.map_or(u64::MAX, u64::from);
+        self.timer.meter.give_fuel(fuel)
+    }
+
+    fn end_call(&self, timed: Timed<Result<Answer, Fault>>, fuel: u64) -> Call {
+        let limits = &self.store.data().environment.config.limits;
+        let timed = timed.map(|result| Fault::check(result?, limits));
+        let fuel_left = self.store.get_fuel().unwrap_or(0);
+        Call::new(timed, fuel.saturating_sub(fuel_left))
+    }
+
+    async fn handle(
+        &mut self,
+        handle: Handle,
+        message: &Message<'_>,
+        fuel: u64,
+    ) -> Timed<Result<Answer, Fault>> {
+        let timeout = self.store.data().environment.config.limits.timeout.0;
+        // SAFETY: the two types differ only in a lifetime, which has no bearing on the check
+        // of the function's type. The message is copied into the guest, and not kept.
+        #[allow(unsafe_code)]
+        let handle =
+            unsafe { TypedFunc::<(&Message<'_>,), (Answer,)>::new_unchecked(*handle.func()) };
+        let timed = {
+            // Pinned where it is made, since it is too large to move for every message.
+            let call = pin!(async {
+                self.store.set_fuel(fuel)?;
+                handle.call_async(&mut self.store, (message,)).await
+            });
+            self.timer.time(timeout, call).await
+        };
+        timed.map(|result| conclude(&mut self.store, result).map(|((answer,), _)| answer))
     }
 
     async fn run(
@@ -242,31 +298,18 @@ impl Instance {
         )
     }
 
-    /// False after a fault, and once memory has crept halfway from its start to its limit.
+    /// False after a fault, and once it is worn out.
     pub fn is_reusable(&self) -> bool {
-        self.sound && self.growth() <= self.headroom() / 2 && !self.slot().is_overdrawn()
+        self.sound && self.wear.allows_call(MemoryUse::of(self.slot()))
     }
 
-    /// Whether what earlier calls left behind may be to blame for `fault`. Memory can double in
-    /// one step, and open handles cannot be counted, so replacing an instance early is not enough.
+    /// Whether other messages, or what their calls left behind, may be to blame for `fault`.
     pub fn may_have_leaked(&self, fault: &Fault) -> bool {
-        match fault.kind {
-            FaultKind::Memory => self.inherited > self.headroom() / 16,
-            FaultKind::Handles => self.calls > 1,
-            _ => false,
-        }
+        self.wear.may_have_caused(fault)
     }
 
     pub fn slot(&self) -> &InstanceSlot {
         &self.store.data().limiter.slot
-    }
-
-    fn growth(&self) -> usize {
-        self.slot().memory() - self.baseline
-    }
-
-    fn headroom(&self) -> usize {
-        self.store.data().environment.config.limits.memory.0 - self.baseline
     }
 }
 

@@ -1,0 +1,190 @@
+//! The bytes of a packed call: messages in, and one answer out for each.
+
+use std::time::Duration;
+
+use crate::{Failure, Header, Message, Output, Result};
+
+const OUTPUT_HEAD: usize = 28;
+const HEADER_HEAD: usize = 8;
+
+const ABSENT: u32 = u32::MAX;
+const NO_TIMESTAMP: i64 = i64::MIN;
+const NO_PARTITION: i32 = i32::MIN;
+
+const DONE: u32 = 0;
+const RETRY: u32 = 1;
+const REJECT: u32 = 2;
+const UNAVAILABLE: u32 = 3;
+
+/// The messages that the engine has sent. It is trusted, so a malformed pack is a panic.
+pub struct Pack {
+    bytes: Vec<u8>,
+    position: usize,
+    left: u32,
+    topic: String,
+}
+
+impl Pack {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        let mut pack = Self {
+            bytes,
+            position: 0,
+            left: 0,
+            topic: String::new(),
+        };
+        pack.left = pack.word();
+        pack
+    }
+
+    fn take(&mut self, length: usize) -> &[u8] {
+        let start = self.position;
+        self.position += length;
+        &self.bytes[start..self.position]
+    }
+
+    fn array<const N: usize>(&mut self) -> [u8; N] {
+        let mut array = [0; N];
+        array.copy_from_slice(self.take(N));
+        array
+    }
+
+    fn word(&mut self) -> u32 {
+        u32::from_le_bytes(self.array())
+    }
+
+    fn field(&mut self, length: u32) -> Option<Vec<u8>> {
+        (length != ABSENT).then(|| self.take(length as usize).to_vec())
+    }
+
+    fn text(&mut self, length: u32) -> String {
+        String::from_utf8_lossy(self.take(length as usize)).into_owned()
+    }
+
+    fn header(&mut self) -> Header {
+        let key_length = self.word();
+        let value_length = self.word();
+        let key = self.text(key_length);
+        let value = self.field(value_length);
+        Header { key, value }
+    }
+
+    /// The last value takes over the pack's buffer, so that a large message is in memory only once.
+    fn value(&mut self, length: u32) -> Option<Vec<u8>> {
+        if self.left > 0 || length == ABSENT || (length as usize) < self.position {
+            return self.field(length);
+        }
+        self.bytes.drain(..self.position);
+        Some(std::mem::take(&mut self.bytes))
+    }
+}
+
+impl Iterator for Pack {
+    type Item = Message;
+
+    fn next(&mut self) -> Option<Message> {
+        self.left = self.left.checked_sub(1)?;
+        let offset = i64::from_le_bytes(self.array());
+        let timestamp = i64::from_le_bytes(self.array());
+        let partition = i32::from_le_bytes(self.array());
+        let attempt = self.word();
+        let topic_length = self.word();
+        let key_length = self.word();
+        let value_length = self.word();
+        let header_count = self.word();
+        if topic_length != ABSENT {
+            self.topic = self.text(topic_length);
+        }
+        let key = self.field(key_length);
+        let headers = (0..header_count).map(|_| self.header()).collect();
+        let value = self.value(value_length);
+        Some(Message {
+            topic: self.topic.clone(),
+            partition,
+            offset,
+            timestamp: (timestamp != NO_TIMESTAMP).then_some(timestamp),
+            key,
+            value,
+            headers,
+            attempt,
+        })
+    }
+}
+
+/// Replaces what `answer` holds.
+pub fn write_answer(answer: &mut Vec<u8>, result: Result<Vec<Output>>) {
+    answer.clear();
+    match result {
+        Ok(outputs) => {
+            answer.reserve_exact(8 + outputs.iter().map(packed_size).sum::<usize>());
+            put_word(answer, DONE);
+            put_word(answer, outputs.len() as u32);
+            for output in &outputs {
+                put_output(answer, output);
+            }
+        }
+        Err(Failure::Retry { reason, after }) => put_failure(answer, RETRY, &reason, after),
+        Err(Failure::Reject { reason }) => put_failure(answer, REJECT, &reason, None),
+        Err(Failure::Unavailable { reason, after }) => {
+            put_failure(answer, UNAVAILABLE, &reason, after);
+        }
+    }
+}
+
+fn packed_size(output: &Output) -> usize {
+    let size = |field: &Option<Vec<u8>>| field.as_ref().map_or(0, Vec::len);
+    let headers: usize = output
+        .headers
+        .iter()
+        .map(|header| HEADER_HEAD + header.key.len() + size(&header.value))
+        .sum();
+    let topic = output.topic.as_ref().map_or(0, String::len);
+    OUTPUT_HEAD + topic + size(&output.key) + headers + size(&output.value)
+}
+
+fn put_output(answer: &mut Vec<u8>, output: &Output) {
+    // The engine refuses any negative number here, so one that would read as absent is moved by one.
+    let timestamp = output
+        .timestamp
+        .map_or(NO_TIMESTAMP, |own| own.max(NO_TIMESTAMP + 1));
+    let partition = output
+        .partition
+        .map_or(NO_PARTITION, |own| own.max(NO_PARTITION + 1));
+    let topic = output.topic.as_deref().map(str::as_bytes);
+    answer.extend_from_slice(&timestamp.to_le_bytes());
+    answer.extend_from_slice(&partition.to_le_bytes());
+    put_word(answer, length(topic));
+    put_word(answer, length(output.key.as_deref()));
+    put_word(answer, length(output.value.as_deref()));
+    put_word(answer, output.headers.len() as u32);
+    put_field(answer, topic);
+    put_field(answer, output.key.as_deref());
+    for header in &output.headers {
+        put_word(answer, header.key.len() as u32);
+        put_word(answer, length(header.value.as_deref()));
+        answer.extend_from_slice(header.key.as_bytes());
+        put_field(answer, header.value.as_deref());
+    }
+    put_field(answer, output.value.as_deref());
+}
+
+fn put_failure(answer: &mut Vec<u8>, kind: u32, reason: &str, after: Option<Duration>) {
+    let millis = |after: Duration| after.as_millis().min(u128::from(ABSENT - 1)) as u32;
+    put_word(answer, kind);
+    put_word(answer, after.map_or(ABSENT, millis));
+    put_word(answer, reason.len() as u32);
+    answer.extend_from_slice(reason.as_bytes());
+}
+
+fn length(field: Option<&[u8]>) -> u32 {
+    field.map_or(ABSENT, |field| field.len() as u32)
+}
+
+fn put_word(answer: &mut Vec<u8>, word: u32) {
+    answer.extend_from_slice(&word.to_le_bytes());
+}
+
+fn put_field(answer: &mut Vec<u8>, field: Option<&[u8]>) {
+    if let Some(field) = field {
+        answer.extend_from_slice(field);
+    }
+}
