@@ -60,7 +60,7 @@ function content() {
 
 onRedraw(() => {
   document.documentElement.dataset.theme = theme.get();
-  render(root, content());
+  render(content(), root);
   presentDialog();
   sweep();
   const address = `${route.page}/${route.item}`;

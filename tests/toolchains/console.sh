@@ -31,9 +31,38 @@ in_console_copy() {
   return "$status"
 }
 
+# copy_preact FOLDER
+# Writes the files of the Preact that tests/console/package.json pins.
+copy_preact() {
+  install_console
+  local package="$console_tools/node_modules/preact"
+  mkdir -p "$1"
+  # The engine serves only `.js` as JavaScript.
+  cp "$package/dist/preact.mjs" "$1/preact.js"
+  cp "$package/LICENSE" "$1"
+  node -p 'require(process.argv[1]).version' "$package/package.json" >"$1/VERSION"
+}
+
+vendor_preact() {
+  copy_preact engine/console/vendor/preact
+}
+
+check_vendored_preact() {
+  local pinned status=0
+  pinned="$(mktemp -d)"
+  copy_preact "$pinned"
+  diff -rq "$pinned" engine/console/vendor/preact || status=$?
+  rm -rf "$pinned"
+  [ "$status" = 0 ] || fail "engine/console/vendor/preact differs from the pinned package. Run vendor_preact."
+}
+
 # The console's types come from the OpenAPI file, so tsc also holds the two against each other.
+# Preact's types come from its package, so the binary does not embed them.
 lint_console() {
-  in_console_copy sh -c 'eslint --max-warnings 0 . && prettier --print-width 120 --log-level warn --check "**/*.js" &&
+  check_vendored_preact
+  in_console_copy sh -c 'eslint --max-warnings 0 . &&
+    prettier --print-width 120 --log-level warn --check "**/*.js" "!console/vendor/**" &&
     openapi-typescript openapi.json --default-non-nullable=false --root-types --root-types-no-schema-prefix >openapi.d.ts &&
+    echo "export * from \"preact\";" >console/vendor/preact/preact.d.ts &&
     tsc'
 }

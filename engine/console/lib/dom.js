@@ -1,81 +1,37 @@
-// Pages describe themselves with `h`, and `render` changes only what differs. So focus, selection,
+// Pages describe themselves with `h`, and Preact changes only what differs. So focus, selection,
 // scrolling and typing survive a refresh. Strings only ever become text nodes and attribute values.
 
+import { createElement } from "../vendor/preact/preact.js";
+
+export { render } from "../vendor/preact/preact.js";
+
 /** @typedef {Record<string, unknown>} Props */
-/** @typedef {{ tag: string, props: Props, children: Child[] }} View */
+/** @typedef {import("../vendor/preact/preact.js").VNode<any>} View */
 /** @typedef {View | string | number | false | null | undefined | Children} Child */
 /** @typedef {Child[]} Children */
 
-const SVG_TAGS = new Set(["svg", "path"]);
-const LIVE_PROPERTIES = new Set(["value", "checked", "indeterminate"]);
-/** @type {WeakMap<Node, { key: string, props: Props }>} */
-const drawn = new WeakMap();
-
 /**
+ * Preact's `createElement`, with a shorthand for classes.
  * @param {string} selector A tag with its classes, such as `p.muted`.
  * @param {Props | null} [props] Attributes, `on…` listeners, and a `key` that identifies it among its siblings.
+ *   A `style` is set through the CSS object model, which the content security policy allows.
  * @param {Child[]} children
  * @returns {View}
  */
 export function h(selector, props, ...children) {
   const [tag, ...classes] = selector.split(".");
-  return { tag, props: { ...props, class: [...classes, props?.class].filter(Boolean).join(" ") || null }, children };
+  const names = [...classes, props?.class].filter(Boolean).join(" ");
+  return createElement(tag, { ...props, class: names || undefined }, children.map(emptyAsAbsent));
 }
 
 /**
- * A child without a key goes by its position, in which absent siblings count too.
- * @param {Child} child @param {string} position @returns {[string, View | string][]}
+ * `text && view` gives "" without a text. Preact holds a place for the view only if it is null there.
+ * Otherwise the view, once it appears, takes over the element of a sibling, with its focus and scrolling.
+ * @param {Child} child @returns {Child}
  */
-function keyed(child, position) {
-  if (Array.isArray(child)) return child.flatMap((each, index) => keyed(each, `${position}.${index}`));
-  if (child == null || child === false || child === "") return [];
-  if (typeof child !== "object") return [[position, String(child)]];
-  return [[`${child.tag} ${child.props.key ?? position}`, child]];
-}
-
-/** @param {View | string} view */
-function create(view) {
-  if (typeof view === "string") return document.createTextNode("");
-  const { tag } = view;
-  return SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
-}
-
-/** @param {Element} element @param {Props} before @param {Props} props */
-function update(element, before, props) {
-  for (const name in { ...before, ...props }) {
-    const value = props[name];
-    if (name.startsWith("on") || LIVE_PROPERTIES.has(name)) {
-      if (Reflect.get(element, name) !== value) Reflect.set(element, name, value ?? null);
-    } else if (name !== "key" && value !== before[name]) {
-      if (value == null || value === false) element.removeAttribute(name);
-      else element.setAttribute(name, value === true ? "" : String(value));
-    }
-  }
-}
-
-/** @param {Element} parent @param {Child} content */
-export function render(parent, content) {
-  const present = new Map([...parent.childNodes].map((node) => [drawn.get(node)?.key, node]));
-  const nodes = keyed(content, "").map(([key, view]) => {
-    const node = present.get(key) ?? create(view);
-    present.delete(key);
-    if (typeof view === "string") {
-      if (node.nodeValue !== view) node.nodeValue = view;
-    } else if (node instanceof Element) {
-      // The options of a select must be there before its value is set.
-      render(node, view.children);
-      update(node, drawn.get(node)?.props ?? {}, view.props);
-    }
-    drawn.set(node, { key, props: typeof view === "string" ? {} : view.props });
-    return node;
-  });
-  const kept = new Set(nodes);
-  [...parent.childNodes].filter((node) => !kept.has(node)).forEach((node) => node.remove());
-  let next = parent.firstChild;
-  for (const node of nodes) {
-    if (node === next) next = node.nextSibling;
-    else parent.insertBefore(node, next);
-  }
+function emptyAsAbsent(child) {
+  if (Array.isArray(child)) return child.map(emptyAsAbsent);
+  return child === "" ? null : child;
 }
 
 let draw = () => {};
@@ -94,7 +50,7 @@ export function redraw() {
     isDue = false;
     const focused = document.activeElement;
     draw();
-    // A row that moves loses the focus.
+    // In a browser without `moveBefore`, a row that moves loses the focus.
     if (focused instanceof HTMLElement && document.activeElement === document.body) {
       focused.focus({ preventScroll: true });
     }

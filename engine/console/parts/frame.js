@@ -46,7 +46,7 @@ function navigation(pages, status) {
   const links = pages.map(({ path, name, icon }) =>
     h(
       "a",
-      { href: href(path), "aria-current": path === route.page && "page" },
+      { href: href(path), "aria-current": path === route.page ? "page" : null },
       h("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: icon })),
       name,
       path === "" && urgent > 0 && h("span.badge.bad", { title: "Urgent problems" }, urgent),

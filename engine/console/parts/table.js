@@ -94,7 +94,7 @@ export function table(spec) {
     const { name, kind } = column;
     const descends = column === by ? sign > 0 : kind === "number";
     const sort = () => setParams({ [`${id}.sort`]: descends ? `-${name}` : name, [`${id}.page`]: 0 });
-    const direction = column === by && (sign > 0 ? "ascending" : "descending");
+    const direction = column === by ? (sign > 0 ? "ascending" : "descending") : null;
     const label = column.sort ? button(name, sort) : h("span", { class: kind === "tools" && "unseen" }, name);
     return h("th", { key: name, scope: "col", class: kind, "aria-sort": direction }, column.header ?? label);
   });

@@ -54,7 +54,7 @@ function subscription(trace) {
   const lanes = ` · ${trace.lanes.length - idle.length} of ${plural(trace.lanes.length, "lane")} busy`;
   return h(
     "details",
-    { open: isBusy(trace) },
+    { key: trace.name, open: isBusy(trace) },
     h(
       "summary",
       null,
