@@ -1,6 +1,6 @@
-// What all commands' dialogs share: the form with what will happen, sending, and following the result.
+// What all commands' dialogs share: the reason, name and expiry, sending, and following the result.
 
-import { ApiError, request } from "../lib/api.js";
+import { request } from "../lib/api.js";
 import { command as commandFeed, hasEnded, session } from "../lib/cluster.js";
 import { h, redraw } from "../lib/dom.js";
 import { refresh } from "../lib/feeds.js";
@@ -8,27 +8,16 @@ import { capital } from "../lib/format.js";
 import { operatorName } from "../lib/storage.js";
 import { answers, describe } from "../parts/outcome.js";
 import { badge, button, link, notice } from "../parts/widgets.js";
+import { confirmation, explain } from "./confirmation.js";
 import { closeDialog, openDialog } from "./dialog.js";
 import { field, row } from "./fields.js";
 
-/** @import { Child } from "../lib/dom.js" */
+/** @import { Form } from "./confirmation.js" */
 /** @import { Action, Command } from "wasmill-openapi" */
-/**
- * @typedef {object} Proposal
- * @property {Action[]} actions One command each.
- * @property {string} effect What will happen.
- * @property {string} confirm The button's text.
- * @property {Child} [fields]
- * @property {boolean} [dangerous]
- */
+/** @typedef {Form & { actions: Action[] }} Proposal Each action is one command. */
 /** @typedef {{ action: Action, command?: Command, error?: string, isSeen?: boolean }} Sent */
 
-/** @param {unknown} error */
-function explain(error) {
-  if (!(error instanceof ApiError)) throw error;
-  const isUnsure = error.status === 0 || error.status > 500;
-  return `${capital(error.message)}.${isUnsure ? " It may have been sent all the same: see Commands before you try again." : ""}`;
-}
+const RESULTS_PAGE = "Commands";
 
 /** @param {Sent} sent */
 function progress(sent) {
@@ -67,17 +56,13 @@ export function commandDialog(title, propose) {
   ];
   /** @type {Sent[]} */
   let sent = [];
-  let [isSending, refusal] = [false, ""];
 
   async function send() {
-    if (isSending) return;
-    [isSending, refusal] = [true, ""];
-    redraw();
     operatorName.set(who.value.trim());
     const order = {
       who: who.value.trim() || "the console",
       why: why.value.trim(),
-      timeout_ms: (Number(timeout.value) || 30) * 1000,
+      timeout_ms: Number(timeout.value) * 1000,
     };
     /** @type {Sent[]} */
     const all = [];
@@ -86,14 +71,13 @@ export function commandDialog(title, propose) {
         const command = await request("POST", "api/v1/commands", { body: { ...order, action } });
         all.push({ action, command: /** @type {Command} */ (command) });
       } catch (error) {
-        all.push({ action, error: explain(error) });
+        all.push({ action, error: explain(error, RESULTS_PAGE) });
       }
     }
-    if (all.some((each) => each.command)) sent = all;
-    else refusal = all[0]?.error ?? "";
-    isSending = false;
-    redraw();
+    if (!all.some((each) => each.command)) return all[0]?.error;
+    sent = all;
   }
+  const form = confirmation({ noun: "command", page: RESULTS_PAGE, send });
 
   function goBack() {
     sent = [];
@@ -108,29 +92,16 @@ export function commandDialog(title, propose) {
       const close = button("Close", closeDialog, { class: "primary", "data-first": true });
       return { title, step: "result", body: sent.map(progress), buttons: [mayRetry && button("Back", goBack), close] };
     }
-    const { fields, effect, confirm, dangerous } = propose();
+    const proposal = propose();
     const more = row(
       who.input({ maxlength: 1024 }),
-      timeout.input({ type: "number", min: 1, max: 3600 }, "If no node has accepted it by then."),
+      timeout.input({ type: "number", min: 1, max: 3600, required: true }, "If no node has accepted it by then."),
     );
-    const style = { class: dangerous ? "danger" : "primary", "aria-disabled": String(isSending) };
-    return {
-      title,
-      step: "form",
-      submit: send,
-      body: [
-        fields,
-        why.input({ maxlength: 1024, placeholder: "Optional, and kept in the history" }),
-        h("details", null, h("summary", null, "Name and expiry"), more),
-        h(
-          "div.effect",
-          { class: dangerous ? "warn" : "info" },
-          h("strong", null, "What will happen"),
-          h("p", null, effect),
-        ),
-        refusal && notice("bad", "Not done.", refusal),
-      ],
-      buttons: [button("Cancel", closeDialog), h("button", style, isSending ? "Sending…" : confirm)],
-    };
+    const fields = [
+      proposal.fields,
+      why.input({ maxlength: 1024, placeholder: "Optional, and kept in the history" }),
+      h("details", null, h("summary", null, "Name and expiry"), more),
+    ];
+    return form(title, { ...proposal, fields });
   });
 }

@@ -2,50 +2,38 @@
 
 import { path, request } from "../lib/api.js";
 import { constraints, status } from "../lib/cluster.js";
-import { h, redraw } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { refresh } from "../lib/feeds.js";
-import { capital, plural } from "../lib/format.js";
-import { button, notice } from "../parts/widgets.js";
+import { plural } from "../lib/format.js";
+import { confirmation, explain } from "./confirmation.js";
 import { closeDialog, openDialog } from "./dialog.js";
 import { field, row } from "./fields.js";
 
-/** @import { Child } from "../lib/dom.js" */
+/** @import { Form } from "./confirmation.js" */
 /** @import { Constraint } from "wasmill-openapi" */
 /** @typedef {Partial<Constraint> & { topic: string, subscription: string }} Draft A topic's has no subscription. */
-/** @typedef {{ fields?: Child, effect: string, confirm: string, dangerous?: boolean, write: () => Promise<unknown> }} Change */
+/** @typedef {Form & { write: () => Promise<unknown> }} Change */
+
+const RESULTS_PAGE = "Constraints";
 
 /** @param {string} title @param {() => Change} propose */
 function changeDialog(title, propose) {
-  let [isSending, isDone, refusal] = [false, false, ""];
-  async function submit() {
-    if (isSending) return;
-    [isSending, refusal] = [true, ""];
-    redraw();
-    await propose()
-      .write()
-      .then(
-        () => (isDone = true),
-        (error) => (refusal = `${capital(error.message)}.`),
-      );
-    isSending = false;
-    refresh();
-    redraw();
+  let isDone = false;
+  async function send() {
+    try {
+      await propose().write();
+      isDone = true;
+    } catch (error) {
+      return explain(error, RESULTS_PAGE);
+    } finally {
+      refresh();
+    }
   }
+  const form = confirmation({ noun: "change", page: RESULTS_PAGE, send });
   openDialog(() => {
     // Closing from here cannot hit a dialog that was opened while the request was under way.
     if (isDone) queueMicrotask(closeDialog);
-    const { fields, effect, confirm, dangerous } = propose();
-    const style = { class: dangerous ? "danger" : "primary", "aria-disabled": String(isSending) };
-    return {
-      title,
-      submit,
-      body: [
-        fields,
-        h("div.effect.info", null, h("strong", null, "What will happen"), h("p", null, effect)),
-        refusal && notice("bad", "Not done.", refusal),
-      ],
-      buttons: [button("Cancel", closeDialog), h("button", style, isSending ? "Saving…" : confirm)],
-    };
+    return form(title, propose());
   });
 }
 

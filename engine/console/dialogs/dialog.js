@@ -4,7 +4,15 @@ import { h, redraw } from "../lib/dom.js";
 import { actions } from "../parts/widgets.js";
 
 /** @import { Child } from "../lib/dom.js" */
-/** @typedef {{ title: string, body: Child, buttons: Child, step?: string, submit?: () => void }} Content */
+/**
+ * @typedef {object} Content
+ * @property {string} title
+ * @property {Child} body
+ * @property {Child} buttons
+ * @property {string} [step] The focus moves into each new one.
+ * @property {() => void} [submit] What Enter in a field does.
+ * @property {() => void} [dismiss] What Escape and a change of address do, if not to close it.
+ */
 
 /** @type {(() => Content) | undefined} */
 let current;
@@ -26,11 +34,23 @@ export function closeDialog() {
   redraw();
 }
 
-addEventListener("hashchange", closeDialog);
+function dismissDialog() {
+  (current?.().dismiss ?? closeDialog)();
+}
+
+addEventListener("hashchange", dismissDialog);
+
+// The `cancel` event would not do: a browser lets a page refuse only the first of two Escapes.
+addEventListener("keydown", (event) => {
+  if (event.key !== "Escape" || event.isComposing || !current) return;
+  event.preventDefault();
+  dismissDialog();
+});
 
 export function dialogView() {
   if (!current) return null;
-  const [own, { title, body, buttons, step, submit }] = [serial, current()];
+  const { title, body, buttons, step, submit } = current();
+  const own = serial;
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
@@ -38,7 +58,7 @@ export function dialogView() {
   };
   return h(
     "dialog",
-    { key: own, "aria-labelledby": "dialog-title", onclose: () => own === serial && closeDialog() },
+    { key: own, "aria-labelledby": "dialog-title", onclose: () => own === serial && dismissDialog() },
     h(
       "form",
       { key: step, onsubmit },
@@ -51,11 +71,12 @@ export function dialogView() {
 
 /** Once it is in the document: shows it, and moves the focus into each new step. */
 export function presentDialog() {
-  const form = document.querySelector("dialog form");
+  const dialog = document.querySelector("dialog");
+  // Also after the browser has closed one that must stay, as for a phone's back gesture.
+  if (dialog && !dialog.open) dialog.showModal();
+  const form = dialog?.querySelector("form") ?? null;
   if (form === focusedForm) return;
   focusedForm = form;
-  const dialog = form?.closest("dialog");
-  if (!dialog?.open) dialog?.showModal();
   const first = form?.querySelector("[data-first]") ?? form?.querySelector("input:enabled, button");
   if (first instanceof HTMLElement) first.focus();
 }
