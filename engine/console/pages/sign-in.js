@@ -28,7 +28,7 @@ export function signInPage() {
     code("admin.read_token"),
     " to look only. It is kept until this tab closes.",
   ];
-  const checks = { required: true, pattern: "\\s*[!-~]+\\s*", title: "Printable ASCII without spaces" };
+  const checks = { required: true, pattern: "\\s*[!-~]+\\s*", title: "A token is printable ASCII without spaces." };
   const form = h(
     "form.card.sign-in",
     { onsubmit },
