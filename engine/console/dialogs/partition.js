@@ -1,8 +1,8 @@
 // Pause, resume, change offset and skip.
 
-import { allPartitions, ranges, status } from "../lib/cluster.js";
+import { allPartitions, now, ranges, status } from "../lib/cluster.js";
 import { h } from "../lib/dom.js";
-import { dateAndTime, duration, place, plural } from "../lib/format.js";
+import { age, dateAndTime, duration, place, plural, some } from "../lib/format.js";
 import { scopeText } from "../parts/outcome.js";
 import { commandDialog } from "./command.js";
 import { field, option, row } from "./fields.js";
@@ -50,6 +50,21 @@ function scopePicker(given) {
   };
 }
 
+/** What becomes of the pauses that the scope has already. @param {Scope} scope @param {boolean} areKept */
+function existingPauses(scope, areKept) {
+  const paused = reported(scope).filter((row) => row.paused);
+  const endless = paused.filter((row) => row.paused_until == null).map(place);
+  const timed = paused.flatMap((row) =>
+    row.paused_until == null ? [] : `${place(row)} (${age(row.paused_until - now())} left)`,
+  );
+  const kinds = [
+    endless.length > 0 && `the pause without end on ${some(endless)}`,
+    timed.length > 0 && `the timed pause on ${some(timed)}`,
+  ];
+  const all = kinds.filter(Boolean).join(", and ");
+  return all && ` This ${areKept ? "leaves alone" : "replaces"} ${all}.`;
+}
+
 /** @param {Scope} given */
 export function pause(given) {
   const [pick, unit, amount] = [scopePicker(given), field("Pause", "0"), field("Length", "10")];
@@ -71,7 +86,7 @@ export function pause(given) {
         row(units, unit.value !== "0" && amount.input({ type: "number", min: 1, max: 100_000, required: true })),
         keep.box(),
       ],
-      effect: `Work on ${scopeText(scope)} stops after the calls that are running, ${until}. The pause outlasts rebalances and restarts, and lag grows meanwhile.`,
+      effect: `Work on ${scopeText(scope)} stops after the calls that are running, ${until}. The pause outlasts rebalances and restarts, and lag grows meanwhile.${existingPauses(scope, keep.checked)}`,
       confirm: "Pause",
     };
   });
