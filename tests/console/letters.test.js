@@ -6,7 +6,10 @@ import { MARKUP, assertNoMarkup, button, card, confirmAndClose, consoleTests, fi
 import { Cluster, PROBE, until } from "./cluster.js";
 
 const cluster = new Cluster();
-const test = consoleTests(cluster, { nodes: ["a"], subscriptions: { plain: {}, failing: {} } });
+const test = consoleTests(cluster, {
+  nodes: ["a"],
+  subscriptions: { plain: {}, failing: {}, left: {}, right: {}, clean: {} },
+});
 
 test(
   "markup in a dead letter stays text, and values show as JSON, text or hex",
@@ -84,4 +87,29 @@ test("letters are redriven to a mended handler, which is then rolled back", "#/h
   await confirmAndClose(page, "Roll back");
   await see(rowOf(card(page, "Reloads and rollbacks"), "rolled back"), "the console commanded it");
   await assertNoMarkup(page);
+});
+
+test("the open letter follows a change of subscription", "#/dead-letters/clean", async (page) => {
+  for (const name of ["left", "right"]) {
+    await cluster.send(name, 0, `reject older ${name}`, `reject newer ${name}`);
+    await cluster.untilSubscription(name, "the letters", ({ partitions }) => partitions[0].offset === 2);
+  }
+  const choose = (name) => field(page, "Subscription").selectOption(name);
+  const pane = card(page, "Letter");
+  await choose("left");
+  await page.getByRole("button", { name: "older left" }).click();
+  await see(field(page, "Value"), "older left");
+
+  await choose("right");
+  await see(field(page, "Value"), "newer right");
+  assert.doesNotMatch(await pane.innerText(), /left/);
+  assert.equal(new URL(page.url()).hash, "#/dead-letters/right");
+  await page.goBack();
+  await see(field(page, "Value"), "older left");
+
+  await choose("clean");
+  await see(page, "No dead letters");
+  assert.equal(await pane.count(), 0);
+  await choose("left");
+  await see(field(page, "Value"), "newer left");
 });

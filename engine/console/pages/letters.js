@@ -28,6 +28,9 @@ const PAGE_SIZE = 20;
 /** The letter being read stays while newer ones push it off the page. @type {Letter | undefined} */
 let reading;
 
+// Only the address says which letter to open once it changes, as for another subscription.
+addEventListener("hashchange", () => (reading = undefined));
+
 /** @param {Letter} letter */
 const idOf = (letter) => `${place(letter)}@${letter.offset}`;
 
@@ -80,9 +83,8 @@ function browser({ letters: all, waiting }, name, skip) {
       null,
       empty("No dead letters", `No message of ${name} is among the newest records of its dead-letter topic.`),
     );
-  const kept = reading?.message.subscription === name ? reading : undefined;
-  const wanted = param("letter") || (kept && idOf(kept));
-  reading = wanted ? [...letters, kept].find((letter) => letter && idOf(letter) === wanted) : letters[0];
+  const wanted = param("letter") || (reading && idOf(reading));
+  reading = wanted ? [...letters, reading].find((letter) => letter && idOf(letter) === wanted) : letters[0];
   const turn = (/** @type {number} */ by) => () => setParams({ skip: Math.max(0, skip + by * PAGE_SIZE) });
   return h(
     "div.split",
