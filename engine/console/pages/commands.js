@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { NONE, dateAndTime, duration, place, some } from "../lib/format.js";
 import { href, param } from "../lib/route.js";
 import { answers, describe } from "../parts/outcome.js";
-import { tableCard } from "../parts/table.js";
+import { cut, tableCard } from "../parts/table.js";
 import { actions, ago, badge, card, code, empty, facts, heading, link, loaded, muted } from "../parts/widgets.js";
 
 /** @import { Answer, Command, History, Status } from "wasmill-openapi" */
@@ -64,8 +64,8 @@ function historyCard({ commands, next }) {
           sort: (each) => describe(each.request.action),
         },
         { name: "State", cell: (each) => badge(each.state), sort: (each) => each.state },
-        { name: "By", cell: ({ request }) => request.who, sort: (each) => each.request.who },
-        { name: "Reason", cell: ({ request }) => request.why || NONE },
+        { name: "By", cell: ({ request }) => cut(request.who), sort: (each) => each.request.who },
+        { name: "Reason", cell: ({ request }) => (request.why ? cut(request.why) : NONE) },
         { name: "Accepted", kind: "number", cell: (each) => share(each, each.acceptances) },
         { name: "Results", kind: "number", cell: (each) => share(each, each.results) },
         { name: "Took", kind: "number", cell: (each) => duration(took(each)), sort: took },

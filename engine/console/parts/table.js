@@ -69,6 +69,9 @@ function steadied(id, order, rows, key) {
   return rows;
 }
 
+/** Free text in a cell: its first lines, and all of it as a tooltip. @param {string} text */
+export const cut = (text) => h("div.cut", { title: text }, text);
+
 /** @param {string} text @param {(() => void) | false} back @param {(() => void) | false} forward */
 export function pager(text, back, forward) {
   /** @param {string} name @param {(() => void) | false} go */
@@ -100,7 +103,7 @@ export function table(spec) {
   });
   const bodies = shown.map((row) => {
     const cells = columns.map(({ name, kind, cell }) =>
-      h("td", { key: name, class: kind, "data-label": name }, cell(row)),
+      h("td", { key: name, class: kind, "data-label": name }, kind ? cell(row) : h("div.capped", null, cell(row))),
     );
     const more = detail?.(row);
     const below = more && h("tr.detail", null, h("td", { colspan: columns.length }, more));
