@@ -40,6 +40,8 @@ describe("with tokens", () => {
   const test = consoleTests(cluster, { nodes: ["a"], subscriptions: { s: {} }, top });
 
   test("the console asks for one, and then shows the page that was linked to", "#/controls/a", async (page) => {
+    await signIn(page, "two words");
+    await see(page.getByRole("alert"), "A token is printable ASCII without spaces.");
     await signIn(page, "wrong");
     await see(page, "The token was refused");
     await signIn(page, "write-secret");

@@ -75,8 +75,12 @@ export async function confirmAndClose(page, name, commands) {
 /** Resolves once a new status has been fetched and drawn. */
 export async function refreshed(page) {
   await (await page.waitForResponse("**/api/v1/status")).finished();
-  await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+  await drawn(page);
 }
+
+/** Resolves once the redraw that is due, if any, has happened. */
+export const drawn = (page) =>
+  page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
 
 export const MARKUP = `<img src=x onerror="document.title='run'"><b id="made">bold</b>`;
 export const assertNoMarkup = async (page) => assert.equal(await page.locator("#made, img[src=x]").count(), 0);
