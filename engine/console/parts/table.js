@@ -69,6 +69,9 @@ function steadied(id, order, rows, key) {
   return rows;
 }
 
+/** Free text in a cell: its first lines, and all of it as a tooltip. @param {string} text */
+export const cut = (text) => h("div.cut", { title: text }, text);
+
 /** @param {string} text @param {(() => void) | false} back @param {(() => void) | false} forward */
 export function pager(text, back, forward) {
   /** @param {string} name @param {(() => void) | false} go */
@@ -94,13 +97,13 @@ export function table(spec) {
     const { name, kind } = column;
     const descends = column === by ? sign > 0 : kind === "number";
     const sort = () => setParams({ [`${id}.sort`]: descends ? `-${name}` : name, [`${id}.page`]: 0 });
-    const direction = column === by && (sign > 0 ? "ascending" : "descending");
+    const direction = column === by ? (sign > 0 ? "ascending" : "descending") : null;
     const label = column.sort ? button(name, sort) : h("span", { class: kind === "tools" && "unseen" }, name);
     return h("th", { key: name, scope: "col", class: kind, "aria-sort": direction }, column.header ?? label);
   });
   const bodies = shown.map((row) => {
     const cells = columns.map(({ name, kind, cell }) =>
-      h("td", { key: name, class: kind, "data-label": name }, cell(row)),
+      h("td", { key: name, class: kind, "data-label": name }, kind ? cell(row) : h("div.capped", null, cell(row))),
     );
     const more = detail?.(row);
     const below = more && h("tr.detail", null, h("td", { colspan: columns.length }, more));
