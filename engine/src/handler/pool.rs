@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
-use crate::sandbox::{Call, Capacity, Code, Environment, Faulted, InitError, Instance, Message};
+use crate::sandbox::{
+    Call, CallObserver, Capacity, Code, Environment, InitError, Instance, Message,
+};
 
 /// An instance that has had no call for this long is dropped, unless it has the reserved slot.
 const IDLE: Duration = Duration::from_secs(30);
@@ -108,27 +110,21 @@ pub struct Lease {
 impl Lease {
     /// Makes one try at a message.
     pub async fn call(&mut self, message: Message<'_>) -> Result<Call, InitError> {
-        let mut last = None;
-        let keep = |_, call| {
-            last = Some(call);
-            false
-        };
-        self.call_each(&[message], keep).await?;
-        Ok(last.expect("the first message is always called"))
+        let last = Arc::new(LastCall::default());
+        self.call_each(&[message], last.clone()).await?;
+        let call = last.0.lock().take();
+        Ok(call.expect("the first message is always called"))
     }
 
-    /// Makes one try at each message in turn, until `ended` returns false or a call ends in a fault.
-    ///
-    /// `ended` gets each message's index and call. If a guest goes wrong after it has answered,
-    /// the same index comes once more, with the fault.
+    /// Makes one try at each message in turn, until the observer has enough or a call ends in a fault.
+    /// If a guest goes wrong after it has answered, the observer gets that index once more, with the fault.
     pub async fn call_each(
         &mut self,
         messages: &[Message<'_>],
-        mut ended: impl FnMut(usize, Call) -> bool,
+        observer: Arc<dyn CallObserver>,
     ) -> Result<(), InitError> {
         let mut next = 0;
-        let mut continues = true;
-        while continues && next < messages.len() {
+        while next < messages.len() {
             self.instance.take_if(|instance| !instance.is_reusable());
             // A new instance makes its call even if `init` alone has overdrawn the node's memory.
             let instance = match &mut self.instance {
@@ -136,41 +132,49 @@ impl Lease {
                 // Boxed, since the future is large and seldom needed.
                 none => none.insert(Box::pin(self.pool.take(Want::Any)).await?),
             };
-            let first = next;
-            let mut answered = |call| {
-                continues = ended(next, call);
-                next += 1;
-                continues
+            let faulted = match instance.call_some(messages, next, &observer).await {
+                Ok(progress) if progress.is_wanted => {
+                    next += progress.answers;
+                    continue;
+                }
+                Ok(_) => break,
+                Err(faulted) => faulted,
             };
-            let Err(Faulted { index, call }) =
-                instance.call_some(&messages[first..], &mut answered).await
-            else {
-                continue;
-            };
-            let index = first + index;
-            let is_doubtful = |fault| index == next && instance.may_have_leaked(fault);
-            if call.result.as_ref().is_err_and(is_doubtful) {
-                let answered = |call| ended(index, call);
-                return Box::pin(self.call_afresh(messages[index], answered)).await;
+            let is_doubtful = |fault| !faulted.was_answered && instance.may_have_leaked(fault);
+            if faulted.call.result.as_ref().is_err_and(is_doubtful) {
+                return Box::pin(self.call_afresh(&messages[..=faulted.index], &observer)).await;
             }
-            ended(index, call);
+            observer.ended(faulted.index, faulted.call);
             break;
         }
         Ok(())
     }
 
-    /// Only an instance without a past can tell whether a message is to blame for a fault.
+    /// Calls the last of `messages` alone. Only an instance without a past can tell whether it is to blame for a fault.
     async fn call_afresh(
         &mut self,
-        message: Message<'_>,
-        mut ended: impl FnMut(Call) -> bool,
+        messages: &[Message<'_>],
+        observer: &Arc<dyn CallObserver>,
     ) -> Result<(), InitError> {
         self.instance = None;
         let instance = self.instance.insert(self.pool.take(Want::New).await?);
-        if let Err(Faulted { call, .. }) = instance.call_some(&[message], &mut ended).await {
-            ended(call);
+        if let Err(faulted) = instance
+            .call_some(messages, messages.len() - 1, observer)
+            .await
+        {
+            observer.ended(faulted.index, faulted.call);
         }
         Ok(())
+    }
+}
+
+#[derive(Default)]
+struct LastCall(Mutex<Option<Call>>);
+
+impl CallObserver for LastCall {
+    fn ended(&self, _: usize, call: Call) -> bool {
+        *self.0.lock() = Some(call);
+        false
     }
 }
 

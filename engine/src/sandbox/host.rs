@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::p1::WasiP1Ctx;
@@ -14,7 +13,8 @@ use super::capacity::InstanceSlot;
 use super::counters::HandlerCounters;
 use super::http::{HttpAccess, HttpClient, MAX_FIELD_BYTES};
 use super::inspector::CallInspectors;
-use super::instance::packed::{self, Exchange};
+use super::instance::packed::{self, OpenPack};
+use super::instance::wear::Wear;
 use super::log::{GuestLog, LogAllowance, Stream};
 use super::memory::Limiter;
 use super::meter::{HookState, Meter};
@@ -43,8 +43,8 @@ pub(super) struct State {
     pub meter: Arc<Meter>,
     pub hook: HookState,
     pub http_access: HttpAccess,
-    /// From the first packed call on.
-    pub exchange: Option<Arc<Mutex<Exchange>>>,
+    pub wear: Wear,
+    pub pack: Option<OpenPack>,
     wasi: WasiCtx,
     /// Only a preview 1 command has this.
     wasi_p1: Option<Box<WasiP1Ctx>>,
@@ -70,7 +70,8 @@ impl State {
             meter,
             hook: HookState::default(),
             http_access,
-            exchange: None,
+            wear: Wear::default(),
+            pack: None,
             wasi,
             wasi_p1: None,
             http,
@@ -126,7 +127,7 @@ fn add_second_host(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         host::Host::count(store.data_mut(), name, amount);
         Ok(())
     })?;
-    packed::add_finish(&mut interface)
+    interface.func_wrap("finish", packed::finish)
 }
 
 /// Commands for preview 1 run as they are. The stock adapter would turn every exit code but 0 into

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::log::GuestLog;
 use super::meter::Meter;
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
+#[schemars(rename = "Call")]
 pub struct CallSnapshot {
     pub attempt: u32,
     pub elapsed_ms: u64,

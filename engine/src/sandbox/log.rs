@@ -2,12 +2,12 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
@@ -60,12 +60,16 @@ pub(super) struct GuestLog(Arc<Shared>);
 struct Shared {
     /// Something was written during this call.
     used: AtomicBool,
+    /// Which of the `places` is that of the present call. It changes without the lock.
+    index: AtomicUsize,
     call: Mutex<CallLog>,
 }
 
 struct CallLog {
     environment: Arc<Environment>,
     topic: String,
+    /// The partition and offset of each message that went into the guest together, and of the present one.
+    places: Vec<(i32, i64)>,
     place: Option<(i32, i64)>,
     attempt: u32,
     /// Unfinished lines, by stream.
@@ -80,6 +84,7 @@ impl GuestLog {
         let call = CallLog {
             environment: environment.clone(),
             topic: String::new(),
+            places: Vec::new(),
             place: None,
             attempt: 0,
             partial: Default::default(),
@@ -89,6 +94,7 @@ impl GuestLog {
         };
         Self(Arc::new(Shared {
             used: AtomicBool::new(false),
+            index: AtomicUsize::new(0),
             call: Mutex::new(call),
         }))
     }
@@ -100,24 +106,41 @@ impl GuestLog {
         }
     }
 
-    /// Tags the lines that follow.
-    pub fn begin(&self, message: &Message<'_>) {
+    /// Tags the lines that follow with the first of these, which share their topic and attempt.
+    pub fn begin(&self, messages: &[Message<'_>]) {
         let mut call = self.0.call.lock();
-        message.topic.clone_into(&mut call.topic);
-        call.place = Some((message.partition, message.offset));
-        call.attempt = message.attempt;
+        messages[0].topic.clone_into(&mut call.topic);
+        call.attempt = messages[0].attempt;
+        call.places.clear();
+        call.places.extend(
+            messages
+                .iter()
+                .map(|message| (message.partition, message.offset)),
+        );
+        self.move_to(0);
+    }
+
+    /// Tags them with another of those messages.
+    pub fn move_to(&self, index: usize) {
+        self.0.index.store(index, Relaxed);
+    }
+
+    fn present(&self) -> MutexGuard<'_, CallLog> {
+        let mut call = self.0.call.lock();
+        call.place = call.places.get(self.0.index.load(Relaxed)).copied();
+        call
     }
 
     /// The topic, partition and offset of the last message, and its attempt.
     pub fn message(&self) -> Option<((String, i32, i64), u32)> {
-        let call = self.0.call.lock();
+        let call = self.present();
         call.place
             .map(|(partition, offset)| ((call.topic.clone(), partition, offset), call.attempt))
     }
 
     pub fn line(&self, level: Level, text: &str) {
         self.0.used.store(true, Relaxed);
-        let mut call = self.0.call.lock();
+        let mut call = self.present();
         if level == Level::Error {
             call.stderr_tail = call
                 .environment
@@ -135,7 +158,7 @@ impl GuestLog {
             return String::new();
         }
         self.0.used.store(false, Relaxed);
-        let mut call = self.0.call.lock();
+        let mut call = self.present();
         [Stream::Stdout, Stream::Stderr]
             .into_iter()
             .for_each(|stream| call.flush(stream));
@@ -169,7 +192,7 @@ impl GuestLog {
 
     fn write(&self, stream: Stream, bytes: &[u8]) {
         self.0.used.store(true, Relaxed);
-        let mut call = self.0.call.lock();
+        let mut call = self.present();
         if let Stream::Stderr = stream {
             call.stderr_tail
                 .extend_from_slice(&bytes[bytes.len().saturating_sub(2 * STDERR_TAIL_BYTES)..]);

@@ -34,6 +34,10 @@ pub(super) struct TimedOut;
 pub(super) struct Meter {
     epoch: Instant,
     slice_start: AtomicU64,
+    /// The present call's time up to `counted_to`. In a pack, a call can begin in the middle of a poll.
+    running: AtomicU64,
+    waiting: AtomicU64,
+    counted_to: AtomicU64,
     /// When the call times out, if it runs on without a break.
     deadline: AtomicU64,
     exempt_waits: Mutex<ExemptWaits>,
@@ -127,6 +131,9 @@ impl Meter {
         Self {
             epoch: Instant::now(),
             slice_start: AtomicU64::new(0),
+            running: AtomicU64::new(0),
+            waiting: AtomicU64::new(0),
+            counted_to: AtomicU64::new(0),
             deadline: AtomicU64::new(u64::MAX),
             exempt_waits: Mutex::default(),
             began: AtomicU64::new(IDLE),
@@ -142,6 +149,46 @@ impl Meter {
 
     fn nanos(&self, time: Instant) -> u64 {
         time.saturating_duration_since(self.epoch).as_nanos() as u64
+    }
+
+    fn begin(&self, now: u64) {
+        self.began.store(now, Relaxed);
+        self.running.store(0, Relaxed);
+        self.waiting.store(0, Relaxed);
+    }
+
+    /// The call runs from `now` on, and times out once it has taken `timeout` in all.
+    fn run_from(&self, now: u64, timeout: Duration) {
+        let timeout = u64::try_from(timeout.as_nanos()).unwrap_or(u64::MAX);
+        let left = timeout.saturating_sub(self.running.load(Relaxed) + self.waiting.load(Relaxed));
+        self.counted_to.store(now, Relaxed);
+        self.deadline.store(now.saturating_add(left), Relaxed);
+    }
+
+    /// Counts the time that the call has run up to now, which is given in both forms.
+    fn count_to(&self, now: u64, ended: Instant) -> Timed<()> {
+        let running =
+            self.running.load(Relaxed) + now.saturating_sub(self.counted_to.load(Relaxed));
+        self.running.store(running, Relaxed);
+        Timed {
+            result: (),
+            running: Duration::from_nanos(running),
+            waiting: Duration::from_nanos(self.waiting.load(Relaxed)),
+            ended,
+        }
+    }
+
+    /// Ends one call of a pack and begins the next, while the guest runs.
+    pub fn lap(&self, timeout: Duration) -> Result<Timed<()>, TimedOut> {
+        let ended = Instant::now();
+        let now = self.nanos(ended);
+        if now >= self.deadline.load(Relaxed) {
+            return Err(TimedOut);
+        }
+        let times = self.count_to(now, ended);
+        self.begin(now);
+        self.run_from(now, timeout);
+        Ok(times)
     }
 
     /// Waiting is off the clock until the result is dropped.
@@ -268,8 +315,6 @@ impl CallTimer {
         mut call: Pin<&mut impl Future<Output = wasmtime::Result<T>>>,
     ) -> Timed<wasmtime::Result<T>> {
         let meter = &*self.meter;
-        let mut running = Duration::ZERO;
-        let mut waiting = Duration::ZERO;
         let mut suspension = None;
         let mut alarm: Option<Pin<Box<tokio::time::Sleep>>> = None;
         let _idle = Finally(|| meter.began.store(IDLE, Relaxed));
@@ -278,22 +323,23 @@ impl CallTimer {
             let start_nanos = meter.nanos(start);
             meter.in_host.store(false, Relaxed);
             match suspension.take() {
-                Some(suspension) => waiting += meter.resume(suspension, start),
-                None => meter.began.store(start_nanos, Relaxed),
+                Some(suspension) => {
+                    let waited = meter.resume(suspension, start).as_nanos() as u64;
+                    meter.waiting.fetch_add(waited, Relaxed);
+                }
+                None => meter.begin(start_nanos),
             }
-            let left = timeout.saturating_sub(running + waiting);
-            let left_nanos = u64::try_from(left.as_nanos()).unwrap_or(u64::MAX);
             meter.slice_start.store(start_nanos, Relaxed);
-            meter
-                .deadline
-                .store(start_nanos.saturating_add(left_nanos), Relaxed);
+            meter.run_from(start_nanos, timeout);
 
             // Even with no time left the call is polled once more, so that the hook ends it with a
             // backtrace. Dropping the call would give none.
             let mut context = Context::from_waker(&self.waker);
             let poll = call.as_mut().poll(&mut context);
             let ended = Instant::now();
-            running += ended - start;
+            let times = meter.count_to(meter.nanos(ended), ended);
+            let left =
+                Duration::from_nanos(meter.deadline.load(Relaxed).saturating_sub(start_nanos));
             let result = match poll {
                 Poll::Ready(result) => result,
                 Poll::Pending if left.is_zero() => Err(TimedOut.into()),
@@ -313,12 +359,7 @@ impl CallTimer {
                     return Poll::Pending;
                 }
             };
-            Poll::Ready(Timed {
-                result,
-                running,
-                waiting,
-                ended,
-            })
+            Poll::Ready(times.with(result))
         })
         .await
     }
@@ -333,11 +374,21 @@ pub(super) struct HookState {
     import: Option<u32>,
     /// The guest has been told to yield at its next instruction.
     hurried: bool,
+    /// The host call under way has read the clock and set the fuel itself.
+    is_lap: bool,
 }
 
 impl HookState {
     pub fn in_import(&mut self) {
         self.import = Some(self.depth);
+    }
+
+    /// Spares the hook a second look at the clock. A guest that was hurried still needs it.
+    pub fn after_lap(&mut self) {
+        self.is_lap = !self.hurried;
+        if self.hurried {
+            self.in_import();
+        }
     }
 }
 
@@ -346,6 +397,7 @@ pub(super) fn hook(mut store: StoreContextMut<'_, State>, event: CallHook) -> wa
     let state = &mut store.data_mut().hook;
     match event {
         CallHook::CallingHost => state.depth += 1,
+        CallHook::ReturningFromHost if std::mem::take(&mut state.is_lap) => state.depth -= 1,
         CallHook::ReturningFromHost => return after_host_call(store),
         CallHook::CallingWasm | CallHook::ReturningFromWasm => {}
     }

@@ -24,6 +24,6 @@ pub use fault::{Fault, FaultKind};
 pub use host::Environment;
 pub use http::HttpClient;
 pub use inspector::{CallInspectors, CallSnapshot};
-pub use instance::{Call, Faulted, InitError, Instance};
+pub use instance::{Call, CallObserver, InitError, Instance};
 pub use load::{Code, LoadError, Sandbox};
 pub use log::LogAllowance;

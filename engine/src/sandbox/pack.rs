@@ -24,13 +24,13 @@ pub(super) struct Pack {
 }
 
 impl Pack {
-    /// Takes the first of `messages`, and as many more as fit.
+    /// Takes the first of `messages`, and as many more of its topic as fit.
     pub fn of(messages: &[Message<'_>]) -> Self {
         let mut size = size_of::<u32>();
         let mut count = 0;
         for message in messages {
             let grown = size + packed_size(message);
-            if count > 0 && grown > MAX_PACK_BYTES {
+            if count > 0 && (grown > MAX_PACK_BYTES || !is_same(message.topic, messages[0].topic)) {
                 break;
             }
             size = grown;
@@ -38,13 +38,16 @@ impl Pack {
         }
         let mut bytes = Vec::with_capacity(size);
         bytes.put_u32_le(count as u32);
-        let mut last_topic = None;
-        for message in &messages[..count] {
-            let is_new_topic = last_topic.replace(message.topic) != Some(message.topic);
-            put_message(&mut bytes, message, is_new_topic);
+        for (index, message) in messages[..count].iter().enumerate() {
+            put_message(&mut bytes, message, index == 0);
         }
         Self { bytes, count }
     }
+}
+
+/// The messages of a lane share their topic's name, so it seldom has to be read.
+fn is_same(topic: &str, other: &str) -> bool {
+    std::ptr::eq(topic, other) || topic == other
 }
 
 fn packed_size(message: &Message<'_>) -> usize {

@@ -17,7 +17,7 @@ use super::payload::{Message, Output, Payloads, Version};
 use crate::config::DestinationError;
 use crate::handler::Lease;
 use crate::kafka::{Headers, PartitionId, Partitioner, TopicPartition};
-use crate::sandbox::{self, Call, Failure, FaultKind, Header, InitError};
+use crate::sandbox::{self, Call, CallObserver, Failure, FaultKind, Header, InitError};
 
 pub(super) struct Worker {
     pub shared: Arc<Shared>,
@@ -38,15 +38,21 @@ impl Worker {
             _ = &mut recall => return self.report(id, None, Vec::new(), false),
             leased = self.lease(run.second_opinion) => leased,
         };
-        let messages = std::mem::take(&mut run.messages);
-        let mut caller = Caller::new(&self, &version, run, &messages, recall);
+        let messages = Arc::new(std::mem::take(&mut run.messages));
+        let caller = Arc::new(Mutex::new(Caller::new(
+            self.clone(),
+            version,
+            run,
+            messages.clone(),
+            recall,
+        )));
         // The lease ends before the report, since the next run may need this very instance.
         match lease {
-            Ok(_) if messages[0].record.headers_lost => caller.reject_unreadable(),
-            Ok(lease) => caller.call_all(lease).await,
-            Err(error) => caller.results.push(no_instance(&error)),
+            Ok(_) if messages[0].record.headers_lost => caller.lock().reject_unreadable(),
+            Ok(lease) => call_all(lease, &messages, &caller).await,
+            Err(error) => caller.lock().results.push(no_instance(&error)),
         }
-        self.report(id, Some(&version), caller.results, false);
+        caller.lock().report(false);
     }
 
     /// An instance of the version that is to run. The wait for one starts again after a reload.
@@ -86,12 +92,51 @@ impl Worker {
     }
 }
 
-/// Turns the messages of a run into calls, and their answers into results.
-struct Caller<'a> {
-    worker: &'a Worker,
-    version: &'a Version,
+/// Stops before a message whose headers cannot be read, which then starts the next run.
+async fn call_all(mut lease: Lease, messages: &[Message], caller: &Arc<Mutex<Caller>>) {
+    let (lane, attempt) = {
+        let run = &caller.lock().run;
+        (run.partition.clone(), run.attempt)
+    };
+    let readable = messages
+        .iter()
+        .take_while(|message| !message.record.headers_lost);
+    let mut repaired_keys = vec![Vec::new(); messages.len()];
+    let headers = readable
+        .zip(&mut repaired_keys)
+        .map(|(message, spare)| Header::list(|| message.record.headers(), spare));
+    let headers = Vec::from_iter(headers);
+    let inputs = messages
+        .iter()
+        .zip(&headers)
+        .map(|(message, headers)| input(message, &lane, headers, attempt));
+    let inputs = Vec::from_iter(inputs);
+
+    let mut calls = pin!(lease.call_each(&inputs, caller.clone()));
+    let watched = poll_fn(|task| {
+        let poll = calls.as_mut().poll(task);
+        if poll.is_pending() {
+            caller.lock().cut_short();
+        }
+        poll
+    });
+    if let Err(error) = watched.await {
+        caller.lock().results.push(no_instance(&error));
+    }
+}
+
+impl CallObserver for Mutex<Caller> {
+    fn ended(&self, index: usize, call: Call) -> bool {
+        self.lock().take_call(index, call)
+    }
+}
+
+/// Turns the calls of a run into results.
+struct Caller {
+    worker: Arc<Worker>,
+    version: Version,
     run: Run<Payloads>,
-    messages: &'a [Message],
+    messages: Arc<Vec<Message>>,
     recall: oneshot::Receiver<()>,
     /// Those that are not reported yet, and how many were.
     results: Vec<CallResult<Output>>,
@@ -107,21 +152,21 @@ struct Caller<'a> {
     usual_topic_for: Option<Arc<str>>,
 }
 
-impl<'a> Caller<'a> {
+impl Caller {
     fn new(
-        worker: &'a Worker,
-        version: &'a Version,
+        worker: Arc<Worker>,
+        version: Version,
         run: Run<Payloads>,
-        messages: &'a [Message],
+        messages: Arc<Vec<Message>>,
         recall: oneshot::Receiver<()>,
     ) -> Self {
         Self {
             worker,
             version,
             run,
+            results: Vec::with_capacity(messages.len()),
             messages,
             recall,
-            results: Vec::with_capacity(messages.len()),
             reported: 0,
             may_continue: true,
             began: Instant::now(),
@@ -141,65 +186,34 @@ impl<'a> Caller<'a> {
         });
     }
 
-    /// Stops before a message whose headers cannot be read, which then starts the next run.
-    async fn call_all(&mut self, mut lease: Lease) {
-        let lane = self.run.partition.clone();
-        let attempt = self.run.attempt;
-        let readable = self
-            .messages
-            .iter()
-            .take_while(|message| !message.record.headers_lost);
-        let mut repaired_keys = vec![Vec::new(); self.messages.len()];
-        let headers = Vec::from_iter(
-            readable
-                .zip(&mut repaired_keys)
-                .map(|(message, spare)| Header::list(|| message.record.headers(), spare)),
-        );
-        let inputs = Vec::from_iter(
-            (self.messages.iter().zip(&headers))
-                .map(|(message, headers)| input(message, &lane, headers, attempt)),
-        );
-
-        let caller = Mutex::new(self);
-        let ended = |index, call| caller.lock().take_call(index, call, &lane);
-        let mut calls = pin!(lease.call_each(&inputs, ended));
-        let watched = poll_fn(|task| {
-            let poll = calls.as_mut().poll(task);
-            if poll.is_pending() {
-                caller.lock().cut_short();
-            }
-            poll
-        });
-        if let Err(error) = watched.await {
-            caller.lock().results.push(no_instance(&error));
-        }
+    fn report(&mut self, call_under_way: bool) {
+        let results = std::mem::take(&mut self.results);
+        self.reported += results.len();
+        self.worker
+            .report(self.run.id, Some(&self.version), results, call_under_way);
     }
 
     /// A call waits, or has used up its slice, so the messages around it must not wait for it.
     fn cut_short(&mut self) {
         if std::mem::take(&mut self.may_continue) && self.messages.len() > 1 {
-            let results = std::mem::take(&mut self.results);
-            self.reported = results.len();
-            let version = Some(self.version);
-            self.worker.report(self.run.id, version, results, true);
+            self.report(true);
         }
     }
 
     /// Returns whether the next message is to be called.
-    fn take_call(&mut self, index: usize, call: Call, lane: &TopicPartition) -> bool {
+    fn take_call(&mut self, index: usize, call: Call) -> bool {
         // A fault takes the place of its message's answer, unless the lane has that already.
         let Some(place) = index.checked_sub(self.reported) else {
             return false;
         };
         self.results.truncate(place);
-        let message = &self.messages[index];
         self.elapsed = call.ended - self.began;
         let outcome = match call.result {
+            Ok(Ok(outputs)) if outputs.is_empty() => Outcome::Done(Vec::new()),
             Ok(Ok(outputs)) => {
-                let source = message.source(lane);
                 let outputs = outputs
                     .into_iter()
-                    .map(|output| self.address(output, source, message.record.timestamp));
+                    .map(|output| self.address(output, index));
                 match outputs.collect() {
                     Ok(outputs) => Outcome::Done(outputs),
                     Err(error) => Outcome::Faulted(CallOutcome::Output, error.to_string()),
@@ -210,13 +224,13 @@ impl<'a> Caller<'a> {
         };
         self.may_continue &= self
             .run
-            .continues_after(self.version, &outcome, self.elapsed)
+            .continues_after(&self.version, &outcome, self.elapsed)
             && self.recall.try_recv() == Err(TryRecvError::Empty)
             && index + 1 < self.messages.len();
         self.results.push(CallResult {
             outcome,
             cost: Some(call.cost),
-            age: self.age(message),
+            age: self.age(&self.messages[index]),
         });
         self.may_continue
     }
@@ -230,9 +244,10 @@ impl<'a> Caller<'a> {
     fn address(
         &mut self,
         output: sandbox::Output,
-        source: &TopicPartition,
-        timestamp: Option<i64>,
+        index: usize,
     ) -> Result<Output, DestinationError> {
+        let message = &self.messages[index];
+        let source = message.source(&self.run.partition);
         if self.usual_topic_for.as_ref() != Some(&source.topic) {
             let template = self.worker.shared.config.output.as_ref();
             self.usual_topic = template.map(|template| template.for_topic(&source.topic).into());
@@ -257,7 +272,7 @@ impl<'a> Caller<'a> {
             has_chosen_topic: usual.is_none(),
             partition: output.partition.map(PartitionId),
             partitioner: self.worker.partitioner,
-            timestamp: output.timestamp.or(timestamp),
+            timestamp: output.timestamp.or(message.record.timestamp),
             key: output.key,
             value: output.value,
             headers,

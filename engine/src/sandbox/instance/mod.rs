@@ -1,7 +1,7 @@
 //! A warm instance of a handler, and metered calls on it.
 
 pub(super) mod packed;
-mod wear;
+pub(super) mod wear;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -70,9 +70,24 @@ impl Call {
     }
 }
 
-/// A call that has ended in a fault, and the place of its message among those that were given.
+/// Learns how calls end. It is asked from inside the guest's own call, so it must be quick.
+pub trait CallObserver: Send + Sync {
+    /// Returns whether the message after that at `index` is to be called.
+    fn ended(&self, index: usize, call: Call) -> bool;
+}
+
+/// Calls that have all ended with an answer.
+pub struct Progress {
+    pub answers: usize,
+    /// What the observer said after the last.
+    pub is_wanted: bool,
+}
+
+/// A call that has ended in a fault, which the observer has not seen.
 pub struct Faulted {
     pub index: usize,
+    /// The guest went wrong after it had answered for this message.
+    pub was_answered: bool,
     pub call: Call,
 }
 
@@ -81,11 +96,10 @@ pub struct Instance {
     /// Dropped after the store, which is what occupies it.
     _pool_slot: Option<OwnedSemaphorePermit>,
     timer: CallTimer,
-    inspector: Arc<CallInspector>,
+    _inspector: Arc<CallInspector>,
     function: Function,
     /// False after a fault, and during a call, so that a cancelled one leaves it false.
     sound: bool,
-    wear: Wear,
 }
 
 impl Instance {
@@ -168,7 +182,8 @@ impl Instance {
         let function = conclude(&mut store, started).map_err(InitError::Fault)?.0?;
         store.data_mut().http_access.open = true;
         let memory = MemoryUse::of(&store.data().limiter.slot);
-        let inspector = environment.inspectors.add(CallInspector {
+        store.data_mut().wear = Wear::new(memory, config.limits.memory.0);
+        let _inspector = environment.inspectors.add(CallInspector {
             meter: timer.meter.clone(),
             log: store.data().log.clone(),
         });
@@ -176,30 +191,28 @@ impl Instance {
             store,
             _pool_slot,
             timer,
-            inspector,
+            _inspector,
             function,
             sound: true,
-            wear: Wear::new(memory, config.limits.memory.0),
         })
     }
 
-    /// Calls the first of `messages`, and as many more as the handler takes at once, while
-    /// `answered` returns true.
-    ///
-    /// A call that ends in a fault is returned instead. It may be that of the message last
-    /// answered, if the guest went wrong after it had given that answer.
+    /// Calls the message at `first`, and as many after it as the handler takes at once and the observer wants.
     pub async fn call_some(
         &mut self,
         messages: &[Message<'_>],
-        answered: &mut impl FnMut(Call) -> bool,
-    ) -> Result<(), Faulted> {
-        let message = &messages[0];
+        first: usize,
+        observer: &Arc<dyn CallObserver>,
+    ) -> Result<Progress, Faulted> {
+        let message = &messages[first];
         let call = match &self.function {
             &Function::HandlePack(handle) => {
-                return self.call_pack(handle, messages, answered).await;
+                return self
+                    .call_pack(handle, &messages[first..], first, observer)
+                    .await;
             }
             &Function::Handle(handle) => {
-                let fuel = self.begin_call(message);
+                let fuel = self.begin_call(&messages[first..=first]);
                 let timed = self.handle(handle, message, fuel).await;
                 let call = self.end_call(timed, fuel);
                 self.sound = call.result.is_ok();
@@ -208,27 +221,35 @@ impl Instance {
             // A command can run only once, so its instance stays unsound.
             Function::Run(run) => {
                 let run = run.clone();
-                let fuel = self.begin_call(message);
+                let fuel = self.begin_call(&messages[first..=first]);
                 // Boxed, so that its future does not weigh on the usual kinds of call.
                 let timed = Box::pin(self.run(run, message, fuel)).await;
                 self.end_call(timed, fuel)
             }
         };
         if call.result.is_err() {
-            return Err(Faulted { index: 0, call });
+            return Err(Faulted {
+                index: first,
+                was_answered: false,
+                call,
+            });
         }
-        answered(call);
-        Ok(())
+        Ok(Progress {
+            answers: 1,
+            is_wanted: observer.ended(first, call),
+        })
     }
 
-    /// Returns the call's fuel.
-    fn begin_call(&mut self, message: &Message<'_>) -> u64 {
-        let limits = self.store.data().environment.config.limits;
+    /// Begins the call of the first of the messages that go into the guest together. Returns its fuel.
+    fn begin_call(&mut self, messages: &[Message<'_>]) -> u64 {
         self.sound = false;
-        self.wear.begin_call(MemoryUse::of(self.slot()), false);
-        self.inspector.log.begin(message);
-        let fuel = limits.fuel.map_or(u64::MAX, u64::from);
-        self.timer.meter.give_fuel(fuel)
+        let state = self.store.data_mut();
+        state
+            .wear
+            .begin_call(MemoryUse::of(&state.limiter.slot), messages.len() > 1);
+        state.log.begin(messages);
+        let fuel = state.environment.config.limits.fuel;
+        state.meter.give_fuel(fuel.map_or(u64::MAX, u64::from))
     }
 
     fn end_call(&self, timed: Timed<Result<Answer, Fault>>, fuel: u64) -> Call {
@@ -300,12 +321,17 @@ impl Instance {
 
     /// False after a fault, and once it is worn out.
     pub fn is_reusable(&self) -> bool {
-        self.sound && self.wear.allows_call(MemoryUse::of(self.slot()))
+        self.sound
+            && self
+                .store
+                .data()
+                .wear
+                .allows_call(MemoryUse::of(self.slot()))
     }
 
     /// Whether other messages, or what their calls left behind, may be to blame for `fault`.
     pub fn may_have_leaked(&self, fault: &Fault) -> bool {
-        self.wear.may_have_caused(fault)
+        self.store.data().wear.may_have_caused(fault)
     }
 
     pub fn slot(&self) -> &InstanceSlot {

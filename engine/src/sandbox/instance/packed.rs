@@ -1,96 +1,90 @@
-//! One entry into the guest for a pack of messages, with a metered call for each.
-//!
-//! The import `finish` suspends the guest, as a generator would be. So the code that drives the
-//! calls is a plain loop outside the guest, which times each as it does a call of contract 1.0.0.
+//! One entry into the guest for a pack of messages. The import `finish` ends each message's call, and begins the next.
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 
-use parking_lot::Mutex;
 use wasmtime::StoreContextMut;
-use wasmtime::component::{LinkerInstance, TypedFunc, WasmList};
+use wasmtime::component::{TypedFunc, WasmList};
 
 use super::wear::MemoryUse;
-use super::{COPY_SLACK, Call, Faulted, Instance, conclude};
-use crate::sandbox::abi::{Answer, Message};
+use super::{COPY_SLACK, Call, CallObserver, Faulted, Instance, Progress, conclude};
+use crate::sandbox::abi::Message;
 use crate::sandbox::fault::Fault;
 use crate::sandbox::host::State;
 use crate::sandbox::pack::{self, Breach, Pack};
 
 pub(super) type HandlePack = TypedFunc<(&'static [u8],), ()>;
 
-/// Where `finish` and the loop hand values to each other.
-#[derive(Default)]
-pub(in crate::sandbox) struct Exchange {
-    finished: Option<Finished>,
-    continues: Option<bool>,
+/// The pack that the guest is at work on.
+pub(in crate::sandbox) struct OpenPack {
+    observer: Arc<dyn CallObserver>,
+    /// The observer's index for the first message.
+    first: usize,
+    count: usize,
+    answers: usize,
+    /// What the observer last said, and what the guest was last told.
+    is_wanted: bool,
+    continues: bool,
 }
 
-/// What the guest gave to `finish`, and how the store then stood.
-struct Finished {
+impl OpenPack {
+    /// The message whose call it is. What a guest does after it was told to return counts for its last.
+    fn present(&self) -> usize {
+        self.answers - usize::from(!self.continues)
+    }
+}
+
+/// `finish` traps the guest with this.
+#[derive(Debug, thiserror::Error)]
+#[error("{fault}")]
+struct Refused {
     index: usize,
-    answer: Result<Answer, Breach>,
-    fuel_left: u64,
-    memory: MemoryUse,
+    fault: Fault,
 }
 
-enum Step {
-    Finished(Finished),
-    Returned,
-}
-
-pub(in crate::sandbox) fn add_finish(host: &mut LinkerInstance<'_, State>) -> wasmtime::Result<()> {
-    host.func_wrap_async("finish", |store, (index, answer)| {
-        Box::new(finish(store, index, answer))
-    })
-}
-
-async fn finish(
+pub(in crate::sandbox) fn finish(
     mut store: StoreContextMut<'_, State>,
-    index: u32,
-    answer: WasmList<u8>,
+    (index, answer): (u32, WasmList<u8>),
 ) -> wasmtime::Result<(bool,)> {
-    let state = store.data();
-    let limits = state.environment.config.limits;
-    let exchange = state.exchange.as_ref().ok_or(Breach::OutsideCall)?;
-    let finished = Finished {
-        index: index as usize,
-        answer: pack::read_answer(answer.as_le_slice(&store), limits.output.0 + COPY_SLACK),
-        fuel_left: store.get_fuel()?,
-        memory: MemoryUse::of(&state.limiter.slot),
-    };
-    exchange.lock().finished = Some(finished);
-    let exchange = exchange.clone();
-    // No waker is needed: the loop polls again as soon as it has decided.
-    let reply = || exchange.lock().continues.take();
-    let continues = poll_fn(|_| reply().map_or(Poll::Pending, Poll::Ready)).await;
+    let limits = store.data().environment.config.limits;
+    let answer = pack::read_answer(answer.as_le_slice(&store), limits.output.0 + COPY_SLACK);
+    let fuel = limits.fuel.map_or(u64::MAX, u64::from);
+    let fuel_used = fuel.saturating_sub(store.get_fuel()?);
     let state = store.data_mut();
-    state.hook.in_import();
+    let pack = state.pack.as_mut().ok_or(Breach::OutsideCall)?;
+
+    let refuse = |index, breach| Refused {
+        index,
+        fault: Fault::breach(&breach, &limits),
+    };
+    if !pack.continues || index as usize + 1 == pack.answers {
+        return Err(refuse(pack.answers - 1, Breach::SecondAnswer).into());
+    } else if index as usize != pack.answers {
+        return Err(refuse(pack.answers, Breach::WrongIndex).into());
+    }
+    let index = pack.answers;
+    let answer = answer.map_err(|breach| refuse(index, breach))?;
+    let answer = Fault::check(answer, &limits).map_err(|fault| Refused { index, fault })?;
+
+    let times = state.meter.lap(limits.timeout.0)?;
+    state.log.end();
     state.limiter.denied = None;
-    store.set_fuel(limits.fuel.map_or(u64::MAX, u64::from))?;
+    state.hook.after_lap();
+    pack.is_wanted = pack.observer.ended(
+        pack.first + index,
+        Call::new(times.with(Ok(answer)), fuel_used),
+    );
+    pack.answers += 1;
+    let memory = MemoryUse::of(&state.limiter.slot);
+    let continues = pack.is_wanted && pack.answers < pack.count && state.wear.allows_call(memory);
+    pack.continues = continues;
+    if continues {
+        state.wear.begin_call(memory, true);
+        state.log.move_to(pack.answers);
+    }
+    state.meter.give_fuel(fuel);
+    store.set_fuel(fuel)?;
     Ok((continues,))
-}
-
-/// Runs the guest up to its next `finish`, or until it returns.
-fn next_step(
-    mut guest: Pin<&mut impl Future<Output = wasmtime::Result<()>>>,
-    exchange: &Mutex<Exchange>,
-) -> impl Future<Output = wasmtime::Result<Step>> {
-    poll_fn(move |task| match guest.as_mut().poll(task) {
-        Poll::Ready(result) => Poll::Ready(result.map(|()| Step::Returned)),
-        Poll::Pending => match exchange.lock().finished.take() {
-            Some(finished) => Poll::Ready(Ok(Step::Finished(finished))),
-            None => Poll::Pending,
-        },
-    })
-}
-
-/// Why a pack ended early.
-enum PackError {
-    Guest(wasmtime::Error),
-    Refused(Fault),
 }
 
 impl Instance {
@@ -99,81 +93,62 @@ impl Instance {
         &mut self,
         handle: HandlePack,
         messages: &[Message<'_>],
-        answered: &mut impl FnMut(Call) -> bool,
-    ) -> Result<(), Faulted> {
-        let pack = Pack::of(messages);
+        first: usize,
+        observer: &Arc<dyn CallObserver>,
+    ) -> Result<Progress, Faulted> {
+        let Pack { bytes, count } = Pack::of(messages);
+        let fuel = self.begin_call(&messages[..count]);
         let state = self.store.data_mut();
         let limits = state.environment.config.limits;
-        let fuel = limits.fuel.map_or(u64::MAX, u64::from);
-        let exchange = Arc::clone(state.exchange.get_or_insert_default());
-        let log = &self.inspector.log;
-        let mut memory = MemoryUse::of(&state.limiter.slot);
+        state.pack = Some(OpenPack {
+            observer: observer.clone(),
+            first,
+            count,
+            answers: 0,
+            is_wanted: true,
+            continues: true,
+        });
         // SAFETY: the two types differ only in a lifetime. The bytes are copied into the guest, and not kept.
         #[allow(unsafe_code)]
         let handle = unsafe { TypedFunc::<(&[u8],), ()>::new_unchecked(*handle.func()) };
-        self.sound = false;
-
-        let mut answers = 0;
-        let mut continues = true;
-        let (index, timed) = {
-            let mut guest = pin!(async {
+        let (result, times) = {
+            let call = pin!(async {
                 self.store.set_fuel(fuel)?;
-                handle.call_async(&mut self.store, (&pack.bytes,)).await
+                handle.call_async(&mut self.store, (&bytes,)).await
             });
-            loop {
-                // What a guest does after it was told to return still counts for its last message.
-                let index = if continues { answers } else { answers - 1 };
-                if continues {
-                    self.wear.begin_call(memory, pack.count > 1);
-                    log.begin(&messages[index]);
-                }
-                self.timer.meter.give_fuel(fuel);
-                let step = pin!(next_step(guest.as_mut(), &exchange));
-                let (step, timed) = self.timer.time(limits.timeout.0, step).await.split();
-                let refuse = |breach| PackError::Refused(Fault::breach(&breach, &limits));
-                let finished = match step {
-                    Err(error) => break (index, timed.with(Err(PackError::Guest(error)))),
-                    Ok(Step::Returned) if continues => {
-                        break (index, timed.with(Err(refuse(Breach::NoAnswer))));
-                    }
-                    Ok(Step::Returned) => break (index, timed.with(Ok(()))),
-                    Ok(Step::Finished(finished)) => finished,
-                };
-                if answers > 0 && (!continues || finished.index == answers - 1) {
-                    break (answers - 1, timed.with(Err(refuse(Breach::SecondAnswer))));
-                }
-                let answer = match finished.answer {
-                    _ if finished.index != index => Err(refuse(Breach::WrongIndex)),
-                    Err(breach) => Err(refuse(breach)),
-                    Ok(answer) => Fault::check(answer, &limits).map_err(PackError::Refused),
-                };
-                let answer = match answer {
-                    Ok(answer) => answer,
-                    Err(error) => break (index, timed.with(Err(error))),
-                };
-                log.end();
-                answers += 1;
-                memory = finished.memory;
-                let call = Call::new(timed.with(Ok(answer)), fuel - finished.fuel_left.min(fuel));
-                continues = answered(call) && answers < pack.count && self.wear.allows_call(memory);
-                exchange.lock().continues = Some(continues);
+            self.timer.time(limits.timeout.0, call).await.split()
+        };
+
+        let pack = self
+            .store
+            .data_mut()
+            .pack
+            .take()
+            .expect("only this takes the pack");
+        let refused = result
+            .as_ref()
+            .err()
+            .and_then(|error| error.downcast_ref::<Refused>());
+        let refused = refused.map(|refused| (refused.index, refused.fault.clone()));
+        let (index, fault) = match (refused, conclude(&mut self.store, result)) {
+            (Some(refused), _) => refused,
+            (None, Err(fault)) => (pack.present(), fault),
+            (None, Ok(_)) if pack.continues => {
+                (pack.present(), Fault::breach(&Breach::NoAnswer, &limits))
+            }
+            (None, Ok(_)) => {
+                self.sound = true;
+                return Ok(Progress {
+                    answers: pack.answers,
+                    is_wanted: pack.is_wanted,
+                });
             }
         };
-
-        let (ending, timed) = timed.split();
-        let ending = match ending {
-            Ok(()) => conclude(&mut self.store, Ok(())),
-            Err(PackError::Guest(error)) => conclude(&mut self.store, Err(error)),
-            Err(PackError::Refused(fault)) => conclude(&mut self.store, Ok(())).and(Err(fault)),
-        };
-        let Err(fault) = ending else {
-            self.sound = true;
-            return Ok(());
-        };
-        let fuel = fuel.saturating_sub(self.store.get_fuel().unwrap_or(0));
+        let fuel_used = fuel.saturating_sub(self.store.get_fuel().unwrap_or(0));
         Err(Faulted {
-            index,
-            call: Call::new(timed.with(Err(fault)), fuel),
+            index: first + index,
+            was_answered: index < pack.answers,
+            call: Call::new(times.with(Err(fault)), fuel_used),
         })
     }
 }

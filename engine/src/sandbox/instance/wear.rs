@@ -4,7 +4,7 @@ use crate::sandbox::capacity::InstanceSlot;
 use crate::sandbox::fault::{Fault, FaultKind};
 
 #[derive(Clone, Copy)]
-pub(super) struct MemoryUse {
+pub(in crate::sandbox) struct MemoryUse {
     bytes: usize,
     is_overdrawn: bool,
 }
@@ -18,7 +18,8 @@ impl MemoryUse {
     }
 }
 
-pub(super) struct Wear {
+#[derive(Default)]
+pub(in crate::sandbox) struct Wear {
     /// Memory in use after `init`, and the room from there to `limits.memory`.
     baseline: usize,
     headroom: usize,
