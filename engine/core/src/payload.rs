@@ -26,6 +26,8 @@ pub trait Message: Clone {
     fn key_hash(&self) -> Option<KeyHash>;
     /// The start of the key, for people to read.
     fn key_text(&self) -> Option<String>;
+    /// In milliseconds since the Unix epoch.
+    fn timestamp(&self) -> Option<i64>;
     /// That of the leader which appended it.
     fn leader_epoch(&self) -> Option<i32>;
     /// Takes a copy of its bytes, so that it no longer keeps its whole batch in memory.

@@ -1,4 +1,6 @@
 //! What the nodes of a cluster decide together.
 
 pub mod balancer;
+pub mod command;
+pub mod letters;
 pub mod pauses;

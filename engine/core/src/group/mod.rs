@@ -48,6 +48,8 @@ pub(crate) struct Group<P: Payloads> {
     pub partitions: BTreeMap<TopicPartition, Partition<P>>,
     /// How many there are on all nodes together. It is kept up to date only for a `rate_limit`.
     pub all_partitions: usize,
+    /// Named in the config, but not there when the brokers were last asked.
+    pub missing_topics: Vec<String>,
     phase: Phase,
     /// The group has moved on without this member.
     pub is_lost: bool,
@@ -79,6 +81,7 @@ impl<P: Payloads> Group<P> {
             config,
             partitions: BTreeMap::new(),
             all_partitions: 0,
+            missing_topics: Vec::new(),
             phase: Phase::Joining,
             is_lost: false,
             lapses: Lapses::default(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Group, Phase};
+use crate::lane::Lanes;
 use crate::payload::Payloads;
 use crate::pipeline::{Action, Ending, Notice, Outbox, Query, Start, Survey};
 use crate::{ClientError, TopicId, TopicIds};
@@ -89,10 +90,10 @@ impl<P: Payloads> Group<P> {
         if start.goal.is_some() && !start.missing.is_empty() {
             return out.end(Ending::MissingTopics(start.missing));
         }
-        start
-            .missing
-            .into_iter()
-            .for_each(|topic| out.notice(Notice::TopicMissing(topic)));
+        for topic in &start.missing {
+            out.notice(Notice::TopicMissing(topic.clone()));
+        }
+        self.missing_topics = start.missing;
         self.starting = None;
         self.all_partitions = start.partitions;
         self.goal = self.goal.take().or(start.goal);
@@ -107,7 +108,8 @@ impl<P: Payloads> Group<P> {
         }
     }
 
-    pub fn surveyed(&mut self, answer: Result<Survey, ClientError>, out: &mut Outbox<P>) {
+    pub fn surveyed(&mut self, answer: Result<Survey, ClientError>, lanes: &mut Lanes<P>) {
+        let out = &mut lanes.cx.out;
         let is_complete = answer.as_ref().map_or(true, |survey| {
             self.partitions
                 .keys()
@@ -121,8 +123,9 @@ impl<P: Payloads> Group<P> {
                     RETRY_AFTER / 10
                 },
         );
-        if answer.is_err() {
-            self.lapses.last_outage = Some(out.now);
+        match &answer {
+            Ok(survey) => self.missing_topics.clone_from(&survey.missing),
+            Err(_) => self.lapses.last_outage = Some(out.now),
         }
         let is_spare = answer.as_ref().is_ok_and(|survey| survey.is_spare);
         if self.phase == Phase::Joining && !is_spare {
@@ -141,7 +144,7 @@ impl<P: Payloads> Group<P> {
         self.all_partitions = survey.partitions.unwrap_or(self.all_partitions);
         for (id, end) in survey.ends {
             if let Some(partition) = self.partitions.get_mut(&id) {
-                partition.set_end(end);
+                partition.set_end(end, lanes);
             }
         }
         for (id, offset) in survey.committed {

@@ -269,7 +269,7 @@ impl<P: Payloads> Lane<P> {
         self.set_retry(offset, Some(retry));
     }
 
-    fn set_retry(&mut self, offset: Offset, retry: Option<Retry>) {
+    pub(super) fn set_retry(&mut self, offset: Offset, retry: Option<Retry>) {
         let Some(history) = self
             .window
             .get_mut(offset)
@@ -350,21 +350,6 @@ impl<P: Payloads> Lane<P> {
                 );
             }
         }
-    }
-
-    pub(super) fn skip_blocked(&mut self, offset: Offset, cx: &mut Context<P>) {
-        let Some(entry) = self.window.get(offset) else {
-            return;
-        };
-        self.schedule.take_blocked(offset, entry.chain, None);
-        self.set_retry(offset, None);
-        self.skip_as_commanded(offset, cx);
-    }
-
-    pub(super) fn skip_as_commanded(&mut self, offset: Offset, cx: &mut Context<P>) {
-        self.withdraw(|own| own == offset, cx);
-        self.tell(offset, MessageEvent::SkippedAsCommanded, cx);
-        self.finish(offset, MessageOutcome::Skipped, cx);
     }
 
     /// Logs a stuck partition once for each reason, however many of its messages share it.

@@ -67,6 +67,17 @@ impl<M: Message> Staged<M> {
         self.items.front().map(Fetched::offset)
     }
 
+    pub fn first_timestamp(&self) -> Option<i64> {
+        self.items.iter().find_map(|item| match item {
+            Fetched::Record(message) => Some(message.timestamp()),
+            Fetched::End(_) => None,
+        })?
+    }
+
+    pub fn has_records(&self) -> bool {
+        self.bytes > 0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.items.is_empty()
     }

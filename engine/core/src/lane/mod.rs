@@ -24,6 +24,7 @@ mod results;
 mod run;
 mod schedule;
 mod set;
+mod skip;
 mod status;
 mod unread;
 mod window;
@@ -46,7 +47,7 @@ use crate::payload::Payloads;
 use crate::pipeline::Action;
 use crate::{Generation, Offset, TopicPartition};
 use dispatch::ActiveRun;
-use entry::{Entry, State};
+use entry::Entry;
 use iterator::AdaptiveIterator;
 use schedule::Schedule;
 use unread::Unread;
@@ -153,8 +154,10 @@ pub(crate) struct Lane<P: Payloads> {
     /// One past the highest message that was handled, and the highest that is finished.
     handled_end: Offset,
     finished_end: Offset,
-    /// How many messages have ended in each way.
-    pub ended: [u64; MessageOutcome::NAMES.len()],
+    /// How each message has ended, if the lane's owner collects that.
+    pub endings: Option<Vec<(Offset, MessageOutcome)>>,
+    /// How a message ended that was to be skipped, and was not.
+    missed_skip: Option<MessageOutcome>,
     /// What Kafka has. `None` if it has nothing, or that is not known.
     committed: Option<Checkpoint>,
     metadata_use: progress::MetadataUse,
@@ -204,7 +207,8 @@ impl<P: Payloads> Lane<P> {
             writes: writes::Writes::default(),
             handled_end: Offset(0),
             finished_end: start.map_or(Offset(0), |start| start.end),
-            ended: Default::default(),
+            endings: None,
+            missed_skip: None,
             committed: None,
             metadata_use: progress::MetadataUse::default(),
             paused: false,
@@ -288,35 +292,6 @@ impl<P: Payloads> Lane<P> {
     /// Whether a lane that is paused or closing has nothing left that could change its checkpoint.
     pub fn is_at_rest(&self) -> bool {
         self.cancelled || !(self.is_open() || self.is_busy() || self.has_gap_to_start())
-    }
-
-    /// Gives up on a message that is being tried, or on the one that a paused lane would start with.
-    /// Returns false if `offset` is neither.
-    pub fn skip(&mut self, offset: Offset, cx: &mut Context<P>) -> bool {
-        let is_next = self.paused && !self.closing && self.committable() == Some(offset);
-        let is_called = self
-            .runs
-            .iter()
-            .any(|run| run.offsets.front() == Some(&offset));
-        let Some(entry) = self.window.get_mut(offset) else {
-            let is_next = is_next && self.unread.position() == Some(offset);
-            if is_next {
-                self.unread.skip_next();
-            }
-            return is_next;
-        };
-        match entry.state {
-            State::Failing | State::Stalled(_) => self.skip_blocked(offset, cx),
-            State::Waiting if is_next => {
-                self.schedule.remove(&[offset]);
-                self.finish(offset, MessageOutcome::Skipped, cx);
-            }
-            State::Running | State::Writing(_) if is_called || self.failing.contains(&offset) => {
-                entry.history(cx.out.now).skip_requested = true;
-            }
-            _ => return false,
-        }
-        true
     }
 
     pub fn is_empty(&self) -> bool {

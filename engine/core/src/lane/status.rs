@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Lane;
@@ -10,7 +11,8 @@ use crate::payload::{Message, Payloads};
 use crate::{Offset, TopicPartition};
 
 /// A message that waits for another try.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[schemars(rename = "Trouble")]
 pub struct FailingMessage {
     pub offset: Offset,
     /// The start of its key.
@@ -65,6 +67,11 @@ impl<P: Payloads> Lane<P> {
             .iter()
             .filter_map(|run| Some((*run.offsets.front()?, run.started_at)));
         heads.filter(|(offset, _)| !self.failing.contains(offset))
+    }
+
+    /// The first unfinished message that it holds.
+    pub fn oldest(&self) -> Option<&P::Message> {
+        Some(&self.window.get(self.window.first()?)?.message)
     }
 
     pub fn failing_count(&self) -> usize {

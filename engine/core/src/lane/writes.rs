@@ -238,7 +238,9 @@ impl<P: Payloads> Lane<P> {
         self.finished_end = self.finished_end.max(offset.next());
         cx.out.counters.messages[outcome as usize] += 1;
         cx.out.counters.input_bytes += entry.message.size() as u64;
-        self.ended[outcome as usize] += 1;
+        if let Some(endings) = &mut self.endings {
+            endings.push((offset, outcome));
+        }
         if let Some(version) = &entry.version {
             cx.out.counters.count_call(CallOutcome::Done);
             note_success(version, cx);
@@ -252,6 +254,9 @@ impl<P: Payloads> Lane<P> {
             self.writes.forget_stalled(offset, outcome);
         }
         let Some(history) = entry.history else { return };
+        if history.skip_requested && outcome != MessageOutcome::Skipped {
+            self.missed_skip = Some(outcome);
+        }
         self.failing.remove(&offset);
         self.forget_problem(history.problem);
         match (outcome, history.suspect, history.dead_letter_cause) {

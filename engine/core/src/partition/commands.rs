@@ -1,15 +1,17 @@
-//! An operator's commands to one partition. Each takes effect between two tries.
+//! An operator's commands to one partition. One that expires, or that a later seek overtakes before it
+//! has taken effect, never acts.
 
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::Partition;
+use super::{Partition, SeekCounts, plan_seek};
+use crate::counters::MessageOutcome;
 use crate::lane::{Checkpoint, Lanes};
 use crate::payload::Payloads;
 use crate::pipeline::{Action, Notice, Outbox};
 use crate::{Generation, Offset};
 
-/// A call that holds up a seek for this long is cancelled.
+/// A call that holds up a seek for this long is cancelled, or sooner if the seek would expire.
 const SEEK_PATIENCE: Duration = Duration::from_secs(10);
 /// A seek whose commit keeps failing for this long is given up.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(30);
@@ -26,7 +28,19 @@ pub enum PartitionCommand {
         command: String,
         unless_past: bool,
     },
+    /// Says what that seek would do now.
+    PreviewSeek {
+        offset: Offset,
+        unless_past: bool,
+    },
     Skip(Offset),
+}
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub id: CommandId,
+    pub command: PartitionCommand,
+    pub expires: Instant,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,21 +48,42 @@ pub enum CommandOutcome {
     Moved {
         from: Option<Offset>,
         to: Offset,
+        counts: Option<SeekCounts>,
     },
     WouldMove {
         from: Option<Offset>,
         to: Offset,
+        counts: Option<SeekCounts>,
     },
     LeftPast {
         at: Offset,
         to: Offset,
     },
     MovedByLastOwner,
-    /// The committed offset has passed the message.
-    Passed(Offset),
-    /// The commit's metadata says that the message is finished.
+    /// A commit says that the message is finished.
     Skipped(Offset),
     SkippedUncommitted(Offset),
+}
+
+impl CommandOutcome {
+    /// The same, for a dry run.
+    pub fn as_preview(self) -> Self {
+        match self {
+            Self::Moved { from, to, counts } => Self::WouldMove { from, to, counts },
+            other => other,
+        }
+    }
+
+    pub fn counts(self) -> Option<SeekCounts> {
+        match self {
+            Self::Moved { counts, .. } | Self::WouldMove { counts, .. } => counts,
+            Self::LeftPast { .. } => Some(SeekCounts {
+                skipped: 0,
+                repeated: 0,
+            }),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for CommandOutcome {
@@ -57,16 +92,15 @@ impl fmt::Display for CommandOutcome {
             offset.map_or("no offset".into(), |offset| offset.to_string())
         };
         match self {
-            Self::Moved { from, to } => write!(f, "moved from {} to {to}", name(from)),
-            Self::WouldMove { from, to } => write!(f, "would move from {} to {to}", name(from)),
+            Self::Moved { from, to, .. } => write!(f, "moved from {} to {to}", name(from)),
+            Self::WouldMove { from, to, .. } => write!(f, "would move from {} to {to}", name(from)),
             Self::LeftPast { at, to } => write!(f, "left at {at}, which is past {to}"),
             Self::MovedByLastOwner => f.write_str("moved already, by its last owner"),
-            Self::Passed(offset) => write!(f, "offset {offset} is behind it"),
             Self::Skipped(offset) => write!(f, "offset {offset} is skipped"),
             Self::SkippedUncommitted(offset) => {
                 write!(
                     f,
-                    "offset {offset} is skipped, but no commit can keep that until the messages before it end"
+                    "offset {offset} is skipped, but that is not committed yet, so a crash would bring it back"
                 )
             }
         }
@@ -79,8 +113,20 @@ pub enum CommandError {
     NotBeingTried { offset: Offset, at: Option<Offset> },
     #[error("the partition went back before it could skip")]
     WentBack,
-    #[error("Kafka did not take the commit, so the partition goes on where it was")]
+    #[error("Kafka did not confirm the commit in time, so the partition is put back where it was")]
     CommitFailed,
+    #[error(
+        "the partition was lost while the commit was under way, so it is not known whether that holds"
+    )]
+    Unconfirmed,
+    #[error("offset {0} was handled before it could be skipped")]
+    Handled(Offset),
+    #[error("offset {0} was dead-lettered before it could be skipped")]
+    DeadLettered(Offset),
+    #[error("the command expired before it could act, and has changed nothing")]
+    Expired,
+    #[error("a later seek has overtaken the command, which has changed nothing")]
+    Overtaken,
 }
 
 /// How far the first command has got.
@@ -103,24 +149,51 @@ pub(super) enum Progress {
 }
 
 impl<P: Payloads> Partition<P> {
-    pub fn take_command(&mut self, id: CommandId, command: PartitionCommand) {
-        self.commands.push_back((id, command));
+    pub fn take_command(&mut self, instruction: Instruction, lanes: &mut Lanes<P>) {
+        let PartitionCommand::PreviewSeek {
+            offset,
+            unless_past,
+        } = instruction.command
+        else {
+            return self.commands.push_back(instruction);
+        };
+        let checkpoint = lanes.get(self.generation).checkpoint();
+        let outcome = plan_seek(checkpoint.as_ref(), offset, unless_past).as_preview();
+        lanes
+            .cx
+            .out
+            .push(Action::Reply(instruction.id, Some(Ok(outcome))));
     }
 
     pub fn follow_commands(&mut self, lanes: &mut Lanes<P>) {
-        while let Some((_, command)) = self.commands.front().cloned() {
+        while let Some(Instruction {
+            command, expires, ..
+        }) = self.commands.front().cloned()
+        {
             let waiting = self.commands.len();
-            match command {
+            let hindrance = self.hindrance(expires, &mut lanes.cx.out);
+            let is_draining = matches!(self.progress, Some(Progress::Draining { .. }));
+            match hindrance {
                 // Whoever gets the partition next will not have been told.
                 _ if self.progress.is_none() && lanes.get(self.generation).is_closing() => {
-                    self.drop_commands(&mut lanes.cx.out);
+                    self.drop_commands(&mut lanes.cx.out)
                 }
-                PartitionCommand::Seek {
-                    offset,
-                    command,
-                    unless_past,
-                } => self.seek(offset, &command, unless_past, lanes),
-                PartitionCommand::Skip(offset) => self.skip(offset, lanes),
+                Some(error) if self.progress.is_none() => self.reply(Err(error), &mut lanes.cx.out),
+                // The later seek takes over the lane that this one has closed.
+                Some(error @ CommandError::Overtaken) if is_draining => {
+                    self.reply(Err(error), &mut lanes.cx.out)
+                }
+                Some(error) if is_draining => self.carry_on(Err(error), lanes),
+                _ => match command {
+                    PartitionCommand::Seek {
+                        offset,
+                        command,
+                        unless_past,
+                    } => self.seek(offset, &command, unless_past, expires, lanes),
+                    PartitionCommand::Skip(offset) => self.skip(offset, hindrance, lanes),
+                    // It is answered at once, and never waits here.
+                    PartitionCommand::PreviewSeek { .. } => {}
+                },
             }
             if self.commands.len() == waiting {
                 return;
@@ -128,40 +201,60 @@ impl<P: Payloads> Partition<P> {
         }
     }
 
-    fn seek(&mut self, to: Offset, command: &str, unless_past: bool, lanes: &mut Lanes<P>) {
+    /// Why the first command must not take effect, unless it has already.
+    fn hindrance(&self, expires: Instant, out: &mut Outbox<P>) -> Option<CommandError> {
+        let overtakes = |later: &Instruction| {
+            matches!(later.command, PartitionCommand::Seek { .. }) && later.expires > out.now
+        };
+        if self.commands.iter().skip(1).any(overtakes) {
+            return Some(CommandError::Overtaken);
+        }
+        out.is_due(expires).then_some(CommandError::Expired)
+    }
+
+    fn seek(
+        &mut self,
+        to: Offset,
+        command: &str,
+        unless_past: bool,
+        expires: Instant,
+        lanes: &mut Lanes<P>,
+    ) {
         let (lane, cx) = lanes.get_mut(self.generation);
         let now = cx.out.now;
-        let past = lane.committable().filter(|&at| unless_past && at > to);
         if self.progress.is_none() {
             if self.last_seek.as_deref() == Some(command) {
                 return self.conclude(Ok(CommandOutcome::MovedByLastOwner), &mut cx.out);
-            } else if let Some(at) = past {
-                return self.conclude(Ok(CommandOutcome::LeftPast { at, to }), &mut cx.out);
+            }
+            if let left @ CommandOutcome::LeftPast { .. } =
+                plan_seek(lane.checkpoint().as_ref(), to, unless_past)
+            {
+                return self.conclude(Ok(left), &mut cx.out);
             }
             lane.close(cx);
             self.progress = Some(Progress::Draining { since: now });
         }
         if let Some(Progress::Draining { since }) = self.progress {
-            if !lane.is_at_rest() && !cx.out.is_due(since + SEEK_PATIENCE) {
+            // Half of the command's time is kept for the commit.
+            let patience = SEEK_PATIENCE.min(expires.saturating_duration_since(since) / 2);
+            if !lane.is_at_rest() && !cx.out.is_due(since + patience) {
                 return;
             }
             if lane.cancel(cx) {
                 cx.out.notice(Notice::CancelledForSeek(self.id.clone()));
             }
-            if let Some(at) = past {
-                return self.carry_on(Ok(CommandOutcome::LeftPast { at, to }), lanes);
+            let outcome = plan_seek(lane.checkpoint().as_ref(), to, unless_past);
+            if let CommandOutcome::LeftPast { .. } = outcome {
+                return self.carry_on(Ok(outcome), lanes);
             }
-            let outcome = CommandOutcome::Moved {
-                from: lane.committable(),
-                to,
-            };
             self.progress = Some(Progress::CommittingSeek {
                 offset: to,
                 outcome,
                 since: now,
             });
         }
-        if matches!(self.progress, Some(Progress::CommittingSeek { since, .. }) if cx.out.is_due(since + COMMIT_PATIENCE))
+        if let Some(Progress::CommittingSeek { since, .. }) = self.progress
+            && cx.out.is_due(expires.min(since + COMMIT_PATIENCE))
         {
             self.carry_on(Err(CommandError::CommitFailed), lanes);
         }
@@ -185,38 +278,49 @@ impl<P: Payloads> Partition<P> {
         }
     }
 
-    fn skip(&mut self, offset: Offset, lanes: &mut Lanes<P>) {
+    fn skip(&mut self, offset: Offset, hindrance: Option<CommandError>, lanes: &mut Lanes<P>) {
         let generation = self.generation;
         let (lane, cx) = lanes.get_mut(generation);
-        let result = match self.progress {
+        match self.progress {
             None if lane.skip(offset, cx) => {
-                self.progress = Some(Progress::Skipping { generation });
-                return self.skip(offset, lanes);
+                self.progress = Some(Progress::Skipping { generation })
             }
-            None => Err(CommandError::NotBeingTried {
-                offset,
-                at: lane.committable(),
-            }),
+            None => {
+                let at = lane.committable();
+                return self.conclude(Err(CommandError::NotBeingTried { offset, at }), &mut cx.out);
+            }
             Some(
                 Progress::Skipping { generation: began }
                 | Progress::CommittingSkip { generation: began },
-            ) if began != generation => Err(CommandError::WentBack),
-            Some(_) if lane.holds(offset) => return,
-            Some(_) => match lane
-                .committed()
-                .filter(|committed| has_finished(committed, offset))
-            {
-                Some(committed) if committed.offset > offset => Ok(CommandOutcome::Passed(offset)),
-                Some(_) => Ok(CommandOutcome::Skipped(offset)),
-                None if lane
-                    .checkpoint()
-                    .is_some_and(|checkpoint| has_finished(&checkpoint, offset)) =>
-                {
-                    self.progress = Some(Progress::CommittingSkip { generation });
-                    return;
-                }
-                None => Ok(CommandOutcome::SkippedUncommitted(offset)),
-            },
+            ) if began != generation => {
+                return self.conclude(Err(CommandError::WentBack), &mut cx.out);
+            }
+            // By now its call may be alone in its run, and can be cancelled.
+            Some(_) if lane.holds(offset) && hindrance.is_none() => _ = lane.skip(offset, cx),
+            Some(_) => {}
+        }
+        if lane.holds(offset) {
+            if let Some(error) = hindrance {
+                lane.withdraw_skip(offset);
+                self.conclude(Err(error), &mut cx.out);
+            }
+            return;
+        }
+        let is_committed = lane
+            .committed()
+            .is_some_and(|committed| has_finished(committed, offset));
+        let can_commit = lane
+            .checkpoint()
+            .is_some_and(|checkpoint| has_finished(&checkpoint, offset));
+        let result = match (lane.take_missed_skip(), is_committed) {
+            (Some(MessageOutcome::DeadLettered), _) => Err(CommandError::DeadLettered(offset)),
+            (Some(_), _) => Err(CommandError::Handled(offset)),
+            (None, true) => Ok(CommandOutcome::Skipped(offset)),
+            (None, false) if can_commit && hindrance.is_none() => {
+                self.progress = Some(Progress::CommittingSkip { generation });
+                return;
+            }
+            (None, false) => Ok(CommandOutcome::SkippedUncommitted(offset)),
         };
         self.conclude(result, &mut cx.out);
     }
@@ -229,9 +333,9 @@ impl<P: Payloads> Partition<P> {
     }
 
     pub(super) fn seek_under_way(&self) -> Option<&str> {
-        match &self.commands.front()?.1 {
+        match &self.commands.front()?.command {
             PartitionCommand::Seek { command, .. } => Some(command),
-            PartitionCommand::Skip(_) => None,
+            _ => None,
         }
     }
 
@@ -244,15 +348,22 @@ impl<P: Payloads> Partition<P> {
 
     fn conclude(&mut self, result: Result<CommandOutcome, CommandError>, out: &mut Outbox<P>) {
         self.progress = None;
-        if let Some((id, _)) = self.commands.pop_front() {
-            out.push(Action::Reply(id, Some(result)));
+        self.reply(result, out);
+    }
+
+    fn reply(&mut self, result: Result<CommandOutcome, CommandError>, out: &mut Outbox<P>) {
+        if let Some(instruction) = self.commands.pop_front() {
+            out.push(Action::Reply(instruction.id, Some(result)));
         }
     }
 
     pub(super) fn drop_commands(&mut self, out: &mut Outbox<P>) {
-        self.commands
-            .drain(..)
-            .for_each(|(id, _)| out.push(Action::Reply(id, None)));
+        if self.command_awaits_commit() {
+            self.conclude(Err(CommandError::Unconfirmed), out);
+        }
+        for instruction in self.commands.drain(..) {
+            out.push(Action::Reply(instruction.id, None));
+        }
     }
 }
 

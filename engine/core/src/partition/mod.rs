@@ -4,15 +4,20 @@ mod commands;
 mod cursor;
 pub mod metadata;
 mod prefetch;
+mod seek;
+mod status;
+mod trend;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-pub use commands::{CommandError, CommandId, CommandOutcome, PartitionCommand};
+pub use commands::{CommandError, CommandId, CommandOutcome, Instruction, PartitionCommand};
 pub use cursor::Position;
 pub(crate) use prefetch::share_prefetch;
+pub use seek::{SeekCounts, plan_seek};
+pub use status::PartitionStatus;
 
-use crate::lane::{self, Checkpoint, Diverged, FailingMessage, Fetched, Lanes, Staged};
+use crate::lane::{self, Checkpoint, Diverged, Fetched, Lanes, Staged};
 use crate::payload::Payloads;
 use crate::pipeline::{Action, Notice, Outbox};
 use crate::{ClientError, Generation, Offset, TopicId, TopicPartition};
@@ -20,9 +25,8 @@ use commands::Progress;
 use cursor::{Cursor, Step};
 use metadata::Metadata;
 use prefetch::Prefetch;
+use trend::Trend;
 
-/// A record that Kafka has not answered for in this time shows its partition as stuck.
-const ACKNOWLEDGEMENT_PATIENCE: Duration = Duration::from_secs(10);
 /// The damage may have been done on the way, or another replica may lead by then.
 const REFETCH_UNREADABLE_AFTER: Duration = Duration::from_secs(1);
 
@@ -31,36 +35,6 @@ const REFETCH_UNREADABLE_AFTER: Duration = Duration::from_secs(1);
 pub struct Watermarks {
     pub low: Option<Offset>,
     pub high: Option<Offset>,
-}
-
-#[derive(Clone, Debug)]
-pub struct PartitionStatus {
-    pub id: TopicPartition,
-    /// Every message below this offset is done.
-    pub done: Option<Offset>,
-    pub committed: Option<Offset>,
-    pub end: Option<Offset>,
-    pub in_flight: usize,
-    pub buffered_bytes: usize,
-    /// Fetched, and not yet taken by the lane.
-    pub prefetched_bytes: usize,
-    /// The message that most needs attention: the lowest that is stuck, or else the lowest that is failing.
-    pub worst_failure: Option<FailingMessage>,
-    pub failing: usize,
-    pub stuck: usize,
-    pub paused: bool,
-    /// It is paused or quiet, and its work is finished and committed.
-    pub at_rest: bool,
-}
-
-impl PartitionStatus {
-    pub fn lag(&self) -> Option<u64> {
-        Some(self.end?.since(self.done?))
-    }
-
-    pub fn committed_lag(&self) -> Option<u64> {
-        Some(self.end?.since(self.committed?))
-    }
 }
 
 /// A commit that is to be sent, or whose answer is awaited.
@@ -79,7 +53,7 @@ pub(crate) struct Partition<P: Payloads> {
     cursor: Cursor,
     prefetch: Prefetch,
     /// The first is the one that `progress` is about.
-    commands: VecDeque<(CommandId, PartitionCommand)>,
+    commands: VecDeque<Instruction>,
     progress: Option<Progress>,
     last_seek: Option<String>,
     /// By an operator's command, and by that or because the node is quiet.
@@ -92,6 +66,10 @@ pub(crate) struct Partition<P: Payloads> {
     /// The end of the log, as the last survey found it and as the last fetch did.
     surveyed_end: Option<Offset>,
     fetched_end: Option<Offset>,
+    surveyed_at: Option<Instant>,
+    trend: Trend,
+    /// That of the message which the lane will take next. It is kept when what was staged is dropped.
+    next_timestamp: Option<i64>,
 }
 
 impl<P: Payloads> Partition<P> {
@@ -131,6 +109,9 @@ impl<P: Payloads> Partition<P> {
             unreadable: None,
             surveyed_end: None,
             fetched_end: None,
+            surveyed_at: None,
+            trend: Trend::default(),
+            next_timestamp: None,
         }
     }
 
@@ -140,8 +121,13 @@ impl<P: Payloads> Partition<P> {
         lanes.remove(self.generation);
     }
 
-    pub fn set_end(&mut self, end: Offset) {
+    pub fn set_end(&mut self, end: Offset, lanes: &Lanes<P>) {
+        let now = lanes.cx.out.now;
         self.surveyed_end = Some(end);
+        self.surveyed_at = Some(now);
+        if let Some(done) = lanes.get(self.generation).committable() {
+            self.trend.observe(end.since(done), now);
+        }
     }
 
     pub fn fetch_position(&self) -> Position {
@@ -149,8 +135,9 @@ impl<P: Payloads> Partition<P> {
     }
 
     /// What is not taken stays in the consumer's queue, and a full queue stops the fetching.
+    /// A paused partition still takes its first record, which tells how far behind it is.
     pub fn wants_records(&self) -> bool {
-        self.staged.is_empty() && !self.cursor.is_seeking() && self.prefetch.is_fetching()
+        !self.staged.has_records() && !self.cursor.is_seeking() && self.prefetch.is_fetching()
     }
 
     pub fn take_fetched(
@@ -259,6 +246,8 @@ impl<P: Payloads> Partition<P> {
         lane.set_paused(self.held, cx);
         self.drop_staged();
         self.unreadable = None;
+        self.trend = Trend::default();
+        self.next_timestamp = None;
         self.cursor
             .restart(Position::of(start.as_ref()), cx.out.now);
         cx.out.wake_at(cx.out.now);
@@ -270,6 +259,9 @@ impl<P: Payloads> Partition<P> {
         let staged = self.staged.bytes();
         let result = lane.take_from(&mut self.staged, cx.out.now);
         self.prefetch.taken_bytes += staged - self.staged.bytes();
+        if staged > 0 {
+            self.next_timestamp = self.staged.first_timestamp();
+        }
         if let Err(Diverged(offset)) = result {
             cx.out.notice(Notice::FinishedOffsetsVoid {
                 partition: self.id.clone(),
@@ -358,49 +350,5 @@ impl<P: Payloads> Partition<P> {
             .get_mut(self.generation)
             .0
             .set_committed(Some(commit.checkpoint));
-    }
-
-    pub fn status(&mut self, lanes: &Lanes<P>) -> PartitionStatus {
-        let lane = lanes.get(self.generation);
-        let overdue = self.overdue(lane.first_unacknowledged(), lanes.cx.out.now);
-        let unreadable = self.unreadable.as_ref().map(|error| FailingMessage {
-            offset: self.cursor.position().offset.unwrap_or_default(),
-            key: None,
-            attempt: None,
-            error: format!("the batch cannot be read: {error}"),
-            stuck: true,
-        });
-        let obstacles = [overdue, unreadable].into_iter().flatten();
-        let failure = lane.worst_failure().map(|(_, failure)| failure);
-        PartitionStatus {
-            id: self.id.clone(),
-            done: lane.committable(),
-            committed: lane.committed().map(|committed| committed.offset),
-            end: self.surveyed_end.max(self.fetched_end),
-            in_flight: lane.in_flight(),
-            buffered_bytes: lane.bytes_held(),
-            prefetched_bytes: self.prefetched_bytes(),
-            failing: lane.failing_count(),
-            stuck: lane.stuck_count() + obstacles.clone().count(),
-            worst_failure: failure
-                .into_iter()
-                .chain(obstacles)
-                .min_by_key(|failure| (!failure.stuck, failure.offset)),
-            paused: self.paused,
-            at_rest: self.held && lane.is_at_rest() && lane.uncommitted().is_none(),
-        }
-    }
-
-    fn overdue(&mut self, unacknowledged: Option<Offset>, now: Instant) -> Option<FailingMessage> {
-        self.unacknowledged
-            .take_if(|(offset, _)| Some(*offset) != unacknowledged);
-        let (offset, since) = *self.unacknowledged.get_or_insert((unacknowledged?, now));
-        (now > since + ACKNOWLEDGEMENT_PATIENCE).then(|| FailingMessage {
-            offset,
-            key: None,
-            attempt: None,
-            error: "Kafka has not yet acknowledged an output".into(),
-            stuck: true,
-        })
     }
 }

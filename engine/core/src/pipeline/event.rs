@@ -7,7 +7,7 @@ use super::{FaultId, RedriveEvent, TopicNames};
 use crate::group::{Deadline, Goal, Holds};
 use crate::lane::{Fetched, RunReport};
 use crate::partition::metadata::Metadata;
-use crate::partition::{CommandId, PartitionCommand, Watermarks};
+use crate::partition::{Instruction, Watermarks};
 use crate::payload::Payloads;
 use crate::policy::probation::AfterFault;
 use crate::sink::{BatchFailure, BatchId, TopicInfo};
@@ -51,7 +51,7 @@ pub enum Event<P: Payloads> {
         prefetch: usize,
     },
     Holds(Holds),
-    Command(CommandId, TopicPartition, PartitionCommand),
+    Command(TopicPartition, Instruction),
     ResetAttempts(TopicPartition),
     Redrive(RedriveEvent<P::Message>),
     Stop(Deadline),
@@ -92,6 +92,8 @@ pub struct Survey {
     pub ends: Offsets,
     pub committed: Offsets,
     pub partitions: Option<usize>,
+    /// Topics that are named in the config, but do not exist.
+    pub missing: Vec<String>,
     /// The group has this member, and has given all of its partitions to others.
     pub is_spare: bool,
 }

@@ -60,6 +60,7 @@ pub struct Status {
     /// This node's share of `rate_limit`, in tries a second.
     pub rate_limit: Option<f64>,
     pub partitions: Vec<PartitionStatus>,
+    pub missing_topics: Vec<String>,
     /// Only under `--until-end`, once the end is known.
     pub progress: Option<Progress>,
 }
@@ -129,9 +130,9 @@ impl<P: Payloads> Pipeline<P> {
                 self.prefetch_budget = prefetch;
             }
             Event::Holds(holds) => group.set_holds(holds, lanes),
-            Event::Command(id, partition, command) => match group.partitions.get_mut(&partition) {
-                Some(partition) => partition.take_command(id, command),
-                None => lanes.cx.out.push(Action::Reply(id, None)),
+            Event::Command(partition, instruction) => match group.partitions.get_mut(&partition) {
+                Some(partition) => partition.take_command(instruction, lanes),
+                None => lanes.cx.out.push(Action::Reply(instruction.id, None)),
             },
             Event::ResetAttempts(partition) => {
                 if let Some(partition) = group.partitions.get(&partition) {
@@ -149,7 +150,7 @@ impl<P: Payloads> Pipeline<P> {
             Answer::Start(answer) => group.started(answer, &mut lanes.cx.out),
             Answer::Topics(answer) => group.topics_found(answer, &mut lanes.cx.out),
             Answer::Committed(answer) => group.assign(answer, lanes),
-            Answer::Survey(answer) => group.surveyed(answer, &mut lanes.cx.out),
+            Answer::Survey(answer) => group.surveyed(answer, lanes),
             Answer::TopicIds(answer) => group.topics_checked(answer, &mut lanes.cx.out),
             Answer::OutputTopic(name, answer) => {
                 if let Ok(info) = &answer {
@@ -177,6 +178,11 @@ impl<P: Payloads> Pipeline<P> {
             RedriveEvent::Letters { items, is_last } => {
                 if let Some(redrive) = &mut self.redrive {
                     redrive.take_letters(items, is_last);
+                }
+            }
+            RedriveEvent::Cancel => {
+                if let Some(redrive) = &mut self.redrive {
+                    redrive.cancel(self.lanes.cx.out.now);
                 }
             }
             RedriveEvent::Finished => {
@@ -251,6 +257,7 @@ impl<P: Payloads> Pipeline<P> {
                 .values_mut()
                 .map(|partition| partition.status(&self.lanes))
                 .collect(),
+            missing_topics: self.group.missing_topics.clone(),
             progress: self.group.goal.as_ref().map(Goal::progress),
         }
     }

@@ -14,6 +14,8 @@ use crate::{Generation, Offset, TopicPartition};
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 /// A redrive that gets no further for this long ends.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// The time that running calls get after a cancellation.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// From the thread that reads the letters.
 pub enum RedriveEvent<M> {
@@ -21,25 +23,26 @@ pub enum RedriveEvent<M> {
     Began,
     Open {
         partition: TopicPartition,
-        start: Checkpoint,
+        start: Offset,
     },
     /// The answer to [`RedriveStep::Read`].
     Letters {
         items: Vec<Fetched<M>>,
         is_last: bool,
     },
+    /// No further letter of the open partition is to be started.
+    Cancel,
     Finished,
 }
 
 /// For that thread.
 pub enum RedriveStep<M> {
     Read,
-    Save(Checkpoint),
+    /// How letters have ended since the last such step. It comes every second.
+    Save(Vec<(Offset, MessageOutcome)>),
     /// The open partition is done with.
     Closed {
-        checkpoint: Checkpoint,
-        /// How many letters ended in each way.
-        ended: [u64; MessageOutcome::NAMES.len()],
+        endings: Vec<(Offset, MessageOutcome)>,
         interruption: Option<Interruption<M>>,
     },
 }
@@ -51,6 +54,7 @@ pub enum Interruption<M> {
     Unacknowledged,
     Truncated(Offset),
     StoppingOrQuiet,
+    Cancelled,
 }
 
 pub(super) struct Redrive<P: Payloads> {
@@ -62,12 +66,13 @@ pub(super) struct Redrive<P: Payloads> {
     /// The first unfinished letter, and since when it has been that.
     stands_at: (Option<Offset>, Instant),
     interruption: Option<Interruption<P::Message>>,
+    cancelled_at: Option<Instant>,
 }
 
 impl<P: Payloads> Redrive<P> {
     pub fn open(
         partition: TopicPartition,
-        start: Checkpoint,
+        start: Offset,
         settings: lane::Settings,
         lanes: &mut Lanes<P>,
     ) -> Self {
@@ -80,8 +85,8 @@ impl<P: Payloads> Redrive<P> {
             sync_marking: false,
             ..settings
         };
-        let generation = lanes.open(partition, settings, Some(&start));
-        lanes.get_mut(generation).0.set_committed(Some(start));
+        let generation = lanes.open(partition, settings, Some(&Checkpoint::at(start)));
+        lanes.get_mut(generation).0.endings = Some(Vec::new());
         Self {
             generation,
             staged: Staged::new(),
@@ -90,7 +95,13 @@ impl<P: Payloads> Redrive<P> {
             saved_at: now,
             stands_at: (None, now),
             interruption: None,
+            cancelled_at: None,
         }
+    }
+
+    pub fn cancel(&mut self, now: Instant) {
+        self.interruption.get_or_insert(Interruption::Cancelled);
+        self.cancelled_at.get_or_insert(now);
     }
 
     pub fn take_letters(&mut self, items: Vec<Fetched<P::Message>>, is_last: bool) {
@@ -110,7 +121,10 @@ impl<P: Payloads> Redrive<P> {
         if lane.committable() != self.stands_at.0 || lane.is_empty() {
             self.stands_at = (lane.committable(), now);
         }
-        let is_late = cx.out.is_due(self.stands_at.1 + PATIENCE);
+        let is_late = cx.out.is_due(self.stands_at.1 + PATIENCE)
+            || self
+                .cancelled_at
+                .is_some_and(|at| cx.out.is_due(at + CANCEL_PATIENCE));
         if self.interruption.is_none() {
             let failure = (is_late || lane.stuck_count() > 0)
                 .then(|| lane.worst_failure())
@@ -131,13 +145,8 @@ impl<P: Payloads> Redrive<P> {
 
         let is_done = self.has_read_all && self.staged.is_empty() && lane.is_empty();
         if is_done || (self.interruption.is_some() && (is_late || lane.is_at_rest())) {
-            let mut checkpoint = lane.checkpoint().unwrap_or_default();
-            if let Some(Interruption::Truncated(offset)) = self.interruption {
-                checkpoint.truncate(offset);
-            }
             let step = RedriveStep::Closed {
-                checkpoint,
-                ended: lane.ended,
+                endings: lane.endings.take().unwrap_or_default(),
                 interruption: self.interruption.take(),
             };
             cx.out.push(Action::Redrive(step));
@@ -145,6 +154,7 @@ impl<P: Payloads> Redrive<P> {
             return None;
         }
         if self.staged.is_empty()
+            && self.interruption.is_none()
             && !self.has_read_all
             && !std::mem::replace(&mut self.is_reading, true)
         {
@@ -153,10 +163,8 @@ impl<P: Payloads> Redrive<P> {
         if cx.out.is_due(self.saved_at + SAVE_EVERY) {
             self.saved_at = now;
             cx.out.wake_at(now + SAVE_EVERY);
-            if let Some(checkpoint) = lane.uncommitted() {
-                lane.set_committed(Some(checkpoint.clone()));
-                cx.out.push(Action::Redrive(RedriveStep::Save(checkpoint)));
-            }
+            let endings = lane.endings.replace(Vec::new()).unwrap_or_default();
+            cx.out.push(Action::Redrive(RedriveStep::Save(endings)));
         }
         Some(self)
     }

@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use wasmill_core::Offset;
 use wasmill_core::counters::MessageOutcome;
 use wasmill_core::lane::Ordering;
-use wasmill_core::partition::CommandOutcome;
+use wasmill_core::partition::{CommandOutcome, SeekCounts};
 
 use crate::simulator::{Failure, Flaw, Leniency, Script, Setup, World, millis, seconds};
 
@@ -179,7 +179,11 @@ fn a_seek_forgets_what_had_finished() {
         world.ledger.replies,
         [Ok(CommandOutcome::Moved {
             from: Some(Offset(0)),
-            to: Offset(1)
+            to: Offset(1),
+            counts: Some(SeekCounts {
+                skipped: 1,
+                repeated: 10
+            })
         })]
     );
     assert_eq!(world.ledger.calls_of(10), 2);

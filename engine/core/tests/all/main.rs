@@ -2,8 +2,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod balancer;
+mod command_life;
+mod commands;
 mod commits;
 mod iterator;
+mod letters;
 mod membership;
 mod metadata;
 mod outputs;

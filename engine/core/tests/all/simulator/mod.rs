@@ -26,8 +26,8 @@ use std::time::{Duration, Instant};
 use wasmill_core::cluster::pauses::PauseSetting;
 use wasmill_core::counters::Counters;
 use wasmill_core::group::{Deadline, Holds, Phase};
-use wasmill_core::lane::{self, Checkpoint, Ordering, RunId};
-use wasmill_core::partition::{CommandId, PartitionCommand, PartitionStatus};
+use wasmill_core::lane::{self, Ordering, RunId};
+use wasmill_core::partition::{CommandId, Instruction, PartitionCommand, PartitionStatus};
 use wasmill_core::pipeline::{Config, Event, OffsetCommit, Query, RedriveEvent};
 use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
 use wasmill_core::{ClientError, ErrorKind, Offset, TopicPartition, sink};
@@ -163,6 +163,7 @@ pub struct World {
     nodes_started: usize,
     holds: Holds,
     commands_sent: u64,
+    pub command_timeout: Duration,
     timers: BTreeMap<(Instant, u64), Timer>,
     timers_set: u64,
 }
@@ -185,6 +186,7 @@ impl World {
             nodes_started: 0,
             holds: Holds::default(),
             commands_sent: 0,
+            command_timeout: seconds(30),
             timers: BTreeMap::new(),
             timers_set: 0,
         }
@@ -299,6 +301,13 @@ impl World {
             .collect()
     }
 
+    /// The message at the head of the partition's run, if it has one.
+    pub fn called_offset(&self, partition: usize) -> Option<Offset> {
+        let lanes = self.nodes.values().flat_map(|node| node.pipeline.trace(1));
+        let mut own = lanes.filter(|lane| lane.partition == input(partition));
+        Some(own.next()?.messages.first()?.offset)
+    }
+
     pub fn phases(&mut self) -> Vec<Phase> {
         self.nodes
             .values_mut()
@@ -380,10 +389,18 @@ impl World {
         self.command(partition, PartitionCommand::Skip(offset));
     }
 
-    fn command(&mut self, partition: usize, command: PartitionCommand) {
+    pub fn command(&mut self, partition: usize, command: PartitionCommand) {
         self.commands_sent += 1;
-        let id = CommandId(self.commands_sent);
-        self.tell_all(|_| Event::Command(id, input(partition), command.clone()));
+        let instruction = Instruction {
+            id: CommandId(self.commands_sent),
+            command,
+            expires: self.now + self.command_timeout,
+        };
+        self.tell_all(|_| Event::Command(input(partition), instruction.clone()));
+    }
+
+    pub fn cancel_redrive(&mut self, id: NodeId) {
+        self.deliver(id, Event::Redrive(RedriveEvent::Cancel));
     }
 
     /// Has a node handle these as it would dead letters.
@@ -405,7 +422,7 @@ impl World {
             id,
             Event::Redrive(RedriveEvent::Open {
                 partition: input(partition),
-                start: Checkpoint::default(),
+                start: Offset(0),
             }),
         );
     }

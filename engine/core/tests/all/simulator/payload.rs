@@ -103,6 +103,11 @@ impl payload::Message for Message {
         self.script.key.map(|key| key.to_string())
     }
 
+    /// A message is as many milliseconds younger than the first as its offset says.
+    fn timestamp(&self) -> Option<i64> {
+        Some(self.offset.0)
+    }
+
     fn leader_epoch(&self) -> Option<i32> {
         Some(self.epoch)
     }
