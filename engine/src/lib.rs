@@ -1,7 +1,7 @@
 //! wasmill is a Kafka consumer engine that runs WebAssembly handlers. This library is its binary.
 //!
 //! Imports point one way: `cli` > `admin` > `cluster` > `node` > `subscription` > `handler` > `sandbox`,
-//! `kafka` > `config` > `wasmill_core`.
+//! `kafka`, `sample` > `config` > `wasmill_core`.
 
 mod admin;
 mod cli;
@@ -10,6 +10,7 @@ mod config;
 mod handler;
 mod kafka;
 mod node;
+mod sample;
 mod sandbox;
 mod subscription;
 

@@ -5,11 +5,18 @@ use subtle::ConstantTimeEq;
 
 use crate::config::Admin;
 
-#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, PartialEq, schemars::JsonSchema, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Read,
     Write,
+}
+
+impl Role {
+    /// A token for reading may be with a monitoring system, which has no business with the data.
+    pub fn may_read_messages(self, admin: &Admin) -> bool {
+        self == Self::Write || admin.read_messages
+    }
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {

@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 use crate::cluster::ClusterMetrics;
 use crate::node::{
     CallOutcome, Counters, Histogram, MessageOutcome, PartitionStatus, Phase, Snapshot,
-    SubscriptionSnapshot,
+    SubscriptionSnapshot, now_millis,
 };
 
 type Labels = Vec<(&'static str, String)>;
@@ -81,19 +81,22 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
             vec![(vec![], read(&each.status.counters))]
         })
     };
-    let partition = |name, help, read: fn(&PartitionStatus) -> Option<u64>| {
+    let by_partition = |name, help, read: &dyn Fn(&PartitionStatus) -> Option<Sample>| {
         let sample = |each: &PartitionStatus| {
             Some((
                 vec![
                     ("topic", each.id.topic.to_string()),
                     ("partition", each.id.partition.to_string()),
                 ],
-                Gauge(read(each)?),
+                read(each)?,
             ))
         };
         several(name, help, &|each| {
             each.status.partitions.iter().filter_map(sample).collect()
         })
+    };
+    let partition = |name, help, read: fn(&PartitionStatus) -> Option<u64>| {
+        by_partition(name, help, &|each| read(each).map(Gauge))
     };
     let count = |name, help, value| Family {
         name,
@@ -202,6 +205,19 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
             Count(t.output_bytes)
         }),
         partition("lag", "Offsets not yet handled", PartitionStatus::lag),
+        by_partition("lag_seconds", "Age of the oldest unhandled message", &|p| {
+            p.lag_seconds(now_millis()).map(Sample::Level)
+        }),
+        by_partition(
+            "catch_up_seconds",
+            "Time until the lag is 0, while it shrinks",
+            &|p| p.catch_up_seconds.map(Sample::Level),
+        ),
+        one(
+            "missing_topics",
+            "Topics that are named and do not exist",
+            |s| Gauge(s.status.missing_topics.len() as u64),
+        ),
         partition(
             "committed_lag",
             "Offsets not yet committed",

@@ -17,6 +17,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tokio::net::TcpListener;
 
+pub use api::description;
+
 use crate::cluster::Member;
 use crate::config::Admin;
 

@@ -1,4 +1,4 @@
-//! `wasmill schema`, `completions` and `man`: what other programs need to know about this one.
+//! `wasmill schema`, `openapi`, `completions` and `man`: what other programs need to know about this one.
 
 use clap::CommandFactory;
 
@@ -8,6 +8,8 @@ use super::{Cli, Error, say};
 pub enum Command {
     /// Print the config's JSON Schema, for an editor
     Schema,
+    /// Print the OpenAPI description of a node's API
+    Openapi,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the man pages
@@ -21,6 +23,7 @@ pub enum Command {
 pub fn run(command: &Command) -> Result<(), Error> {
     match command {
         Command::Schema => say(format!("{:#}", crate::config::json_schema())),
+        Command::Openapi => say(format!("{:#}", crate::admin::description())),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "wasmill", &mut script);

@@ -13,6 +13,7 @@ mod replay;
 mod run;
 mod session;
 mod summary;
+mod tail;
 mod test;
 mod trial;
 
@@ -58,6 +59,8 @@ enum Command {
     Test(test::Options),
     /// Compare a candidate with the configured handler on real records, changing nothing
     Replay(replay::Options),
+    /// Show a topic's messages, or save them as input for `wasmill test`
+    Tail(tail::Options),
     #[command(flatten)]
     Operate(operate::Command),
     #[command(flatten)]
@@ -123,6 +126,7 @@ fn execute(cli: &Cli) -> Result<(), Error> {
             Command::New(options) => new::run(options),
             Command::Build(options) => build::run(options).await,
             Command::Test(options) => test::run(&cli.config, options).await,
+            Command::Tail(options) => tail::run(&cli.config, options),
             Command::Replay(options) => replay::run(&cli.config, options).await,
         }
     });

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::trial::object::Object;
 use super::trial::verdict::Outcome;
 use super::trial::{Costs, Trial, with_settings};
 use super::{Error, note, say};
 use crate::config::{self, Config, Subscription};
 use crate::kafka::{self, Edge, Offset, Offsets, Reader, TopicPartition};
+use crate::sample::object::Object;
 use crate::sandbox::{Header, Message};
 
 #[derive(clap::Args)]

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use indicatif::HumanCount;
 
-use super::trial::bytes::Bytes;
 use super::trial::input::{self, Format};
 use super::trial::verdict::{Outcome, Verdict};
 use super::trial::{Costs, Trial, lines, with_settings};
 use super::{Error, note, say};
 use crate::config::{self, Config};
+use crate::sample::bytes::Bytes;
 use crate::sandbox::{Header, Message};
 
 #[derive(clap::Args)]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::operator::{Operator, Refusal};
 use super::wire::{Constraint, Record, Topic};
@@ -25,7 +26,7 @@ impl Subject {
         }
     }
 
-    fn check(self, name: &str) -> Result<(), Refusal> {
+    pub(super) fn check(self, name: &str) -> Result<(), Refusal> {
         // A subscription that reads a pattern goes by that pattern, which may end in a `$` of its own.
         let is_topic =
             |topic: &str| is_topic_name(topic) || (topic.starts_with('^') && topic.len() < 250);
@@ -40,6 +41,27 @@ impl Subject {
             )),
         }
     }
+}
+
+/// In the form that Hermes's clients expect.
+#[derive(JsonSchema, Serialize)]
+#[schemars(rename = "Constraints")]
+#[serde(rename_all = "camelCase")]
+pub struct ConstraintList {
+    /// By topic.
+    topic_constraints: BTreeMap<String, Terms>,
+    /// By `topic$subscription`.
+    subscription_constraints: BTreeMap<String, Terms>,
+}
+
+#[derive(Deserialize, JsonSchema, Serialize)]
+#[schemars(rename = "Constraint")]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    /// How many nodes, from 1 up.
+    pub consumers_number: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -72,25 +94,25 @@ impl Constraints {
             .max_by_key(|constraint| rank(constraint))
     }
 
-    /// In the form that Hermes's clients expect.
-    pub fn to_json(&self) -> Value {
+    pub fn listed(&self) -> ConstraintList {
         let entry = |constraint: &Constraint| {
-            let mut value = json!({ "consumersNumber": constraint.nodes });
-            constraint
-                .reason
-                .iter()
-                .for_each(|reason| value["reason"] = reason.as_str().into());
-            (constraint.name.clone(), value)
+            let terms = Terms {
+                consumers_number: constraint.nodes.into(),
+                reason: constraint.reason.clone(),
+            };
+            (constraint.name.clone(), terms)
         };
         let of = |subject| {
-            Map::from_iter(
-                self.0
-                    .values()
-                    .filter(|each| Subject::of(&each.name) == subject)
-                    .map(entry),
-            )
+            let own = self
+                .0
+                .values()
+                .filter(|each| Subject::of(&each.name) == subject);
+            own.map(entry).collect()
         };
-        json!({ "topicConstraints": of(Subject::Topic), "subscriptionConstraints": of(Subject::Subscription) })
+        ConstraintList {
+            topic_constraints: of(Subject::Topic),
+            subscription_constraints: of(Subject::Subscription),
+        }
     }
 }
 

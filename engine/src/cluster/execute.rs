@@ -2,11 +2,14 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tracing::info;
-use wasmill_core::partition::PartitionCommand;
+use wasmill_core::partition::{CommandError, CommandOutcome, PartitionCommand};
 
+use super::letters::Task;
 use super::member::Member;
 use super::now;
 use super::wire::{
@@ -23,6 +26,14 @@ type Execution = Pin<Box<dyn Future<Output = Outcome> + Send>>;
 
 fn finished(outcome: Outcome) -> Execution {
     Box::pin(std::future::ready(outcome))
+}
+
+fn expiry(request: &Request) -> Instant {
+    let time_left = request
+        .expires_at
+        .saturating_sub(now())
+        .clamp(0, u32::MAX.into());
+    Instant::now() + Duration::from_millis(time_left as u64)
 }
 
 fn stopped(ending: Ending) -> Outcome {
@@ -46,6 +57,16 @@ impl PartitionTarget {
             partition: self.partition,
             failed: outcome.failed,
             message: outcome.message,
+            skipped: None,
+            repeated: None,
+        }
+    }
+
+    pub(super) fn counted(&self, done: CommandOutcome) -> PartitionOutcome {
+        PartitionOutcome {
+            skipped: done.counts().map(|counts| counts.skipped),
+            repeated: done.counts().map(|counts| counts.repeated),
+            ..self.outcome(Outcome::done(done))
         }
     }
 
@@ -60,8 +81,14 @@ impl PartitionTarget {
     }
 }
 
+impl PartitionOutcome {
+    pub(super) fn id(&self) -> TopicPartition {
+        TopicPartition::new(self.topic.as_str(), self.partition)
+    }
+}
+
 impl Member {
-    /// The work begins before this returns, so that commands take effect in the order of the log.
+    /// Commands take effect in the order of the log.
     pub(super) fn obey(self: &Arc<Self>, request: Request) {
         let action = serde_json::to_string(&request.action).unwrap_or_default();
         info!(
@@ -79,12 +106,19 @@ impl Member {
             at: now(),
             outcome,
         };
-        tokio::spawn(self.deliver(Record::Acceptance(answer(Outcome::default()))));
+        let acceptance = tokio::spawn(self.deliver(Record::Acceptance(answer(Outcome::default()))));
         let is_trace = matches!(request.action, Action::Trace { .. });
-        let busy = matches!(request.action, Action::Stop { .. })
-            .then(|| self.exit.clone().try_read_owned());
+        let ends_with_node =
+            matches!(request.action, Action::Stop { .. }) || request.action.letters_of().is_some();
+        let busy = ends_with_node.then(|| self.exit.clone().try_read_owned());
         let member = self.clone();
-        let execution = self.clone().begin(request);
+        let execution = match request.action {
+            // A trace changes nothing, and the other two are stored whatever a node does.
+            Action::Trace { .. } | Action::Pause { .. } | Action::Resume { .. } => {
+                self.clone().begin(request)
+            }
+            _ => self.clone().begin_once_accepted(request, acceptance),
+        };
         tokio::spawn(async move {
             let result = Record::Result(answer(execution.await));
             // The report goes first, so that whoever has the result sees its effect in the status.
@@ -97,7 +131,7 @@ impl Member {
     }
 
     /// Keeps trying, since a command without its result would seem to run for ever. The first try is queued at once.
-    fn deliver(&self, mut record: Record) -> impl Future<Output = ()> + use<> {
+    pub(super) fn deliver(&self, mut record: Record) -> impl Future<Output = ()> + use<> {
         let link = self.link().clone();
         let first = self.link().write(&record);
         async move {
@@ -117,8 +151,32 @@ impl Member {
         }
     }
 
+    /// Without an acceptance in the log by its expiry, a command counts as expired, and so must not act.
+    fn begin_once_accepted(
+        self: Arc<Self>,
+        request: Request,
+        acceptance: JoinHandle<()>,
+    ) -> Execution {
+        let (has_begun, own_turn_over) = oneshot::channel();
+        let turn = self.last_turn.lock().replace(own_turn_over);
+        Box::pin(async move {
+            let expires = expiry(&request);
+            let _ = tokio::time::timeout_at(expires.into(), acceptance).await;
+            if let Some(turn) = turn {
+                let _ = turn.await;
+            }
+            if Instant::now() >= expires {
+                return Outcome::failed(CommandError::Expired);
+            }
+            let execution = self.begin(request);
+            let _ = has_begun.send(());
+            execution.await
+        })
+    }
+
     fn begin(self: Arc<Self>, request: Request) -> Execution {
         let node = self.node.clone();
+        let expires = expiry(&request);
         match request.action.clone() {
             Action::Trace { .. } => Box::pin(async move {
                 Outcome {
@@ -161,16 +219,29 @@ impl Member {
             Action::Redrive {
                 subscription,
                 limit,
-            } => Box::pin(async move {
-                match node.redrive(&subscription, limit).await {
-                    Ok(redrive) => Outcome {
-                        data: serde_json::json!(redrive),
-                        failed: redrive.error.is_some(),
-                        ..Outcome::done(redrive)
-                    },
-                    Err(why) => Outcome::failed(why),
-                }
-            }),
+                letters,
+            } => Box::pin(self.work_on_letters(
+                Task::Redrive,
+                request.id,
+                subscription,
+                letters,
+                limit,
+            )),
+            Action::Discard {
+                subscription,
+                limit,
+                letters,
+            } => Box::pin(self.work_on_letters(
+                Task::Discard,
+                request.id,
+                subscription,
+                letters,
+                limit,
+            )),
+            Action::Cancel {
+                subscription,
+                command,
+            } => Box::pin(self.letter_jobs.cancel(&subscription, command.as_deref())),
             Action::Pause { subscription, .. } => {
                 Box::pin(self.await_pauses(subscription, request, true))
             }
@@ -199,19 +270,31 @@ impl Member {
                 subscription,
                 unless_past,
                 resume,
+                dry_run,
                 ..
             } => {
                 let seek = |place: &PartitionTarget| {
                     let offset = Offset(place.offset.unwrap_or(0));
-                    let command = PartitionCommand::Seek {
-                        offset,
-                        command: request.id.clone(),
-                        unless_past,
+                    let command = if dry_run {
+                        PartitionCommand::PreviewSeek {
+                            offset,
+                            unless_past,
+                        }
+                    } else {
+                        PartitionCommand::Seek {
+                            offset,
+                            command: request.id.clone(),
+                            unless_past,
+                        }
                     };
-                    node.command(&subscription, place.id(), command)
+                    node.command(&subscription, place.id(), command, expires)
                 };
                 let replies = request.partitions.iter().map(seek).collect();
-                Box::pin(self.gather(request, replies, resume.then_some(subscription)))
+                Box::pin(self.gather(
+                    request,
+                    replies,
+                    (resume && !dry_run).then_some(subscription),
+                ))
             }
             Action::Skip {
                 subscription,
@@ -226,6 +309,7 @@ impl Member {
                             &subscription,
                             place.id(),
                             PartitionCommand::Skip(Offset(offset)),
+                            expires,
                         )
                     })
                     .collect();
@@ -246,16 +330,20 @@ impl Member {
             let Ok(result) = reply.await else {
                 continue;
             };
-            let mut own = Outcome::from(result);
+            let mut own = match result {
+                Ok(done) => place.counted(done),
+                Err(error) => place.outcome(Outcome::failed(error)),
+            };
             if let (Ok(done), Some(subscription)) = (&result, &to_resume)
                 && let Err(error) = self
                     .link()
                     .write(&place.pause(subscription, Some(0), &request.id))
                     .await
             {
-                own = Outcome::failed(format!("{done}, but it could not be resumed: {error}"));
+                own.failed = true;
+                own.message = format!("{done}, but it could not be resumed: {error}");
             }
-            outcome.partitions.push(place.outcome(own));
+            outcome.partitions.push(own);
         }
         outcome
     }
@@ -280,7 +368,14 @@ impl Member {
         };
         loop {
             let judge = |status: &PartitionStatus| match (pausing, status.paused) {
-                (true, true) if status.at_rest => Some(Outcome::done("paused")),
+                (true, true) if status.at_rest => {
+                    Some(Outcome::done(match &status.worst_failure {
+                        Some(failure) if failure.stuck => {
+                            format!("paused, and still stuck on offset {}", failure.offset)
+                        }
+                        _ => "paused".into(),
+                    }))
+                }
                 (true, _) if now() >= ends_at => {
                     Some(Outcome::done("the pause has run out already"))
                 }

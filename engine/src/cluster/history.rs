@@ -1,31 +1,21 @@
-//! The command log, and what state each command is in.
+//! The command log, and each command as it is shown. [`Life`] decides what state it is in.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
+use schemars::JsonSchema;
 use serde::Serialize;
+use wasmill_core::cluster::command::{Effect, Life, State, Verdict};
 
-use super::wire::{Action, Answer, NodeRun, Request};
+use super::list;
+use super::wire::{
+    Action, Answer, LetterCounts, NodeRun, PartitionOutcome, PartitionTarget, Request,
+};
+use crate::kafka::TopicPartition;
 
 /// The most bytes of records that are kept in memory. The oldest commands go first.
 const MAX_BYTES: usize = 32 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Requested,
-    Accepted,
-    Done,
-    Failed,
-    Expired,
-}
-
-impl State {
-    pub fn is_final(self) -> bool {
-        !matches!(self, Self::Requested | Self::Accepted)
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Command {
     /// The offset of the request, by which the history is paged.
     pub serial: i64,
@@ -35,92 +25,132 @@ pub struct Command {
     pub request: Request,
     pub acceptances: Vec<Answer>,
     pub results: Vec<Answer>,
+    /// One for each of the request's.
+    pub partitions: Vec<PartitionResult>,
+    /// Of the subscription's latest redrive or discard.
+    pub progress: Option<LetterCounts>,
 }
 
-impl Command {
-    /// Works out `state` and `note`. Expiry needs no record: it follows from the time, and from who is alive.
-    pub fn judged(mut self, now: i64, is_gone: impl Fn(&NodeRun) -> bool) -> Self {
-        let Self {
-            request,
-            acceptances,
-            results,
-            ..
-        } = &self;
-        let has = |answers: &[Answer], target: &NodeRun| {
-            answers.iter().any(|answer| answer.by.run == target.run)
-        };
-        let outcomes = || results.iter().flat_map(|result| &result.outcome.partitions);
-        let covered =
-            BTreeSet::from_iter(outcomes().map(|outcome| (&outcome.topic, outcome.partition)));
-        let unowned = Vec::from_iter(
-            request
-                .partitions
-                .iter()
-                .filter(|place| !covered.contains(&(&place.topic, place.partition))),
-        );
-        // Once every partition's owner has answered, the others have nothing to add.
-        let matters = request.partitions.is_empty() || !unowned.is_empty();
-        let silent = Vec::from_iter(
-            request
-                .targets
-                .iter()
-                .filter(|target| matters && !has(results, target)),
-        );
-        let may_answer = |target: &&NodeRun| {
-            now <= request.expires_at || (has(acceptances, target) && !is_gone(target))
-        };
-        let failed = results.iter().any(|result| result.outcome.failed)
-            || outcomes().any(|outcome| outcome.failed);
-        let is_stored = matches!(request.action, Action::Pause { .. } | Action::Resume { .. });
-        let stored = if is_stored {
-            "; it is stored, and holds for whichever node runs them"
-        } else {
-            ""
-        };
+#[derive(Clone, Debug, JsonSchema, Serialize)]
+pub struct PartitionResult {
+    pub topic: String,
+    pub partition: i32,
+    pub effect: Effect,
+    /// The owner that has answered for it.
+    pub node: Option<String>,
+    pub message: String,
+    /// For a seek: at most how many messages it leaves unhandled, and how many it has handled again.
+    pub skipped: Option<u64>,
+    pub repeated: Option<u64>,
+}
 
-        if silent.iter().any(may_answer) {
-            self.state = if acceptances.is_empty() {
-                State::Requested
-            } else {
-                State::Accepted
-            };
-            self.note = String::new();
-        } else if !silent.is_empty() {
-            let names = list(silent.iter().map(|target| target.node.clone()));
-            self.state = State::Expired;
-            self.note = format!("no result came from {names}{stored}");
-        } else if !unowned.is_empty() && !results.iter().any(|result| result.outcome.failed) {
-            let names = list(
-                unowned
-                    .iter()
-                    .map(|place| format!("{}/{}", place.topic, place.partition)),
-            );
-            self.state = if is_stored && !failed {
-                State::Done
-            } else {
-                State::Failed
-            };
-            self.note = format!("no node owns {names}{stored}");
-        } else {
-            self.state = if failed { State::Failed } else { State::Done };
-            self.note = String::new();
+/// A request with its answers so far.
+pub struct Entry {
+    serial: i64,
+    pub request: Request,
+    acceptances: Vec<Answer>,
+    results: Vec<Answer>,
+    life: Life,
+    bytes: usize,
+}
+
+impl Entry {
+    fn target(&self, run: &str) -> Option<&NodeRun> {
+        self.request.targets.iter().find(|target| target.run == run)
+    }
+
+    pub fn under_way_since(&self, is_gone: impl Fn(&NodeRun) -> bool) -> Option<i64> {
+        self.life
+            .under_way_since(|run| self.target(run).is_none_or(&is_gone))
+    }
+
+    pub fn judge(&self, now: i64, is_gone: impl Fn(&NodeRun) -> bool) -> Command {
+        let verdict = self
+            .life
+            .judge(now, |run| self.target(run).is_none_or(&is_gone));
+        Command {
+            serial: self.serial,
+            state: verdict.state,
+            note: self.note(&verdict),
+            request: self.request.clone(),
+            acceptances: self.acceptances.clone(),
+            results: self.results.clone(),
+            partitions: self.partitions(&verdict),
+            progress: None,
         }
-        self
+    }
+
+    fn partitions(&self, verdict: &Verdict<'_>) -> Vec<PartitionResult> {
+        let mut outcomes: BTreeMap<_, (&NodeRun, &PartitionOutcome)> = BTreeMap::new();
+        for result in &self.results {
+            for outcome in &result.outcome.partitions {
+                let known = outcomes
+                    .entry(outcome.id())
+                    .or_insert((&result.by, outcome));
+                if known.1.failed {
+                    *known = (&result.by, outcome);
+                }
+            }
+        }
+        let describe = |(&id, &effect): (&&TopicPartition, &Effect)| {
+            let (by, outcome) = outcomes.get(id).copied().unzip();
+            let message = match (outcome, effect) {
+                (Some(outcome), _) => &outcome.message,
+                (None, Effect::Unowned) if is_stored(&self.request) => "stored for its next owner",
+                (None, Effect::Unowned) => "not changed, since no owner has answered",
+                (None, Effect::Unknown) => "not known, since a node vanished before its result",
+                (None, _) => "waiting for its owner",
+            };
+            PartitionResult {
+                topic: id.topic.to_string(),
+                partition: id.partition.0,
+                effect,
+                node: by.map(|by| by.node.clone()),
+                message: message.into(),
+                skipped: outcome.and_then(|outcome| outcome.skipped),
+                repeated: outcome.and_then(|outcome| outcome.repeated),
+            }
+        };
+        verdict.partitions.iter().map(describe).collect()
+    }
+
+    fn note(&self, verdict: &Verdict<'_>) -> String {
+        let nodes =
+            |runs: &[&str]| list(runs.iter().filter_map(|run| Some(&self.target(run)?.node)));
+        let unowned = verdict
+            .partitions
+            .iter()
+            .filter(|(_, effect)| **effect == Effect::Unowned);
+        let unowned = Vec::from_iter(unowned.map(|(id, _)| id));
+        let mut notes = Vec::new();
+        if !verdict.vanished.is_empty() {
+            notes.push(format!(
+                "{} accepted it and vanished, so what it did there is not known",
+                nodes(&verdict.vanished)
+            ));
+        }
+        if !verdict.silent.is_empty() {
+            notes.push(format!("no result came from {}", nodes(&verdict.silent)));
+        } else if !unowned.is_empty() {
+            notes.push(format!("no node owns {}", list(unowned)));
+        }
+        if is_stored(&self.request) && !notes.is_empty() {
+            notes.push("it is stored, and holds for whichever node runs them".into());
+        }
+        if verdict.state != State::Expired {
+            notes.extend(self.request.warnings.iter().cloned());
+        }
+        notes.join("; ")
     }
 }
 
-fn list(names: impl ExactSizeIterator<Item = String>) -> String {
-    let more = names
-        .len()
-        .checked_sub(11)
-        .map(|more| format!("and {} more", more + 1));
-    Vec::from_iter(names.take(10).chain(more)).join(", ")
+fn is_stored(request: &Request) -> bool {
+    matches!(request.action, Action::Pause { .. } | Action::Resume { .. })
 }
 
 #[derive(Default)]
 pub struct History {
-    /// Each with the bytes of its records.
-    commands: BTreeMap<i64, (Command, usize)>,
+    entries: BTreeMap<i64, Entry>,
     serials: HashMap<String, i64>,
     bytes: usize,
 }
@@ -131,40 +161,54 @@ impl History {
         if *self.serials.entry(request.id.clone()).or_insert(serial) != serial {
             return false;
         }
-
-        self.commands.insert(
-            serial,
-            (
-                Command {
-                    serial,
-                    state: State::Requested,
-                    note: String::new(),
-                    request,
-                    acceptances: Default::default(),
-                    results: Default::default(),
-                },
-                bytes,
-            ),
+        let life = Life::new(
+            request.expires_at,
+            is_stored(&request),
+            request.targets.iter().map(|target| target.run.clone()),
+            request.partitions.iter().map(PartitionTarget::id),
         );
+        let entry = Entry {
+            serial,
+            request,
+            acceptances: Vec::new(),
+            results: Vec::new(),
+            life,
+            bytes,
+        };
+        self.entries.insert(serial, entry);
         self.grow(bytes);
         true
     }
 
-    pub fn add_answer(&mut self, answer: Answer, is_result: bool, bytes: usize) {
-        if let Some((command, size)) = self
+    pub fn add_acceptance(&mut self, offset: i64, answer: Answer, bytes: usize) {
+        self.change(&answer.id.clone(), bytes, |entry| {
+            entry.life.accepted(&answer.by.run, offset);
+            replace(&mut entry.acceptances, answer);
+        });
+    }
+
+    pub fn add_result(&mut self, answer: Answer, bytes: usize) {
+        self.change(&answer.id.clone(), bytes, |entry| {
+            let owned = answer
+                .outcome
+                .partitions
+                .iter()
+                .map(|each| (each.id(), each.failed));
+            entry
+                .life
+                .answered(&answer.by.run, answer.outcome.failed, owned);
+            replace(&mut entry.results, answer);
+        });
+    }
+
+    fn change(&mut self, id: &str, bytes: usize, change: impl FnOnce(&mut Entry)) {
+        if let Some(entry) = self
             .serials
-            .get(&answer.id)
-            .and_then(|serial| self.commands.get_mut(serial))
+            .get(id)
+            .and_then(|serial| self.entries.get_mut(serial))
         {
-            let answers = if is_result {
-                &mut command.results
-            } else {
-                &mut command.acceptances
-            };
-            // A write that timed out may have arrived all the same.
-            answers.retain(|known| known.by != answer.by);
-            answers.push(answer);
-            *size += bytes;
+            change(entry);
+            entry.bytes += bytes;
             self.grow(bytes);
         }
     }
@@ -172,80 +216,25 @@ impl History {
     fn grow(&mut self, bytes: usize) {
         self.bytes += bytes;
         while self.bytes > MAX_BYTES
-            && let Some((_, (oldest, size))) = self.commands.pop_first()
+            && let Some((_, oldest)) = self.entries.pop_first()
         {
             self.serials.remove(&oldest.request.id);
-            self.bytes -= size;
+            self.bytes -= oldest.bytes;
         }
     }
 
-    pub fn get(&self, id: &str) -> Option<&Command> {
-        Some(&self.commands.get(self.serials.get(id)?)?.0)
+    pub fn get(&self, id: &str) -> Option<&Entry> {
+        self.entries.get(self.serials.get(id)?)
     }
 
     /// The newest first.
-    pub fn before(&self, serial: i64) -> impl Iterator<Item = &Command> {
-        self.commands
-            .range(..serial)
-            .rev()
-            .map(|(_, (command, _))| command)
+    pub fn before(&self, serial: i64) -> impl Iterator<Item = &Entry> {
+        self.entries.range(..serial).rev().map(|(_, entry)| entry)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, from_value, json};
-
-    use super::*;
-
-    /// A skip on `t/0`, sent to nodes `a` and `b`, that expires at 100.
-    fn state(
-        accepted: &[&str],
-        results: &[(&str, Value)],
-        now: i64,
-        gone: bool,
-    ) -> (State, String) {
-        let node_run = |node: &str| json!({ "node": node, "run": node });
-        let request = json!({
-            "id": "1", "at": 0, "expires_at": 100, "who": "", "why": "", "targets": [node_run("a"), node_run("b")],
-            "action": { "kind": "skip", "subscription": "s", "offset": 1 }, "partitions": [{ "topic": "t", "partition": 0 }],
-        });
-        let answer = |node, partitions| {
-            from_value(
-                json!({ "id": "1", "by": node_run(node), "at": 1, "partitions": partitions }),
-            )
-            .unwrap()
-        };
-        let mut history = History::default();
-        history.add_request(0, from_value(request).unwrap(), 0);
-        accepted
-            .iter()
-            .for_each(|node| history.add_answer(answer(node, json!([])), false, 0));
-        results.iter().for_each(|(node, partitions)| {
-            history.add_answer(answer(node, partitions.clone()), true, 0)
-        });
-        let command = history.get("1").unwrap().clone().judged(now, |_| gone);
-        (command.state, command.note)
-    }
-
-    #[test]
-    fn a_command_expires_unless_a_living_node_has_accepted_it() {
-        assert_eq!(state(&[], &[], 100, false).0, State::Requested);
-        assert_eq!(
-            state(&[], &[], 101, false),
-            (State::Expired, "no result came from a, b".into())
-        );
-        assert_eq!(state(&["a"], &[], 101, false).0, State::Accepted);
-        assert_eq!(state(&["a"], &[], 101, true).0, State::Expired);
-    }
-
-    #[test]
-    fn the_owners_word_ends_a_partition_command_and_its_absence_fails_it() {
-        let owned = json!([{ "topic": "t", "partition": 0, "failed": false, "message": "" }]);
-        assert_eq!(state(&["a"], &[("a", owned)], 1, false).0, State::Done);
-        assert_eq!(
-            state(&[], &[("a", json!([])), ("b", json!([]))], 1, false),
-            (State::Failed, "no node owns t/0".into())
-        );
-    }
+/// A write that timed out may have arrived all the same.
+fn replace(answers: &mut Vec<Answer>, answer: Answer) {
+    answers.retain(|known| known.by != answer.by);
+    answers.push(answer);
 }

@@ -166,7 +166,7 @@ impl Leader {
             constraints: view.constraints.clone(),
             at: now,
         });
-        let plan = self.plan(view, &nodes, now);
+        let plan = self.plan(view, &nodes, &view.constraints, now);
         if view.plan.as_deref() == Some(&plan) && !view.plan_is_overwritten {
             return None;
         }
@@ -183,7 +183,13 @@ impl Leader {
         Some(Record::Plan(plan))
     }
 
-    fn plan(&mut self, view: &View, nodes: &[&Arc<LastReport>], now: Instant) -> Plan {
+    pub fn plan(
+        &mut self,
+        view: &View,
+        nodes: &[&Arc<LastReport>],
+        constraints: &Constraints,
+        now: Instant,
+    ) -> Plan {
         let Workload {
             consumers_per_subscription,
             max_subscriptions_per_consumer,
@@ -208,8 +214,7 @@ impl Leader {
         for (index, last_report) in nodes.iter().enumerate() {
             for (name, report) in &last_report.report.subscriptions {
                 let (subscription, measured) = catalog.entry(name).or_insert_with(|| {
-                    let wanted = view
-                        .constraints
+                    let wanted = constraints
                         .find(name, &report.topics)
                         .map_or(consumers_per_subscription.get(), |found| found.nodes);
                     (

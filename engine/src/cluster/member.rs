@@ -1,22 +1,25 @@
 //! A node's side of the cluster: it reports, obeys commands, follows the plan, and may lead.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tracing::{info, warn};
+use wasmill_core::cluster::command::Obeyed;
 
 use super::election::Election;
 use super::follow::Follower;
 use super::leader::Leader;
+use super::letters::RunningJobs;
 use super::link::{Link, Purpose};
 use super::operator::Operator;
 use super::report::Reporter;
 use super::status::{self, Sample};
-use super::wire::{NodeFacts, NodeRun, NodeState, Record, Report};
+use super::wire::{COMMAND_SET, NodeFacts, NodeRun, NodeState, Record, Report};
 use super::{journal, new_id, now};
 use crate::node::Node;
 
@@ -44,7 +47,10 @@ pub struct Member {
     state: Mutex<State>,
     /// Apart from `state`, since commands report too.
     reporter: Mutex<Reporter>,
-    /// Read-locked by each `stop` command until its result is written.
+    pub(super) letter_jobs: RunningJobs,
+    /// Closes when the latest command has begun, or been given up.
+    pub(super) last_turn: Mutex<Option<oneshot::Receiver<()>>>,
+    /// Read-locked by each command that a stop ends, until its result is written.
     pub(super) exit: Arc<tokio::sync::RwLock<()>>,
 }
 
@@ -52,8 +58,7 @@ struct State {
     election: Option<Election>,
     leader: Leader,
     follower: Follower,
-    /// The commands that were accepted, with their expiry, since a new connection reads them again.
-    obeyed: HashMap<String, i64>,
+    obeyed: Obeyed,
     commands: u64,
     reported: Option<SentReport>,
     samples: VecDeque<Sample>,
@@ -79,7 +84,7 @@ impl Member {
             election: None,
             leader: Leader::new(me.clone(), config.workload),
             follower: Follower::new(me.node.clone(), config.workload.dead_after.0),
-            obeyed: HashMap::new(),
+            obeyed: Obeyed::default(),
             commands: 0,
             reported: None,
             samples: VecDeque::new(),
@@ -93,6 +98,8 @@ impl Member {
             started_at: now(),
             state,
             reporter: Mutex::default(),
+            letter_jobs: RunningJobs::default(),
+            last_turn: Mutex::default(),
             exit: Arc::default(),
         });
         let own = member.clone();
@@ -123,17 +130,11 @@ impl Member {
                 let mut view = self.link().view();
                 (view.pauses.clone(), std::mem::take(&mut view.inbox))
             };
-            state.obeyed.retain(|_, expiry| *expiry >= now());
             for request in requests
                 .into_iter()
                 .filter(|request| request.targets.contains(&self.me))
             {
-                if request.expires_at >= now()
-                    && state
-                        .obeyed
-                        .insert(request.id.clone(), request.expires_at)
-                        .is_none()
-                {
+                if state.obeyed.admit(&request.id, request.expires_at, now()) {
                     state.commands += 1;
                     self.obey(request);
                 }
@@ -185,9 +186,11 @@ impl Member {
                 .back()
                 .is_none_or(|last| now() - last.at >= SAMPLE_EVERY_MS)
         {
-            state
-                .samples
-                .push_back(Sample::of(&self.link().view(), now()));
+            state.samples.push_back(Sample::of(&self.operator.status()));
+            tokio::spawn(self.keep_catalog());
+            if let Ok(mut indexes) = self.operator.indexes.try_lock() {
+                indexes.drop_unused();
+            }
             state
                 .samples
                 .drain(..state.samples.len().saturating_sub(SAMPLES));
@@ -268,6 +271,7 @@ impl Member {
                 instances: snapshot.instances,
                 handler_memory: snapshot.handler_memory,
                 config_refusal: snapshot.config.refusal,
+                command_set: COMMAND_SET,
             },
             log: journal::lines(),
         });
@@ -294,6 +298,7 @@ impl Member {
         let announce = async {
             drop(self.exit.write().await);
             self.report(Some(NodeState::Stopped)).await;
+            self.leave_catalog().await;
             while !self
                 .state
                 .lock()

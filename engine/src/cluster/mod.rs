@@ -3,29 +3,38 @@
 //! A [`Link`] reads the control topics into a view. An [`Operator`] sends commands over it, from the
 //! CLI or the API, and a [`Member`] is a node's side: it reports, obeys, follows the plan, and may lead.
 
+mod catalog;
 mod constraints;
 mod election;
 mod execute;
 mod follow;
+mod forecast;
 mod history;
 pub mod journal;
 mod leader;
-mod letters;
+pub mod letters;
 mod link;
 mod member;
+pub mod messages;
 mod operator;
+mod pauses;
+mod payload;
 mod report;
 mod seek;
+mod send;
 pub mod status;
 mod view;
 pub mod wire;
 
-pub use constraints::Subject;
-pub use history::{Command, State};
-pub use letters::Letters;
+pub use constraints::{ConstraintList, Subject, Terms};
+pub use forecast::{Change, ConstraintChange, Forecast};
+pub use history::Command;
 pub use link::{Link, Purpose, control_topics};
 pub use member::{ClusterMetrics, Member};
-pub use operator::{CommandRequest, Operator, Refusal};
+pub use operator::{Operator, Refusal};
+pub use seek::Range;
+pub use send::CommandRequest;
+pub use wasmill_core::cluster::command::State;
 
 pub use crate::node::now_millis as now;
 
@@ -36,4 +45,13 @@ pub fn time_text(millis: i64) -> String {
 
 fn new_id() -> String {
     format!("{:016x}", fastrand::u64(..))
+}
+
+/// The first ten, and how many more there are.
+fn list(names: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut names = names.into_iter().map(|name| name.to_string());
+    let mut shown = Vec::from_iter(names.by_ref().take(10));
+    let more = names.count();
+    shown.extend((more > 0).then(|| format!("and {more} more")));
+    shown.join(", ")
 }

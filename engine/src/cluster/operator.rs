@@ -1,22 +1,19 @@
-//! Sends commands and waits for their results, for the CLI and for the API alike.
+//! What the CLI and the API know of the cluster, and how they follow a command.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use super::history::Command;
+use super::letters::Indexes;
 use super::link::Link;
-use super::view::LastReport;
-use super::wire::{ALL, Action, NodeRun, PartitionTarget, Pause, Record, Request};
-use super::{new_id, now};
-use crate::config::{self, Topics};
-use crate::kafka::{self, Reader, TopicPartition};
+use super::now;
+use super::status::Surveys;
+use crate::config::{self, StartFrom, Topics};
+use crate::kafka::{self, LocateError, Reader, TopicPartition};
 use crate::node::Node;
 
-const USUAL_TIMEOUT_MS: u64 = 30_000;
-const MAX_TIMEOUT_MS: u64 = 3_600_000;
-const MAX_TEXT_CHARACTERS: usize = 1024;
+/// How long a command is waited for while Kafka cannot be reached.
+const OUTAGE_PATIENCE_MS: i64 = 30_000;
 
 /// Why nothing was done.
 #[derive(Debug, thiserror::Error)]
@@ -37,15 +34,22 @@ impl From<kafka::Error> for Refusal {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CommandRequest {
-    pub action: Action,
-    pub who: Option<String>,
-    #[serde(default)]
-    pub why: String,
-    /// How long nodes have to accept it.
-    pub timeout_ms: Option<u64>,
+impl From<LocateError> for Refusal {
+    fn from(error: LocateError) -> Self {
+        match error {
+            LocateError::NoTimes => Self::Invalid(error.to_string()),
+            LocateError::Kafka(error) => error.into(),
+        }
+    }
+}
+
+impl Refusal {
+    pub(super) fn no_subscription(name: &str) -> Self {
+        Self::Unknown(format!(
+            "there is no subscription {:?}",
+            format!("{name:.100}")
+        ))
+    }
 }
 
 /// What it takes to ask Kafka about a subscription.
@@ -54,6 +58,9 @@ pub(super) struct SubscriptionInfo {
     pub group: String,
     pub topics: Topics,
     pub dead_letter: Option<String>,
+    pub outputs: Vec<String>,
+    /// Its config is at hand, and says that a new group starts at the earliest offset.
+    pub starts_at_earliest: bool,
     kafka: config::Properties,
 }
 
@@ -101,11 +108,19 @@ pub struct Operator {
     pub link: Arc<Link>,
     /// Its config is newer than the link's after a reload.
     node: Option<Arc<Node>>,
+    pub(super) surveys: Arc<Surveys>,
+    /// Locked for a whole listing, so that searches cannot pile up on a node.
+    pub(super) indexes: Arc<tokio::sync::Mutex<Indexes>>,
 }
 
 impl Operator {
     pub fn new(link: Arc<Link>, node: Option<Arc<Node>>) -> Self {
-        Self { link, node }
+        Self {
+            link,
+            node,
+            surveys: Arc::default(),
+            indexes: Arc::default(),
+        }
     }
 
     fn require(&self, active: bool, off: &'static str) -> Result<(), Refusal> {
@@ -148,47 +163,33 @@ impl Operator {
             .as_ref()
             .or(self.link.config.subscriptions.get(name))
         {
-            let dead_letter = config
-                .dead_letter
-                .as_ref()
-                .map(|template| template.as_str().to_owned());
-            let group = config.group.clone();
-            let topics = config.topics.clone();
-            let kafka = config.kafka.clone();
             return Ok(SubscriptionInfo {
                 name: name.into(),
-                group,
-                topics,
-                dead_letter,
-                kafka,
+                group: config.group.clone(),
+                topics: config.topics.clone(),
+                dead_letter: config
+                    .dead_letter
+                    .as_ref()
+                    .map(|template| template.as_str().into()),
+                outputs: config.outputs(),
+                starts_at_earliest: config.start_from == StartFrom::Earliest,
+                kafka: config.kafka.clone(),
             });
         }
         let view = self.link.view();
-        let known = view
-            .nodes
-            .values()
-            .filter_map(|last_report| last_report.report.subscriptions.get(name))
-            .find_map(|report| {
-                let topics: Topics =
-                    serde_json::from_value(serde_json::json!(report.topics)).ok()?;
-                let topics =
-                    topics.leaving_out(report.left_out.iter().flat_map(|name| name.parse()));
-                let group = report.group.clone();
-                let dead_letter = report.dead_letter.clone();
-                let kafka = self.link.config.control.kafka.clone();
-                Some(SubscriptionInfo {
-                    name: name.into(),
-                    group,
-                    topics,
-                    dead_letter,
-                    kafka,
-                })
-            });
-        known.ok_or_else(|| {
-            Refusal::Unknown(format!(
-                "there is no subscription {:?}",
-                format!("{name:.100}")
-            ))
+        let catalog = view.catalog(now());
+        let unknown = || Refusal::no_subscription(name);
+        let report = catalog.get(name).ok_or_else(unknown)?.latest;
+        let topics: Topics =
+            serde_json::from_value(serde_json::json!(report.topics)).map_err(|_| unknown())?;
+        Ok(SubscriptionInfo {
+            name: name.into(),
+            group: report.group.clone(),
+            topics: topics.leaving_out(report.left_out.iter().flat_map(|name| name.parse())),
+            dead_letter: report.dead_letter.clone(),
+            outputs: report.outputs.clone(),
+            starts_at_earliest: false,
+            kafka: self.link.config.control.kafka.clone(),
         })
     }
 
@@ -204,255 +205,44 @@ impl Operator {
             .map_err(|error| Refusal::Unavailable(error.to_string()))?
     }
 
-    fn targets(&self, wanted: impl Fn(&LastReport) -> bool) -> Vec<NodeRun> {
-        let view = self.link.view();
-        view.alive(now())
-            .filter(|last_report| last_report.report.facts.commanding && wanted(last_report))
-            .map(|last_report| last_report.node_run())
-            .collect()
-    }
-
-    fn runners(&self, subscription: &str) -> Vec<NodeRun> {
-        self.targets(|last_report| {
-            last_report
-                .report
-                .subscriptions
-                .get(subscription)
-                .is_some_and(|each| each.work.is_some())
-        })
-    }
-
-    /// A node that is gone is sent the command all the same, under its last run, and the command expires.
-    fn node_targets(&self, node: &str) -> Result<Vec<NodeRun>, Refusal> {
-        if node == ALL {
-            return some(
-                self.targets(|_| true),
-                "no node that takes commands is running",
-            );
-        }
-        match self.link.view().nodes.get(node) {
-            Some(last_report) if !last_report.report.facts.commanding => {
-                Err(Refusal::Off("that node has `commanding.active = false`"))
-            }
-            Some(last_report) => Ok(vec![last_report.node_run()]),
-            None => Ok(vec![NodeRun {
-                node: format!("{node:.120}"),
-                run: String::new(),
-            }]),
-        }
-    }
-
-    /// Returns the command's id, once its request is in the log.
-    pub async fn send(
-        &self,
-        CommandRequest {
-            action,
-            who,
-            why,
-            timeout_ms,
-        }: CommandRequest,
-    ) -> Result<String, Refusal> {
-        self.require_commanding()?;
-        let who = who.unwrap_or_else(|| "the API".into());
-        let timeout_ms = timeout_ms.unwrap_or(USUAL_TIMEOUT_MS);
-        if [&who, &why]
-            .iter()
-            .any(|text| text.chars().count() > MAX_TEXT_CHARACTERS)
-            || !(1..=MAX_TIMEOUT_MS).contains(&timeout_ms)
-        {
-            return Err(Refusal::Invalid(
-                "`who` and `why` take 1024 characters at most, and the timeout 1 ms to 1 h".into(),
-            ));
-        }
-        let (targets, partitions) = match &action {
-            Action::Trace { node }
-            | Action::Quiet { node }
-            | Action::Wake { node }
-            | Action::Stop { node } => (self.node_targets(node)?, Vec::new()),
-            Action::Rollback { subscription } => {
-                let name = self.know(subscription)?.name;
-                (
-                    some(
-                        self.targets(|last_report| {
-                            last_report.report.subscriptions.contains_key(&*name)
-                        }),
-                        "no running node has that subscription",
-                    )?,
-                    Vec::new(),
-                )
-            }
-            Action::Redrive { subscription, .. } => {
-                self.know(subscription)?
-                    .dead_letter
-                    .ok_or(Refusal::Off("the subscription has no `dead_letter` topic"))?;
-                // Always the same node, which takes one redrive at a time.
-                let owns = |last_report: &LastReport| {
-                    last_report
-                        .report
-                        .subscriptions
-                        .get(subscription)
-                        .is_some_and(|each| !each.partitions.is_empty())
-                };
-                (
-                    some(self.targets(owns), "no node runs that subscription")?[..1].into(),
-                    Vec::new(),
-                )
-            }
-            Action::Pause {
-                subscription,
-                topic,
-                partition,
-                ..
-            }
-            | Action::Resume {
-                subscription,
-                topic,
-                partition,
-                ..
-            }
-            | Action::Seek {
-                subscription,
-                topic,
-                partition,
-                ..
-            }
-            | Action::Skip {
-                subscription,
-                topic,
-                partition,
-                ..
-            } => {
-                let topic = topic.clone();
-                let partition = *partition;
-                let action = action.clone();
-                let places = self.ask(subscription, move |known| {
-                    super::seek::resolve(known, topic.as_deref(), partition, &action)
-                });
-                (self.runners(subscription), places.await?)
-            }
-        };
-        let id = new_id();
-        let at = now();
-        let request = Request {
-            id: id.clone(),
-            at,
-            expires_at: at + timeout_ms as i64,
-            who,
-            why,
-            action,
-            targets,
-            partitions,
-        };
-        if let Action::Seek { dry_run, .. } = request.action
-            && (dry_run || request.targets.is_empty())
-        {
-            self.seek_unaided(request).await?;
-        } else {
-            // A pause is stored before its request is sent. A resume is stored after its request, so
-            // that a node resets the attempts before it resumes.
-            let stored = self.pause_records(&request);
-            let is_resume = matches!(request.action, Action::Resume { .. });
-            let sent = vec![Record::Request(request)];
-            let steps = if is_resume {
-                [sent, stored]
-            } else {
-                [stored, sent]
-            };
-            for records in steps {
-                for written in Vec::from_iter(records.iter().map(|record| self.link.write(record)))
-                {
-                    written.await?;
-                }
-            }
-        }
-        self.link
-            .read_back(|view| view.history.get(&id).is_some())
-            .await;
-        Ok(id)
-    }
-
-    /// A pause is cluster state, so it is stored whether or not a node is there to obey it.
-    fn pause_records(&self, request: &Request) -> Vec<Record> {
-        let (subscription, topic, partition, until, keep_existing) = match &request.action {
-            Action::Pause {
-                subscription,
-                topic,
-                partition,
-                for_ms,
-                keep_existing,
-            } => (
-                subscription,
-                topic,
-                *partition,
-                (*for_ms > 0).then(|| request.at.saturating_add_unsigned(*for_ms)),
-                *keep_existing,
-            ),
-            Action::Resume {
-                subscription,
-                topic,
-                partition,
-                ..
-            } => (subscription, topic, *partition, Some(0), false),
-            _ => return Vec::new(),
-        };
-        let pauses = self
-            .link
-            .view()
-            .pauses
-            .get(subscription)
-            .cloned()
-            .unwrap_or_default();
-        let is_free = |place: &&PartitionTarget| {
-            pauses
-                .until(&place.topic, place.partition, request.at)
-                .is_none()
-        };
-        if partition.is_some()
-            || (keep_existing && !request.partitions.iter().all(|place| is_free(&place)))
-        {
-            let places = request
-                .partitions
-                .iter()
-                .filter(|place| !keep_existing || is_free(place));
-            return places
-                .map(|place| place.pause(subscription, until, &request.id))
-                .collect();
-        }
-        vec![Record::Pause(Pause {
-            subscription: subscription.clone(),
-            topic: topic.clone(),
-            partition,
-            until,
-            command: request.id.clone(),
-        })]
-    }
-
     /// The command as it stands once it has ended, or after `patience`.
     pub async fn await_command(&self, id: &str, patience: Duration) -> Result<Command, Refusal> {
         self.require_commanding()?;
         let start = tokio::time::Instant::now();
         let mut changes = self.link.changes();
         loop {
+            let clock = self.link.clock();
             let command = {
                 let view = self.link.view();
                 view.history
                     .get(id)
-                    .map(|command| view.judge(command, now()))
+                    .map(|entry| view.judge(entry, clock.as_of))
             };
-            match command.ok_or_else(|| {
+            let command = command.ok_or_else(|| {
                 Refusal::Unknown("there is no command with this id in the history".into())
-            })? {
-                command if command.state.is_final() || start.elapsed() >= patience => {
-                    return Ok(command);
-                }
-                _ => _ = tokio::time::timeout(Duration::from_millis(100), changes.changed()).await,
+            })?;
+            if command.state.is_final() {
+                return Ok(command);
             }
+            if let Some(error) = clock
+                .error
+                .filter(|_| now() - clock.as_of > OUTAGE_PATIENCE_MS)
+            {
+                return Err(Refusal::Unavailable(format!(
+                    "Kafka cannot be reached, so what became of the command {id} is not known: {error}"
+                )));
+            }
+            if start.elapsed() >= patience {
+                return Ok(command);
+            }
+            let _ = tokio::time::timeout(Duration::from_millis(100), changes.changed()).await;
         }
     }
 
     /// The newest first, from below the serial `before`.
     pub fn history(&self, before: Option<i64>, limit: usize) -> Result<Vec<Command>, Refusal> {
         self.require_commanding()?;
+        let as_of = self.link.clock().as_of;
         let view = self.link.view();
         let oldest = now() - self.link.config.commanding.retention.0.as_millis() as i64;
         let kept = view
@@ -461,15 +251,7 @@ impl Operator {
             .filter(|command| command.request.at >= oldest);
         Ok(kept
             .take(limit)
-            .map(|command| view.judge(command, now()))
+            .map(|command| view.judge(command, as_of))
             .collect())
-    }
-}
-
-fn some(targets: Vec<NodeRun>, otherwise: &str) -> Result<Vec<NodeRun>, Refusal> {
-    if targets.is_empty() {
-        Err(Refusal::Unknown(otherwise.into()))
-    } else {
-        Ok(targets)
     }
 }

@@ -9,6 +9,8 @@ use crate::node::{HandlerReport, MessageOutcome, PartitionStatus, Phase, Snapsho
 
 /// Rates over less than this would be mostly noise.
 const MIN_SPAN: Duration = Duration::from_millis(900);
+/// The end of a partition is read every 2 seconds. One that is older than this is not the present one.
+pub const STALE_AFTER: Duration = Duration::from_secs(10);
 const AVERAGE_OVER: f64 = 30.0;
 
 type Base = BTreeMap<String, (SubscriptionReport, Clocks)>;
@@ -60,6 +62,10 @@ impl Reporter {
                     .dead_letter
                     .as_ref()
                     .map(|template| template.as_str().to_owned()),
+                outputs: config.outputs(),
+                missing_topics: status
+                    .map(|status| status.missing_topics.clone())
+                    .unwrap_or_default(),
                 definition: config.definition.0.clone(),
                 handler,
                 work: status.map(|status| {
@@ -149,6 +155,8 @@ fn partition(
     quiet: bool,
 ) -> PartitionReport {
     let measured = || Some(round((status.done?.0 - before?.offset?) as f64 / seconds?));
+    let clock = super::now();
+    let end_age = status.surveyed_at.map(|at| at.elapsed());
     PartitionReport {
         topic: status.id.topic.to_string(),
         partition: status.id.partition.0,
@@ -167,6 +175,10 @@ fn partition(
         committed: status.committed.map(i64::from),
         end: status.end.map(i64::from),
         lag: status.lag(),
+        lag_seconds: status.lag_seconds(clock).map(round),
+        catch_up_seconds: status.catch_up_seconds.map(round),
+        as_of: end_age.map(|age| clock - age.as_millis() as i64),
+        stale: end_age.is_some_and(|age| age > STALE_AFTER),
         rate: measured()
             .or(before.map(|before| before.rate))
             .unwrap_or(0.0),

@@ -2,25 +2,47 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
-use wasmill_core::partition::{CommandOutcome, metadata};
+use wasmill_core::lane::Checkpoint;
+use wasmill_core::partition::metadata::{self, Metadata};
+use wasmill_core::partition::{CommandOutcome, plan_seek};
 
 use super::operator::{Operator, Refusal, SubscriptionInfo};
 use super::wire::{Action, Answer, NodeRun, Outcome, PartitionTarget, Record, Request};
 use super::{new_id, now};
-use crate::kafka::{Edge, ErrorKind, Offset, Offsets, PartitionId, TopicPartition};
+use crate::kafka::{Edge, ErrorKind, Offset, Offsets, PartitionId, Queries, TopicPartition};
 
 /// The time that a commit, started just before the timeout, has to be reported before the command counts as expired.
 const LAST_TRY_MS: i64 = 12_000;
 
 /// A partition as the broker has it.
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 pub struct Range {
     pub topic: String,
     pub partition: PartitionId,
     pub earliest: Option<Offset>,
     pub end: Option<Offset>,
     pub committed: Option<Offset>,
+}
+
+impl Range {
+    pub(super) fn of(
+        ids: &[TopicPartition],
+        queries: &Queries,
+    ) -> Result<Vec<Self>, crate::kafka::Error> {
+        let firsts = queries.offsets(ids, Edge::Earliest)?;
+        let ends = queries.offsets(ids, Edge::Latest)?;
+        let committed = queries.committed(ids)?;
+        let range = |id: &TopicPartition| Self {
+            topic: id.topic.to_string(),
+            partition: id.partition,
+            earliest: firsts.get(id).copied(),
+            end: ends.get(id).copied(),
+            committed: committed.get(id).copied(),
+        };
+        Ok(ids.iter().map(range).collect())
+    }
 }
 
 pub(super) fn resolve(
@@ -50,7 +72,7 @@ pub(super) fn resolve(
             let edge = to
                 .parse()
                 .map_err(|help| Refusal::Invalid(format!("that is no place to seek to; {help}")))?;
-            (queries.offsets(&ids, edge)?, false)
+            (queries.locate(&ids, edge)?, false)
         }
         _ => return Ok(ids.iter().map(|id| place(id, None)).collect()),
     };
@@ -61,7 +83,12 @@ pub(super) fn resolve(
         let (&first, &end) = firsts.get(id).zip(ends.get(id)).ok_or_else(unknown)?;
         // A time after the last message stands for the end.
         let offset = wanted.get(id).map_or(end, |&offset| offset);
-        let last = Offset(end.0 - i64::from(is_skip));
+        // A partition can be stuck on a message that retention has deleted since.
+        let (first, last) = if is_skip {
+            (Offset(0), Offset(end.0 - 1))
+        } else {
+            (first, end)
+        };
         if !(first..=last).contains(&offset) {
             return Err(Refusal::Invalid(format!(
                 "offset {offset} is outside {id}, where {first} to {last} are valid"
@@ -77,29 +104,12 @@ impl Operator {
         self.ask(subscription, |known| {
             let reader = known.reader(&known.group)?;
             let ids = known.select(&reader, None, None)?;
-            let queries = reader.queries();
-            let found = [
-                queries.offsets(&ids, Edge::Earliest)?,
-                queries.offsets(&ids, Edge::Latest)?,
-                queries.committed(&ids)?,
-            ];
-            let range = |id: &TopicPartition| {
-                let [earliest, end, committed] =
-                    found.each_ref().map(|offsets| offsets.get(id).copied());
-                Range {
-                    topic: id.topic.to_string(),
-                    partition: id.partition,
-                    earliest,
-                    end,
-                    committed,
-                }
-            };
-            Ok(ids.iter().map(range).collect())
+            Ok(Range::of(&ids, &reader.queries())?)
         })
         .await
     }
 
-    /// A dry run, or a seek for a subscription that no node runs. The sender answers its own request.
+    /// A seek or a dry run for a subscription that no node runs. The sender answers its own request.
     pub(super) async fn seek_unaided(&self, mut request: Request) -> Result<(), Refusal> {
         let Action::Seek {
             subscription,
@@ -117,27 +127,23 @@ impl Operator {
         request.targets = vec![by.clone()];
         request.expires_at += LAST_TRY_MS;
         self.link.write(&Record::Request(request.clone())).await?;
+        let id = request.id.clone();
+        let answer = move |outcome| Answer {
+            id: id.clone(),
+            by: by.clone(),
+            at: now(),
+            outcome,
+        };
+        self.link
+            .write(&Record::Acceptance(answer(Outcome::default())))
+            .await?;
         let operator = self.clone();
         tokio::spawn(async move {
             let own = request.clone();
-            let outcome = match operator
+            let outcome = operator
                 .ask(&subscription, move |known| commit(known, &own))
-                .await
-            {
-                Ok(Some(outcome)) => outcome,
-                Ok(None) => return Ok(()),
-                Err(refusal) => Outcome::failed(refusal),
-            };
-            let answer = |outcome| Answer {
-                id: request.id.clone(),
-                by: by.clone(),
-                at: now(),
-                outcome,
-            };
-            operator
-                .link
-                .write(&Record::Acceptance(answer(Outcome::default())))
-                .await?;
+                .await;
+            let outcome = outcome.unwrap_or_else(Outcome::failed);
             for place in request
                 .partitions
                 .iter()
@@ -154,35 +160,43 @@ impl Operator {
     }
 }
 
-/// `None` if the command has expired. Kafka refuses the commit while the group has a member, even a dead one.
-fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Option<Outcome>, Refusal> {
+/// Kafka refuses the commit while the group has a member, even a dead one.
+fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Outcome, Refusal> {
     let Action::Seek {
         dry_run,
         unless_past,
         ..
     } = request.action
     else {
-        return Ok(None);
+        return Err(Refusal::Invalid("it is no seek".into()));
     };
     let queries = known.reader(&known.group)?.queries();
+    let ids = Vec::from_iter(request.partitions.iter().map(PartitionTarget::id));
     while now() < request.expires_at - LAST_TRY_MS {
-        let committed = queries.committed(&Vec::from_iter(
-            request.partitions.iter().map(PartitionTarget::id),
-        ))?;
+        let (committed, texts) = queries.committed_with_metadata(&ids)?;
+        let firsts = queries.offsets(&ids, Edge::Earliest)?;
         let mut offsets = Offsets::new();
         let mut outcome = Outcome::default();
-        for place in &request.partitions {
-            let from = committed.get(&place.id()).copied();
-            let to = Offset(place.offset.unwrap_or(0));
-            let moved = match from.filter(|&at| unless_past && at > to) {
-                Some(at) => CommandOutcome::LeftPast { at, to },
-                None if dry_run => CommandOutcome::WouldMove { from, to },
-                None => {
-                    offsets.insert(place.id(), to);
-                    CommandOutcome::Moved { from, to }
-                }
-            };
-            outcome.partitions.push(place.outcome(Outcome::done(moved)));
+        for (place, id) in request.partitions.iter().zip(&ids) {
+            let text = texts.get(id).map_or("", String::as_str);
+            let from = committed
+                .get(id)
+                .map(|&offset| Metadata::decode(offset, text).checkpoint);
+            // What retention has deleted is lost already, and no doing of this seek's.
+            let from = from.map(|from| match firsts.get(id) {
+                Some(&first) if first > from.end => Checkpoint::at(first),
+                _ => from,
+            });
+            let done = plan_seek(
+                from.as_ref(),
+                Offset(place.offset.unwrap_or(0)),
+                unless_past,
+            );
+            let done = if dry_run { done.as_preview() } else { done };
+            if let CommandOutcome::Moved { to, .. } = done {
+                offsets.insert(id.clone(), to);
+            }
+            outcome.partitions.push(place.counted(done));
         }
         let result = if offsets.is_empty() {
             Ok(())
@@ -193,8 +207,10 @@ fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Option<Outcome>
             Err(error) if error.kind == ErrorKind::NotAMember => {
                 std::thread::sleep(Duration::from_millis(500))
             }
-            result => return Ok(result.map(|()| Some(outcome))?),
+            result => return Ok(result.map(|()| outcome)?),
         }
     }
-    Ok(None)
+    Ok(Outcome::failed(
+        "nothing was changed: the consumer group still has members, and Kafka takes no commit from outside it",
+    ))
 }

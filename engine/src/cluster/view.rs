@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use wasmill_core::cluster::letters::Marks;
 use wasmill_core::cluster::pauses::{PauseSetting, Pauses};
 
 use super::constraints::Constraints;
-use super::history::{Command, History};
+use super::history::{Command, Entry, History};
 use super::wire::{
-    DecodeError, NodeRun, NodeState, PartitionReport, Plan, Record, Report, Request, Topic,
+    COMMAND_SET, DecodeError, IdleSubscription, LetterJob, LetterMarks, NodeRun, NodeState,
+    PartitionReport, Plan, Record, Report, Request, Topic,
 };
 
 /// By topic and partition: its last report, and the time of that.
@@ -40,6 +42,10 @@ impl LastReport {
         !matches!(self.state(now), NodeState::Stopped | NodeState::Vanished)
     }
 
+    pub fn knows_all_commands(&self) -> bool {
+        self.report.facts.command_set >= COMMAND_SET
+    }
+
     pub fn node_run(&self) -> NodeRun {
         NodeRun {
             node: self.report.node.clone(),
@@ -59,6 +65,10 @@ pub struct View {
     pub inbox: Vec<Request>,
     pub pauses: Arc<BTreeMap<String, Pauses>>,
     pub constraints: Constraints,
+    /// These three are by subscription.
+    pub idle: BTreeMap<String, IdleSubscription>,
+    pub letter_jobs: BTreeMap<String, LetterJob>,
+    pub letter_marks: BTreeMap<String, Marks>,
     /// The last to claim the lead.
     pub leader: Option<NodeRun>,
     pub plan: Option<Arc<Plan>>,
@@ -89,9 +99,9 @@ impl View {
     ) -> Result<(), InvalidRecord> {
         let key = String::from_utf8_lossy(key);
         let Some(value) = value else {
-            key.strip_prefix("constraint/")
-                .filter(|_| topic == Topic::State)
-                .map(|name| self.constraints.0.remove(name));
+            if topic == Topic::State {
+                self.remove(&key);
+            }
             return Ok(());
         };
         let record = Record::decode(value)?;
@@ -107,8 +117,8 @@ impl View {
                     self.inbox.push(request);
                 }
             }
-            Record::Acceptance(answer) => self.history.add_answer(answer, false, value.len()),
-            Record::Result(answer) => self.history.add_answer(answer, true, value.len()),
+            Record::Acceptance(answer) => self.history.add_acceptance(offset, answer, value.len()),
+            Record::Result(answer) => self.history.add_result(answer, value.len()),
             Record::Report(report) => self.add_report(report, at),
             Record::Pause(pause) => {
                 let setting = PauseSetting {
@@ -131,6 +141,16 @@ impl View {
                     .0
                     .insert(constraint.name.clone(), constraint)
             }
+            Record::IdleSubscription(idle) => _ = self.idle.insert(idle.name.clone(), *idle),
+            Record::LetterJob(job) => _ = self.letter_jobs.insert(job.subscription.clone(), job),
+            Record::LetterMarks(record) => {
+                let marks = self
+                    .letter_marks
+                    .entry(record.subscription.clone())
+                    .or_default();
+                let (id, chunk) = record.into_chunk();
+                marks.0.insert(id, chunk);
+            }
             Record::Leader(node_run) => self.leader = Some(node_run),
             // A plan with no leader record before it is accepted: compaction has removed that
             // record in favour of a later one.
@@ -145,6 +165,19 @@ impl View {
             }
         }
         Ok(())
+    }
+
+    /// Follows a tombstone in the state topic.
+    fn remove(&mut self, key: &str) {
+        if let Some(name) = key.strip_prefix("constraint/") {
+            self.constraints.0.remove(name);
+        } else if let Some(name) = key.strip_prefix("subscription/") {
+            self.idle.remove(name);
+        } else if let Some((subscription, id)) = LetterMarks::parse_key(key)
+            && let Some(marks) = self.letter_marks.get_mut(subscription)
+        {
+            marks.0.remove(&id);
+        }
     }
 
     pub fn add_report(&mut self, report: Box<Report>, at: i64) {
@@ -200,13 +233,38 @@ impl View {
             .filter(move |last_report| last_report.is_alive(now))
     }
 
-    pub fn judge(&self, command: &Command, now: i64) -> Command {
-        let is_alive = |node_run: &NodeRun| {
-            self.nodes.get(&node_run.node).is_some_and(|last_report| {
-                last_report.report.run == node_run.run && last_report.is_alive(now)
-            })
-        };
-        command.clone().judged(now, |node_run| !is_alive(node_run))
+    pub fn is_gone(&self, node_run: &NodeRun, now: i64) -> bool {
+        let last_report = self.nodes.get(&node_run.node);
+        !last_report.is_some_and(|last_report| {
+            last_report.report.run == node_run.run && last_report.is_alive(now)
+        })
+    }
+
+    pub fn judge(&self, entry: &Entry, now: i64) -> Command {
+        let request = &entry.request;
+        let job = request
+            .action
+            .letters_of()
+            .and_then(|name| self.letter_jobs.get(name));
+        Command {
+            progress: job
+                .filter(|job| job.command == request.id)
+                .map(|job| job.counts.clone()),
+            ..entry.judge(now, |node_run| self.is_gone(node_run, now))
+        }
+    }
+
+    /// The command that owns a subscription's dead letters: of those under way, the first to be accepted.
+    pub fn letters_owner(&self, subscription: &str, now: i64) -> Option<&Request> {
+        let claims = self.history.before(i64::MAX);
+        let claims = claims.filter(|entry| entry.request.action.letters_of() == Some(subscription));
+        let under_way = claims.filter_map(|entry| {
+            let since = entry.under_way_since(|node_run| self.is_gone(node_run, now))?;
+            Some((since, &entry.request))
+        });
+        under_way
+            .min_by_key(|&(since, _)| since)
+            .map(|(_, request)| request)
     }
 }
 

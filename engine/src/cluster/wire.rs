@@ -4,11 +4,16 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::letters::wire::{LetterCounts, LetterId, LetterJob, LetterMarks, Selection};
 pub use crate::node::{FailingMessage, HandlerReport};
 
 const VERSION: u64 = 1;
+/// What this release's nodes can be asked. One without it, from the first release, takes a dry run
+/// for a real seek, and neither reads nor writes the marks on dead letters.
+pub const COMMAND_SET: u32 = 2;
 /// In place of a node's id: all nodes.
 pub const ALL: &str = "*";
 
@@ -30,6 +35,9 @@ pub enum Record {
     Constraint(Constraint),
     Leader(NodeRun),
     Plan(Plan),
+    IdleSubscription(Box<IdleSubscription>),
+    LetterJob(LetterJob),
+    LetterMarks(LetterMarks),
 }
 
 /// Why the bytes of a control record cannot be read.
@@ -72,7 +80,13 @@ impl Record {
         match self {
             Self::Request(_) | Self::Acceptance(_) | Self::Result(_) => Topic::Commands,
             Self::Report(_) => Topic::Reports,
-            Self::Pause(_) | Self::Constraint(_) | Self::Leader(_) | Self::Plan(_) => Topic::State,
+            Self::Pause(_)
+            | Self::Constraint(_)
+            | Self::Leader(_)
+            | Self::Plan(_)
+            | Self::IdleSubscription(_)
+            | Self::LetterJob(_)
+            | Self::LetterMarks(_) => Topic::State,
         }
     }
 
@@ -99,19 +113,23 @@ impl Record {
             Self::Constraint(constraint) => format!("constraint/{}", constraint.name),
             Self::Leader(_) => "leader".into(),
             Self::Plan(_) => "plan".into(),
+            Self::IdleSubscription(idle) => format!("subscription/{}", idle.name),
+            Self::LetterJob(job) => format!("letters/{}", job.subscription),
+            Self::LetterMarks(marks) => marks.key(),
         }
     }
 }
 
 /// One run of a node, or of a command that acts by itself.
-#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, JsonSchema, Serialize)]
+#[schemars(rename = "Party")]
 pub struct NodeRun {
     pub node: String,
     pub run: String,
 }
 
 /// An option that is not understood must not be ignored, so unknown fields are refused here.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
     Trace {
@@ -168,10 +186,36 @@ pub enum Action {
     Redrive {
         subscription: String,
         limit: Option<u64>,
+        #[serde(default, skip_serializing_if = "Selection::is_all")]
+        letters: Selection,
+    },
+    Discard {
+        subscription: String,
+        limit: Option<u64>,
+        #[serde(default)]
+        letters: Selection,
+    },
+    /// Ends a redrive or a discard early.
+    Cancel {
+        subscription: String,
+        /// The id of the command to end. Without it, whichever is under way.
+        command: Option<String>,
     },
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+impl Action {
+    /// The subscription whose dead letters it needs for itself alone.
+    pub fn letters_of(&self) -> Option<&str> {
+        match self {
+            Self::Redrive { subscription, .. } | Self::Discard { subscription, .. } => {
+                Some(subscription)
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct Request {
     pub id: String,
     pub at: i64,
@@ -183,9 +227,13 @@ pub struct Request {
     pub targets: Vec<NodeRun>,
     /// For a partition command, what it was resolved to when it was sent.
     pub partitions: Vec<PartitionTarget>,
+    /// What the sender saw that it would also do.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[schemars(rename = "Place")]
 pub struct PartitionTarget {
     pub topic: String,
     pub partition: i32,
@@ -194,7 +242,7 @@ pub struct PartitionTarget {
 }
 
 /// An acceptance or a result. In an acceptance, `outcome` is empty.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct Answer {
     pub id: String,
     pub by: NodeRun,
@@ -203,15 +251,25 @@ pub struct Answer {
     pub outcome: Outcome,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default)]
 pub struct Outcome {
     pub failed: bool,
     pub message: String,
     /// Those that this run owns.
     pub partitions: Vec<PartitionOutcome>,
-    /// A trace, or the counts of a redrive.
+    /// A trace, or the counts of a redrive or a discard.
+    #[schemars(with = "Option<ResultData>")]
     pub data: serde_json::Value,
+}
+
+/// For the API's description alone: a result may come from another release, so it is kept as it is.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code)]
+enum ResultData {
+    Trace(crate::node::Trace),
+    Letters(LetterCounts),
 }
 
 impl Outcome {
@@ -240,12 +298,17 @@ impl<T: Display, E: Display> From<Result<T, E>> for Outcome {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct PartitionOutcome {
     pub topic: String,
     pub partition: i32,
     pub failed: bool,
     pub message: String,
+    /// For a seek: at most how many messages it leaves unhandled, and how many it has handled again.
+    #[serde(default)]
+    pub skipped: Option<u64>,
+    #[serde(default)]
+    pub repeated: Option<u64>,
 }
 
 /// A pause or a resume. Of those that cover a partition, the last in the log holds.
@@ -290,7 +353,7 @@ impl Plan {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Hash)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Hash, JsonSchema, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeState {
     Running,
@@ -312,7 +375,7 @@ pub struct Report {
     pub log: Vec<LogLine>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct NodeFacts {
     pub started_at: i64,
     pub version: String,
@@ -324,6 +387,9 @@ pub struct NodeFacts {
     pub handler_memory: usize,
     /// Why its config file is not in force.
     pub config_refusal: Option<String>,
+    /// Which commands it knows. It is 0 for the first release.
+    #[serde(default)]
+    pub command_set: u32,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -334,6 +400,11 @@ pub struct SubscriptionReport {
     pub left_out: Vec<String>,
     pub group: String,
     pub dead_letter: Option<String>,
+    /// Where its outputs may go, with `{topic}` and `*` left in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_topics: Vec<String>,
     /// Differs between nodes whose configs of it differ.
     pub definition: String,
     pub handler: HandlerReport,
@@ -342,8 +413,20 @@ pub struct SubscriptionReport {
     pub partitions: Vec<PartitionReport>,
 }
 
+/// A subscription that no living node has in its config.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct IdleSubscription {
+    pub name: String,
+    /// The nodes that last had it, and the time of their last report.
+    pub nodes: Vec<String>,
+    pub last_seen: i64,
+    /// An operator has said that it is gone for good.
+    pub forgotten: bool,
+    pub report: SubscriptionReport,
+}
+
 /// Rates are for one second, and counts since the node began to run the subscription.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 pub struct Work {
     /// It is in its consumer group.
     pub ready: bool,
@@ -365,7 +448,7 @@ pub struct Work {
     pub iterator_stops: u64,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, JsonSchema, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PartitionState {
     Running,
@@ -377,7 +460,7 @@ pub enum PartitionState {
     Unowned,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct PartitionReport {
     pub topic: String,
     pub partition: i32,
@@ -387,13 +470,25 @@ pub struct PartitionReport {
     pub committed: Option<i64>,
     pub end: Option<i64>,
     pub lag: Option<u64>,
+    /// The age of the oldest unhandled message.
+    #[serde(default)]
+    pub lag_seconds: Option<f64>,
+    /// How long the lag will take to reach 0, if it goes on shrinking as in the last 10 seconds.
+    #[serde(default)]
+    pub catch_up_seconds: Option<f64>,
+    /// When the end was last read from Kafka.
+    #[serde(default)]
+    pub as_of: Option<i64>,
+    /// The present figures are not known. These are the last that were.
+    #[serde(default)]
+    pub stale: bool,
     /// Offsets a second.
     pub rate: f64,
     pub in_flight: usize,
     pub trouble: Option<FailingMessage>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct LogLine {
     pub at: i64,
     pub level: String,

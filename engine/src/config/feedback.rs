@@ -57,6 +57,12 @@ impl Subscription {
         Self { topics, ..self }
     }
 
+    /// The topics that its outputs may go to, with `{topic}` for a message's own and `*` for any text.
+    pub fn outputs(&self) -> Vec<String> {
+        let usual = self.output.iter().map(|template| template.as_str().into());
+        usual.chain(self.handler.choices()).collect()
+    }
+
     /// Call it for a topic that the handler has chosen.
     pub fn refuse_feedback(&self, topic: &str) -> Result<(), DestinationError> {
         if self.topics.takes_by_pattern(topic) {

@@ -40,7 +40,7 @@ pub use secrets::Secrets;
 pub use source::Source;
 pub use subscription::{DestinationError, Handler, Subscription};
 pub use terms::Terms;
-pub use topics::{TopicTemplate, Topics, is_topic_name, topic_pattern};
+pub use topics::{TopicGlob, TopicTemplate, Topics, is_topic_name, topic_pattern};
 pub use values::{Span, SpanError, StartFrom};
 
 /// A node's whole configuration.
@@ -196,7 +196,7 @@ impl Config {
         let node = differing!(node: NodeSettings {
             cluster, id, workers, max_instances, handler_memory, buffer, shutdown_timeout, state_dir, cache_size
         });
-        let admin = differing!(admin: Admin { listen, token, read_token });
+        let admin = differing!(admin: Admin { listen, token, read_token, read_messages });
         let http =
             differing!(http: Http { max_connections_per_destination, connect_timeout, ca_file });
         let authorities = (

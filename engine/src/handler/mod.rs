@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use tokio::runtime::Handle;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::AbortHandle;
@@ -35,7 +36,8 @@ use history::History;
 use loader::Wasm;
 
 /// Which version runs, and what became of the others.
-#[derive(Clone, Debug, Default, serde::Deserialize, serde::Serialize)]
+#[derive(Clone, Debug, Default, serde::Deserialize, JsonSchema, serde::Serialize)]
+#[schemars(rename = "Handler")]
 pub struct Report {
     pub hash: String,
     /// Seconds since the Unix epoch.
@@ -50,7 +52,8 @@ pub struct Report {
     pub events: Vec<Event>,
 }
 
-#[derive(Clone, Debug, serde::Deserialize, serde::Serialize)]
+#[derive(Clone, Debug, serde::Deserialize, JsonSchema, serde::Serialize)]
+#[schemars(rename = "HandlerEvent")]
 pub struct Event {
     /// Seconds since the Unix epoch.
     pub at: u64,

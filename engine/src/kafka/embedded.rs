@@ -82,23 +82,41 @@ fn failed(error: rdkafka::error::KafkaError) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Queries;
     use super::super::client::{Client, Role};
+    use super::super::{Edge, Queries};
     use super::*;
 
-    #[test]
-    fn it_tells_the_id_of_a_topic() {
+    fn with_a_topic() -> (EmbeddedBroker, Queries) {
         let broker = EmbeddedBroker::start().unwrap();
         broker.create_topic("orders", 1).unwrap();
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", broker.address());
         let client =
             Client::new(Role::Producer, &config, &"test".into(), &Default::default()).unwrap();
+        (broker, Queries::new(&client))
+    }
+
+    #[test]
+    fn it_tells_the_id_of_a_topic() {
+        let (_broker, queries) = with_a_topic();
         assert!(
-            Queries::new(&client)
+            queries
                 .topic_ids(&["orders".into()])
                 .unwrap()
                 .contains_key("orders")
+        );
+    }
+
+    #[test]
+    fn a_time_is_refused_since_it_would_be_taken_for_the_end() {
+        let (_broker, queries) = with_a_topic();
+        let refusal = queries
+            .locate(&queries.partitions("orders").unwrap(), Edge::Time(0))
+            .unwrap_err();
+        assert!(
+            refusal
+                .to_string()
+                .contains("cannot find a message by its time")
         );
     }
 }

@@ -5,8 +5,7 @@ use std::ptr::null;
 use rdkafka::bindings::{self as rd, rd_kafka_consumer_group_state_t as State};
 
 use super::error::{c_string, from_code, text};
-use super::queries::TIMEOUT;
-use super::settings::millis;
+use super::queries::await_answer;
 use super::{Error, Queries, TopicPartition, list};
 
 pub struct GroupDescription {
@@ -48,10 +47,7 @@ impl Queries {
                 null(),
                 answers.raw(),
             );
-            let answer = answers
-                .poll(millis(TIMEOUT))
-                .ok_or_else(|| Error::other("describing the group timed out"))?;
-            answer.result()?;
+            let answer = await_answer(&answers, "describing the group")?;
             let result = rd::rd_kafka_event_DescribeConsumerGroups_result(answer.raw());
             let mut count = 0;
             let groups = rd::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);

@@ -31,7 +31,7 @@ pub use headers::Headers;
 pub use partition_queue::{Fetched, PartitionQueue};
 pub use partitioner::Partitioner;
 pub use producer::{Outgoing, Producer, Topic};
-pub use queries::Queries;
+pub use queries::{LocateError, Queries};
 pub use reader::Reader;
 pub use record::Record;
 pub use settings::{

@@ -8,16 +8,26 @@ use std::time::Duration;
 use rdkafka::bindings as rd;
 use wasmill_core::{TopicId, TopicIds};
 
-use super::client::{Client, Queue};
+use super::client::{Client, Event, Queue};
 use super::error::{c_string, check, from_code, text};
 use super::settings::millis;
 use super::{CommitMetadata, Edge, Error, ErrorKind, Offsets, Topic, TopicPartition, list};
 use crate::config::Topics;
 
-pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A topic's partitions, each with the id of its leader.
 type Leaders = Vec<(TopicPartition, i32)>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LocateError {
+    #[error(
+        "the demo's in-memory broker cannot find a message by its time; give an offset, earliest or latest"
+    )]
+    NoTimes,
+    #[error(transparent)]
+    Kafka(#[from] Error),
+}
 
 #[derive(Clone)]
 pub struct Queries(pub(super) Arc<Client>);
@@ -112,10 +122,7 @@ impl Queries {
             rd::rd_kafka_CreateTopics(self.0.raw(), &mut topic, 1, null(), answers.raw());
             rd::rd_kafka_NewTopic_destroy(topic);
 
-            let answer = answers
-                .poll(millis(TIMEOUT))
-                .ok_or_else(|| Error::other("creating it timed out"))?;
-            answer.result()?;
+            let answer = await_answer(&answers, "creating it")?;
             let mut count = 0;
             let results = rd::rd_kafka_CreateTopics_result_topics(
                 rd::rd_kafka_event_CreateTopics_result(answer.raw()),
@@ -152,10 +159,7 @@ impl Queries {
             rd::rd_kafka_DescribeTopics(self.0.raw(), topics, null(), answers.raw());
             rd::rd_kafka_TopicCollection_destroy(topics);
 
-            let answer = answers
-                .poll(millis(TIMEOUT))
-                .ok_or_else(|| Error::other("describing topics timed out"))?;
-            answer.result()?;
+            let answer = await_answer(&answers, "describing topics")?;
             let result = rd::rd_kafka_event_DescribeTopics_result(answer.raw());
             let mut count = 0;
             let found = rd::rd_kafka_DescribeTopics_result_topics(result, &mut count);
@@ -264,6 +268,19 @@ impl Queries {
         list::offsets(&self.fill(partitions, time, rd::rd_kafka_offsets_for_times)?)
     }
 
+    /// The same for a place that a user has given, which must not be mistaken for the end.
+    pub fn locate(
+        &self,
+        partitions: &[TopicPartition],
+        edge: Edge,
+    ) -> Result<Offsets, LocateError> {
+        // librdkafka's in-memory broker answers that there is no message as late as any time.
+        if matches!(edge, Edge::Time(_)) && self.cluster_id()?.starts_with("mockCluster") {
+            return Err(LocateError::NoTimes);
+        }
+        Ok(self.offsets(partitions, edge)?)
+    }
+
     fn fill(
         &self,
         partitions: &[TopicPartition],
@@ -298,10 +315,7 @@ impl Queries {
         check(unsafe {
             rd::rd_kafka_commit_queue(self.0.raw(), list.ptr(), answers.raw(), None, null_mut())
         })?;
-        let answer = answers
-            .poll(millis(TIMEOUT))
-            .ok_or_else(|| Error::other("the commit timed out"))?;
-        answer.result()?;
+        let answer = await_answer(&answers, "the commit")?;
         // SAFETY: the list belongs to the event.
         let entries = unsafe { list::read(rd::rd_kafka_event_topic_partition_list(answer.raw())) };
         entries
@@ -366,4 +380,11 @@ impl Queries {
         // SAFETY: the handle is alive, and the new queue is ours.
         unsafe { Queue::new(&self.0, rd::rd_kafka_queue_new(self.0.raw()), None) }
     }
+}
+
+pub(super) fn await_answer<'a>(answers: &'a Queue, request: &str) -> Result<Event<'a>, Error> {
+    let answer = answers.poll(millis(TIMEOUT));
+    let answer = answer.ok_or_else(|| Error::other(format!("{request} timed out")))?;
+    answer.result()?;
+    Ok(answer)
 }

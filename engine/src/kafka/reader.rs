@@ -53,6 +53,19 @@ impl Reader {
         Ok(())
     }
 
+    /// The first so many records of a range.
+    pub fn read(
+        &mut self,
+        partition: &TopicPartition,
+        offsets: Range<Offset>,
+        limit: usize,
+    ) -> Result<Vec<Record>, Error> {
+        self.open(partition, offsets)?;
+        std::iter::from_fn(|| self.next().transpose())
+            .take(limit)
+            .collect()
+    }
+
     /// The next record of the open range. It blocks, on the thread that opened the range.
     pub fn next(&mut self) -> Result<Option<Record>, Error> {
         let Some((queue, end)) = &mut self.open else {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::oneshot;
 use tracing::info;
@@ -14,18 +15,18 @@ use wasmill_core::partition::PartitionCommand;
 use super::{CommandReply, Ending, Node, PartitionStatus};
 use crate::handler::{RollbackError, RolledBack};
 use crate::kafka::TopicPartition;
-use crate::subscription::{self, Redrive, RedriveError};
+use crate::subscription::{self, Redriver};
 
 /// How long a trace waits for calls that are queued for a worker to say where they are.
 const TRACE_PATIENCE: Duration = Duration::from_millis(100);
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 pub struct Trace {
     pub workers: Vec<Worker>,
     pub subscriptions: Vec<subscription::Trace>,
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 pub struct Worker {
     pub name: String,
     /// The calls that it was seen running, as `subscription topic/partition@offset`.
@@ -76,13 +77,9 @@ impl Node {
         wanted.ok_or(RollbackError::NotHere)?.handler.go_back(who)
     }
 
-    pub async fn redrive(
-        &self,
-        subscription: &str,
-        limit: Option<u64>,
-    ) -> Result<Redrive, RedriveError> {
-        let running = self.subscriptions().get(subscription);
-        running.ok_or(RedriveError::NotHere)?.redrive(limit).await
+    /// `None` unless the node runs the subscription.
+    pub fn redriver(&self, subscription: &str) -> Option<Redriver> {
+        Some(self.subscriptions().get(subscription)?.redriver())
     }
 
     pub fn partitions(&self, subscription: &str) -> Vec<PartitionStatus> {
@@ -105,9 +102,10 @@ impl Node {
         subscription: &str,
         partition: TopicPartition,
         command: PartitionCommand,
+        expires: Instant,
     ) -> CommandReply {
         match self.subscriptions().get(subscription) {
-            Some(running) => running.command(partition, command),
+            Some(running) => running.command(partition, command, expires),
             None => oneshot::channel().1,
         }
     }

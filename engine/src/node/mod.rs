@@ -22,9 +22,10 @@ use tracing::info;
 
 pub use crate::handler::Report as HandlerReport;
 pub use crate::subscription::{
-    CommandReply, DeadLetterHeaders, DeadLetterPartition, Ending, Status, dead_letter_partitions,
-    now_millis, redrive_group,
+    CommandReply, DeadLetterHeaders, Ending, LetterEnding, LetterSource, RedriveError, Status,
+    now_millis,
 };
+pub use commands::Trace;
 pub use snapshot::{Snapshot, SubscriptionSnapshot};
 pub use threads::runtime;
 pub use wasmill_core::counters::{CallOutcome, Counters, Histogram, MessageOutcome};

@@ -22,10 +22,8 @@ use wasmill_core::counters::Counters;
 use wasmill_core::group::{Deadline, Phase};
 use wasmill_core::partition::{CommandError, CommandOutcome, PartitionCommand};
 
-pub use dead_letter::{
-    DeadLetterHeaders, DeadLetterPartition, dead_letter_partitions, redrive_group,
-};
-pub use redrive::{Redrive, RedriveError};
+pub use dead_letter::DeadLetterHeaders;
+pub use redrive::{LetterEnding, LetterSource, RedriveError, Redriver};
 pub use resources::Resources;
 pub use status::Status;
 pub use trace::Trace;
@@ -65,8 +63,6 @@ struct Shared {
     stop: OnceLock<Deadline>,
     /// It joins no group, and only watches the group's offsets for `--until-end`.
     watching: bool,
-    /// Held by the redrive that is under way.
-    redriving: Mutex<()>,
     /// The group has been given its starting offsets.
     has_started: AtomicBool,
 }
@@ -96,7 +92,6 @@ impl Subscription {
             }),
             stop: OnceLock::new(),
             watching,
-            redriving: Mutex::default(),
             has_started: AtomicBool::new(false),
         });
         let (requests, inbox) = mpsc::unbounded_channel();
@@ -142,11 +137,17 @@ impl Subscription {
         let _ = self.requests.send(request);
     }
 
-    pub fn command(&self, partition: TopicPartition, command: PartitionCommand) -> CommandReply {
+    pub fn command(
+        &self,
+        partition: TopicPartition,
+        command: PartitionCommand,
+        expires: Instant,
+    ) -> CommandReply {
         let (reply, answer) = oneshot::channel();
         self.request(Request::Command {
             partition,
             command,
+            expires,
             reply,
         });
         answer
@@ -161,18 +162,9 @@ impl Subscription {
         self.request(Request::Tick);
     }
 
-    pub async fn redrive(&self, limit: Option<u64>) -> Result<Redrive, RedriveError> {
-        let shared = self.shared.clone();
-        let requests = self.requests.clone();
-        let redrive = move || {
-            let _alone = shared.redriving.try_lock().ok_or(RedriveError::UnderWay)?;
-            Ok(redrive::run(&shared.config, requests, limit))
-        };
-        self.shared
-            .resources
-            .control
-            .spawn_blocking(redrive)
-            .await?
+    /// The caller sees to it that there is only one at a time.
+    pub fn redriver(&self) -> Redriver {
+        Redriver::new(self.shared.config.clone(), self.requests.clone())
     }
 
     /// Starts nothing more, finishes what is under way, commits and leaves the group, all within the timeout.

@@ -120,6 +120,10 @@ impl payload::Message for Message {
         Some(String::from_utf8_lossy(&key[..key.len().min(MAX_SHOWN_KEY_BYTES)]).into_owned())
     }
 
+    fn timestamp(&self) -> Option<i64> {
+        self.record.timestamp
+    }
+
     fn leader_epoch(&self) -> Option<i32> {
         self.letter
             .as_ref()

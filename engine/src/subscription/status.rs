@@ -20,6 +20,8 @@ pub struct Status {
     /// This node's share of `rate_limit`, in tries a second.
     pub rate_limit: Option<f64>,
     pub partitions: Vec<PartitionStatus>,
+    /// Named in the config, but not there when the brokers were last asked.
+    pub missing_topics: Vec<String>,
     pub counters: Counters,
     /// Only under `--until-end`, once the end is known.
     pub progress: Option<Progress>,
@@ -34,6 +36,7 @@ impl Status {
             probing: false,
             rate_limit: None,
             partitions: Vec::new(),
+            missing_topics: Vec::new(),
             counters: Counters::default(),
             progress: None,
         }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::oneshot;
 use wasmill_core::lane::{self, FailingMessage};
@@ -16,7 +17,8 @@ const MAX_MESSAGES: usize = 200;
 /// A trace is most wanted when a poller is stuck, so it does not wait long for one.
 const POLLER_PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
+#[schemars(rename = "SubscriptionTrace")]
 pub struct Trace {
     pub name: String,
     pub poller: String,
@@ -25,7 +27,7 @@ pub struct Trace {
     pub lanes: Vec<LaneTrace>,
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 pub struct LaneTrace {
     pub topic: String,
     pub partition: PartitionId,
@@ -38,7 +40,7 @@ pub struct LaneTrace {
     pub messages: Vec<MessageTrace>,
 }
 
-#[derive(Serialize)]
+#[derive(JsonSchema, Serialize)]
 pub struct MessageTrace {
     pub offset: Offset,
     pub started_ms_ago: u64,

@@ -84,6 +84,19 @@ fn the_reference_follows_the_config_types() {
 }
 
 #[test]
+fn the_openapi_file_follows_the_routes_and_their_types() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/openapi.json");
+    let wanted = Project::new().run(&["openapi"]).stdout;
+    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+        return std::fs::write(path, wanted).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == wanted,
+        "docs/openapi.json is stale: run INSTA_UPDATE=always cargo test"
+    );
+}
+
+#[test]
 fn every_key_is_in_a_compatibility_fixture_and_each_of_those_loads() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat");
     let mut files = Vec::new();

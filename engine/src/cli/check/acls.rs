@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::cluster::control_topics;
+use crate::cluster::letters::redrive_group;
 use crate::config::{Config, TopicScope};
-use crate::node::redrive_group;
 
 #[derive(Serialize)]
 pub struct Acl {

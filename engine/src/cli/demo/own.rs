@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Scenario;
-use crate::cli::trial::bytes::Bytes;
 use crate::cli::trial::input::{self, Format, Sample};
-use crate::cli::trial::object::Object;
 use crate::cli::{Error, say};
 use crate::config::{Config, Subscription};
 use crate::kafka::{self, Edge, EmbeddedBroker, Offsets, Outgoing, Reader};
 use crate::node::Snapshot;
+use crate::sample::bytes::Bytes;
+use crate::sample::object::Object;
 
 /// The embedded broker silently drops all but the last 5 MiB of a partition.
 const MAX_INPUT_BYTES: usize = 2 << 20;

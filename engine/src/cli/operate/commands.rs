@@ -1,12 +1,18 @@
 //! Sending a command and waiting for its result, and `wasmill commands`.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, ProgressBar};
 
 use super::{Format, connect, text};
-use crate::cli::Error;
+use crate::cli::logging::SCREEN;
+use crate::cli::{Error, note};
 use crate::cluster::wire::{ALL, Action};
-use crate::cluster::{CommandRequest, Purpose, State};
+use crate::cluster::{self, CommandRequest, Operator, Purpose, State};
+
+/// Where stderr is no terminal.
+const NOTE_PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -44,7 +50,7 @@ pub enum Command {
         /// An offset, a time such as 2026-01-31T09:00:00Z, earliest or latest
         #[arg(long, value_name = "PLACE")]
         to: String,
-        /// Only say what would happen
+        /// Only say what would happen, and how many messages would be skipped or handled again
         #[arg(long)]
         dry_run: bool,
         /// End the partitions' pause too
@@ -80,7 +86,7 @@ pub struct SendOptions {
         hide_default_value = true
     )]
     why: String,
-    /// How long nodes have to accept the command
+    /// How long the command has to take effect, or a redrive to start
     #[arg(long, value_name = "D", value_parser = crate::cli::duration, default_value = "30s")]
     timeout: Duration,
     #[command(flatten)]
@@ -193,12 +199,50 @@ pub async fn send(
             timeout_ms: Some(millis(*timeout)),
         })
         .await?;
-    let command = operator.await_command(&id, Duration::MAX).await?;
+    let command = follow(&operator, &id).await?;
     format.print(&command, |command| text::results(command).join("\n"));
     match command.state {
         State::Done => Ok(()),
         State::Expired => Err(Error::Failed("the command expired".into())),
         _ => Err(Error::Failed("the command failed".into())),
+    }
+}
+
+/// Waits for the command's end, and meanwhile shows how far a redrive has come.
+async fn follow(operator: &Operator, id: &str) -> Result<cluster::Command, Error> {
+    let bar = SCREEN.add(ProgressBar::new_spinner());
+    let mut noted_at = Instant::now();
+    loop {
+        let command = operator
+            .await_command(id, Duration::from_millis(250))
+            .await?;
+        if command.state.is_final() {
+            bar.finish_and_clear();
+            return Ok(command);
+        }
+        let Some((counts, subscription)) = command
+            .progress
+            .as_ref()
+            .zip(command.request.action.letters_of())
+        else {
+            continue;
+        };
+        let progress = match counts.total {
+            Some(total) => format!(
+                "{} of {} letters",
+                HumanCount(counts.ended()),
+                HumanCount(total)
+            ),
+            None => "choosing the letters".into(),
+        };
+        let line =
+            format!("{progress}; `wasmill dlq cancel {subscription}` ends it, and Ctrl-C does not");
+        if !bar.is_hidden() {
+            bar.set_message(line);
+        } else if noted_at.elapsed() >= NOTE_PROGRESS_EVERY {
+            noted_at = Instant::now();
+            note(line);
+        }
     }
 }
 

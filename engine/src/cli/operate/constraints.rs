@@ -1,10 +1,11 @@
 //! `wasmill constraints`
 
+use std::num::NonZeroU32;
 use std::path::Path;
 
 use super::{Format, connect, text};
 use crate::cli::Error;
-use crate::cluster::{Purpose, Subject};
+use crate::cluster::{Change, ConstraintChange, Operator, Purpose, Subject};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -32,6 +33,9 @@ pub struct Target {
     /// Only this subscription
     #[arg(long, value_name = "SUB")]
     subscription: Option<String>,
+    /// Only say where subscriptions would run
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -56,6 +60,15 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
     };
     match command {
         Command::List(_) => {}
+        Command::Set { target, nodes, .. } if target.dry_run => {
+            let nodes = u32::try_from(*nodes).ok().and_then(NonZeroU32::new);
+            let nodes = nodes
+                .ok_or_else(|| Error::Usage("the number of consumers must be 1 or more".into()))?;
+            return forecast(&operator, names(target)?, Some(nodes), &target.format);
+        }
+        Command::Remove(target) if target.dry_run => {
+            return forecast(&operator, names(target)?, None, &target.format);
+        }
         Command::Set {
             target,
             nodes,
@@ -87,11 +100,49 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
             each.reason.clone().unwrap_or_default(),
         ]
     });
-    format.print(&constraints.to_json(), |_| {
+    format.print(&constraints.listed(), |_| {
         text::table(
             ["CONSTRAINT", "NODES", "REASON"],
             rows,
             "there are no constraints",
+        )
+    });
+    Ok(())
+}
+
+fn forecast(
+    operator: &Operator,
+    names: Vec<String>,
+    nodes: Option<NonZeroU32>,
+    format: &Format,
+) -> Result<(), Error> {
+    let change = Change {
+        constraints: names
+            .into_iter()
+            .map(|name| ConstraintChange { name, nodes })
+            .collect(),
+        ..Change::default()
+    };
+    format.print(&operator.forecast(&change)?, |forecast| {
+        let nodes = |ids: &[String]| {
+            if ids.is_empty() {
+                "no node".into()
+            } else {
+                ids.join(", ")
+            }
+        };
+        let rows = forecast.subscriptions.iter().map(|each| {
+            [
+                each.name.clone(),
+                nodes(&each.before),
+                nodes(&each.after),
+                each.constraint.clone().unwrap_or_default(),
+            ]
+        });
+        text::table(
+            ["SUBSCRIPTION", "RUNS ON", "WOULD RUN ON", "CONSTRAINT"],
+            rows,
+            "no subscription would be affected",
         )
     });
     Ok(())

@@ -24,12 +24,17 @@ pub enum Command {
     Commands(commands::History),
     #[command(flatten)]
     Send(commands::Command),
-    /// List or redrive a subscription's dead letters
+    /// List, redrive or discard a subscription's dead letters
     #[command(subcommand)]
     Dlq(letters::Command),
     /// List or change how many nodes a topic or a subscription gets
     #[command(subcommand)]
     Constraints(constraints::Command),
+    /// Stop listing a subscription that no running node has. Its offsets stay
+    Forget {
+        #[arg(value_name = "SUB")]
+        subscription: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -68,6 +73,14 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
         Command::Send(command) => commands::run(path, command).await,
         Command::Dlq(command) => letters::run(path, command).await,
         Command::Constraints(command) => constraints::run(path, command).await,
+        Command::Forget { subscription } => {
+            connect(path, Purpose::Command)
+                .await?
+                .forget(subscription)
+                .await?;
+            say(format!("{subscription} is no longer listed"));
+            Ok(())
+        }
     }
 }
 

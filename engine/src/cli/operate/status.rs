@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 
-use super::text::{table, word};
+use super::text::{ago, span, table, word};
 use super::{Format, connect};
 use crate::cli::{Error, say};
 use crate::cluster::status::{Partition, Status, Subscription};
+use crate::cluster::wire::PartitionState;
 use crate::cluster::{Purpose, time_text};
 
-/// Each takes a client of its own to ask about.
-const MAX_IDLE_ASKED: usize = 20;
+const SURVEY_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,26 +43,14 @@ pub async fn run(
         ));
     }
     loop {
-        let mut status = operator.status();
-        operator.add_configured(&mut status);
+        let mut status = operator
+            .surveyed_status(subscription.as_deref(), SURVEY_PATIENCE)
+            .await;
         status
             .subscriptions
             .retain(|each| subscription.as_ref().is_none_or(|only| *only == each.name));
         if let (Some(name), []) = (subscription, &status.subscriptions[..]) {
             return Err(Error::Failed(format!("there is no subscription {name:?}")));
-        }
-        let is_idle = |each: &&mut Subscription| {
-            each.partitions
-                .iter()
-                .all(|partition| partition.owner.is_none())
-        };
-        for idle in status
-            .subscriptions
-            .iter_mut()
-            .filter(is_idle)
-            .take(MAX_IDLE_ASKED)
-        {
-            operator.complete(idle).await;
         }
         if *watch && !format.json && std::io::stdout().is_terminal() {
             say("\x1b[2J\x1b[H");
@@ -82,12 +70,12 @@ fn describe(status: &Status) -> String {
         status.cluster,
         time_text(status.at)
     )];
-    parts.extend(
-        status
-            .control_error
-            .iter()
-            .map(|error| format!("This may be out of date: {error}")),
-    );
+    parts.extend(status.control_error.iter().map(|error| {
+        format!(
+            "Kafka cannot be reached: {error}\nThis is the last known state, of {}.",
+            ago(status.at, status.as_of)
+        )
+    }));
     let nodes = status.nodes.iter().map(|node| {
         let note = node
             .facts
@@ -120,18 +108,46 @@ fn describe(status: &Status) -> String {
         nodes,
         "no node has reported lately",
     ));
-    parts.extend(status.subscriptions.iter().map(subscription));
+    parts.extend(
+        status
+            .subscriptions
+            .iter()
+            .map(|each| subscription(each, status.at)),
+    );
     parts.join("\n\n")
 }
 
-fn subscription(each: &Subscription) -> String {
-    let mut lines = vec![format!(
-        "{}: {}; lag {}, {:.0} a second",
-        each.name,
-        each.topics.join(", "),
-        HumanCount(each.lag),
-        each.rate
-    )];
+fn subscription(each: &Subscription, now: i64) -> String {
+    let mut head = format!("{}: {}; ", each.name, each.topics.join(", "));
+    head.extend((!each.running).then_some("not running; "));
+    head += &each.lag.map_or("lag unknown".into(), |lag| {
+        format!("lag {}", HumanCount(lag))
+    });
+    let is_behind = each.lag > Some(0);
+    head.extend(
+        each.lag_seconds
+            .filter(|_| is_behind)
+            .map(|seconds| format!(" ({} behind)", span(seconds))),
+    );
+    head.extend(
+        each.as_of
+            .filter(|_| each.stale && each.lag.is_some())
+            .map(|at| format!(" as of {}", ago(now, at))),
+    );
+    head += &format!(", {:.0} a second", each.rate);
+    if is_behind && !each.stale {
+        head += &each
+            .catch_up_seconds
+            .map_or(", not catching up".into(), |seconds| {
+                format!(", caught up in {}", span(seconds))
+            });
+    }
+    let mut lines = vec![head];
+    lines.extend(
+        each.missing_topics
+            .iter()
+            .map(|topic| format!("the topic {topic} does not exist")),
+    );
     if let Some(placement) = &each.placement {
         let nodes = if placement.nodes.is_empty() {
             "waiting for room".into()
@@ -179,13 +195,14 @@ fn subscription(each: &Subscription) -> String {
         "COMMITTED",
         "END",
         "LAG",
+        "BEHIND",
         "RATE",
         "STATE",
         "",
     ];
     lines.push(table(
         titles,
-        each.partitions.iter().map(partition),
+        each.partitions.iter().map(|each| partition(each, now)),
         "no partitions",
     ));
     lines.join("\n").replace('\n', "\n  ")
@@ -198,7 +215,8 @@ fn partition(
         paused,
         paused_until,
     }: &Partition,
-) -> [String; 9] {
+    now: i64,
+) -> [String; 10] {
     let number = |value: Option<i64>| value.map_or("-".into(), |value| value.to_string());
     let pause = paused.then(|| {
         paused_until.map_or("paused until a resume".into(), |end| {
@@ -213,6 +231,13 @@ fn partition(
             .unwrap_or_default();
         format!("offset {}{key}: {}", trouble.offset, trouble.error)
     });
+    let age = report
+        .as_of
+        .filter(|_| report.stale)
+        .map(|at| format!("as of {}", ago(now, at)));
+    let mut state = word(&report.state);
+    let is_stuck = report.trouble.as_ref().is_some_and(|trouble| trouble.stuck);
+    state.extend((is_stuck && report.state != PartitionState::Stuck).then_some(", stuck"));
     [
         format!("{}/{}", report.topic, report.partition),
         owner.clone().unwrap_or_else(|| "-".into()),
@@ -220,8 +245,9 @@ fn partition(
         number(report.committed),
         number(report.end),
         report.lag.map_or("-".into(), |lag| lag.to_string()),
+        report.lag_seconds.map_or("-".into(), span),
         format!("{:.0}", report.rate),
-        word(&report.state),
-        Vec::from_iter(pause.into_iter().chain(trouble)).join("; "),
+        state,
+        Vec::from_iter(age.into_iter().chain(pause).chain(trouble)).join("; "),
     ]
 }

@@ -1,5 +1,7 @@
 //! Tables, commands and traces, for a person to read.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::cluster::{Command, time_text};
@@ -7,6 +9,18 @@ use crate::cluster::{Command, time_text};
 /// The name that a state has in JSON.
 pub fn word(state: &impl serde::Serialize) -> String {
     plain(&json!(state))
+}
+
+/// Its two largest units, such as "3m 20s".
+pub fn span(seconds: f64) -> String {
+    let whole = Duration::from_secs(seconds.round() as u64);
+    let text = humantime::format_duration(whole).to_string();
+    Vec::from_iter(text.split(' ').take(2)).join(" ")
+}
+
+/// How long before `now` a time was.
+pub fn ago(now: i64, then: i64) -> String {
+    format!("{} ago", span(now.saturating_sub(then) as f64 / 1e3))
 }
 
 fn plain(value: &Value) -> String {
@@ -53,6 +67,7 @@ pub fn history(commands: &[Command]) -> String {
             !["kind", "node", "subscription"].contains(&key.as_str())
                 && !value.is_null()
                 && **value != false
+                && **value != json!({})
         };
         let options = action
             .as_object()
@@ -94,12 +109,14 @@ pub fn results(command: &Command) -> Vec<String> {
         } else if !outcome.message.is_empty() {
             lines.push(format!("{node}: {}", outcome.message));
         }
-        lines.extend(outcome.partitions.iter().map(|each| {
-            format!(
-                "{}/{}: {} [{node}]",
-                each.topic, each.partition, each.message
-            )
-        }));
+    }
+    for each in &command.partitions {
+        let mut line = format!("{}/{}: {}", each.topic, each.partition, each.message);
+        if let Some((skipped, repeated)) = each.skipped.zip(each.repeated) {
+            line += &format!("; {skipped} skipped, {repeated} handled again");
+        }
+        line.extend(each.node.iter().map(|node| format!(" [{node}]")));
+        lines.push(line);
     }
     lines.extend(Some(command.note.clone()).filter(|note| !note.is_empty()));
     lines

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::bytes::{Bytes, FieldError, Headers, read_headers};
 use super::kcat;
 use super::lines::{self, Line};
 use crate::cli::{Error, note};
 use crate::config::closest;
+use crate::sample::bytes::{Bytes, FieldError, Headers, read_headers};
 
 const VALUE_KEYS: [&str; 3] = ["value", "payload", "value_base64"];
 const OTHER_KEYS: [&str; 11] = [

@@ -1,7 +1,7 @@
 //! What `kcat -J` prints where a record is not plain text.
 
-use super::bytes::Bytes;
 use super::input::{Keys, LineError, Sample, keys, record};
+use crate::sample::bytes::Bytes;
 
 /// kcat adds one of these when `-s` has had it decode a key or a value.
 const DECODER_KEYS: [&str; 4] = [

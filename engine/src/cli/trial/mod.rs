@@ -1,10 +1,8 @@
 //! Running a handler on single messages, outside any subscription, for `test` and `replay`.
 
-pub mod bytes;
 pub mod input;
 mod kcat;
 pub mod lines;
-pub mod object;
 pub mod verdict;
 
 use std::collections::BTreeMap;

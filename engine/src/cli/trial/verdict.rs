@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::bytes::{Bytes, Headers, read_headers};
 use super::input::LineError;
 use super::lines::Line;
-use super::object::Object;
 use crate::config::{DestinationError, Secrets};
+use crate::sample::bytes::{Bytes, Headers, read_headers};
+use crate::sample::object::Object;
 use crate::sandbox::{Failure, Fault, Output};
 
 /// How much of an output is shown to a person.

@@ -4,7 +4,7 @@ mod session;
 mod writer;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -41,6 +41,12 @@ pub struct Health {
     pub failed: bool,
 }
 
+pub struct Clock {
+    pub as_of: i64,
+    /// Why that is not the present.
+    pub error: Option<String>,
+}
+
 /// The brokers answer, but some control topics can be neither found nor created.
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -55,11 +61,13 @@ struct TopicsUnavailable {
 
 pub struct Link {
     pub config: Arc<Config>,
-    purpose: Purpose,
+    pub(super) purpose: Purpose,
     view: Mutex<View>,
     /// It changes with the view too.
     health: watch::Sender<Health>,
     producer: Mutex<Option<Arc<Writer>>>,
+    /// When the view was last known to be up to date, or 0.
+    heard_at: AtomicI64,
     pub errors: AtomicU64,
     pub passed_over: AtomicU64,
 }
@@ -77,6 +85,7 @@ impl Link {
             view: Mutex::default(),
             health,
             producer: Mutex::default(),
+            heard_at: AtomicI64::new(0),
             errors: AtomicU64::new(0),
             passed_over: AtomicU64::new(0),
         });
@@ -97,6 +106,28 @@ impl Link {
         self.health.borrow().clone()
     }
 
+    /// The time by which the view is judged. It stands still while Kafka cannot be reached, so
+    /// that silence is not taken for the death of every node.
+    pub fn clock(&self) -> Clock {
+        let now = super::now();
+        let heard_at = self.heard_at.load(Relaxed);
+        let patience = match self.purpose {
+            Purpose::Node => self.config.workload.dead_after.0 / 2,
+            _ => 2 * session::CHECK_EVERY,
+        };
+        let is_silent = heard_at > 0 && now - heard_at > patience.as_millis() as i64;
+        let silence = || is_silent.then(|| "nothing can be read from the control topics".into());
+        let error = self.health().error.or_else(silence);
+        Clock {
+            as_of: if error.is_some() && heard_at > 0 {
+                heard_at
+            } else {
+                now
+            },
+            error,
+        }
+    }
+
     pub fn changes(&self) -> watch::Receiver<Health> {
         self.health.subscribe()
     }
@@ -106,10 +137,12 @@ impl Link {
     }
 
     /// Waits a few seconds at most for a write to show in the view. Another's may have replaced it.
-    pub(super) async fn read_back(&self, is_there: impl Fn(&View) -> bool) {
+    pub(super) async fn read_back(&self, is_there: impl Fn(&View) -> bool) -> bool {
         let mut changes = self.changes();
         let wait = async { while !is_there(&self.view()) && changes.changed().await.is_ok() {} };
-        let _ = tokio::time::timeout(Duration::from_secs(5), wait).await;
+        tokio::time::timeout(Duration::from_secs(5), wait)
+            .await
+            .is_ok()
     }
 
     pub(super) fn write(

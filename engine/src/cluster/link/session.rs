@@ -19,7 +19,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// A node reads its own reports back, so this much silence means that the connection is of no use.
 const SILENCE: Duration = Duration::from_secs(20);
 /// librdkafka only logs that an assigned topic was deleted, so the link asks.
-const CHECK_EVERY: Duration = Duration::from_secs(5);
+pub(super) const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) fn keep_connected(link: &Weak<Link>) {
     loop {
@@ -117,19 +117,19 @@ impl Session {
         let mut heard_at = Instant::now();
         let mut checked_at = Instant::now();
         while let Some(link) = weak.upgrade() {
+            let mut has_answered = false;
             if checked_at.elapsed() >= CHECK_EVERY {
                 let queries = self.consumer.queries();
                 let found = link
                     .topics()
                     .into_iter()
                     .try_for_each(|topic| queries.partitions(&link.topic_name(topic)).map(drop));
-                found.or_else(|error| {
-                    if error.kind == ErrorKind::UnknownTopic {
-                        Err(error)
-                    } else {
-                        Ok(())
-                    }
-                })?;
+                match found {
+                    Err(error) if error.kind == ErrorKind::UnknownTopic => return Err(error),
+                    Err(_) => {}
+                    // A node has its own reports to go by. For a command, there may be none.
+                    Ok(()) => has_answered = link.purpose != Purpose::Node,
+                }
                 checked_at = Instant::now();
             }
             let failure = |event| {
@@ -167,12 +167,13 @@ impl Session {
                     *present = view;
                     *link.producer.lock() = Some(self.producer.clone());
                 });
-            if busy || loaded.is_some() {
+            if busy || has_answered || loaded.is_some() {
                 heard_at = Instant::now();
                 link.health.send_if_modified(|health| {
                     if self.loading.is_some() {
                         return false;
                     }
+                    link.heard_at.store(crate::cluster::now(), Relaxed);
                     if health.error.is_some() {
                         info!("the control connection works again");
                     }

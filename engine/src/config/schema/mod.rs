@@ -116,6 +116,8 @@ pub struct Admin {
     pub token: Option<String>,
     /// A second token, which can only read. It needs `admin.token`.
     pub read_token: Option<String>,
+    /// Whether `admin.read_token` may also read the messages of input and output topics.
+    pub read_messages: bool,
 }
 
 impl Default for Admin {
@@ -124,6 +126,7 @@ impl Default for Admin {
             listen: Listen(SocketAddr::from(([127, 0, 0, 1], 8640))),
             token: None,
             read_token: None,
+            read_messages: false,
         }
     }
 }

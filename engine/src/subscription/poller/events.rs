@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use wasmill_core::lane::RunReport;
-use wasmill_core::partition::CommandId;
+use wasmill_core::partition::{CommandId, Instruction};
 use wasmill_core::pipeline::{Answer, Event, RedriveEvent};
 
 use super::{Poller, Request};
@@ -71,6 +71,7 @@ impl Poller {
             Request::Command {
                 partition,
                 command,
+                expires,
                 reply,
             } => {
                 self.commands_taken += 1;
@@ -78,7 +79,14 @@ impl Poller {
                 self.replies.insert(id, reply);
                 // A pause that was stored just before the command counts for it.
                 self.take_node_settings();
-                self.handle(Event::Command(id, partition, command));
+                self.handle(Event::Command(
+                    partition,
+                    Instruction {
+                        id,
+                        command,
+                        expires,
+                    },
+                ));
             }
             Request::ResetAttempts(partition) => self.handle(Event::ResetAttempts(partition)),
             Request::Trace {

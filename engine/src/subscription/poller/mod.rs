@@ -48,6 +48,7 @@ pub(super) enum Request {
     Command {
         partition: TopicPartition,
         command: PartitionCommand,
+        expires: Instant,
         reply: Reply,
     },
     ResetAttempts(TopicPartition),
@@ -266,6 +267,7 @@ impl Poller {
             probing: present.probing,
             rate_limit: present.rate_limit,
             partitions: present.partitions,
+            missing_topics: present.missing_topics,
             counters,
             progress: present.progress,
         };

@@ -231,9 +231,23 @@ impl Brokers {
             ends: self.queries.offsets(own, Edge::Latest)?,
             committed: self.queries.committed(others)?,
             partitions: all.map(|(partitions, _)| partitions.len()),
+            missing: self.missing_topics(own),
             is_spare: awaits_assignment
                 && membership::is_spare(&self.shared.config, &self.queries)?,
         })
+    }
+
+    /// A topic of which this member has a partition needs no asking about.
+    fn missing_topics(&self, own: &[TopicPartition]) -> Vec<String> {
+        let is_missing = |name: &&str| {
+            own.iter().all(|id| *id.topic != **name)
+                && self
+                    .queries
+                    .partitions(name)
+                    .is_err_and(|error| error.kind == ErrorKind::UnknownTopic)
+        };
+        let names = self.shared.config.topics.names();
+        names.filter(is_missing).map(Into::into).collect()
     }
 
     /// The producers themselves ask, since each refuses a partition that it has not heard of.

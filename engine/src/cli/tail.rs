@@ -1,0 +1,230 @@
+//! `wasmill tail`
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Error, note};
+use crate::cluster::messages::{Bytes, test_input};
+use crate::cluster::time_text;
+use crate::config::{Config, is_topic_name};
+use crate::kafka::{
+    self, Edge, ErrorKind, LocateError, Offset, Offsets, Queries, Reader, Record, TopicPartition,
+};
+
+const USUAL_LIMIT: usize = 10;
+/// The most of a key or a value that is shown to a person.
+const MAX_SHOWN_BYTES: usize = 2048;
+const FOLLOW_EVERY: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Options {
+    topic: String,
+    /// Start at this offset or time, or at "earliest" or "latest" [default: the last messages]
+    #[arg(long, value_name = "PLACE")]
+    from: Option<Edge>,
+    /// How many messages to show [default: 10, and with --from all]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Only this partition
+    #[arg(long, value_name = "N")]
+    partition: Option<i32>,
+    /// Go on showing messages as they arrive
+    #[arg(short, long)]
+    follow: bool,
+    /// Print whole messages as JSON Lines, which `wasmill test --input` reads
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum TailError {
+    #[error(transparent)]
+    Kafka(#[from] kafka::Error),
+    #[error(transparent)]
+    Place(#[from] LocateError),
+    #[error(transparent)]
+    Output(#[from] io::Error),
+}
+
+type Ranges = BTreeMap<TopicPartition, Range<Offset>>;
+
+pub fn run(path: &Path, options: &Options) -> Result<(), Error> {
+    let topic = &options.topic;
+    if !is_topic_name(topic) {
+        return Err(Error::Usage(format!("{topic:?} is not a topic name")));
+    }
+    let config = Config::load_for_operator(path)?;
+    // A subscription may have brokers or credentials of its own.
+    let own = config
+        .subscriptions
+        .values()
+        .find(|each| each.topics.matches(topic) || each.outputs().contains(topic));
+    let mut reader = Reader::new(own.map_or(config.control_client(), |each| each.client()))?;
+    let mut partitions = reader
+        .queries()
+        .partitions(topic)
+        .map_err(|error| match error.kind {
+            ErrorKind::UnknownTopic => Error::Failed(format!("there is no topic {topic}")),
+            _ => Error::Failed(format!(
+                "cannot read {topic}: {}",
+                reader.reported_error().unwrap_or(error)
+            )),
+        })?;
+    let count = partitions.len();
+    partitions.retain(|id| options.partition.is_none_or(|only| only == id.partition.0));
+    if partitions.is_empty() {
+        return Err(Error::Usage(format!(
+            "{topic} has no such partition; it has {count}"
+        )));
+    }
+    match show(&mut reader, &partitions, options) {
+        Ok(0) => note("there are no messages there"),
+        Ok(_) => {}
+        Err(TailError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        Err(TailError::Output(error)) => {
+            return Err(Error::Failed(format!("cannot write: {error}")));
+        }
+        Err(error) => {
+            return Err(Error::Failed(format!("cannot read {topic}: {error}")));
+        }
+    }
+    Ok(())
+}
+
+/// Returns how many messages it has printed.
+fn show(
+    reader: &mut Reader,
+    partitions: &[TopicPartition],
+    options: &Options,
+) -> Result<usize, TailError> {
+    let queries = reader.queries();
+    let limit = options
+        .limit
+        .or(options.from.is_none().then_some(USUAL_LIMIT));
+    let mut printer = Printer {
+        json: options.json,
+        printed: 0,
+        // Without --from, the limit is only how far back to start.
+        most: limit
+            .filter(|_| options.from.is_some())
+            .unwrap_or(usize::MAX),
+    };
+    let mut ranges = first_ranges(&queries, partitions, options.from, limit.unwrap_or(0))?;
+    if let Some(limit) = limit {
+        let merged = merged(reader, &ranges, limit)?;
+        let older = if options.from.is_none() {
+            merged.len().saturating_sub(limit)
+        } else {
+            0
+        };
+        for (id, record) in merged.iter().skip(older).take(limit) {
+            printer.print(id, record)?;
+        }
+    } else {
+        printer.print_all(reader, &ranges)?;
+    }
+    while options.follow && printer.printed < printer.most {
+        std::thread::sleep(FOLLOW_EVERY);
+        for (id, end) in queries.offsets(partitions, Edge::Latest)? {
+            ranges.entry(id).and_modify(|range| *range = range.end..end);
+        }
+        printer.print_all(reader, &ranges)?;
+    }
+    Ok(printer.printed)
+}
+
+/// Without `from`, the `last` so many offsets of each partition.
+fn first_ranges(
+    queries: &Queries,
+    partitions: &[TopicPartition],
+    from: Option<Edge>,
+    last: usize,
+) -> Result<Ranges, LocateError> {
+    let starts: Option<Offsets> = from
+        .map(|edge| queries.locate(partitions, edge))
+        .transpose()?;
+    let firsts = queries.offsets(partitions, Edge::Earliest)?;
+    let range = |(id, end): (TopicPartition, Offset)| {
+        let start = match &starts {
+            Some(starts) => starts.get(&id).copied().unwrap_or(end),
+            None => Offset(end.0.saturating_sub_unsigned(last as u64)),
+        };
+        let first = firsts.get(&id).copied().unwrap_or_default();
+        (id, start.max(first)..end)
+    };
+    Ok(queries
+        .offsets(partitions, Edge::Latest)?
+        .into_iter()
+        .map(range)
+        .collect())
+}
+
+/// Up to `limit` messages of each partition, by their timestamps as far as each partition's order allows.
+fn merged(
+    reader: &mut Reader,
+    ranges: &Ranges,
+    limit: usize,
+) -> Result<Vec<(TopicPartition, Record)>, kafka::Error> {
+    let mut queues = Vec::new();
+    for (id, range) in ranges {
+        queues.push((id, VecDeque::from(reader.read(id, range.clone(), limit)?)));
+    }
+    let next = || {
+        let filled = queues.iter_mut().filter(|(_, records)| !records.is_empty());
+        let (id, records) = filled.min_by_key(|(_, records)| records[0].timestamp)?;
+        Some(((*id).clone(), records.pop_front()?))
+    };
+    Ok(std::iter::from_fn(next).collect())
+}
+
+struct Printer {
+    json: bool,
+    printed: usize,
+    most: usize,
+}
+
+impl Printer {
+    /// One partition after another.
+    fn print_all(&mut self, reader: &mut Reader, ranges: &Ranges) -> Result<(), TailError> {
+        for (id, range) in ranges {
+            reader.open(id, range.clone())?;
+            while self.printed < self.most
+                && let Some(record) = reader.next()?
+            {
+                self.print(id, &record)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, id: &TopicPartition, record: &Record) -> io::Result<()> {
+        self.printed += 1;
+        if self.json {
+            return writeln!(io::stdout(), "{}", test_input(id, record));
+        }
+        let time = record.timestamp.map(time_text).unwrap_or_default();
+        let mut head = format!("{id}@{} {time}", record.offset);
+        head.extend(record.key().map(|key| format!("  key {}", shown(key))));
+        for (name, value) in record.headers() {
+            head += &format!("  {}={}", shown(name), value.map_or("(none)".into(), shown));
+        }
+        let value = record.value().map_or("(tombstone)".into(), shown);
+        writeln!(io::stdout(), "{head}\n  {value}")
+    }
+}
+
+/// On one line, and with nothing that could steer the terminal.
+fn shown(bytes: &[u8]) -> String {
+    let Bytes { text, base64, size } = Bytes::cut(bytes, MAX_SHOWN_BYTES);
+    let mut shown = match (text, base64) {
+        (Some(text), _) => text.replace(char::is_control, " "),
+        (None, base64) => format!("(base64) {}", base64.unwrap_or_default()),
+    };
+    shown.extend(
+        (size > MAX_SHOWN_BYTES).then(|| format!(" (cut at {MAX_SHOWN_BYTES} of {size} bytes)")),
+    );
+    shown
+}

@@ -1,0 +1,220 @@
+//! Reads the messages of a subscription's topics, without joining its group.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::operator::{Operator, Refusal, SubscriptionInfo};
+pub use super::payload::Bytes;
+use super::payload::Payload;
+use crate::config::TopicGlob;
+use crate::kafka::{self, Edge, Offset, PartitionId, Queries, Record, TopicPartition};
+use crate::sample::bytes::Bytes as SampleBytes;
+use crate::sample::object::Object;
+
+/// A page ends early once its messages, uncut, are this large.
+const MAX_PAGE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, JsonSchema, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TopicRole {
+    Input,
+    Output,
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct ReadableTopic {
+    pub name: String,
+    pub role: TopicRole,
+    pub partitions: usize,
+}
+
+/// Some records of one partition.
+pub struct Page {
+    partition: TopicPartition,
+    earliest: Offset,
+    end: Offset,
+    from: Offset,
+    records: Vec<Record>,
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Messages {
+    pub topic: String,
+    pub partition: PartitionId,
+    /// The partition's first offset, and one past its last.
+    pub earliest: Offset,
+    pub end: Offset,
+    /// The offset at which this page starts, and that of the next unless this is the last.
+    pub from: Offset,
+    pub next: Option<Offset>,
+    /// The oldest first.
+    pub messages: Vec<Message>,
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Message {
+    pub offset: Offset,
+    pub at: Option<i64>,
+    #[serde(flatten)]
+    pub payload: Payload,
+}
+
+impl Page {
+    pub fn shown(&self) -> Messages {
+        let message = |record: &Record| Message {
+            offset: record.offset,
+            at: record.timestamp,
+            payload: Payload::of(record),
+        };
+        let next = self.records.last().map(|last| last.offset.next());
+        Messages {
+            topic: self.partition.topic.to_string(),
+            partition: self.partition.partition,
+            earliest: self.earliest,
+            end: self.end,
+            from: self.from,
+            next: next.filter(|&next| next < self.end),
+            messages: self.records.iter().map(message).collect(),
+        }
+    }
+
+    pub fn as_test_input(&self) -> String {
+        let line = |record| format!("{}\n", test_input(&self.partition, record));
+        self.records.iter().map(line).collect()
+    }
+}
+
+/// A line that gives `wasmill test` this very message.
+pub fn test_input(partition: &TopicPartition, record: &Record) -> Object {
+    let with = |object: Object, name, bytes: Option<&[u8]>| {
+        object.with_bytes(
+            name,
+            bytes.map(|bytes| SampleBytes::Exact(bytes.into())).as_ref(),
+        )
+    };
+    let header = |(key, value)| {
+        with(
+            Object::default().with("key", String::from_utf8_lossy(key)),
+            "value",
+            value,
+        )
+    };
+    let line = Object::default()
+        .with("topic", &*partition.topic)
+        .with("partition", partition.partition)
+        .with("offset", record.offset)
+        .with_some("timestamp", record.timestamp)
+        .with("headers", Vec::from_iter(record.headers().map(header)));
+    with(with(line, "key", record.key()), "value", record.value())
+}
+
+impl SubscriptionInfo {
+    /// Its input and output topics that exist.
+    fn readable_topics(&self, queries: &Queries) -> Result<Vec<ReadableTopic>, kafka::Error> {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for id in queries.all_partitions()? {
+            *counts.entry(id.topic).or_default() += 1;
+        }
+        let inputs = BTreeSet::from_iter(
+            counts
+                .keys()
+                .filter(|topic| self.topics.matches(topic))
+                .cloned(),
+        );
+        let filled = |output: &String| {
+            Vec::from_iter(inputs.iter().map(|input| output.replace("{topic}", input)))
+        };
+        let patterns = BTreeSet::from_iter(
+            self.outputs
+                .iter()
+                .flat_map(filled)
+                .chain(self.outputs.iter().cloned()),
+        );
+        let outputs: Vec<TopicGlob> = patterns
+            .iter()
+            .flat_map(|pattern| pattern.parse())
+            .collect();
+        let describe = |(name, &partitions): (&Arc<str>, &usize)| {
+            let role = if inputs.contains(name) {
+                TopicRole::Input
+            } else {
+                outputs
+                    .iter()
+                    .any(|output| output.matches(name))
+                    .then_some(TopicRole::Output)?
+            };
+            Some(ReadableTopic {
+                name: name.to_string(),
+                role,
+                partitions,
+            })
+        };
+        Ok(counts.iter().filter_map(describe).collect())
+    }
+}
+
+impl Operator {
+    pub async fn readable_topics(&self, subscription: &str) -> Result<Vec<ReadableTopic>, Refusal> {
+        self.ask(subscription, |known| {
+            Ok(known.readable_topics(&known.reader(&known.group)?.queries())?)
+        })
+        .await
+    }
+
+    /// Without `from`, the last `limit` offsets. An offset outside the log stands for its nearer end.
+    pub async fn messages(
+        &self,
+        subscription: &str,
+        partition: TopicPartition,
+        from: Option<Edge>,
+        limit: usize,
+    ) -> Result<Page, Refusal> {
+        self.ask(subscription, move |known| {
+            let mut reader = known.reader(&known.group)?;
+            let queries = reader.queries();
+            let has_it = |topic: &ReadableTopic| {
+                *topic.name == *partition.topic
+                    && usize::try_from(partition.partition.0)
+                        .is_ok_and(|index| index < topic.partitions)
+            };
+            if !known.readable_topics(&queries)?.iter().any(has_it) {
+                return Err(Refusal::Unknown(format!(
+                    "`{}` neither reads nor writes such a topic and partition",
+                    known.name
+                )));
+            }
+            let find = |edge| {
+                let found = queries.locate(std::slice::from_ref(&partition), edge);
+                found.map(|offsets| offsets.get(&partition).copied())
+            };
+            let earliest = find(Edge::Earliest)?.unwrap_or_default();
+            let end = find(Edge::Latest)?.unwrap_or_default().max(earliest);
+            let from = match from {
+                Some(edge) => find(edge)?.unwrap_or(end),
+                None => Offset(end.0 - limit as i64),
+            };
+            let from = from.clamp(earliest, end);
+            reader.open(&partition, from..end)?;
+            let mut records = Vec::new();
+            let mut bytes = 0;
+            while records.len() < limit
+                && bytes < MAX_PAGE_BYTES
+                && let Some(record) = reader.next()?
+            {
+                bytes += record.size();
+                records.push(record);
+            }
+            Ok(Page {
+                partition,
+                earliest,
+                end,
+                from,
+                records,
+            })
+        })
+        .await
+    }
+}
