@@ -1,10 +1,37 @@
 //! What users stored with an earlier release opens whole. The fixtures are in `tests/compat`.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 use wasmill_tests::{Kafka, Node, Record, checkout, hash};
+
+fn send_records(kafka: &Kafka, file: &Path) {
+    // Commands leave the history after a week, so the leading digits of their times become those of a day or two ago.
+    let lately = format!(
+        r#"at":{}"#,
+        UNIX_EPOCH.elapsed().unwrap().as_millis() / 100_000_000 - 1
+    );
+    for line in std::fs::read_to_string(file).unwrap().lines() {
+        let stored: Value = serde_json::from_str(line).unwrap();
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let headers = stored["headers"].as_array().into_iter().flatten();
+        let headers = headers
+            .map(|header| (text(&header[0]), Some(text(&header[1]).into())))
+            .collect();
+        let value = text(&stored["value"])
+            .replace(r#"at":17982"#, &lately)
+            .replace(r#"at":17985"#, &lately);
+        // The topics here have other ids than those that the records were written for.
+        let value = value.replace(r#""topic_id":"#, r#""topic_id":null,"earlier_topic_id":"#);
+        let record = Record {
+            headers,
+            ..Record::new(0, text(&stored["key"]), value)
+        };
+        kafka.send(&text(&stored["topic"]), [record]);
+    }
+}
 
 #[test]
 fn release_1() {
@@ -31,28 +58,7 @@ fn release_1() {
             &[],
         );
     }
-    // Commands leave the history after a week, so the leading digits of their times become those of a day or two ago.
-    let lately = format!(
-        r#"at":{}"#,
-        UNIX_EPOCH.elapsed().unwrap().as_millis() / 100_000_000 - 1
-    );
-    for line in std::fs::read_to_string(path("records.jsonl"))
-        .unwrap()
-        .lines()
-    {
-        let stored: Value = serde_json::from_str(line).unwrap();
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let headers = stored["headers"].as_array().into_iter().flatten();
-        let headers = headers
-            .map(|header| (text(&header[0]), Some(text(&header[1]).into())))
-            .collect();
-        let value = text(&stored["value"]).replace(r#"at":17982"#, &lately);
-        let record = Record {
-            headers,
-            ..Record::new(0, text(&stored["key"]), value)
-        };
-        kafka.send(&text(&stored["topic"]), [record]);
-    }
+    send_records(&kafka, &path("records.jsonl"));
     let order =
         |partition| Record::new(partition, partition, r#"{"id":1,"quantity":2,"price":450}"#);
     kafka.send("compat-1-orders", [order(0), order(1)]);
@@ -107,4 +113,55 @@ fn release_1() {
         (&json!(3), &json!("source"))
     );
     node.stop();
+}
+
+#[test]
+fn release_2() {
+    let (kafka, folder) = (Kafka::shared(), tempfile::tempdir().unwrap());
+    for name in ["wasmill.toml", "handler.wasm"] {
+        std::fs::copy(
+            checkout("tests/compat/2").join(name),
+            folder.path().join(name),
+        )
+        .unwrap();
+    }
+    for topic in [
+        ".commands",
+        ".reports",
+        ".state",
+        "-dead",
+        "-orders",
+        "-orders-priced",
+    ] {
+        kafka.create_topic(&format!("compat-2{topic}"), 1, &[]);
+    }
+    send_records(&kafka, &checkout("tests/compat/2/records.jsonl"));
+    let config = folder.path().join("wasmill.toml");
+    let ask = |arguments: &[&str]| -> Value {
+        let exit = Node::start(&config, &[arguments, &["--json"]].concat()).wait();
+        serde_json::from_str(&exit.expect_code(0).stdout).unwrap()
+    };
+    assert_eq!(
+        ask(&["status", "audit"])["subscriptions"][0]["group"],
+        "compat-2.audit"
+    );
+    assert_eq!(ask(&["commands"]).as_array().unwrap().len(), 4);
+    assert_eq!(
+        ask(&["dlq", "list", "orders"])["counts"],
+        json!({ "waiting": 2, "handled": 0, "failed_again": 1, "discarded": 1 })
+    );
+
+    let order =
+        r#"{"id":1,"email":"a@example.com","items":[{"quantity":2,"cents":450}],"review":false}"#;
+    kafka.send("compat-2-orders", [Record::new(0, "k", order)]);
+    let log = Node::start(&config, &["run", "--until-end"])
+        .wait()
+        .expect_code(0)
+        .log;
+    assert!(!log.contains("passed over"), "{log}");
+    assert!(
+        kafka.read("compat-2-orders-priced")[0]
+            .text()
+            .contains(r#""total_cents":900"#)
+    );
 }

@@ -1,10 +1,9 @@
-//! `pause`, `resume`, `seek`, `skip` and `dlq`.
+//! `pause`, `resume`, `seek` and `skip`.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
-use wasmill_tests::{Endpoint, Job, Record, Reply, Signal, probe, wait_until};
+use wasmill_tests::{Endpoint, Job, Record, Reply, Signal, wait_until};
 
 fn partition(job: &Job, index: usize) -> Value {
     job.status()["subscriptions"][0]["partitions"][index].clone()
@@ -234,186 +233,117 @@ fn skip_gives_up_on_the_named_offset_and_no_other() {
 }
 
 #[test]
-fn a_redrive_feeds_the_handler_and_not_the_topic_and_remembers_how_far_it_got() {
-    for payload in [true, false] {
-        let mut job = Job::new(2);
-        job.set("dead_letter_payload", payload).send(
-            1,
-            ["unmended", "fine", "reject always", "unmended", "unmended"],
-        );
-        let node = job.node("a");
-        node.await_messages(5);
-        job.await_status("an owner", |status| {
-            status["subscriptions"][0]["partitions"][0]["owner"] == "a"
-        });
-        job.kafka
-            .send(&job.dead, [Record::new(0, "k", "not a dead letter")]);
-        let list = job.operate(&["dlq", "list", "s", "--limit", "2", "--skip", "1"]);
-        let letter = &list["letters"][1];
-        let value = if payload {
-            json!("reject always")
-        } else {
-            Value::Null
-        };
-        assert_eq!(
-            json!([
-                letter["message"]["offset"],
-                letter["message"]["error"],
-                letter["value"]["text"]
-            ]),
-            json!([2, "always", value])
-        );
-
-        let mended = probe(1, "fixed");
-        job.replace("handler.wasm", &mended);
-        node.await_handler(&mended);
-        let redrive = |flags: &[&str]| {
-            let counts =
-                &job.operate(&[&["dlq", "redrive", "s"], flags].concat())["results"][0]["data"];
-            json!([counts["done"], counts["dead_lettered"]])
-        };
-        assert_eq!(
-            [redrive(&["--limit", "1"]), redrive(&[]), redrive(&[])],
-            [json!([1, 0]), json!([2, 1]), json!([0, 1])]
-        );
-        assert_eq!(
-            Vec::from_iter(job.outputs().iter().map(Record::key_text)),
-            ["1:1", "1:0", "1:3", "1:4"]
-        );
-        let again = job.dead_letters().pop().unwrap();
-        assert_eq!(
-            (
-                again.header("wasmill.offset"),
-                again.headers.len(),
-                job.kafka.end(&job.input, 1)
-            ),
-            ("2", 7, 5)
-        );
-        assert_eq!(job.operate(&["dlq", "list", "s"])["waiting"], 1);
-    }
+fn skip_cancels_a_running_call_and_says_so_truly() {
+    let mut job = Job::new(1);
+    job.set("limits.timeout", "1h")
+        .send(0, ["a", "sleep 3600000", "b"]);
+    let node = job.node("a");
+    node.await_metric("handler_count_total name=calls", |calls| calls == 2.0);
+    job.await_owner("a");
+    let skip = job.operate(&["skip", "s", "--partition", "0", "--offset", "1"]);
+    assert_eq!(skip["partitions"][0]["message"], "offset 1 is skipped");
+    assert_eq!(
+        node.await_messages(3).sum("messages_total outcome=skipped"),
+        1.0
+    );
+    assert_eq!(job.output_texts(), ["a", "b"]);
 }
 
 #[test]
-fn a_redrive_carries_on_after_a_late_refusal() {
+fn a_paused_partition_still_shows_its_error_and_a_message_that_retention_has_deleted_can_be_skipped()
+ {
     let mut job = Job::new(1);
-    job.set("retry.attempts", 1).set("probation", 0);
-    job.send(
-        0,
-        ["burn 20000"; 150]
-            .into_iter()
-            .chain(["keyless"])
-            .cycle()
-            .take(500),
-    );
-    job.replace("handler.wasm", probe(1, "deny"));
-    job.run_to_end();
-    // A compacted topic refuses a record without a key, and with it the whole batch.
-    job.output = format!("{}-own", job.input);
-    job.kafka
-        .create_topic(&job.output, 1, &[("cleanup.policy", "compact")]);
-    job.set("output", "{topic}-own")
-        .set("ordering", "none")
-        .replace("handler.wasm", probe(2, "none"));
+    job.set("on_failure", "block")
+        .send(0, ["reject no good", "b"]);
     let _node = job.node("a");
-    job.await_status("an owner", |status| {
-        status["subscriptions"][0]["partitions"][0]["owner"] == "a"
+    wait_until("a stuck partition", || {
+        partition(&job, 0)["state"] == "stuck"
     });
-    job.operate(&["dlq", "redrive", "s"]);
+    let pause = job.operate(&["pause", "s"]);
     assert_eq!(
-        BTreeSet::from_iter(job.outputs().iter().map(Record::key_text)).len(),
-        497
+        pause["partitions"][0]["message"],
+        "paused, and still stuck on offset 0"
     );
+    let shown = job.command(&["status"]).expect_code(0).stdout;
+    assert!(
+        shown.contains("paused, stuck") && shown.contains("no good"),
+        "{shown}"
+    );
+
+    job.operate(&["resume", "s"]);
+    job.kafka.delete_records(&job.input, 0, 1);
+    job.operate(&["skip", "s", "--partition", "0", "--offset", "0"]);
+    wait_until("the next", || job.output_texts() == ["b"]);
+}
+
+#[test]
+fn a_seek_says_which_partitions_moved_when_the_owner_of_another_is_dead() {
+    let job = Job::new(2);
+    job.send(0, ["a"]);
+    job.send(1, ["a"]);
+    let nodes = [job.node("a"), job.node("b")];
+    let owners = |status: &Value| {
+        [0, 1].map(|index| status["subscriptions"][0]["partitions"][index]["owner"].clone())
+    };
+    let status = job.await_status("a partition each", |status| {
+        ["a", "b"]
+            .iter()
+            .all(|id| owners(status).contains(&json!(id)))
+            && status["subscriptions"][0]["lag"] == 0
+    });
+    nodes[1].signal(Signal::KILL);
+    let seek = job
+        .command(&["seek", "s", "--to", "earliest", "--timeout", "3s", "--json"])
+        .expect_code(1);
+    let seek: Value = serde_json::from_str(&seek.stdout).unwrap();
+    assert_eq!(seek["state"], "failed");
     assert_eq!(
-        BTreeSet::from_iter(job.dead_letters()[500..].iter().map(Record::key_text)).len(),
-        3
+        [0, 1].map(|index| seek["partitions"][index]["effect"].clone()),
+        owners(&status).map(|owner| if owner == "a" { "done" } else { "unowned" })
     );
 }
 
 #[test]
-fn a_stop_in_the_middle_of_a_redrive_repeats_nothing() {
+fn a_seek_and_its_preview_count_the_messages_skipped_and_repeated_with_and_without_an_owner() {
     let mut job = Job::new(1);
-    job.set("limits.timeout", "50ms")
-        .set("retry.attempts", 1)
-        .send(0, ["sleep 200"; 30]);
-    job.run_to_end();
-    let node = job
-        .set("limits.timeout", "30s")
-        .set("probation", 0)
-        .node("a");
-    job.await_status("an owner", |status| {
-        status["subscriptions"][0]["partitions"][0]["owner"] == "a"
+    job.set("on_failure", "block").set("commit_interval", "1h");
+    job.send(0, ["a", "b", "reject", "c", "d"]);
+    let node = job.node("a");
+    wait_until("a stuck partition", || {
+        partition(&job, 0)["state"] == "stuck"
     });
-    let redrive = job.spawn(&["dlq", "redrive", "s", "--timeout", "2s"]);
-    node.await_metric("handler_count_total name=calls", |calls| calls >= 3.0);
+    let counts = |flags: &[&str]| {
+        let result = &job.operate(&[&["seek", "s", "--to"], flags].concat())["partitions"][0];
+        json!([result["skipped"], result["repeated"]])
+    };
+    let future = "2999-01-01T00:00:00Z";
+    // Nothing is committed yet, so only the owner knows.
+    assert_eq!(counts(&[future, "--dry-run"]), json!([3, 0]));
+    assert_eq!(counts(&["earliest", "--dry-run"]), json!([0, 2]));
     node.stop();
-    redrive.wait().expect_code(1);
-    let _node = job.node("a");
-    job.await_status("an owner", |status| {
-        status["subscriptions"][0]["partitions"][0]["owner"] == "a"
-    });
-    job.operate(&["dlq", "redrive", "s"]);
-    assert_eq!(
-        Vec::from_iter(job.outputs().iter().map(Record::key_text)),
-        Vec::from_iter((0..30).map(|serial| format!("0:{serial}")))
+    assert_eq!(job.output_texts(), ["a", "b"]);
+    assert_eq!(counts(&[future, "--dry-run"]), json!([3, 0]));
+    let shown = job
+        .command(&["seek", "s", "--to", future])
+        .expect_code(0)
+        .stdout;
+    assert!(
+        shown.contains("moved from 2 to 5; 3 skipped, 0 handled again"),
+        "{shown}"
     );
-}
-
-fn await_owner(job: &Job, node: &str) {
-    job.await_status("an owner", |status| {
-        status["subscriptions"][0]["partitions"][0]["owner"] == node
-    });
 }
 
 #[test]
-fn interleaved_letters_that_each_need_a_retry_are_redriven_once_and_in_order() {
-    let mut job = Job::new(4);
-    job.set("retry.attempts", 1);
-    job.set("retry.backoff", "1ms");
-    for partition in 0..4 {
-        job.send(partition, ["retry 1"; 500]);
-    }
-    job.run_to_end();
-
-    // In a new topic, each letter follows one from another partition.
-    let mut letters = job.dead_letters();
-    letters.sort_by_key(|letter| letter.header("wasmill.offset").parse::<i64>().unwrap());
-    job.dead = format!("{}-interleaved", job.input);
-    job.kafka.create_topic(&job.dead, 1, &[]);
-    job.kafka.send(&job.dead, letters);
-    job.set("dead_letter", "{topic}-interleaved");
-    job.set("retry.attempts", 2);
-
-    let _node = job.node("a");
-    await_owner(&job, "a");
-    let redrive = job.operate(&["dlq", "redrive", "s", "--timeout", "80s"]);
-    assert_eq!(redrive["results"][0]["data"]["done"], 2000);
-    job.assert_once_in_order(&job.output);
-    assert_eq!(job.operate(&["dlq", "list", "s"])["waiting"], 0);
-}
-
-#[test]
-fn a_redrive_keeps_to_the_rate_limit_and_ends_after_its_node_has_lost_every_partition() {
-    let mut job = Job::new(1);
-    job.send(0, ["unmended"; 100]);
-    job.run_to_end();
-    job.replace("handler.wasm", probe(1, "fixed"));
-    job.set("rate_limit", "10/s");
-    let first = job.ranked_node("b");
-    await_owner(&job, "b");
-
-    let start = Instant::now();
-    let redrive = job.spawn(&["dlq", "redrive", "s", "--timeout", "80s"]);
-    first.await_metric("handler_count_total name=calls", |calls| calls >= 1.0);
-    let _second = job.ranked_node("a");
-    first.await_metric("partitions", |count| count == 0.0);
+fn a_pause_says_that_it_ends_one_without_end() {
+    let job = Job::new(2);
+    job.operate(&["pause", "s", "--partition", "1"]);
+    let note = |flags: &[&str]| {
+        job.operate(&[&["pause", "s", "--for", "30s"], flags].concat())["note"].to_string()
+    };
+    assert!(!note(&["--keep-existing"]).contains("replaces"));
+    let note = note(&[]);
     assert!(
-        job.outputs().len() < 100,
-        "the hand-over came too late to show anything"
+        note.contains(&format!("replaces a pause without end on {}/1,", job.input)),
+        "{note}"
     );
-    redrive.wait().expect_code(0);
-    assert!(
-        start.elapsed() >= Duration::from_secs(9),
-        "100 tries at 10 a second"
-    );
-    job.assert_once_in_order(&job.output);
 }

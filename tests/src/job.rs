@@ -244,6 +244,14 @@ impl Job {
         })
     }
 
+    /// Waits until the status shows this node with the first partition.
+    #[track_caller]
+    pub fn await_owner(&self, node: &str) {
+        self.await_status("an owner", |status| {
+            status["subscriptions"][0]["partitions"][0]["owner"] == node
+        });
+    }
+
     pub fn start_until_end(&self) -> Node {
         Node::start(&self.save(), &["run", "--until-end"])
     }
