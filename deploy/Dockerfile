@@ -19,6 +19,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
     && install -d -o wasmill -g wasmill -m 0700 /var/lib/wasmill
 COPY --from=build /wasmill /usr/local/bin/wasmill
 COPY LICENSE-APACHE LICENSE-MIT /usr/share/doc/wasmill/
+COPY engine/console/vendor/preact/LICENSE /usr/share/doc/wasmill/LICENSE-preact
 # Makes /var/lib/wasmill the default `node.state_dir`.
 ENV XDG_CACHE_HOME=/var/lib
 # A number, so that Kubernetes can tell that it is not root.
