@@ -11,7 +11,8 @@ import { constraintsPage } from "./pages/constraints.js";
 import { controlsPage } from "./pages/controls.js";
 import { handlersPage } from "./pages/handlers.js";
 import { healthPage } from "./pages/health.js";
-import { lettersPage } from "./pages/letters.js";
+import { lettersPage } from "./pages/letters/page.js";
+import { messagesPage } from "./pages/messages/page.js";
 import { overviewPage } from "./pages/overview.js";
 import { signInPage } from "./pages/sign-in.js";
 import { frame } from "./parts/frame.js";
@@ -29,6 +30,7 @@ const PAGES = [
     view: handlersPage,
     icon: "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",
   },
+  { path: "messages", name: "Messages", view: messagesPage, icon: "M4 5h16v11H10l-4 4v-4H4zM8 9h8M8 12h5" },
   { path: "dead-letters", name: "Dead letters", view: lettersPage, icon: "M3 5h18v14H3zM3 6l9 7 9-7" },
   { path: "constraints", name: "Constraints", view: constraintsPage, icon: "M4 8h16M4 16h16M9 5v6M15 13v6" },
 ];

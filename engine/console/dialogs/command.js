@@ -1,7 +1,7 @@
 // What all commands' dialogs share: the reason, name and expiry, sending, and following the result.
 
 import { request } from "../lib/api.js";
-import { command as commandFeed, hasEnded, session } from "../lib/cluster.js";
+import { command as commandFeed, hasEnded, sender, session } from "../lib/cluster.js";
 import { h, redraw } from "../lib/dom.js";
 import { refresh } from "../lib/feeds.js";
 import { capital } from "../lib/format.js";
@@ -14,10 +14,18 @@ import { field, row } from "./fields.js";
 
 /** @import { Form } from "./confirmation.js" */
 /** @import { Action, Command } from "wasmill-openapi" */
-/** @typedef {Form & { actions: Action[] }} Proposal Each action is one command. */
-/** @typedef {{ action: Action, command?: Command, error?: string, isSeen?: boolean }} Sent */
+/**
+ * @typedef {object} Commands
+ * @property {Action[]} actions Each is one command.
+ * @property {(command: Command) => void} [onSent]
+ * @property {boolean} [hasNextStep] The dialog goes on with the next proposal, and shows no result.
+ */
+/** @typedef {Form & Commands} Proposal */
+/** @typedef {{ action: Action, command?: Command, error?: string, stage?: "started" | "ended" }} Sent */
 
 const RESULTS_PAGE = "Commands";
+const EXPIRY_HINT =
+  "It never acts if no node has taken it up by then. A change of offset or a skip must also have taken effect.";
 
 /** @param {Sent} sent */
 function progress(sent) {
@@ -25,8 +33,9 @@ function progress(sent) {
   const { id } = sent.command.request;
   const feed = hasEnded(sent.command) ? undefined : commandFeed(id);
   const command = (sent.command = feed?.data ?? sent.command);
-  if (hasEnded(command) && !sent.isSeen) {
-    sent.isSeen = true;
+  const stage = hasEnded(command) ? "ended" : command.progress ? "started" : undefined;
+  if (stage !== sent.stage) {
+    sent.stage = stage;
     refresh();
   }
   const isOwnStop = sent.action.kind === "stop" && sent.action.node === session().data?.node;
@@ -60,13 +69,14 @@ export function commandDialog(title, propose) {
   async function send() {
     operatorName.set(who.value.trim());
     const order = {
-      who: who.value.trim() || "the console",
+      who: sender(),
       why: why.value.trim(),
       timeout_ms: Number(timeout.value) * 1000,
     };
     /** @type {Sent[]} */
     const all = [];
-    for (const action of propose().actions) {
+    const { actions, onSent, hasNextStep } = propose();
+    for (const action of actions) {
       try {
         const command = await request("POST", "api/v1/commands", { body: { ...order, action } });
         all.push({ action, command: /** @type {Command} */ (command) });
@@ -74,8 +84,10 @@ export function commandDialog(title, propose) {
         all.push({ action, error: explain(error, RESULTS_PAGE) });
       }
     }
-    if (!all.some((each) => each.command)) return all[0]?.error;
-    sent = all;
+    const first = all.find((each) => each.command)?.command;
+    if (!first) return all[0]?.error;
+    onSent?.(first);
+    if (!hasNextStep) sent = all;
   }
   const form = confirmation({ noun: "command", page: RESULTS_PAGE, send });
 
@@ -86,16 +98,14 @@ export function commandDialog(title, propose) {
 
   openDialog(() => {
     if (sent.length) {
-      const mayRetry = sent.some(
-        ({ action, command }) => ("dry_run" in action && action.dry_run) || command?.state === "failed",
-      );
+      const mayRetry = sent.some(({ command }) => command?.state === "failed" || command?.state === "expired");
       const close = button("Close", closeDialog, { class: "primary", "data-first": true });
       return { title, step: "result", body: sent.map(progress), buttons: [mayRetry && button("Back", goBack), close] };
     }
     const proposal = propose();
     const more = row(
       who.input({ maxlength: 1024 }),
-      timeout.input({ type: "number", min: 1, max: 3600, required: true }, "If no node has accepted it by then."),
+      timeout.input({ type: "number", min: 1, max: 3600, required: true }, EXPIRY_HINT),
     );
     const fields = [
       proposal.fields,

@@ -14,6 +14,10 @@ import { closeDialog } from "./dialog.js";
  * @property {string} confirm The button's text.
  * @property {Child} [fields]
  * @property {boolean} [dangerous] It loses data or cannot be undone here, so only its own button sends it.
+ * @property {Child} [details] More on what will happen.
+ * @property {boolean} [blocked] It cannot be sent yet, and `effect` or `details` shows why.
+ * @property {string} [step] Its name, if the dialog has several.
+ * @property {() => void} [back] Returns to the step before.
  */
 
 /** Why a request failed. @param {unknown} error @param {string} page The one that shows whether it took effect. */
@@ -69,14 +73,20 @@ export function confirmation({ noun, page, send }) {
       button("Close anyway", closeDialog, { class: "small" }),
     );
 
-  return (title, { fields, effect, confirm, dangerous }) => {
+  return (title, { fields, effect, details, confirm, dangerous, blocked, step = "form", back }) => {
+    const goBack = () => {
+      if (isSending) return;
+      refusal = undefined;
+      back?.();
+      redraw();
+    };
     const role = dangerous
-      ? { type: "button", class: "danger", onclick: submitDangerous }
+      ? { type: "button", class: "danger", onclick: blocked ? undefined : submitDangerous }
       : { type: "submit", class: "primary" };
     return {
       title,
-      step: "form",
-      submit: dangerous ? undefined : submit,
+      step,
+      submit: dangerous || blocked ? undefined : submit,
       dismiss,
       body: [
         fields,
@@ -85,13 +95,19 @@ export function confirmation({ noun, page, send }) {
           { class: dangerous ? "warn" : "info" },
           h("strong", null, "What will happen"),
           h("p", null, effect),
+          details,
         ),
         refusal && notice("bad", "Not done.", refusal),
         triedToCancel && tooLate(),
       ],
       buttons: [
+        back && button("Back", goBack),
         button("Cancel", dismiss),
-        h("button", { ...role, "aria-disabled": String(isSending) }, isSending ? "Sending…" : confirm),
+        h(
+          "button",
+          { ...role, "aria-disabled": String(isSending || Boolean(blocked)) },
+          isSending ? "Sending…" : confirm,
+        ),
       ],
     };
   };

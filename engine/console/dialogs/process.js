@@ -1,9 +1,10 @@
 // Trace, quiet, wake and stop, for one node or several.
 
-import { isAlive, session, status } from "../lib/cluster.js";
+import { isAlive, session } from "../lib/cluster.js";
 import { capital, plural, some } from "../lib/format.js";
 import { actions, button } from "../parts/widgets.js";
 import { commandDialog } from "./command.js";
+import { forecastOf } from "./forecast.js";
 
 /** @import { Node } from "wasmill-openapi" */
 
@@ -22,18 +23,19 @@ function processDialog(kind, ids) {
   const title = `${capital(kind)} ${ids.length > 1 ? plural(ids.length, "node") : ids[0]}`;
   commandDialog(title, () => {
     const own = session().data?.node ?? "";
-    const othersRemain = status().data?.nodes.some((node) => node.state === "running" && !ids.includes(node.id));
-    const warnings = [
-      othersRemain ? " The partitions move to other nodes." : " No running node will be left to take the partitions.",
-      ids.includes(own) ? ` This console is served by ${own}, and will lose its connection.` : "",
-    ];
+    const isStop = kind === "stop";
+    const forecast = isStop ? forecastOf({ stop: ids }) : undefined;
+    const warning =
+      isStop && ids.includes(own) ? ` This console is served by ${own}, and will lose its connection.` : "";
     // The node that sends the commands must be the last to stop.
     const ordered = ids.toSorted((a, b) => Number(a === own) - Number(b === own));
     return {
       actions: ordered.map((node) => ({ kind, node })),
-      effect: `${some(ids)} ${EFFECTS[kind]}${kind === "stop" ? warnings.join("") : ""}`,
+      effect: `${some(ids)} ${EFFECTS[kind]}${warning}`,
+      details: forecast?.view,
       confirm: capital(kind),
-      dangerous: kind === "stop",
+      dangerous: isStop,
+      blocked: forecast?.isPending,
     };
   });
 }

@@ -1,8 +1,9 @@
-// Rollback and redrive.
+// Rolling a subscription back, and forgetting one.
 
-import { plural } from "../lib/format.js";
+import { path, request } from "../lib/api.js";
+import { href, route } from "../lib/route.js";
+import { changeDialog } from "./change.js";
 import { commandDialog } from "./command.js";
-import { field } from "./fields.js";
 
 /** @param {string} subscription */
 export function rollback(subscription) {
@@ -16,18 +17,14 @@ export function rollback(subscription) {
 }
 
 /** @param {string} subscription */
-export function redrive(subscription) {
-  const limit = field("At most");
-  commandDialog("Redrive dead letters", () => {
-    const which = limit.value ? `Up to ${plural(Number(limit.value), "waiting letter")}` : "All waiting letters";
-    return {
-      actions: [{ kind: "redrive", subscription, limit: limit.value ? Number(limit.value) : null }],
-      fields: limit.input(
-        { type: "number", min: 1, max: Number.MAX_SAFE_INTEGER, placeholder: "All" },
-        "Each dead-letter partition is read from its oldest waiting letter.",
-      ),
-      effect: `${which} will go to the handler of ${subscription} again, and not to the source topic. One that fails again becomes a new dead letter.`,
-      confirm: "Redrive",
-    };
-  });
+export function forget(subscription) {
+  changeDialog(`Forget ${subscription}`, "Health", () => ({
+    effect: `${subscription} is no longer listed, so nothing will show that its lag grows. Its offsets and pauses stay, and it comes back with any node that has it in its config.`,
+    confirm: "Forget",
+    dangerous: true,
+    async write() {
+      await request("DELETE", path`api/v1/subscriptions/${subscription}`);
+      if (route.page === "health" && route.item === subscription) location.replace(href("health"));
+    },
+  }));
 }

@@ -1,11 +1,13 @@
 // The API's feeds, and what follows from them.
 
-import { path } from "./api.js";
+import { path, query } from "./api.js";
 import { watch } from "./feeds.js";
+import { operatorName } from "./storage.js";
 
+/** @import { Query } from "./api.js" */
 /** @import { Feed } from "./feeds.js" */
-/** @import { Command, Constraints, History, Letters, Node, Partition, Range } from "wasmill-openapi" */
-/** @import { Sample, Session, Status, Subscription } from "wasmill-openapi" */
+/** @import { Change, Command, Constraints, Forecast, History, Letters, Messages, Node } from "wasmill-openapi" */
+/** @import { Partition, Range, ReadableTopic, Sample, Session, Status, Subscription } from "wasmill-openapi" */
 
 /** @returns {Feed<Session>} */
 export const session = () => watch("api/v1/session", { every: 15_000, timeout: 8000 });
@@ -19,16 +21,31 @@ export const constraints = () => watch("workload-constraints", { every: 3000 });
 export const history = (before) => watch(`api/v1/commands${before && path`?before=${before}`}`, { every: 2000 });
 /** @param {string} id @returns {Feed<Command>} */
 export const command = (id) => watch(path`api/v1/commands/${id}`, { every: 400, until: hasEnded });
+/** @param {Change} body @returns {Feed<Forecast>} */
+export const forecast = (body) => watch("api/v1/forecast", { body, every: 2000, timeout: 8000, delay: 200 });
 
-// These two make the node ask the brokers, so they are slower.
+// These make the node ask the brokers, so they are slower.
 /** @param {string} name @returns {Feed<Range[]>} */
 export const ranges = (name) => watch(path`api/v1/subscriptions/${name}/offsets`, { every: 5000 });
-/** @param {string} name @param {number} skip @param {number} limit @returns {Feed<Letters>} */
-export const letters = (name, skip, limit) =>
-  watch(path`api/v1/subscriptions/${name}/dead-letters?skip=${skip}&limit=${limit}`, { every: 8000 });
+/** @param {string} name @param {Query} wanted */
+const lettersAddress = (name, wanted) => path`api/v1/subscriptions/${name}/dead-letters` + query(wanted);
+/** @param {string} name @param {Query} wanted @returns {Feed<Letters>} */
+export const letters = (name, wanted) => watch(lettersAddress(name, wanted), { every: 8000 });
+/** It is not kept fresh, so a count does not change as it is confirmed. @param {string} name @param {Query} wanted @returns {Feed<Letters>} */
+export const letterCount = (name, wanted) => watch(lettersAddress(name, wanted), { every: 0, until: () => true });
+/** @param {string} name @returns {Feed<ReadableTopic[]>} */
+export const topics = (name) => watch(path`api/v1/subscriptions/${name}/topics`, { every: 30_000 });
+/** Only the last page can grow. @param {string} name @param {Query} wanted @returns {Feed<Messages>} */
+export const messages = (name, wanted) =>
+  watch(path`api/v1/subscriptions/${name}/messages` + query(wanted), {
+    every: 5000,
+    until: (page) => page.next != null,
+  });
 
 export const mayWrite = () => session().data?.role === "write";
 export const mayCommand = () => mayWrite() && Boolean(session().data?.commanding);
+/** The `who` of a command. */
+export const sender = () => operatorName.get() || "the console";
 
 /** The time by the node's clock, which the browser's may differ from. */
 export function now() {
@@ -40,17 +57,28 @@ export function now() {
 export const hasEnded = ({ state }) => state !== "requested" && state !== "accepted";
 /** @param {Node} node */
 export const isAlive = ({ state }) => state !== "stopped" && state !== "vanished";
-/** @param {Subscription} subscription */
-export const isRun = ({ nodes }) => nodes.some((node) => node.work);
+/** A pause does not hide that it is stuck. @param {Partition} partition */
+export const partitionState = ({ state, trouble }) => (trouble?.stuck ? "stuck" : state);
 
 /** Of partitions and subscriptions, the worst first. */
-export const STATES = ["stuck", "unowned", "retrying", "probing", "joining", "paused", "quiet", "running", "idle"];
+export const STATES = [
+  "stuck",
+  "not_running",
+  "unowned",
+  "retrying",
+  "probing",
+  "joining",
+  "paused",
+  "quiet",
+  "running",
+  "idle",
+];
 
 /** @param {Subscription} subscription */
 export function stateOf(subscription) {
-  if (!isRun(subscription)) return "unowned";
+  if (!subscription.running) return "not_running";
   /** @type {Set<string>} */
-  const states = new Set(subscription.partitions.map((partition) => partition.state));
+  const states = new Set(subscription.partitions.map(partitionState));
   if (subscription.nodes.some((node) => node.work?.probing)) states.add("probing");
   if (!states.size) return subscription.nodes.some((node) => node.work?.ready) ? "idle" : "joining";
   return STATES.find((state) => states.has(state)) ?? "running";
@@ -64,7 +92,9 @@ const rowsByStatus = new WeakMap();
 export function allPartitions(status) {
   const rows =
     rowsByStatus.get(status) ??
-    status.subscriptions.flatMap(({ name, partitions }) => partitions.map((each) => ({ ...each, subscription: name })));
+    status.subscriptions.flatMap(({ name, partitions }) =>
+      partitions.map((each) => ({ ...each, state: partitionState(each), subscription: name })),
+    );
   rowsByStatus.set(status, rows);
   return rows;
 }

@@ -16,11 +16,13 @@ const feeds = new Map();
 /**
  * @template T
  * @param {string} address
- * @param {{ every: number, timeout?: number, until?: (data: T) => boolean }} options
+ * @param {{ every: number, timeout?: number, until?: (data: T) => boolean, body?: unknown, delay?: number }} options
+ *   With a `body`, it is a POST. A `delay` before the first request spares the node one for each key that is typed.
  * @returns {Feed<T>}
  */
-export function watch(address, { every, timeout, until }) {
-  let entry = feeds.get(address);
+export function watch(address, { every, timeout, until, body, delay }) {
+  const key = address + (JSON.stringify(body) ?? "");
+  let entry = feeds.get(key);
   if (!entry) {
     /** @type {Feed<T>} */
     const feed = { at: 0 };
@@ -32,7 +34,7 @@ export function watch(address, { every, timeout, until }) {
     const load = async () => {
       const own = stop();
       if (document.hidden) return;
-      const news = await request("GET", address, { timeout }).then(
+      const news = await request(body ? "POST" : "GET", address, { timeout, body }).then(
         (data) => ({ data, error: undefined, at: Date.now() }),
         (error) => ({ error }),
       );
@@ -41,8 +43,9 @@ export function watch(address, { every, timeout, until }) {
       if (!(feed.data && until?.(feed.data))) timer = setTimeout(load, feed.error ? RETRY_MS : every);
       redraw();
     };
-    feeds.set(address, (entry = { feed, used: true, load, stop }));
-    load();
+    feeds.set(key, (entry = { feed, used: true, load, stop }));
+    if (delay) timer = setTimeout(load, delay);
+    else load();
   }
   entry.used = true;
   return /** @type {Feed<T>} */ (entry.feed);
@@ -50,10 +53,10 @@ export function watch(address, { every, timeout, until }) {
 
 /** Ends the feeds that were not asked for since the last call. */
 export function sweep() {
-  for (const [address, entry] of feeds) {
+  for (const [key, entry] of feeds) {
     if (!entry.used) {
       entry.stop();
-      feeds.delete(address);
+      feeds.delete(key);
     }
     entry.used = false;
   }

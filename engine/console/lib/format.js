@@ -1,6 +1,7 @@
 // Numbers and times as people read them.
 
 export const NONE = "–";
+export const UNKNOWN = "unknown";
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -21,6 +22,16 @@ export const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 
 export const timeOfDay = (at) => (Number.isNaN(new Date(at).getTime()) ? NONE : clock.format(at));
 /** @param {number} at */
 export const dateAndTime = (at) => (Number.isNaN(new Date(at).getTime()) ? NONE : calendar.format(at));
+/** The value of a `datetime-local` input as a time with its zone. @param {string} value */
+export const isoTime = (value) => (Number.isNaN(Date.parse(value)) ? null : new Date(value).toISOString());
+
+/** As the value of a `datetime-local` input. @param {number | null | undefined} at */
+export function localTime(at) {
+  if (at == null || Number.isNaN(at)) return "";
+  const shifted = new Date(at - new Date(at).getTimezoneOffset() * 60_000);
+  return shifted.toJSON()?.slice(0, 19).replace(/:00$/, "") ?? "";
+}
+
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 /** @param {{ topic: string, partition: number }} partition */

@@ -22,6 +22,16 @@ export function href(page, item = "", query = {}) {
   return `#/${page}${item && `/${encodeURIComponent(item)}`}${search && `?${search}`}`;
 }
 
+/** The present address with other parameters. Null removes one. @param {Record<string, string | null>} changes */
+export function hrefWith(changes) {
+  const query = new URLSearchParams(route.query);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value == null) query.delete(name);
+    else query.set(name, value);
+  }
+  return href(route.page, route.item, query);
+}
+
 /** @param {string} name */
 export const param = (name) => route.query.get(name) ?? "";
 /** @param {string} name @returns {number} 0 unless it is a whole number. */

@@ -30,8 +30,9 @@ function commandPage(command) {
 }
 
 /** @param {Command} command */
-function summary({ note, results }) {
-  const outcomes = results.flatMap((result) => [result, ...result.partitions]).filter((each) => each.message);
+function summary({ note, results, partitions }) {
+  const byPartition = partitions.map(({ effect, message }) => ({ failed: effect !== "done", message }));
+  const outcomes = [...results, ...byPartition].filter((each) => each.message);
   const failures = outcomes.filter((each) => each.failed);
   return note || some([...new Set((failures.length ? failures : outcomes).map((each) => each.message))]);
 }

@@ -3,7 +3,9 @@
 import { processActions, takesCommands } from "../dialogs/process.js";
 import { allPartitions, isAlive, mayCommand } from "../lib/cluster.js";
 import { h, inputOf, redraw } from "../lib/dom.js";
-import { NONE, age, bytes, count, plural, rate, sum } from "../lib/format.js";
+import { NONE, age, bytes, count, plural, rate } from "../lib/format.js";
+import { totalLag } from "../lib/lag.js";
+import { dated } from "../parts/lag.js";
 import { logCard } from "../parts/log.js";
 import { partitionsCard } from "../parts/partitions.js";
 import { subscriptionsCard } from "../parts/subscriptions.js";
@@ -51,7 +53,7 @@ function nodePage(status, id) {
         partitions,
         rate,
         failure_rate,
-        lag: sum(partitions, (partition) => partition.lag ?? 0),
+        ...totalLag(partitions),
       };
     });
   const about = [`Version ${node.version} · started `, ago(node.started_at), " · last report ", ago(node.last_seen)];
@@ -66,7 +68,7 @@ function nodePage(status, id) {
     isAlive(node) &&
       tiles(
         ["Load", node.cores.toFixed(2), `of ${plural(node.workers, "core")}`],
-        ["Throughput", rate(node.rate), "messages finished"],
+        ["Throughput", rate(node.rate), dated("messages finished")],
         ["Instances", count(node.instances), `using ${bytes(node.handler_memory)}`],
         ["Subscriptions", count(own.length), `of ${count(status.subscriptions.length)} in the cluster`],
       ),
@@ -77,6 +79,13 @@ function nodePage(status, id) {
     ),
     logCard([node]),
   ];
+}
+
+/** @param {Status} status */
+function nodesSummary({ nodes, leader, stale }) {
+  if (stale && !nodes.length) return "Which nodes are up is not known.";
+  const up = dated(`${plural(nodes.filter(isAlive).length, "node")} up`);
+  return `${up}. ${leader ? `The leader is ${leader}.` : "There is no leader."}`;
 }
 
 /** @param {Status} status @param {string} id */
@@ -100,10 +109,7 @@ export function controlsPage(status, id) {
   /** @param {(node: Node) => import("../lib/dom.js").Child} cell */
   const ifAlive = (cell) => (/** @type {Node} */ node) => (isAlive(node) ? cell(node) : NONE);
   return [
-    heading(
-      "Controls",
-      `${plural(status.nodes.filter(isAlive).length, "node")} up. ${status.leader ? `The leader is ${status.leader}.` : "There is no leader."}`,
-    ),
+    heading("Controls", nodesSummary(status)),
     tableCard(
       "Nodes",
       {

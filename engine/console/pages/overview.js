@@ -2,10 +2,12 @@
 
 import { allPartitions, isAlive, mayCommand, samples } from "../lib/cluster.js";
 import { h } from "../lib/dom.js";
-import { compact, count, plural, rate, sum } from "../lib/format.js";
+import { UNKNOWN, compact, count, plural, rate, sum } from "../lib/format.js";
+import { cutOffSince, totalLag } from "../lib/lag.js";
 import { numberParam, param, setParams } from "../lib/route.js";
 import { chart } from "../parts/chart.js";
 import { concerns } from "../parts/concerns.js";
+import { dated, lagTiles } from "../parts/lag.js";
 import { partitionActions, troubleLine } from "../parts/partitions.js";
 import { subscriptionsCard } from "../parts/subscriptions.js";
 import { pager } from "../parts/table.js";
@@ -33,7 +35,7 @@ function concernRow({ tone, label, title, href, text, partition }) {
       h("a", { href }, title),
       " · ",
       h("span.muted", null, text),
-      partition?.trouble && troubleLine(partition.trouble),
+      partition?.trouble && troubleLine(partition.trouble, partition),
     ),
     partition && mayCommand() && partitionActions(partition),
   );
@@ -42,6 +44,7 @@ function concernRow({ tone, label, title, href, text, partition }) {
 /** @param {Status} status */
 function attention(status) {
   const all = concerns(status);
+  if (!all.length && cutOffSince() != null) return null;
   if (!all.length) {
     return h(
       "section.card.calm",
@@ -75,8 +78,28 @@ function charts(all, from) {
 }
 
 /** @param {Status} status */
+function totals({ subscriptions, nodes, leader, stale }) {
+  if (stale && !nodes.length) {
+    const labels = ["Throughput", "Lag", "Lag time", "Failures", "Nodes"];
+    return tiles(...labels.map((label) => /** @type {[string, string]} */ ([label, UNKNOWN])));
+  }
+  const lag = totalLag(subscriptions);
+  const lagDetail = lag.unknown ? `not known for ${plural(lag.unknown, "subscription")}` : "messages waiting";
+  return tiles(
+    ["Throughput", rate(sum(subscriptions, (each) => each.rate)), dated("messages finished")],
+    ...lagTiles(lag, lagDetail, compact),
+    ["Failures", rate(sum(subscriptions, (each) => each.failure_rate)), dated("calls that failed")],
+    [
+      "Nodes",
+      `${nodes.filter(isAlive).length} of ${nodes.length}`,
+      dated(leader ? `up, led by ${leader}` : "up, without a leader"),
+    ],
+  );
+}
+
+/** @param {Status} status */
 export function overviewPage(status) {
-  const { subscriptions, nodes, leader } = status;
+  const { subscriptions } = status;
   const span = SPANS.has(param("span")) ? param("span") : "15 min";
   const spans = segments("Time span", [...SPANS.keys()], span, (span) => setParams({ span }));
   return [
@@ -85,16 +108,7 @@ export function overviewPage(status) {
       `${plural(subscriptions.length, "subscription")} and ${plural(allPartitions(status).length, "partition")} in cluster ${status.cluster}.`,
     ),
     attention(status),
-    tiles(
-      ["Throughput", rate(sum(subscriptions, (each) => each.rate)), "messages finished"],
-      ["Lag", compact(sum(subscriptions, (each) => each.lag)), "messages waiting"],
-      ["Failures", rate(sum(subscriptions, (each) => each.failure_rate)), "calls that failed"],
-      [
-        "Nodes",
-        `${nodes.filter(isAlive).length} of ${nodes.length}`,
-        leader ? `up, led by ${leader}` : "up, without a leader",
-      ],
-    ),
+    totals(status),
     card(
       "Over time",
       spans,

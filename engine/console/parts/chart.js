@@ -1,7 +1,7 @@
 // One of the cluster's totals over time.
 
 import { h, redraw } from "../lib/dom.js";
-import { compact, timeOfDay } from "../lib/format.js";
+import { UNKNOWN, compact, timeOfDay } from "../lib/format.js";
 
 /** @import { Sample } from "wasmill-openapi" */
 
@@ -23,6 +23,19 @@ function ceiling(value) {
   return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
+/** The unbroken stretches of samples that are stale, or that are not. @param {Sample[]} samples @param {boolean} stale */
+function runsOf(samples, stale) {
+  /** @type {Sample[][]} */
+  const runs = [];
+  samples.forEach((sample, index) => {
+    if (sample.stale !== stale) return;
+    const before = samples[index - 1];
+    if (before?.stale !== stale || sample.at - before.at > GAP_MS) runs.push([]);
+    runs[runs.length - 1].push(sample);
+  });
+  return runs;
+}
+
 /** @param {string} title @param {"rate" | "lag" | "failure_rate"} field @param {string} unit @param {Sample[]} samples At least two. */
 export function chart(title, field, unit, samples) {
   const [first, last] = [samples[0], samples[samples.length - 1]];
@@ -31,14 +44,16 @@ export function chart(title, field, unit, samples) {
   const x = (/** @type {Sample} */ sample) => (((sample.at - first.at) / span) * 100).toFixed(2);
   const y = (/** @type {Sample} */ sample) => (100 - (sample[field] / top) * 100).toFixed(2);
 
-  /** @type {Sample[][]} */
-  const runs = [];
-  samples.forEach((sample, index) => {
-    if (index === 0 || sample.at - samples[index - 1].at > GAP_MS) runs.push([]);
-    runs[runs.length - 1].push(sample);
-  });
-  const lines = runs.map((run) => `M${run.map((sample) => `${x(sample)},${y(sample)}`).join("L")}`);
-  const areas = runs.map((run, index) => `${lines[index]}V100H${x(run[0])}Z`);
+  /** @param {Sample[]} run */
+  const line = (run) => `M${run.map((sample) => `${x(sample)},${y(sample)}`).join("L")}`;
+  const [known, stale] = [runsOf(samples, false), runsOf(samples, true)];
+  const areas = known.map((run) => `${line(run)}V100H${x(run[0])}Z`);
+  /** @param {Sample} sample */
+  const valueText = (sample) => {
+    const text = `${compact(sample[field])} ${unit}`;
+    if (!sample.stale) return text;
+    return sample[field] ? `${text}, as far as known` : UNKNOWN;
+  };
 
   const wanted = first.at + (pointer ?? 1) * span;
   const read = samples.reduce((best, each) => (Math.abs(each.at - wanted) < Math.abs(best.at - wanted) ? each : best));
@@ -48,21 +63,17 @@ export function chart(title, field, unit, samples) {
       viewBox: "0 0 100 100",
       preserveAspectRatio: "none",
       role: "img",
-      "aria-label": `${title}: ${compact(last[field])} ${unit} now, and at most ${compact(peak)}`,
+      "aria-label": `${title}: ${valueText(last)} now, and at most ${compact(peak)}`,
       onpointermove: point,
       onpointerleave: point,
     },
     h("path.grid", { d: "M0,0H100M0,50H100M0,100H100" }),
     h("path.area", { d: areas.join("") }),
-    h("path.line", { d: lines.join("") }),
+    h("path.line", { d: known.map(line).join("") }),
+    h("path.stale", { d: stale.map(line).join("") }),
     pointer !== undefined && h("path.cursor", { d: `M${x(read)},0V100` }),
   );
-  const reading = h(
-    "span.muted",
-    null,
-    `${compact(read[field])} ${unit}`,
-    pointer !== undefined && ` at ${timeOfDay(read.at)}`,
-  );
+  const reading = h("span.muted", null, valueText(read), pointer !== undefined && ` at ${timeOfDay(read.at)}`);
   return h(
     "figure.chart",
     { class: field },

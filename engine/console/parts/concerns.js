@@ -1,6 +1,6 @@
 // What needs an operator's attention, the most urgent first.
 
-import { allPartitions, isAlive, isRun } from "../lib/cluster.js";
+import { allPartitions, isAlive } from "../lib/cluster.js";
 import { age, count, place, some } from "../lib/format.js";
 import { href } from "../lib/route.js";
 
@@ -19,15 +19,25 @@ const NO_REPORTS = {
   text: "No living node has been heard from.",
 };
 
+/** @type {Concern} */
+const NO_KAFKA = {
+  tone: "bad",
+  label: "no Kafka",
+  title: "The cluster",
+  href: href("controls"),
+  text: "Kafka cannot be reached, so its present state is not known.",
+};
+
 /** @param {PartitionRow} partition @returns {Concern} */
 function ofPartition(partition) {
-  const { state, subscription, owner, lag } = partition;
+  const { state, subscription, owner, lag, paused } = partition;
+  const lagText = lag == null ? "an unknown lag" : `a lag of ${count(lag)}`;
   return {
     tone: state === "stuck" ? "bad" : "warn",
     label: state,
     title: `${place(partition)} of ${subscription}`,
     href: href("health", subscription),
-    text: `On ${owner}, with a lag of ${count(lag)}.`,
+    text: `On ${owner}, with ${lagText}.${paused ? ` It is paused, and still ${state}.` : ""}`,
     partition,
   };
 }
@@ -54,15 +64,22 @@ function* ofNode(node, now) {
     yield { ...about, tone: "warn", label: "config refused", text: node.config_refusal };
 }
 
+/** @param {Subscription} subscription */
+export const whyNotRunning = ({ nodes }) =>
+  nodes.length
+    ? `It is in the config of ${some(nodes.map(({ node }) => node))}, but is not assigned or has not started.`
+    : "No living node has it in its config.";
+
 /** @param {Subscription} subscription @returns {Generator<Concern>} */
 function* ofSubscription(subscription) {
-  const { name, nodes, partitions, placement } = subscription;
+  const { name, nodes, partitions, placement, missing_topics: absent } = subscription;
   const on = (/** @type {string} */ page) => ({ title: name, href: href(page, name) });
   const [unowned, paused] = [partitions.filter((each) => !each.owner), partitions.filter((each) => each.paused)];
   const refusing = nodes.filter((node) => node.handler.refusal);
   const joining = nodes.filter((node) => node.work && !node.work.ready).map((node) => node.node);
 
-  if (!isRun(subscription)) yield { ...on("health"), tone: "bad", label: "not running", text: "No node runs it." };
+  if (!subscription.running)
+    yield { ...on("health"), tone: "bad", label: "not running", text: whyNotRunning(subscription) };
   else if (unowned.length)
     yield {
       ...on("health"),
@@ -70,6 +87,8 @@ function* ofSubscription(subscription) {
       label: "unowned",
       text: `No living node reports on ${some(unowned.map(place))}.`,
     };
+  if (absent.length)
+    yield { ...on("health"), tone: "warn", label: "missing topic", text: `Kafka has no topic ${some(absent)}.` };
   if (nodes.some((node) => node.work?.probing)) {
     yield {
       ...on("health"),
@@ -116,7 +135,8 @@ export function concerns(status) {
   const all =
     known.get(status) ??
     [
-      ...(status.nodes.some(isAlive) ? [] : [NO_REPORTS]),
+      ...(status.stale ? [NO_KAFKA] : []),
+      ...(status.stale || status.nodes.some(isAlive) ? [] : [NO_REPORTS]),
       ...allPartitions(status)
         .filter(({ state }) => state === "stuck" || state === "retrying")
         .map(ofPartition),

@@ -1,6 +1,6 @@
 // What surrounds every page: the navigation, the session, and banners on how far the data can be trusted.
 
-import { status as statusFeed } from "../lib/cluster.js";
+import { now, status as statusFeed } from "../lib/cluster.js";
 import { h, redraw } from "../lib/dom.js";
 import { age, capital } from "../lib/format.js";
 import { href, route } from "../lib/route.js";
@@ -15,19 +15,21 @@ import { badge, button, code, notice, select } from "./widgets.js";
 
 /** @param {Session} session @param {Status} status */
 function banners(session, status) {
-  const { error, at } = statusFeed();
+  const { error } = statusFeed();
+  const pictureAge = age(now() - status.as_of);
   return [
     error &&
       notice(
         "bad",
-        `This picture is ${age(Date.now() - at)} old.`,
+        `This picture is ${pictureAge} old.`,
         `${capital(error.message)}. The console keeps trying; any other node serves it too.`,
       ),
-    status.control_error &&
+    status.stale &&
       notice(
-        "warn",
-        "This picture may be out of date.",
-        `The control connection of ${session.node} reports: ${status.control_error}`,
+        "bad",
+        "Kafka cannot be reached.",
+        status.nodes.length ? `This is the last known state, from ${pictureAge} ago.` : "No state is known yet.",
+        status.control_error && ` ${session.node} reports: ${status.control_error}`,
       ),
     !session.commanding &&
       notice(
@@ -63,7 +65,7 @@ function chooseTheme(name) {
 
 /** @param {Page[]} pages @param {Session} session @param {Status} status @param {Child} body */
 export function frame(pages, session, status, body) {
-  const isStale = Boolean(statusFeed().error || status.control_error);
+  const isStale = Boolean(statusFeed().error || status.stale);
   const brand = h(
     "a.brand",
     { href: href("") },

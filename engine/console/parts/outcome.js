@@ -2,19 +2,30 @@
 
 import { hasEnded } from "../lib/cluster.js";
 import { h } from "../lib/dom.js";
-import { capital, count, duration, place } from "../lib/format.js";
+import { capital, count, dateAndTime, duration, place, plural } from "../lib/format.js";
+import { letterProgress } from "./progress.js";
+import { partitionResults } from "./results.js";
 import { traceView } from "./trace.js";
-import { badge, code, muted, notice } from "./widgets.js";
+import { badge, muted, notice } from "./widgets.js";
 
-/** @import { Action, Answer, Command, Party } from "wasmill-openapi" */
+/** @import { Action, Answer, Command, Party, Selection } from "wasmill-openapi" */
 /** @typedef {{ subscription: string, topic?: string | null, partition?: number | null }} Scope */
-
-const MAX_PARTITIONS = 100;
 
 /** @param {Scope} scope */
 export function scopeText({ subscription, topic, partition }) {
   if (partition != null) return `${topic ? place({ topic, partition }) : `partition ${partition}`} of ${subscription}`;
   return topic ? `topic ${topic} of ${subscription}` : `all partitions of ${subscription}`;
+}
+
+/** The words that follow "letters" for all conditions but ids. @param {Selection} selection */
+export function conditionsText({ error, group, since, until }) {
+  const conditions = [
+    group != null && ` of the group “${group}”`,
+    error != null && ` with “${error}” in the error`,
+    since != null && ` since ${dateAndTime(since)}`,
+    until != null && ` from before ${dateAndTime(until)}`,
+  ];
+  return conditions.filter(Boolean).join("");
 }
 
 /** @param {Action} action */
@@ -31,7 +42,14 @@ export function describe(action) {
     case "rollback":
       return `Roll back ${action.subscription}`;
     case "redrive":
-      return `Redrive ${action.limit == null ? "the" : `up to ${count(action.limit)}`} dead letters of ${action.subscription}`;
+    case "discard": {
+      const { kind, subscription, limit, letters = {} } = action;
+      const chosen = letters.ids?.length ? plural(letters.ids.length, "dead letter") : "the dead letters";
+      const share = limit == null ? "" : `up to ${count(limit)} of `;
+      return `${capital(kind)} ${share}${chosen} of ${subscription}${conditionsText(letters)}`;
+    }
+    case "cancel":
+      return `Cancel the redrive or discard of ${action.subscription}`;
     default:
       return `${capital(action.kind)} ${action.node === "*" ? "all nodes" : action.node}`;
   }
@@ -40,13 +58,8 @@ export function describe(action) {
 /** @param {Answer} result */
 function details({ message, partitions, data }) {
   if (data && "workers" in data) return traceView(data);
-  const shown = partitions.toSorted((a, b) => Number(b.failed) - Number(a.failed)).slice(0, MAX_PARTITIONS);
-  return [
-    message && h("p", null, message),
-    shown.map((each) => h("p", { class: each.failed && "failure" }, code(place(each)), " ", each.message)),
-    partitions.length > shown.length && h("p.muted", null, `and ${count(partitions.length - shown.length)} more`),
-    !message && !shown.length && h("p.muted", null, "It owns none of these partitions."),
-  ];
+  if (message) return h("p", null, message);
+  return !partitions.length && h("p.muted", null, "It owns none of these partitions.");
 }
 
 /** @param {Command} command @param {Party} target */
@@ -67,9 +80,17 @@ function answerOf(command, target) {
 }
 
 /** @param {Command} command */
+export function commandNote({ note, state, request }) {
+  const isCalm = state === "done" && !request.warnings?.length;
+  return note && notice(isCalm ? "info" : "warn", "Note:", `${note}.`);
+}
+
+/** @param {Command} command */
 export function answers(command) {
   return [
-    command.note && notice(command.state === "done" ? "info" : "warn", "Note:", `${command.note}.`),
+    commandNote(command),
+    letterProgress(command),
+    partitionResults(command),
     command.request.targets.map((target) => answerOf(command, target)),
   ];
 }

@@ -1,20 +1,32 @@
 // The table of partitions, with their actions.
 
-import { pause, resume, seek, skip } from "../dialogs/partition.js";
+import { pause, resume, skip } from "../dialogs/partition.js";
+import { seek } from "../dialogs/seek.js";
+import { forget } from "../dialogs/subscription.js";
 import { STATES, mayCommand, now } from "../lib/cluster.js";
 import { h } from "../lib/dom.js";
 import { NONE, age, capital, count, offset, place, rate } from "../lib/format.js";
-import { param, setParams } from "../lib/route.js";
+import { href, param, setParams } from "../lib/route.js";
+import { LAG_COLUMNS } from "./lag.js";
 import { tableCard } from "./table.js";
 import { actions, badge, button, empty, link, muted, select } from "./widgets.js";
 
 /** @import { PartitionRow } from "../lib/cluster.js" */
 /** @import { Subscription, Trouble } from "wasmill-openapi" */
 
-/** @param {Trouble} trouble */
-export function troubleLine({ offset, key, attempt, error }) {
+/** @param {Trouble} trouble @param {PartitionRow} [row] With it, the line links to the message. */
+export function troubleLine({ offset, key, attempt, error }, row) {
   const which = [`Offset ${offset}`, key != null && `key ${key}`, attempt != null && `attempt ${attempt}`];
-  return h("div.trouble", null, muted(which.filter(Boolean).join(" · ")), h("pre", null, error));
+  const address =
+    row &&
+    href("messages", row.subscription, { topic: row.topic, partition: String(row.partition), from: String(offset) });
+  return h(
+    "div.trouble",
+    null,
+    muted(which.filter(Boolean).join(" · ")),
+    address && [" · ", h("a", { href: address }, "Show the message")],
+    h("pre", null, error),
+  );
 }
 
 /** @param {PartitionRow} row */
@@ -31,12 +43,13 @@ export function partitionActions(row) {
 }
 
 /** @param {Subscription} subscription @param {string} [size] */
-export function subscriptionActions({ name }, size) {
+export function subscriptionActions({ name, nodes }, size = "") {
   const scope = { subscription: name };
   return actions(
     button("Pause", () => pause(scope), { class: size }),
     button("Resume", () => resume(scope), { class: size }),
     button("Change offset", () => seek(scope), { class: size }),
+    !nodes.length && button("Forget", () => forget(name), { class: `${size} risky` }),
   );
 }
 
@@ -64,7 +77,7 @@ export function partitionsCard(all, { without, none }) {
       rows: wanted ? all.filter((row) => row.state === wanted) : all,
       key: (row) => `${row.subscription} ${place(row)}`,
       text: (row) => `${row.subscription} ${place(row)} ${row.owner ?? ""} ${row.state} ${row.trouble?.error ?? ""}`,
-      detail: (row) => row.trouble && troubleLine(row.trouble),
+      detail: (row) => row.trouble && troubleLine(row.trouble, row),
       none: all.length ? empty(`No partition is ${wanted}`) : empty("No partitions", none),
       sort: "State",
       columns: [
@@ -83,7 +96,7 @@ export function partitionsCard(all, { without, none }) {
         { name: "Committed", kind: "number", cell: (row) => offset(row.committed), sort: (row) => row.committed },
         { name: "Offset", kind: "number", cell: (row) => offset(row.offset), sort: (row) => row.offset },
         { name: "End", kind: "number", cell: (row) => offset(row.end), sort: (row) => row.end },
-        { name: "Lag", kind: "number", cell: (row) => count(row.lag), sort: (row) => row.lag },
+        ...LAG_COLUMNS,
         { name: "Rate", kind: "number", cell: (row) => rate(row.rate), sort: (row) => row.rate },
         mayCommand() && { name: "Actions", kind: "tools", cell: partitionActions },
       ],

@@ -5,7 +5,7 @@ import { bytes } from "../lib/format.js";
 import { param, setParams } from "../lib/route.js";
 import { muted, segments } from "./widgets.js";
 
-/** @import { Bytes } from "wasmill-openapi" */
+/** @import { Bytes, Message } from "wasmill-openapi" */
 
 const MAX_INDENT = 40;
 
@@ -59,9 +59,13 @@ export function inline(payload) {
   ];
 }
 
-/** @param {Bytes | null} payload */
-export function valueViewer(payload) {
-  if (!payload) return h("p.muted", null, "It has no value: it is a tombstone, or dead_letter_payload is false.");
+/** @param {Message["headers"]} headers */
+export const headerLines = (headers) =>
+  headers.length > 0 && headers.map(([name, value]) => h("div", null, `${name}: `, inline(value)));
+
+/** @param {Bytes | null} payload @param {string} whyAbsent */
+export function valueViewer(payload, whyAbsent) {
+  if (!payload) return h("p.muted", null, `It has no value: ${whyAbsent}.`);
   const [raw, json] = [rawOf(payload), indented(payload.text)];
   const forms = json ? ["JSON", "Text", "Hex"] : payload.text == null ? ["Hex", "Text"] : ["Text", "Hex"];
   const form = forms.find((form) => form === param("as")) ?? forms[0];

@@ -1,26 +1,41 @@
 // The table of subscriptions.
 
-import { STATES, isRun, stateOf } from "../lib/cluster.js";
+import { STATES, partitionState, stateOf } from "../lib/cluster.js";
 import { h } from "../lib/dom.js";
 import { count, rate, some } from "../lib/format.js";
+import { href, route } from "../lib/route.js";
+import { LAG_COLUMNS } from "./lag.js";
 import { subscriptionActions } from "./partitions.js";
 import { tableCard } from "./table.js";
-import { badge, empty, link } from "./widgets.js";
+import { badge, empty, link, select } from "./widgets.js";
 
 /** @import { Subscription } from "wasmill-openapi" */
 
 /** With how many partitions are in that state, if not all are. @param {Subscription} subscription */
 export function subscriptionBadge(subscription) {
   const [state, { partitions }] = [stateOf(subscription), subscription];
-  const amount = partitions.filter((partition) => partition.state === state).length;
-  return badge(state, amount > 0 && amount < partitions.length ? `${amount} ${state}` : state);
+  const amount = partitions.filter((partition) => partitionState(partition) === state).length;
+  return badge(state, amount > 0 && amount < partitions.length ? `${amount} ${state}` : undefined);
 }
 
 /** @param {Subscription} subscription */
 export const runners = ({ nodes }) => nodes.filter((node) => node.work).map((node) => node.node);
 
-/** Only a node that runs it reports its lag. @param {Subscription} subscription */
-const lagOf = (subscription) => (isRun(subscription) ? subscription.lag : null);
+/** Opens the present page for another subscription. @param {Subscription[]} subscriptions @param {string} chosen */
+export function subscriptionChoice(subscriptions, chosen) {
+  return select(
+    subscriptions.map(({ name }) => [name, name]),
+    chosen,
+    (name) => location.assign(href(route.page, name)),
+    { "aria-label": "Subscription" },
+  );
+}
+
+/** @param {Subscription} subscription */
+const topicsCell = ({ topics, missing_topics: absent }) => [
+  some(topics),
+  absent.length > 0 && h("small.failure", null, `Missing: ${some(absent)}`),
+];
 
 /** @param {Subscription[]} rows @param {{ withActions?: boolean, onOneNode?: boolean }} [options] */
 export function subscriptionsCard(rows, { withActions = false, onOneNode = false } = {}) {
@@ -28,7 +43,7 @@ export function subscriptionsCard(rows, { withActions = false, onOneNode = false
     id: "s",
     rows,
     key: (row) => row.name,
-    text: (row) => `${row.name} ${row.topics.join(" ")} ${stateOf(row)} ${runners(row).join(" ")}`,
+    text: (row) => `${row.name} ${row.topics.join(" ")} ${stateOf(row).replace("_", " ")} ${runners(row).join(" ")}`,
     none: empty("No subscriptions", "They appear as soon as a node reports them."),
     sort: "State",
     pageSize: 10,
@@ -40,7 +55,7 @@ export function subscriptionsCard(rows, { withActions = false, onOneNode = false
         sort: (row) => row.name,
       },
       { name: "State", cell: subscriptionBadge, sort: (row) => STATES.indexOf(stateOf(row)) },
-      { name: "Topics", cell: (row) => some(row.topics), sort: (row) => row.topics[0] },
+      { name: "Topics", cell: topicsCell, sort: (row) => row.topics[0] },
       !onOneNode && {
         name: "Nodes",
         kind: "number",
@@ -53,7 +68,7 @@ export function subscriptionsCard(rows, { withActions = false, onOneNode = false
         cell: (row) => count(row.partitions.length),
         sort: (row) => row.partitions.length,
       },
-      { name: "Lag", kind: "number", cell: (row) => count(lagOf(row)), sort: lagOf },
+      ...LAG_COLUMNS,
       { name: "Rate", kind: "number", cell: (row) => rate(row.rate), sort: (row) => row.rate },
       { name: "Failures", kind: "number", cell: (row) => rate(row.failure_rate), sort: (row) => row.failure_rate },
       withActions && { name: "Actions", kind: "tools", cell: (row) => subscriptionActions(row, "small") },

@@ -10,10 +10,10 @@ import { href } from "../lib/route.js";
 /** @typedef {"good" | "warn" | "bad" | "info" | "plain"} Tone */
 
 const TONES = Object.entries({
-  good: ["running", "done", "loaded", "redriven"],
-  warn: ["retrying", "probing", "stopping", "expired", "rolled_back", "probation", "warn"],
-  bad: ["stuck", "unowned", "vanished", "failed", "refused", "error"],
-  info: ["paused", "quiet", "joining", "requested", "accepted", "leader"],
+  good: ["running", "done", "loaded", "handled"],
+  warn: ["retrying", "probing", "stopping", "expired", "rolled_back", "probation", "warn", "unknown", "waiting"],
+  bad: ["stuck", "unowned", "vanished", "failed", "refused", "error", "not_running", "failed_again"],
+  info: ["paused", "quiet", "joining", "requested", "accepted", "leader", "pending"],
 });
 
 /** @param {string} state @param {string} [text] */
