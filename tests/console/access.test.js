@@ -2,16 +2,11 @@
 
 import assert from "node:assert/strict";
 import { describe } from "node:test";
-import { button, card, confirmAndClose, consoleTests, field, goTo, rowOf, see } from "./browser.js";
+import { button, card, confirmAndClose, consoleTests, field, goTo, preview, rowOf, see, signIn } from "./browser.js";
 import { Cluster } from "./cluster.js";
 
 const ACTIONS =
-  /^(Pause|Resume|Change offset|Skip|Trace|Quiet|Wake|Stop|Roll back|Redrive|Add a constraint|Change|Remove)$/;
-
-async function signIn(page, token) {
-  await field(page, "Token").fill(token);
-  await button(page, "Sign in").click();
-}
+  /^(Pause|Resume|Change offset|Skip|Trace|Quiet|Wake|Stop|Roll back|(Redrive|Discard)( all)?|Forget|Add a constraint|Change|Remove)$/;
 
 async function assertNoActions(page, origin) {
   const pages = {
@@ -31,6 +26,7 @@ async function assertNoActions(page, origin) {
     );
     await card(page, title).waitFor();
     assert.equal(await page.getByRole("button", { name: ACTIONS }).count(), 0, path);
+    assert.equal(await page.getByRole("checkbox").count(), 0, path);
   }
 }
 
@@ -103,6 +99,8 @@ describe("with room for only one of two subscriptions", () => {
     await see(page, "No node runs this subscription");
     await button(rowOf(page, `${cluster.topic(name)}/0`), "Change offset").click();
     await field(page, "Offset").fill("2");
+    await preview(page);
+    await page.getByLabel("Skip these messages").check();
     assert.match(await confirmAndClose(page, "Change offset"), /moved from no offset to 2/);
     await see(rowOf(page, `${cluster.topic(name)}/0`).locator("[data-label=Committed]"), "2");
   });

@@ -29,7 +29,7 @@ export function consoleTests(cluster, setup) {
 
   return (name, hash, body) =>
     test(name, async (t) => {
-      const context = await browser.newContext({ viewport: { width: 1400, height: 900 } });
+      const context = await browser.newContext({ viewport: { width: 1400, height: 900 }, timezoneId: "UTC" });
       t.after(() => context.close());
       if (process.env.WASMILL_CONSOLE_FROM_TREE) await serveFromTree(context, cluster.origin);
       const [page, faults] = [await context.newPage(), []];
@@ -55,6 +55,19 @@ export const field = (scope, label) => scope.getByLabel(label, { exact: true });
 export const rowOf = (scope, text) => scope.locator("tbody").filter({ hasText: text });
 export const see = (scope, text) => scope.getByText(text, { exact: false }).first().waitFor();
 export const goTo = (page, name) => page.getByRole("navigation").getByRole("link", { name }).click();
+export const inHeading = (page, name) => button(page.locator(".heading"), name);
+export const tile = (page, name) => page.locator(".tile", { has: page.getByText(name, { exact: true }) });
+
+export async function signIn(page, token) {
+  await field(page, "Token").fill(token);
+  await button(page, "Sign in").click();
+}
+
+/** Goes on to the second step of Change offset, and waits for the counts. */
+export async function preview(page) {
+  await button(dialog(page), "Preview").click();
+  await see(dialog(page).locator(".effect"), /This moves (?!.*The owners are counting)/);
+}
 
 /** Confirms the open dialog, waits until each of its commands is done, and returns what it then says. */
 export async function confirm(page, name, commands = 1) {

@@ -39,8 +39,11 @@ export class Cluster {
   name = `c${randomBytes(4).toString("hex")}`;
   nodes = new Map();
 
-  /** `subscriptions` has each one's config keys, and `top` the file's other dotted keys. */
-  async start({ nodes, subscriptions, top = {} }) {
+  /**
+   * `subscriptions` has each one's config keys, and `top` the file's other dotted keys.
+   * `onlyOn` names, for a subscription, the one node that has it.
+   */
+  async start({ nodes, subscriptions, top = {}, onlyOn = {} }) {
     this.token = top["admin.token"];
     this.firstNode = nodes[0];
     this.folder = await mkdtemp(join(tmpdir(), "wasmill-console-"));
@@ -65,7 +68,8 @@ export class Cluster {
       for (const [key, value] of Object.entries(all)) keys[`subscriptions.${name}.${key}`] = value;
     }
     await this.admin.createTopics({ topics, waitForLeaders: false });
-    await Promise.all(nodes.map((id) => this.#startNode(id, keys)));
+    const keysOf = (id) => Object.entries(keys).filter(([key]) => (onlyOn[key.split(".")[1]] ?? id) === id);
+    await Promise.all(nodes.map((id) => this.#startNode(id, Object.fromEntries(keysOf(id)))));
     await this.untilStatus("every node, and an owner for each partition", (status) => {
       const placed = status.subscriptions.filter((each) => !each.placement?.missing);
       return status.nodes.length === nodes.length && placed.length > 0 && placed.every(isSettled);
@@ -123,6 +127,32 @@ export class Cluster {
     return this.producer.send({ topic: this.topic(subscription), messages: whole });
   }
 
+  /** Writes dead letters as the engine would. Each has the `offset` of its message, an `error`, a `value` and perhaps a time, `at`. */
+  sendLetters(subscription, letters, topic = this.topic(subscription, "dead")) {
+    const messages = letters.map(({ offset, error, value, at = Date.now() }) => {
+      const notes = {
+        topic: this.topic(subscription),
+        partition: 0,
+        offset,
+        subscription,
+        attempts: 1,
+        handler: 0,
+        error,
+      };
+      const headers = Object.entries(notes).map(([key, text]) => [`wasmill.${key}`, String(text)]);
+      return { value, timestamp: String(at), headers: Object.fromEntries(headers) };
+    });
+    return this.producer.send({ topic, messages });
+  }
+
+  /** Deletes the messages below `offset`, as retention would. */
+  async deleteRecords(subscription, partition, offset) {
+    const topic = this.topic(subscription);
+    // KafkaJS looks the leader up only in the metadata that it has already.
+    await this.admin.fetchTopicOffsets(topic);
+    await this.admin.deleteTopicRecords({ topic, partitions: [{ partition, offset: String(offset) }] });
+  }
+
   async outputs(subscription) {
     const [{ high }] = await this.admin.fetchTopicOffsets(this.topic(subscription, "out"));
     return Number(high);
@@ -136,7 +166,22 @@ export class Cluster {
     const headers = token ? { authorization: `Bearer ${token}` } : {};
     const response = await fetch(this.origin + path, { method, headers, body: JSON.stringify(body) });
     const text = await response.text();
-    return { status: response.status, body: text ? JSON.parse(text) : undefined };
+    const type = response.headers.get("content-type");
+    return { status: response.status, type, body: type === "application/json" ? JSON.parse(text) : text || undefined };
+  }
+
+  /** Sends a command, which must work. */
+  async command(action) {
+    const { body } = await this.call("POST", "/api/v1/commands?wait_ms=30000", { body: { action } });
+    if (body.state !== "done") throw new Error(`a command was not done: ${inspect(body, { depth: 5 })}`);
+  }
+
+  async lastCommand() {
+    return (await this.call("GET", "/api/v1/commands?limit=1")).body.commands[0];
+  }
+
+  async subscription(name) {
+    return (await this.call("GET", "/api/v1/status")).body.subscriptions.find((each) => each.name === name);
   }
 
   async untilStatus(what, check) {

@@ -1,14 +1,26 @@
 // What every dialog must do: take no slip of the hand for consent, and say what is wrong or under way.
 
 import assert from "node:assert/strict";
-import { button, card, confirmAndClose, consoleTests, dialog, drawn, field, rowOf, see } from "./browser.js";
+import {
+  button,
+  card,
+  confirmAndClose,
+  consoleTests,
+  dialog,
+  drawn,
+  field,
+  inHeading,
+  preview,
+  rowOf,
+  see,
+} from "./browser.js";
 import { Cluster } from "./cluster.js";
 
 const cluster = new Cluster();
 const test = consoleTests(cluster, { nodes: ["a"], subscriptions: { s: {}, blocking: { dead_letter: null } } });
 
-const isWrite = (request) => request.method() !== "GET";
-const inHeading = (page, name) => button(page.locator(".heading"), name);
+const isWrite = (request) =>
+  request.method() !== "GET" && !request.url().endsWith("/forecast") && !request.postDataJSON()?.action?.dry_run;
 const partitionRow = (page, name, partition) => rowOf(card(page, "Partitions"), `${cluster.topic(name)}/${partition}`);
 const hasFocus = (locator) => locator.evaluate((element) => element === document.activeElement);
 const constraints = async () => (await cluster.call("GET", "/workload-constraints")).body.topicConstraints;
@@ -73,11 +85,18 @@ test("Enter never confirms a step that loses data", "#/health/blocking", async (
   await cluster.send("blocking", 0, "reject it", "after it");
   const body = { topicName: "kept", constraints: { consumersNumber: 1 } };
   await cluster.call("PUT", "/workload-constraints/topic", { body });
+  await cluster.sendLetters("s", [{ offset: 0, error: "an error", value: "a value" }]);
   const { writes, release } = await holdWrites(page);
   release();
+  const consentToSkip = async () => {
+    await field(page, "Move to").selectOption("The latest offset");
+    await preview(page);
+    await page.getByLabel("Skip these messages").check();
+  };
   const steps = [
     ["health/blocking", button(page, "Skip")],
-    ["health/blocking", inHeading(page, "Change offset"), () => field(page, "Offset").fill("1")],
+    ["health/blocking", inHeading(page, "Change offset"), consentToSkip],
+    ["dead-letters/s", button(page, "Discard all")],
     ["handlers/s", inHeading(page, "Roll back")],
     ["controls/a", inHeading(page, "Stop")],
     ["constraints", button(rowOf(card(page, "Constraints"), "kept"), "Remove")],
@@ -87,6 +106,7 @@ test("Enter never confirms a step that loses data", "#/health/blocking", async (
     await opener.press("Enter");
     await dialog(page).waitFor();
     await fill?.();
+    await dialog(page).locator("button.danger[aria-disabled=false]").waitFor();
     await dialog(page).locator("button.danger").dispatchEvent("click", { detail: 2 });
     await page.keyboard.press("Enter");
     await drawn(page);
@@ -134,11 +154,11 @@ test("other invalid fields say what is wrong, and nothing is sent", "#/health/s"
   const { writes } = await holdWrites(page);
   await inHeading(page, "Change offset").click();
   await field(page, "Offset").fill("-1");
-  await button(dialog(page), "Change offset").click();
+  await button(dialog(page), "Preview").click();
   await assertInvalid(page, "Offset", "Enter a whole number of 0 or more.");
   await field(page, "Move to").selectOption("A time");
   await field(page, "Time").waitFor();
-  await button(dialog(page), "Change offset").click();
+  await button(dialog(page), "Preview").click();
   await assertInvalid(page, "Time", "Enter a full date and time.");
 
   await page.goto(`${cluster.origin}/#/constraints`);

@@ -26,7 +26,9 @@ test("focus, selection and scrolling survive a banner and rows that swap", "#/he
 
   const { body: status } = await cluster.call("GET", "/api/v1/status");
   status.subscriptions.find(({ name }) => name === "stuck").partitions[1].lag = 99;
-  await page.route("**/api/v1/status", (route) => route.fulfill({ json: { ...status, control_error: "a hiccup" } }));
+  await page.route("**/api/v1/status", (route) =>
+    route.fulfill({ json: { ...status, stale: true, control_error: "a hiccup" } }),
+  );
   await see(page, "a hiccup");
   await see(card(page, "Partitions").locator("tbody").first(), `${cluster.topic("stuck")}/1`);
   assert.deepEqual(await state(), expected);
@@ -87,6 +89,7 @@ test("long text without spaces widens no table and no page", "", async (page) =>
     ["handlers", "Versions and costs"],
     [`handlers/${name}`, "On each node"],
     [`dead-letters/${name}`, "Letter"],
+    [`messages/${name}`, "Message"],
     ["constraints", "Constraints"],
   ];
   const tooWide = [];

@@ -30,23 +30,10 @@ test(
     await see(field(page, "Value"), "0000  72 65 6a 65 63 74 20 3c");
 
     // The probe rejects only text commands, so these letters are written as the engine would.
-    const notes = {
-      topic: cluster.topic("failing"),
-      partition: "1",
-      offset: "5",
-      subscription: "failing",
-      attempts: "1",
-      handler: "0",
-    };
-    const letter = (error, value) => ({
-      value,
-      headers: Object.fromEntries(Object.entries({ ...notes, error }).map(([key, text]) => [`wasmill.${key}`, text])),
-    });
-    const messages = [
-      letter("some JSON", '{"id":12345678901234567890,"a b":["x, {y}",{}]}'),
-      letter("some bytes", Buffer.from([0xff, 0, 0x41])),
-    ];
-    await cluster.producer.send({ topic: cluster.topic("failing", "dead"), messages });
+    await cluster.sendLetters("failing", [
+      { offset: 5, error: "some JSON", value: '{"id":12345678901234567890,"a b":["x, {y}",{}]}' },
+      { offset: 6, error: "some bytes", value: Buffer.from([0xff, 0, 0x41]) },
+    ]);
     await page.reload();
     await page.getByRole("button", { name: "some bytes" }).click();
     await see(field(page, "Value"), /^0000\s+ff 00 41\s+\.\.A$/);
@@ -72,14 +59,15 @@ test("letters are redriven to a mended handler, which is then rolled back", "#/h
   await see(card(page, "Reloads and rollbacks"), "loaded");
 
   await page.goto(`${cluster.origin}/#/dead-letters/plain`);
-  await see(page, "2 records not yet redriven");
-  await button(page, "Redrive").click();
+  await see(page, "Waiting (2)");
+  await button(page, "Redrive all").click();
   await field(page, "At most").fill("1");
+  await see(page, "1 of 2 waiting letters will go");
   assert.match(await confirmAndClose(page, "Redrive"), /1 done, 0 dead-lettered/);
-  await see(page, "1 record not yet redriven");
-  await button(page, "Redrive").click();
+  await see(page, "Waiting (1)");
+  await button(page, "Redrive all").click();
   await confirmAndClose(page, "Redrive");
-  await see(page, "0 records not yet redriven");
+  await see(page, "Handled (2)");
   await cluster.untilOutputs("plain", 3);
 
   await page.goBack();

@@ -15,7 +15,8 @@ const ajv = new Ajv({ strict: false, allErrors: true }).addSchema(closed, "api")
 const cluster = new Cluster();
 const succeeded = new Set();
 const top = { "admin.token": "write-secret", "admin.read_token": "read-secret" };
-before(() => cluster.start({ nodes: ["a"], subscriptions: { s: { "retry.attempts": "unlimited" } }, top }));
+const subscriptions = { s: { "retry.attempts": "unlimited" }, gone: {} };
+before(() => cluster.start({ nodes: ["a", "b"], subscriptions, top, onlyOn: { s: "a", gone: "b" } }));
 after(() => cluster.stop());
 
 function assertFits(pointer, value) {
@@ -27,7 +28,7 @@ function assertFits(pointer, value) {
 async function exchange(status, method, address, options = {}) {
   const url = new URL(address, cluster.origin);
   const path = Object.keys(file.paths).find((path) =>
-    new RegExp(`^${path.replace(/\{\w+\}/g, "[^/]+")}$`).test(url.pathname),
+    new RegExp(`^${path.replaceAll(".", "\\.").replace(/\{\w+\}/g, "[^/]+")}$`).test(url.pathname),
   );
   const operation = file.paths[path][method.toLowerCase()];
   const pointer = `#/paths/${encodeURIComponent(path.replaceAll("/", "~1"))}/${method.toLowerCase()}`;
@@ -35,7 +36,10 @@ async function exchange(status, method, address, options = {}) {
   assert.equal(answer.status, status, `${method} ${address}: ${JSON.stringify(answer.body)}`);
   const response = operation.responses[status];
   assert.ok(response, `${method} ${path} does not document ${status}`);
-  if (response.$ref || response.content) assertFits(response.$ref ?? `${pointer}/responses/${status}`, answer.body);
+  if (response.content && !response.content["application/json"])
+    assert.deepEqual(Object.keys(response.content), [answer.type]);
+  else if (response.$ref || response.content)
+    assertFits(response.$ref ?? `${pointer}/responses/${status}`, answer.body);
   else assert.equal(answer.body, undefined);
   if (status < 300) {
     for (const name of url.searchParams.keys())
@@ -76,6 +80,22 @@ test("every operation is served, and fits its schemas", async () => {
   await until("a sample", async () => (await exchange(200, "GET", "/api/v1/samples")).length);
   await exchange(200, "GET", "/api/v1/subscriptions/s/offsets");
   assert.equal((await exchange(200, "GET", "/api/v1/subscriptions/s/dead-letters?skip=0&limit=5")).letters.length, 1);
+  const filter = `state=waiting&error=it&group=it&since=0&until=${Date.now()}&ids=${cluster.topic("s", "dead")}/0@0`;
+  assert.equal((await exchange(200, "GET", `/api/v1/subscriptions/s/dead-letters?${filter}`)).matching, 1);
+  assert.equal((await exchange(200, "GET", "/api/v1/subscriptions/s/topics")).length, 2);
+  const page = `topic=${cluster.topic("s")}&partition=0&from=earliest&limit=2`;
+  assert.equal((await exchange(200, "GET", `/api/v1/subscriptions/s/messages?${page}`)).next, 2);
+  assert.match(await exchange(200, "GET", `/api/v1/subscriptions/s/messages.jsonl?${page}`), /^(\{.*\}\n){2}$/);
+  for (const path of ["messages", "messages.jsonl"])
+    await exchange(403, "GET", `/api/v1/subscriptions/s/${path}?${page}`, { token: "read-secret" });
+  const change = { stop: ["b"], constraints: [{ name: cluster.topic("s"), nodes: 2 }, { name: "t$s" }] };
+  assert.equal((await exchange(200, "POST", "/api/v1/forecast", { body: change })).subscriptions.length, 2);
+
+  await exchange(400, "DELETE", "/api/v1/subscriptions/gone");
+  await send({ kind: "stop", node: "b" });
+  await cluster.untilSubscription("gone", "its node's end", ({ nodes }) => !nodes.length);
+  await exchange(200, "GET", "/api/v1/status");
+  await exchange(200, "DELETE", "/api/v1/subscriptions/gone");
 
   const trace = await send({ kind: "trace", node: "*" });
   assert.ok(trace.results[0].data.subscriptions[0].lanes.some((lane) => lane.messages[0].call));
@@ -85,6 +105,8 @@ test("every operation is served, and fits its schemas", async () => {
   await send({ kind: "seek", subscription, to: "earliest", dry_run: true, resume: true, unless_past: true });
   await send({ kind: "resume", subscription, topic: cluster.topic("s"), reset_attempts: true });
   await send({ kind: "redrive", subscription, limit: 1 });
+  assert.equal((await send({ kind: "discard", subscription, letters: { error: "it" } })).progress.discarded, 1);
+  await exchange(404, "POST", "/api/v1/commands", { body: { action: { kind: "cancel", subscription } } });
   await send({ kind: "rollback", subscription });
   await exchange(202, "POST", "/api/v1/commands", { body: { action: { kind: "wake", node: "absent" } } });
   const { next } = await exchange(200, "GET", "/api/v1/commands?limit=2");

@@ -12,6 +12,7 @@ import {
   dialog,
   field,
   goTo,
+  preview,
   refreshed,
   rowOf,
   see,
@@ -45,14 +46,12 @@ test("a partition is paused, moved and resumed", "#/health", async (page) => {
   await button(row, "Change offset").click();
   await see(dialog(page), "Valid offsets: 0 to 10.");
   await field(page, "Offset").fill("11");
-  await button(dialog(page), "Change offset").click();
+  await button(dialog(page), "Preview").click();
   await see(dialog(page).getByRole("alert"), "0 to 10 are valid");
   await field(page, "Offset").fill("7");
-  await page.getByLabel("Dry run").check();
-  assert.match(await confirm(page, "Try it"), /would move from 0 to 7/);
-  await button(dialog(page), "Back").click();
-  await page.getByLabel("Dry run").uncheck();
-  await see(dialog(page), "up to 7 messages will never be handled. A pause stays in force.");
+  await preview(page);
+  await see(dialog(page), "Up to 7 messages will never be handled. A pause stays in force.");
+  await page.getByLabel("Skip these messages").check();
   assert.match(await confirmAndClose(page, "Change offset"), /moved from 0 to 7/);
 
   await button(row, "Resume").click();
@@ -84,8 +83,9 @@ test("the dialogs send every option, and the history has them", "#/health/plain"
   await field(page, "Time").fill("2020-01-01T00:00");
   await page.getByLabel("Resume at once").check();
   await page.getByLabel("Do nothing if already past it").check();
+  await preview(page);
   assert.match(await confirmAndClose(page, "Change offset"), /left at 1, which is past 0/);
-  const to = new Date("2020-01-01T00:00").toISOString();
+  const to = "2020-01-01T00:00:00.000Z";
   assert.deepEqual((await last()).action, {
     kind: "seek",
     ...scope,
@@ -127,6 +127,8 @@ test("a trace shows the message in hand, and a node's page acts on its partition
   assert.match(trace, /blocking-in\/1 .*\s+Offset 0 is waiting for \S+.*\s+Started .* attempt 1 .* fuel/);
   await button(partitionRow(page, "blocking", 1), "Change offset").click();
   await field(page, "Move to").selectOption("The latest offset");
+  await preview(page);
+  await page.getByLabel("Skip these messages").check();
   assert.match(await confirmAndClose(page, "Change offset"), /moved from 0 to 1/);
 });
 
@@ -197,10 +199,19 @@ test("a node is quieted and woken with the keyboard alone", "#/controls/b", asyn
 
 test("no page is wider than a narrow screen", "", async (page) => {
   await page.setViewportSize({ width: 360, height: 700 });
-  for (const name of ["Health", "Controls", "Commands", "Handlers", "Dead letters", "Constraints", "Overview"]) {
+  for (const name of [
+    "Health",
+    "Controls",
+    "Commands",
+    "Handlers",
+    "Messages",
+    "Dead letters",
+    "Constraints",
+    "Overview",
+  ]) {
     await goTo(page, name);
     await page.getByRole("heading", { level: 1, name }).waitFor();
-    await page.locator(".loading").waitFor({ state: "detached" });
+    await page.locator(".loading").first().waitFor({ state: "detached" });
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, name);
   }
 });

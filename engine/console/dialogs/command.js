@@ -81,7 +81,8 @@ export function commandDialog(title, propose) {
         const command = await request("POST", "api/v1/commands", { body: { ...order, action } });
         all.push({ action, command: /** @type {Command} */ (command) });
       } catch (error) {
-        all.push({ action, error: explain(error, RESULTS_PAGE) });
+        const isDryRun = action.kind === "seek" && action.dry_run;
+        all.push({ action, error: explain(error, isDryRun ? null : RESULTS_PAGE) });
       }
     }
     const first = all.find((each) => each.command)?.command;

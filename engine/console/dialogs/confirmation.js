@@ -20,11 +20,15 @@ import { closeDialog } from "./dialog.js";
  * @property {() => void} [back] Returns to the step before.
  */
 
-/** Why a request failed. @param {unknown} error @param {string} page The one that shows whether it took effect. */
+/**
+ * Why a request failed.
+ * @param {unknown} error
+ * @param {string | null} page The one that shows whether it took effect, if it can have any.
+ */
 export function explain(error, page) {
   if (!(error instanceof ApiError)) throw error;
   const isUnsure = error.status === 0 || error.status > 500;
-  const advice = isUnsure ? ` It may have been sent all the same: see ${page} before you try again.` : "";
+  const advice = isUnsure && page ? ` It may have been sent all the same: see ${page} before you try again.` : "";
   return `${capital(error.message)}.${advice}`;
 }
 

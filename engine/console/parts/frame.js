@@ -29,7 +29,7 @@ function banners(session, status) {
         "bad",
         "Kafka cannot be reached.",
         status.nodes.length ? `This is the last known state, from ${pictureAge} ago.` : "No state is known yet.",
-        status.control_error && ` ${session.node} reports: ${status.control_error}`,
+        status.control_error && ` Node ${session.node} reports: ${status.control_error}`,
       ),
     !session.commanding &&
       notice(

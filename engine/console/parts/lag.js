@@ -3,7 +3,7 @@
 import { now } from "../lib/cluster.js";
 import { h } from "../lib/dom.js";
 import { UNKNOWN, age, count } from "../lib/format.js";
-import { cutOffSince, lagSeconds, staleSince } from "../lib/lag.js";
+import { cutOffSince, lacksAges, lagSeconds, staleSince } from "../lib/lag.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Lag } from "../lib/lag.js" */
@@ -15,17 +15,17 @@ const asOf = (since) => since != null && `as of ${age(now() - since)} ago`;
 /** Adds the age of the last known state, while there is no newer. @param {string} text */
 export const dated = (text) => [text, asOf(cutOffSince())].filter(Boolean).join(", ");
 
-/** @param {number | null} value @param {number | undefined} unknownParts @param {(value: number) => string} format */
-function figure(value, unknownParts, format) {
-  if (value == null || (unknownParts && value === 0)) return UNKNOWN;
-  return unknownParts ? `≥ ${format(value)}` : format(value);
+/** @param {number | null} value @param {boolean} isPartial @param {(value: number) => string} format */
+function figure(value, isPartial, format) {
+  if (value == null || (isPartial && value === 0)) return UNKNOWN;
+  return isPartial ? `≥ ${format(value)}` : format(value);
 }
 
 /** @param {number} seconds */
 const span = (seconds) => (seconds > 0 && seconds < 1 ? "< 1 s" : age(seconds * 1000));
 
 /** @param {Lag} figures */
-const lagTime = (figures) => figure(lagSeconds(figures), figures.unknownAges, span);
+const lagTime = (figures) => figure(lagSeconds(figures), lacksAges(figures), span);
 
 /** @param {Lag} figures */
 function catchUp(figures) {
@@ -41,7 +41,7 @@ export const LAG_COLUMNS = [
   {
     name: "Lag",
     kind: "number",
-    cell: (row) => cell(figure(row.lag, row.unknown, count), row.lag != null && asOf(staleSince(row))),
+    cell: (row) => cell(figure(row.lag, Boolean(row.unknown), count), row.lag != null && asOf(staleSince(row))),
     sort: (row) => row.lag,
   },
   { name: "Lag time", kind: "number", cell: (row) => cell(lagTime(row), catchUp(row)), sort: lagSeconds },
@@ -54,7 +54,7 @@ export const LAG_COLUMNS = [
 export function lagTiles(figures, detail, format) {
   const since = asOf(staleSince(figures));
   return [
-    ["Lag", figure(figures.lag, figures.unknown, format), [detail, since].filter(Boolean).join(", ")],
+    ["Lag", figure(figures.lag, Boolean(figures.unknown), format), [detail, since].filter(Boolean).join(", ")],
     ["Lag time", lagTime(figures), since || catchUp(figures) || "of the oldest waiting message"],
   ];
 }

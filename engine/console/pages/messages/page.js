@@ -83,8 +83,8 @@ function absence({ earliest, messages }) {
 /** @param {string} name @param {Messages} page */
 function browser(name, page) {
   const wanted = param("message") || String(reading?.offset);
-  const first = param("from") ? page.messages[0] : page.messages.at(-1);
-  reading = [...page.messages, reading].find((message) => message && String(message.offset) === wanted) ?? first;
+  reading =
+    [...page.messages, reading].find((message) => message && String(message.offset) === wanted) ?? page.messages[0];
   return [
     absence(page),
     saveFailure(),
