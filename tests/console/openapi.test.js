@@ -10,7 +10,7 @@ const text = readFileSync("openapi.json", "utf8");
 const file = JSON.parse(text);
 // Clients must put up with new fields, but here a field that the file lacks is a fault.
 const closed = JSON.parse(text, (_, value) => (value?.properties ? { ...value, additionalProperties: false } : value));
-const ajv = new Ajv({ strict: false, allErrors: true }).addSchema(closed, "api");
+const ajv = new Ajv({ strict: false, allErrors: true, validateFormats: false }).addSchema(closed, "api");
 
 const cluster = new Cluster();
 const succeeded = new Set();

@@ -122,17 +122,20 @@ test("a discard is taken back by checking the letter, and a filter is redriven",
 });
 
 test("paging goes on past 1,000 letters, and a link opens one on any page", "", async (page) => {
-  const letters = Array.from({ length: 1100 }, (_, offset) => ({ offset, error: `no. ${offset}`, value: "sleep 200" }));
+  // Errors that differ only in a number would be one group, so each spells its number too.
+  const spelt = (number) => String(number).replace(/\d/g, (digit) => "abcdefghij"[digit]);
+  const error = (offset) => `no. ${offset} ${spelt(offset)}`;
+  const letters = Array.from({ length: 1100 }, (_, offset) => ({ offset, error: error(offset), value: "sleep 200" }));
   await cluster.sendLetters("many", letters);
   await page.goto(`${cluster.origin}/#/dead-letters/many?skip=950`);
   for (const range of ["1,001–1,050 of 1,100", "1,051–1,100 of 1,100"]) {
     await button(list(page), "Next").click();
     await see(list(page), range);
   }
-  await see(entries(page).last(), /^no\. 0$/);
+  await see(entries(page).last(), /^no\. 0 a$/);
   await see(card(page, "By error"), "1,050 smaller groups not listed");
   await page.goto(`${cluster.origin}/#/dead-letters/many?letter=${cluster.topic("many", "dead")}/0@7`);
-  await see(field(page, "Error"), /^no\. 7$/);
+  await see(field(page, "Error"), /^no\. 7 h$/);
 });
 
 const PLACES = {
