@@ -146,6 +146,7 @@ impl Schedule {
         world.note(format_args!(
             "step {kind}, on node {node:?} or at {partition}/{offset}"
         ));
+        world.command_timeout = millis(one_of(random, &[5, 500, 30_000, 30_000]));
         match (kind, node) {
             (0..3, _) => self.append(),
             (3, _) => world.pause(partition, random.bool()),
@@ -156,10 +157,11 @@ impl Schedule {
                     .partitions()
                     .into_iter()
                     .find_map(|status| Some((status.id.partition, status.worst_failure?.offset)));
-                let (partition, offset) = failing
-                    .map_or((partition, offset), |(partition, offset)| {
-                        (partition.0 as usize, offset)
-                    });
+                let called = world.called_offset(partition).filter(|_| random.bool());
+                let (partition, offset) = failing.filter(|_| called.is_none()).map_or(
+                    (partition, called.unwrap_or(offset)),
+                    |(partition, offset)| (partition.0 as usize, offset),
+                );
                 world.skip(partition, offset);
             }
             (7, _) => {
