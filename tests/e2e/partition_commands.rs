@@ -142,7 +142,10 @@ fn a_seek_keeps_to_the_watermarks_and_to_its_options() {
     for outside in ["0", "6", "yesterday"] {
         job.command(&["seek", "s", "--to", outside]).expect_code(2);
     }
-    job.operate(&["seek", "s", "--to", "latest"]);
+    assert_eq!(
+        job.operate(&["seek", "s", "--to", "latest"])["partitions"][0]["skipped"],
+        4
+    );
     assert_eq!(
         (job.committed(0), &partition(&job, 0)["committed"]),
         (Some(5), &json!(5)),

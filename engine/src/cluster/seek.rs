@@ -187,11 +187,19 @@ fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Outcome, Refusa
                 Some(&first) if first > from.end => Checkpoint::at(first),
                 _ => from,
             });
-            let done = plan_seek(
-                from.as_ref(),
-                Offset(place.offset.unwrap_or(0)),
-                unless_past,
-            );
+            let to = Offset(place.offset.unwrap_or(0));
+            let mut done = plan_seek(from.as_ref(), to, unless_past);
+            if let (
+                CommandOutcome::Moved {
+                    counts: counts @ None,
+                    ..
+                },
+                Some(&first),
+            ) = (&mut done, firsts.get(id))
+                && known.starts_at_earliest
+            {
+                *counts = plan_seek(Some(&Checkpoint::at(first)), to, false).counts();
+            }
             let done = if dry_run { done.as_preview() } else { done };
             if let CommandOutcome::Moved { to, .. } = done {
                 offsets.insert(id.clone(), to);

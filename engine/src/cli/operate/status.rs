@@ -135,7 +135,7 @@ fn subscription(each: &Subscription, now: i64) -> String {
             .map(|at| format!(" as of {}", ago(now, at))),
     );
     head += &format!(", {:.0} a second", each.rate);
-    if is_behind && !each.stale {
+    if is_behind && each.running && !each.stale {
         head += &each
             .catch_up_seconds
             .map_or(", not catching up".into(), |seconds| {
