@@ -35,8 +35,6 @@ share_js_modules() {
 lint_js() {
   install_js
   local copy status=0
-  # A project gets only its own language's SDK, so each has a copy.
-  cmp sdk/{js,python}/wit/wasi.wit || return
   copy="$(mktemp -d "$js_tools/lint.XXXXXX")"
   cp tests/toolchains/js/* "$copy"
   tar -c --exclude=node_modules --exclude=.wasmill --exclude='*.wasm' \

@@ -10,7 +10,7 @@ import { reasonOf } from "../src/failure.js";
 import { BUNDLE, locate } from "../src/trace.js";
 
 const SOURCE = fileURLToPath(new URL("../src", import.meta.url));
-const WIT = ["../../wit/plugin.wit", "../wit/wasi.wit"].map((path) => new URL(path, import.meta.url));
+const WIT = ["../../wit/plugin.wit", "../../wit/wasi/http.wit"].map((path) => new URL(path, import.meta.url));
 const WORLD = "world js { include plugin; import wasi:http/outgoing-handler@0.2.0; }";
 
 /** @param {unknown} cause */
