@@ -129,7 +129,9 @@ impl Loader {
         }
         let code = Arc::new(match &self.cache {
             Some(cache) => cache.compile(&self.sandbox, &wasm.sha256, &wasm.bytes)?,
-            None => progress::compile(&self.sandbox, &wasm.sha256, &wasm.bytes)?,
+            None => progress::report(&wasm.sha256, &wasm.bytes, || {
+                self.sandbox.compile(&wasm.bytes)
+            })?,
         });
         *slot = Some((Arc::downgrade(&wasm.bytes), Arc::downgrade(&code)));
         Ok((wasm, code))

@@ -5,15 +5,19 @@ use std::time::{Duration, Instant};
 
 use tracing::info;
 
-use crate::sandbox::{Code, LoadError, Sandbox};
+use crate::sandbox::{Code, LoadError};
 
 /// A smaller file takes a second or two at most.
 const LARGE_BYTES: usize = 2 << 20;
 const REPORT_EVERY: Duration = Duration::from_secs(5);
 
-pub fn compile(sandbox: &Sandbox, digest: &str, wasm: &[u8]) -> Result<Code, LoadError> {
+pub fn report(
+    digest: &str,
+    wasm: &[u8],
+    compile: impl FnOnce() -> Result<Code, LoadError>,
+) -> Result<Code, LoadError> {
     if wasm.len() < LARGE_BYTES {
-        return sandbox.compile(wasm);
+        return compile();
     }
     let handler = format!("{digest:.12}");
     let handler = handler.as_str();
@@ -29,7 +33,7 @@ pub fn compile(sandbox: &Sandbox, digest: &str, wasm: &[u8]) -> Result<Code, Loa
             }
         });
         let _under_way = under_way;
-        sandbox.compile(wasm)
+        compile()
     })?;
     info!(target: "compile", handler, seconds = start.elapsed().as_secs(), "the handler is compiled");
     Ok(code)

@@ -30,10 +30,18 @@ impl Contract {
         }
     }
 
-    pub fn wit(self) -> &'static str {
+    /// The WIT, and the world in it, for a core module that brings none. What it does not import is left out.
+    pub fn world(self) -> (&'static str, &'static str) {
         match self {
-            Self::V1 => include_str!("../../sdk/wit/plugin.wit"),
-            Self::V2 => include_str!("../../sdk/wit/v2/plugin.wit"),
+            Self::V1 => (include_str!("../../sdk/wit/plugin.wit"), "plugin"),
+            Self::V2 => (
+                concat!(
+                    include_str!("../../sdk/wit/v2/plugin.wit"),
+                    include_str!("../../sdk/wit/wasi/http.wit"),
+                    "world with-http { include plugin; import wasi:http/outgoing-handler@0.2.0; }",
+                ),
+                "with-http",
+            ),
         }
     }
 }

@@ -69,7 +69,7 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
     }
     encode(
         wasm.to_vec(),
-        (!outline.has_world).then_some(contract.wit()),
+        (!outline.has_world).then_some(contract.world()),
     )
     .map(|wasm| Kind::Component(wasm.into()))
     .map_err(|error| {
@@ -87,14 +87,16 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
 #[error("{0}")]
 struct EncodeError(String);
 
-fn encode(mut module: Vec<u8>, world: Option<&str>) -> Result<Vec<u8>, EncodeError> {
+fn encode(mut module: Vec<u8>, world: Option<(&str, &str)>) -> Result<Vec<u8>, EncodeError> {
     fn causes(error: impl std::fmt::Display) -> EncodeError {
         EncodeError(format!("{error:#}"))
     }
-    if let Some(world) = world {
+    if let Some((wit, name)) = world {
         let mut resolve = wit_parser::Resolve::new();
-        let package = resolve.push_str("world.wit", world).map_err(causes)?;
-        let world = resolve.select_world(&[package], None).map_err(causes)?;
+        let package = resolve.push_str("world.wit", wit).map_err(causes)?;
+        let world = resolve
+            .select_world(&[package], Some(name))
+            .map_err(causes)?;
         wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
             .map_err(causes)?;
     }

@@ -22,7 +22,9 @@ pub(super) fn configure(config: &mut Config) -> &mut Config {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(SLOTS).total_stacks(SLOTS);
     pool.total_core_instances(SLOTS * MAX_CORE_INSTANCES as u32);
-    pool.total_memories(SLOTS)
+    // A heap for garbage-collected objects takes the place of a second memory.
+    pool.total_gc_heaps(SLOTS);
+    pool.total_memories(2 * SLOTS)
         .max_memories_per_component(1)
         .max_memories_per_module(1)
         .max_memory_size(SLOT_MEMORY);

@@ -11,6 +11,7 @@ use wasmtime::{Config, Engine, Module, Precompiled};
 
 use super::abi::Contract;
 use super::componentize::{Kind, classify};
+use super::function_cache::FunctionCache;
 use super::host::{self, State};
 use super::instance_pool::{self, PooledCode};
 
@@ -124,6 +125,25 @@ impl Sandbox {
             }
         }
         .map(|template| self.code(template))
+    }
+
+    /// Like [`Sandbox::compile`] for a component, in a fraction of the time if most of its functions are known.
+    pub fn compile_with(
+        &self,
+        component: &[u8],
+        functions: Arc<FunctionCache>,
+    ) -> Result<Code, LoadError> {
+        // An engine has one such cache for life, so this one serves once.
+        let compile = || {
+            Engine::new(config().enable_incremental_compilation(functions)?)?
+                .precompile_component(component)
+        };
+        let compiled = compile().map_err(compile_error)?;
+        // SAFETY: the code was compiled just now.
+        #[allow(unsafe_code)]
+        unsafe {
+            self.restore(&compiled)
+        }
     }
 
     /// Differs between builds and machines whose compiled code is not interchangeable.
