@@ -1,75 +1,55 @@
 package wasmill
 
 import (
-	"time"
+	"structs"
 	"unsafe"
+
+	"wasmill/internal/abi"
+	"wasmill/internal/host"
 )
 
 var (
-	handler handleFunc
+	instance server
 
-	// An export returns the address of one of these.
-	listAnswer    wireResult[wireList]
-	failureAnswer wireResult[wireFailure]
+	// initResult is a result<_, string> as the canonical ABI lays it out.
+	initResult struct {
+		_               structs.HostLayout
+		failed          bool
+		address, length uint32
+	}
+	// initError keeps that string alive, since the collector does not see an address as a pointer.
+	initError string
 )
 
 //lint:ignore U1000 The engine calls it.
-//go:wasmexport wasmill:plugin/handler@1.0.0#init
+//go:wasmexport wasmill:plugin/handler@2.0.0#init
 func exportInit(address, length uint32) unsafe.Pointer {
-	defer trapOnPanic()
-	settings := liftString(wireList{address: address, length: length})
-	releaseArguments()
+	defer leave()
+	settings, _ := abi.Enter(address, length)
 
 	var err error
-	if handler, err = start(settings); err != nil {
-		listAnswer = wireResult[wireList]{failed: true, payload: lowerString(err.Error())}
+	if instance.handle, err = start(string(settings)); err != nil {
+		initError = validUTF8(err.Error())
+		initResult.failed = true
+		initResult.address = uint32(uintptr(unsafe.Pointer(unsafe.StringData(initError))))
+		initResult.length = uint32(len(initError))
 	}
-	return unsafe.Pointer(&listAnswer)
+	return unsafe.Pointer(&initResult)
 }
 
-// The parameters are the fields of `message`, flattened.
-//
 //lint:ignore U1000 The engine calls it.
-//go:wasmexport wasmill:plugin/handler@1.0.0#handle
-func exportHandle(
-	topic, topicLength uint32,
-	partition int32,
-	offset int64,
-	hasTimestamp bool, timestamp int64,
-	hasKey bool, key, keyLength uint32,
-	hasValue bool, value, valueLength uint32,
-	headers, headerCount uint32,
-	attempt uint32,
-) unsafe.Pointer {
-	defer trapOnPanic()
-	releaseAnswer()
-	message := Message{
-		Topic:     liftString(wireList{address: topic, length: topicLength}),
-		Partition: partition,
-		Offset:    offset,
-		Key:       liftBytes(hasKey, wireList{address: key, length: keyLength}),
-		Value:     liftBytes(hasValue, wireList{address: value, length: valueLength}),
-		Headers:   liftHeaders(wireList{address: headers, length: headerCount}),
-		Attempt:   int(attempt),
-	}
-	if hasTimestamp {
-		message.Timestamp = time.UnixMilli(timestamp).UTC()
-	}
-	releaseArguments()
-
-	handling = message.Value
-	outputs, err := handler(message)
-	if err != nil {
-		failureAnswer = wireResult[wireFailure]{failed: true, payload: lowerFailure(err)}
-		return unsafe.Pointer(&failureAnswer)
-	}
-	listAnswer = wireResult[wireList]{payload: lowerOutputs(outputs)}
-	return unsafe.Pointer(&listAnswer)
+//go:wasmexport wasmill:plugin/handler@2.0.0#handle
+func exportHandle(address, length uint32) {
+	defer leave()
+	pack, owned := abi.Enter(address, length)
+	instance.serve(pack, owned, host.Finish)
 }
 
-func trapOnPanic() {
+// leave ends an export, and turns a panic into a report and a trap.
+func leave() {
 	if value := recover(); value != nil {
 		Log(LevelError, "%s", panicReport(value))
-		trap()
+		abi.Trap()
 	}
+	abi.Leave()
 }

@@ -10,7 +10,7 @@ import (
 // Kind is one of the ways in which a handler can decline a message.
 type Kind uint8
 
-// In the order of the cases of `failure` in plugin.wit.
+// In the order of their codes in an answer.
 const (
 	KindRetry Kind = iota
 	KindReject
