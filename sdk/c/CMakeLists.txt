@@ -6,8 +6,8 @@ option(WASMILL_TESTS "Build the SDK's own native tests" OFF)
 
 # An object library, since a linker would leave the exports in an archive: nothing calls them.
 add_library(wasmill OBJECT
-  src/arena.c src/bytes.c src/call.c src/glue.c src/json_get.c src/json_parse.c src/json_write.c
-  src/record.c src/result.c src/testing.c)
+  src/answer.c src/arena.c src/bytes.c src/call.c src/glue.c src/json_get.c src/json_parse.c src/json_write.c
+  src/pack.c src/record.c src/result.c src/testing.c)
 add_library(wasmill::wasmill ALIAS wasmill)
 target_include_directories(wasmill PUBLIC include)
 target_compile_features(wasmill PUBLIC c_std_11)
@@ -18,6 +18,10 @@ endif()
 if(WASMILL_TESTS)
   enable_testing()
   add_executable(wasmill_tests tests/main.c tests/handler.c tests/json.c)
-  target_link_libraries(wasmill_tests PRIVATE wasmill::wasmill)
-  add_test(NAME wasmill_tests COMMAND wasmill_tests)
+  # A program has one handler, so these tests are a program of their own.
+  add_executable(wasmill_pack_tests tests/pack.c)
+  foreach(program wasmill_tests wasmill_pack_tests)
+    target_link_libraries(${program} PRIVATE wasmill::wasmill)
+    add_test(NAME ${program} COMMAND ${program})
+  endforeach()
 endif()

@@ -1,70 +1,71 @@
 // Runs the author's two functions, and gathers what they emit.
-#include "internal.h"
+#include "pack.h"
 
 #include <stdio.h>
 
 static bool handling;
-static wm_output *outputs;
-static size_t output_count;
-static size_t output_capacity;
+static wm_packed_answer answer;
 
-static const char *copy_name(const char *name, const char *what) {
-    const wm_bytes bytes = wm_str(name);
-    if (!name || !wm_utf8_valid(bytes)) {
+static void check_name(const char *name, const char *what) {
+    if (!name || !wm_utf8_valid(wm_str(name))) {
         wm_panic("wm_emit: %s is %s", what, name ? "not UTF-8" : "NULL");
     }
-    return wm_copy(bytes).data;
 }
 
 void wm_emit(wm_output output) {
     if (!handling) {
         wm_panic("wm_emit: only wm_handle can emit");
     }
-    wm_header *headers = wm_alloc_array(output.header_count, sizeof *headers);
     for (size_t i = 0; i < output.header_count; i++) {
-        headers[i] = (wm_header){copy_name(output.headers[i].key, "a header's key"), wm_copy(output.headers[i].value)};
+        check_name(output.headers[i].key, "a header's key");
     }
-    output.headers = headers;
-    output.topic = output.topic ? copy_name(output.topic, "the topic") : NULL;
-    output.key = wm_copy(output.key);
-    output.value = wm_copy(output.value);
-
-    if (output_count == output_capacity) {
-        output_capacity = output_capacity * 2 + 4;
-        wm_output *grown = wm_alloc_array(output_capacity, sizeof *grown);
-        for (size_t i = 0; i < output_count; i++) {
-            grown[i] = outputs[i];
-        }
-        outputs = grown;
+    if (output.topic) {
+        check_name(output.topic, "the topic");
     }
-    outputs[output_count++] = output;
+    wm_answer_add(&answer, &output);
 }
 
-static wm_result finish(wm_result result) {
+static void conclude(wm_result *result) {
     // An instance never exits, so nothing else would flush what it printed.
     (void)fflush(stdout);
-    if ((unsigned)result.outcome > WM_UNAVAILABLE) {
-        wm_panic("the handler returned %u, which is not an outcome", (unsigned)result.outcome);
+    if ((unsigned)result->outcome > WM_UNAVAILABLE) {
+        wm_panic("the handler returned %u, which is not an outcome", (unsigned)result->outcome);
     }
     // A reason may quote a message's bytes, and a string that is not UTF-8 would make it a fault.
-    result.reason = result.reason ? wm_utf8_repair(wm_str(result.reason)).data : "";
-    return result;
+    result->reason = result->reason ? wm_utf8_repair(wm_str(result->reason)).data : "";
 }
 
 wm_result wm_call_init(wm_bytes settings) {
     const char *error = "they are not an object";
     const wm_json *json = wm_json_parse(wm_copy(settings), &error);
-    const wm_result result =
-        finish(wm_json_is(json, WM_JSON_OBJECT) ? wm_init(json) : wm_reject("cannot read the settings: %s", error));
+    wm_result result =
+        wm_json_is(json, WM_JSON_OBJECT) ? wm_init(json) : wm_reject("cannot read the settings: %s", error);
+    conclude(&result);
     wm_arena_keep();
     return result;
 }
 
-wm_answer wm_call_handle(const wm_message *message) {
-    outputs = NULL;
-    output_count = output_capacity = 0;
+wm_result wm_call_handle(const wm_message *message, wm_bytes *packed) {
+    wm_answer_begin(&answer);
     handling = true;
-    const wm_result result = finish(wm_handle(message));
+    wm_result result = wm_handle(message);
     handling = false;
-    return (wm_answer){result, outputs, result.outcome == WM_DONE ? output_count : 0};
+    conclude(&result);
+    wm_answer_end(&answer, &result);
+    *packed = (wm_bytes){answer.data, answer.size};
+    return result;
+}
+
+void wm_call_pack(char *bytes, bool (*finish)(uint32_t index, const char *answer, size_t size)) {
+    wm_pack pack = wm_pack_open(bytes);
+    wm_message message;
+    bool goes_on = true;
+    for (uint32_t index = 0; goes_on && wm_pack_next(&pack, &message); index++) {
+        wm_bytes packed;
+        (void)wm_call_handle(&message, &packed);
+        // Before `finish`, so that each message pays for freeing what it took.
+        wm_arena_reset();
+        goes_on = finish(index, packed.data, packed.size);
+        wm_answer_trim(&answer);
+    }
 }

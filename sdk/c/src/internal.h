@@ -22,12 +22,14 @@ bool wm_utf8_valid(wm_bytes bytes);
 // `bytes` itself, or a copy with U+FFFD for each bad byte.
 wm_bytes wm_utf8_repair(wm_bytes bytes);
 
-// The two calls, the same for the engine and for a native test.
+// Calls `wm_init`, the same for the engine and for a native test.
 wm_result wm_call_init(wm_bytes settings);
-wm_answer wm_call_handle(const wm_message *message);
 
 // From glue.c in WebAssembly, and from testing.c natively.
 void wm_host_log(wm_level level, const char *text, size_t size);
 void wm_host_count(const char *name, size_t size, uint64_t amount);
+
+// While this is on, the strings and lists that an import returns are put in the arena, each followed by a NUL.
+void wm_host_results_in_arena(bool enabled);
 
 #endif

@@ -1,5 +1,5 @@
 // The engine's stand-in for native tests.
-#include "internal.h"
+#include "pack.h"
 
 #ifndef __wasm__
 
@@ -72,6 +72,36 @@ wm_result wm_test_init(const char *settings) {
     return wm_call_init(wm_str(settings));
 }
 
+static wm_output read_output(char **at) {
+    wm_output_head head;
+    memcpy(&head, *at, sizeof head);
+    *at += sizeof head;
+    wm_output output = {.header_count = head.header_count};
+    output.has_partition = head.partition != WM_NO_PARTITION;
+    output.partition = output.has_partition ? head.partition : 0;
+    output.has_timestamp = head.timestamp != WM_NO_TIMESTAMP;
+    output.timestamp = output.has_timestamp ? head.timestamp : 0;
+    output.topic = wm_pack_field(at, head.topic_size).data;
+    output.key = wm_pack_field(at, head.key_size);
+    output.headers = wm_pack_headers(at, head.header_count);
+    output.value = wm_pack_field(at, head.value_size);
+    return output;
+}
+
+static wm_answer read_answer(wm_result result, wm_bytes packed) {
+    wm_done_head head;
+    memcpy(&head, packed.data, sizeof head);
+    if (head.outcome != WM_DONE || !head.output_count) {
+        return (wm_answer){.result = result};
+    }
+    wm_output *outputs = wm_alloc_array(head.output_count, sizeof *outputs);
+    char *at = (char *)packed.data + sizeof head;
+    for (uint32_t i = 0; i < head.output_count; i++) {
+        outputs[i] = read_output(&at);
+    }
+    return (wm_answer){result, outputs, head.output_count};
+}
+
 wm_answer wm_test_handle(wm_message message) {
     wm_arena_reset();
     // Copied, to be followed by a NUL as in the engine.
@@ -84,7 +114,9 @@ wm_answer wm_test_handle(wm_message message) {
     message.value = wm_copy(message.value);
     message.topic = message.topic ? message.topic : "test";
     message.attempt = message.attempt ? message.attempt : 1;
-    return wm_call_handle(&message);
+    wm_bytes packed;
+    const wm_result result = wm_call_handle(&message, &packed);
+    return read_answer(result, packed);
 }
 
 #endif
