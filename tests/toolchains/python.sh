@@ -32,7 +32,7 @@ lint_python() (
 
   ruff check --quiet --no-cache --config "$config" sdk/python "${handlers[@]}" || exit
   ruff format --quiet --no-cache --config "$config" --diff sdk/python "${handlers[@]}" || exit
-  componentize-py --quiet -d sdk/wit -d sdk/python/wit -w wasmill:python/http bindings "$bindings/out" || exit
+  componentize-py --quiet -d sdk/wit/v2 -d sdk/python/wit -w wasmill:python/http bindings "$bindings/out" || exit
   # The generated bindings give their types, but their own style is not checked.
   mypy --config-file "$config" --follow-imports silent sdk/python/src sdk/python/tests || exit
   # One at a time, since each is the module `handler`.

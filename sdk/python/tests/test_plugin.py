@@ -5,9 +5,9 @@ from enum import Enum
 from types import ModuleType
 from typing import Literal
 
-from wasmill import Message, Output
+from wasmill import Message
 from wasmill._crash import report
-from wasmill._plugin import Plugin, outputs
+from wasmill._plugin import Plugin
 
 
 class Mode(Enum):
@@ -78,14 +78,6 @@ class HandleTest(unittest.TestCase):
         for handle in [None, later, lambda: None, lambda a, b, c: None]:
             with self.assertRaisesRegex(TypeError, "must define"):
                 plugin(handle)
-
-    def test_it_may_give_none_one_or_many(self) -> None:
-        self.assertEqual(outputs(None), [])
-        self.assertEqual(outputs(Output("1")), [Output("1")])
-        self.assertEqual(outputs(Output(digit) for digit in "12"), [Output("1"), Output("2")])
-        for answer in ["", {}, 7, [Message("1")], Output(partition=2**31)]:
-            with self.subTest(answer), self.assertRaises(TypeError):
-                outputs(answer)
 
     def test_a_long_crash_report_keeps_the_exception_in_what_the_engine_shows(self) -> None:
         try:

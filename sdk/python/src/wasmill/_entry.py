@@ -6,13 +6,10 @@ from typing import NoReturn
 
 from componentize_py_types import Err
 from wit_world import exports
-from wit_world.exports import handler as wire
 from wit_world.imports import host
 
 from . import _crash, _exchange, _host, _plugin, _snapshot, _wasi_http
-from ._failure import Reject, Retry, Unavailable
 from ._host import Level, encodable
-from ._record import Message, Output, to_bytes
 
 logging.root.setLevel(logging.INFO)
 _PLUGIN = _plugin.Plugin(_snapshot.load_handler())
@@ -52,42 +49,17 @@ class Handler(exports.Handler):
         except BaseException as error:
             raise Err(encodable(_crash.report(error))) from None
 
-    def handle(self, message: wire.Message) -> list[wire.Output]:
-        failure: wire.Failure
+    def handle(self, pack: bytes) -> None:
         try:
-            return [_output(output) for output in _plugin.outputs(_handle(_message(message)))]
-        except Reject as error:
-            failure = wire.Failure_Reject(encodable(error.reason))
-        except Retry as error:
-            failure = wire.Failure_Retry(wire.Retry(encodable(error.reason), error.after_ms))
-        except Unavailable as error:
-            failure = wire.Failure_Unavailable(wire.Retry(encodable(error.reason), error.after_ms))
+            _plugin.serve(pack, _handle, host.finish)
         except BaseException as error:
             _abort(error)
-        raise Err(failure)
-
-
-def _message(message: wire.Message) -> Message:
-    return Message(
-        message.value,
-        key=message.key,
-        headers=[(header.key, header.value) for header in message.headers],
-        topic=message.topic,
-        partition=message.partition,
-        offset=message.offset,
-        timestamp=message.timestamp,
-        attempt=message.attempt,
-    )
-
-
-def _output(output: Output) -> wire.Output:
-    # The fields can be assigned to, so they may no longer be bytes.
-    headers = [wire.Header(key, to_bytes(value)) for key, value in output.headers]
-    key, value = to_bytes(output.key), to_bytes(output.value)
-    return wire.Output(output.topic, output.partition, output.timestamp, key, value, headers)
 
 
 def _abort(error: BaseException) -> NoReturn:
     """Traps. Left to the bindings, the exception would be buried under their own panic message."""
     _host.log(Level.ERROR, _crash.report(error))
     os.abort()
+
+
+_snapshot.freeze()

@@ -3,8 +3,9 @@
 import dataclasses
 import json
 import re
+from _json import encode_basestring, make_encoder, make_scanner
 from enum import Enum
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self, cast
 
 
 class Written:
@@ -66,20 +67,32 @@ def _plain(value: object) -> object:
 # Made once: `json.loads` and `json.dumps` make a new one on each call that passes an option.
 _decoder = json.JSONDecoder(parse_constant=_refuse, parse_float=_float)
 _slow_decoder = json.JSONDecoder(parse_constant=_refuse, parse_float=_float, parse_int=_int)
-_NEGATIVE_ZERO = re.compile(r"-0(?![\w.-])")
 _encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain)
+_NEGATIVE_ZERO = re.compile(r"-0(?![\w.-])")
+
+# The C code inside them, without the Python around it. A circular value ends in `RecursionError` with no check.
+_scan = make_scanner(cast(Any, _decoder))
+_encode = make_encoder(None, _plain, encode_basestring, None, ":", ",", False, False, False)
 
 
 def parse(text: str) -> Any:
-    has_negative_zero = "-0" in text and _NEGATIVE_ZERO.search(text)
-    return (_slow_decoder if has_negative_zero else _decoder).decode(text)
+    if _NEGATIVE_ZERO.search(text):
+        return _slow_decoder.decode(text)
+    try:
+        value, end = _scan(text, 0)
+        if end == len(text) or not text[end:].strip(" \t\n\r"):
+            return value
+    except StopIteration:
+        pass
+    # It skips white space at the start, and words the errors.
+    return _decoder.decode(text)
 
 
 def write(value: object) -> bytes:
     # The standard encoder is faster, but cannot be told how to spell a number.
-    text = _with_spellings(value) if Written.alive else _encoder.encode(value)
+    text = _with_spellings(value) if Written.alive else "".join(_encode(value, 0))
     # A lone surrogate becomes `\udXXX`, which is also how JSON spells it.
-    return text.encode(errors="backslashreplace")
+    return text.encode("utf-8", "backslashreplace")
 
 
 def _with_spellings(value: object) -> str:

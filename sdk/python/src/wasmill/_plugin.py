@@ -1,17 +1,20 @@
-"""The author's `handle` function: its signature, its settings and what it returns."""
+"""The author's `handle` function: its signature, its settings and its calls."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from types import ModuleType
 from typing import Any, get_type_hints
 
 from . import _json
-from ._record import Message, Output
+from ._answer import done, failed
+from ._failure import Reject, Retry, Unavailable
+from ._pack import messages
+from ._record import Message
 from ._shape import reader
 
 Handle = Callable[[Message], object]
+Finish = Callable[[int, bytes], bool]
 
 
 @dataclass
@@ -40,40 +43,19 @@ class Plugin:
     def bind(self, settings: str) -> Handle:
         """Raises `ValueError` if the settings do not fit."""
         value = self._read_settings(_json.parse(settings))
-        return partial(self._handle, value) if self._takes_settings else self._handle
+        handle = self._handle
+        # Not `partial`: a call from Python to Python stays in the interpreter's loop, which is cheaper.
+        return (lambda message: handle(value, message)) if self._takes_settings else handle
 
 
-def outputs(answer: object) -> list[Output]:
-    """What `handle` returned or yielded, checked here because the bindings abort with no hint of the cause."""
-    if answer is None:
-        return []
-    if isinstance(answer, Output):
-        return [_checked(answer)]
-    if not isinstance(answer, Iterable) or isinstance(answer, str | bytes | dict):
-        raise TypeError(f"`handle` must return outputs or None, not {type(answer).__name__}")
-    return [_checked(output) for output in answer]
-
-
-def _checked(output: object) -> Output:
-    if not isinstance(output, Output):
-        raise TypeError(f"`handle` gave a {type(output).__name__} where an Output belongs")
-    if output.topic is not None:
-        _check_text("topic", output.topic)
-    if output.partition is not None:
-        _check_integer("partition", output.partition, 32)
-    if output.timestamp is not None:
-        _check_integer("timestamp", output.timestamp, 64)
-    for key, _ in output.headers:
-        _check_text("header key", key)
-    return output
-
-
-def _check_text(name: str, value: object) -> None:
-    if not isinstance(value, str):
-        raise TypeError(f"an output's {name} must be a str, not {type(value).__name__}")
-    value.encode()  # Raises on a lone surrogate.
-
-
-def _check_integer(name: str, value: object, bits: int) -> None:
-    if not isinstance(value, int) or not -(1 << bits - 1) <= value < 1 << bits - 1:
-        raise TypeError(f"an output's {name} must be an int of {bits} bits, not {value!r}")
+def serve(pack: bytes, handle: Handle, finish: Finish) -> None:
+    """Answers the messages of `pack` until `finish` says to stop. An exception that is no failure passes through."""
+    index = 0
+    for message in messages(pack):
+        try:
+            answer = done(handle(message))
+        except (Reject, Retry, Unavailable) as failure:
+            answer = failed(failure)
+        if not finish(index, answer):
+            return
+        index += 1  # noqa: SIM113 - `enumerate` costs a pack of one message more than this does

@@ -11,6 +11,8 @@ from ._shape import reader
 T = TypeVar("T")
 Data = bytes | bytearray | memoryview | str | None
 
+_allocate = object.__new__
+
 
 class Header(NamedTuple):
     """Keys may repeat, and order is kept."""
@@ -103,8 +105,12 @@ class Message:
 
     def to_output(self) -> "Output":
         """An output with this message's key, value and headers."""
-        output = Output(self.value, key=self.key)
+        # `Output.__init__` would cost several times as much. The fields can be assigned to, so may not be bytes.
+        output = _allocate(Output)
+        output.value = self.value if type(self.value) is bytes else to_bytes(self.value)
+        output.key = self.key if self.key is None or type(self.key) is bytes else to_bytes(self.key)
         output.headers = self.headers.copy()
+        output.topic = output.partition = output.timestamp = None
         return output
 
 
@@ -155,10 +161,12 @@ class Output:
 
         A number that is not finite raises `Reject`.
         """
+        copy = self._copy()
         try:
-            return self.with_value(_json.write(value))
+            copy.value = _json.write(value)
         except (ValueError, RecursionError) as error:
             raise Reject(f"the value cannot be written as JSON: {error}") from error
+        return copy
 
     def with_header(self, key: str, value: Data) -> Self:
         """Adds a header after those that are there."""
@@ -182,7 +190,7 @@ class Output:
         return copy
 
     def _copy(self) -> Self:
-        copy = object.__new__(type(self))
+        copy = _allocate(type(self))
         copy.value, copy.key, copy.headers = self.value, self.key, self.headers.copy()
         copy.topic, copy.partition, copy.timestamp = self.topic, self.partition, self.timestamp
         return copy

@@ -1,5 +1,6 @@
 """componentize-py saves the interpreter's memory after the imports, and an instance has no files to import more."""
 
+import gc
 import importlib
 import importlib.util
 import linecache
@@ -67,6 +68,12 @@ def _keep_source(file: str) -> None:
     """Lets a traceback quote the author's lines. linecache never drops an entry that has no modification time."""
     if lines := linecache.getlines(file):
         linecache.cache[file] = (0, None, lines, file)
+
+
+def freeze() -> None:
+    """Hides what the build made from the cyclic collector, whose visits would copy the snapshot's shared pages."""
+    gc.collect()
+    gc.freeze()
 
 
 def thaw() -> None:

@@ -10,7 +10,7 @@ pub(super) fn build(project: &Path) -> Result<(), BuildError> {
         .canonicalize()
         .unwrap_or_else(|_| "componentize-py".into());
     let arguments = format!(
-        "-d .wasmill/sdk/wit -d .wasmill/sdk/python/wit -w wasmill:python/http componentize -p . -p .wasmill/sdk/python/src wasmill._entry -o {DRAFT}"
+        "-d .wasmill/sdk/wit/v2 -d .wasmill/sdk/python/wit -w wasmill:python/http componentize -p . -p .wasmill/sdk/python/src wasmill._entry -o {DRAFT}"
     );
     Tool::new(
         project,
