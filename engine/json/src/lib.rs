@@ -6,8 +6,9 @@
 
 mod number;
 mod path;
+mod scan;
 mod value;
 
 pub use number::Number;
 pub use path::{Path, PathError};
-pub use value::{Json, Kind, TooDeep};
+pub use value::{Document, Json, Kind, TooDeep};

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, Visitor};
 use serde_json::value::RawValue;
 
 use crate::Number;
+use crate::scan::{self, Child};
 
 const MAX_DEPTH: usize = 128;
 
@@ -33,29 +35,67 @@ pub enum Kind {
     Object,
 }
 
+/// A valid text whose outermost level was taken apart as it was checked, since every path starts there.
+pub struct Document<'a> {
+    text: &'a str,
+    children: Vec<Child>,
+}
+
+impl<'a> Document<'a> {
+    /// Accepts what [`Json::parse`] does.
+    pub fn parse(text: &'a str) -> serde_json::Result<Self> {
+        let text = trim(text);
+        let mut children = Vec::with_capacity(16);
+        scan::children(text, |child| children.push(child))?;
+        Ok(Self { text, children })
+    }
+
+    pub fn root(&self) -> Json<'_> {
+        Json {
+            text: self.text,
+            children: Some(&self.children),
+        }
+    }
+}
+
+fn trim(text: &str) -> &str {
+    text.trim_matches([' ', '\t', '\n', '\r'])
+}
+
 /// The text of one valid value, without whitespace around it.
 #[derive(Clone, Copy, Debug)]
-pub struct Json<'a>(pub(crate) &'a str);
+pub struct Json<'a> {
+    text: &'a str,
+    /// If they are known already.
+    children: Option<&'a [Child]>,
+}
 
 impl<'a> From<&'a RawValue> for Json<'a> {
     fn from(raw: &'a RawValue) -> Self {
-        Self(raw.get())
+        Self::of_valid(raw.get())
     }
 }
 
 impl<'a> Json<'a> {
     /// Checks the grammar alone: any number, any escape and any depth will do.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        serde_json::from_str::<&RawValue>(text).map(Self::from)
+        Document::parse(text).map(|document| Self::of_valid(document.text))
+    }
+
+    pub(crate) fn of_valid(text: &'a str) -> Self {
+        Self {
+            text,
+            children: None,
+        }
     }
 
     /// A slice of the text that was parsed.
     pub fn as_written(self) -> &'a str {
-        self.0
+        self.text
     }
 
     pub fn kind(self) -> Kind {
-        match self.0.as_bytes().first() {
+        match self.text.as_bytes().first() {
             Some(b'n') => Kind::Null,
             Some(b't' | b'f') => Kind::Boolean,
             Some(b'"') => Kind::String,
@@ -66,16 +106,16 @@ impl<'a> Json<'a> {
     }
 
     pub fn number(self) -> Option<Number> {
-        (self.kind() == Kind::Number).then(|| Number::of_valid(self.0))
+        (self.kind() == Kind::Number).then(|| Number::of_valid(self.text))
     }
 
     /// A string's content. It is UTF-8, unless an escape names half of a surrogate pair.
     pub fn string(self) -> Option<Cow<'a, [u8]>> {
-        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        let inner = self.text.strip_prefix('"')?.strip_suffix('"')?;
         if !inner.contains('\\') {
             return Some(inner.as_bytes().into());
         }
-        let unescaped = serde_json::Deserializer::from_str(self.0).deserialize_bytes(Unescaped);
+        let unescaped = serde_json::Deserializer::from_str(self.text).deserialize_bytes(Unescaped);
         unescaped.ok().map(Cow::Owned)
     }
 
@@ -84,8 +124,7 @@ impl<'a> Json<'a> {
         if self.kind() != Kind::Array {
             return Vec::new();
         }
-        let items: Vec<&RawValue> = serde_json::from_str(self.0).unwrap_or_default();
-        items.into_iter().map(Self::from).collect()
+        self.map_children(|child| self.part(&child.value))
     }
 
     /// An object's keys and values as they were written, with those of a repeated key.
@@ -93,8 +132,20 @@ impl<'a> Json<'a> {
         if self.kind() != Kind::Object {
             return Vec::new();
         }
-        let members = serde_json::Deserializer::from_str(self.0).deserialize_map(Members);
-        members.unwrap_or_default()
+        self.map_children(|child| (self.part(&child.key), self.part(&child.value)))
+    }
+
+    fn map_children<T>(self, make: impl Fn(&Child) -> T) -> Vec<T> {
+        match self.children {
+            Some(children) => children.iter().map(make).collect(),
+            None => Document::parse(self.text)
+                .map(|document| document.children.iter().map(make).collect())
+                .unwrap_or_default(),
+        }
+    }
+
+    fn part(self, range: &Range<usize>) -> Self {
+        Self::of_valid(&self.text[range.clone()])
     }
 
     /// An object's values by key. Of a repeated key, the last counts.
@@ -112,7 +163,7 @@ impl<'a> Json<'a> {
 
     fn equals_at(self, other: Json<'_>, depth: usize) -> Result<bool, TooDeep> {
         let (ours, theirs) = match (self.kind(), other.kind()) {
-            _ if self.0 == other.0 => return Ok(true),
+            _ if self.text == other.text => return Ok(true),
             (Kind::Number, Kind::Number) => return Ok(self.number() == other.number()),
             (Kind::String, Kind::String) => return Ok(self.string() == other.string()),
             (Kind::Array, Kind::Array) => (self.items(), other.items()),
@@ -167,7 +218,7 @@ impl<'a> Json<'a> {
                 }
                 format!("{{{}}}", members.join(","))
             }
-            Kind::Null | Kind::Boolean | Kind::Number => self.0.into(),
+            Kind::Null | Kind::Boolean | Kind::Number => self.text.into(),
         })
     }
 }
@@ -183,23 +234,5 @@ impl Visitor<'_> for Unescaped {
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
         Ok(bytes.into())
-    }
-}
-
-struct Members;
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Vec<(Json<'de>, Json<'de>)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::new();
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            members.push((key.into(), value.into()));
-        }
-        Ok(members)
     }
 }

@@ -5,8 +5,8 @@ use std::cell::OnceCell;
 use regex_lite::Regex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use wasmill_json::{Document, Number, TooDeep};
 pub use wasmill_json::{Json, Kind, Path};
-use wasmill_json::{Number, TooDeep};
 use wasmill_sdk::{Message, OrFail, Result};
 
 /// The start of the reason for a value that a path cannot be followed through.
@@ -24,21 +24,27 @@ pub enum Match {
 /// A message whose value is parsed at most once, and only if a filter needs it.
 pub struct Subject<'a> {
     message: &'a Message,
-    json: OnceCell<Result<Json<'a>>>,
+    document: OnceCell<Result<Document<'a>>>,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(message: &'a Message) -> Self {
         Self {
             message,
-            json: OnceCell::new(),
+            document: OnceCell::new(),
         }
     }
 
-    pub fn find(&self, path: &Path) -> Result<Vec<Json<'a>>> {
-        let parse = || self.message.json::<&RawValue>().map(Json::from);
-        let root = self.json.get_or_init(parse).clone()?;
-        path.find(root).or_reject(UNSEARCHABLE)
+    pub fn find(&self, path: &Path) -> Result<Vec<Json<'_>>> {
+        let parse = || {
+            Document::parse(self.message.text()?).or_reject("the value is not the expected JSON")
+        };
+        let document = self
+            .document
+            .get_or_init(parse)
+            .as_ref()
+            .map_err(Clone::clone)?;
+        path.find(document.root()).or_reject(UNSEARCHABLE)
     }
 
     /// With no filters, every message passes.

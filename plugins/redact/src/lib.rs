@@ -4,7 +4,7 @@ mod path;
 mod rewrite;
 mod settings;
 
-use wasmill_json::Json;
+use wasmill_json::Document;
 use wasmill_sdk::{Failure, Message, OrFail, Output, Result, count};
 
 use rewrite::Edits;
@@ -16,13 +16,15 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if message.is_tombstone() {
         return Ok(vec![message.into_output()]);
     }
-    let document = Json::parse(message.text()?).or_reject("the value is not the expected JSON")?;
+    let document =
+        Document::parse(message.text()?).or_reject("the value is not the expected JSON")?;
+    let root = document.root();
     // First, since the engine takes only so many names.
     count("fields_redacted", 0);
     let mut edits = Edits::default();
     let mut missing = None;
     for rule in &settings.rules {
-        let found = rule.path.find_widely(document).or_reject(UNREDACTABLE)?;
+        let found = rule.path.find_widely(root).or_reject(UNREDACTABLE)?;
         // A count of 0 makes the series, so that a path which never matches shows.
         count(&rule.counter, u64::from(!found.is_empty()));
         missing = missing.or(found.is_empty().then_some(&rule.written));
@@ -33,7 +35,7 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
             "the path {path:?} finds nothing in the value"
         )));
     }
-    let (text, fields) = edits.apply(document, settings).or_reject(UNREDACTABLE)?;
+    let (text, fields) = edits.apply(root, settings).or_reject(UNREDACTABLE)?;
     count("fields_redacted", fields);
     let output = message.into_output();
     Ok(vec![if fields == 0 {

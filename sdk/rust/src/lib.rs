@@ -7,16 +7,16 @@
 //! struct Settings { currency: String }
 //!
 //! fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
-//!     let mut order: serde_json::Map<_, _> = message.json()?;
-//!     order.insert("currency".into(), settings.currency.clone().into());
-//!     Ok(vec![message.into_output().with_json(&order)?])
+//!     let mut order = message.view()?;
+//!     order.set("currency", &settings.currency)?;
+//!     Ok(vec![message.into_output().with_value(order)])
 //! }
 //! wasmill_sdk::export!(handle);
 //!
 //! // A handler is a plain function, so its tests run natively, with `cargo test`.
 //! let settings = Settings { currency: "EUR".into() };
 //! let outputs = handle(&settings, Message::new(r#"{"id":1}"#)).unwrap();
-//! assert_eq!(outputs[0].value.as_deref(), Some(&br#"{"currency":"EUR","id":1}"#[..]));
+//! assert_eq!(outputs[0].value.as_deref(), Some(&br#"{"id":1,"currency":"EUR"}"#[..]));
 //! ```
 //!
 //! Build it as a `cdylib` for `wasm32-wasip2`, or for `wasm32-unknown-unknown` if it needs no
@@ -38,6 +38,7 @@ pub mod testing;
 
 pub use failure::{Failure, OrFail, Result};
 pub use host::{Level, count, log};
+pub use json::View;
 pub use record::{Header, Message, Output};
 
 /// The settings of a handler that has none. Any key in the `settings` table is then an error.

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{OrFail, Result, json};
+use crate::{OrFail, Result, View, json};
 
 /// Keys may repeat, and order is kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +76,11 @@ impl Message {
     /// The value read as JSON. A tombstone, or a value that does not fit `T`, is rejected.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         serde_json::from_str(self.text()?).or_reject("the value is not the expected JSON")
+    }
+
+    /// The value as a JSON object whose fields are parsed only when asked for. Anything else is rejected.
+    pub fn view(&self) -> Result<View> {
+        View::new(self.text()?)
     }
 
     /// The value of the last header with this key.

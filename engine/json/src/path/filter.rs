@@ -29,12 +29,17 @@ impl Expression {
             Self::Compare(left, outcomes, right) => {
                 let left = left.value(root, current)?;
                 let right = right.value(root, current)?;
-                compare(left.as_deref().map(Json), right.as_deref().map(Json))?
-                    .is_some_and(|outcome| outcomes.contains(&outcome))
+                compare(
+                    left.as_deref().map(Json::of_valid),
+                    right.as_deref().map(Json::of_valid),
+                )?
+                .is_some_and(|outcome| outcomes.contains(&outcome))
             }
             Self::Regex(subject, pattern) => {
                 let subject = subject.value(root, current)?;
-                let subject = subject.as_deref().and_then(|json| Json(json).string());
+                let subject = subject
+                    .as_deref()
+                    .and_then(|json| Json::of_valid(json).string());
                 match subject.zip(pattern.regex(root, current)?) {
                     Some((subject, regex)) => regex.is_match(&String::from_utf8_lossy(&subject)),
                     None => false,
@@ -93,7 +98,7 @@ impl Operand {
             Self::Count(query) => Some(query.find(root, current)?.len().to_string().into()),
             Self::Length(operand) => {
                 let value = operand.value(root, current)?;
-                let length = value.and_then(|json| length(Json(&json)));
+                let length = value.and_then(|json| length(Json::of_valid(&json)));
                 length.map(|length| length.to_string().into())
             }
         })
@@ -122,7 +127,7 @@ impl Pattern {
                 is_anchored,
             } => operand
                 .value(root, current)?
-                .and_then(|json| regex(Json(&json), *is_anchored))
+                .and_then(|json| regex(Json::of_valid(&json), *is_anchored))
                 .map(Cow::Owned),
         })
     }

@@ -183,7 +183,7 @@ impl Parser<'_> {
         let start = self.text;
         let pattern = match self.operand()? {
             // The RFC would have a bad pattern match nothing, which nobody who writes one wants.
-            Operand::Literal(json) => filter::regex(Json(&json), is_anchored)
+            Operand::Literal(json) => filter::regex(Json::of_valid(&json), is_anchored)
                 .map(Pattern::Literal)
                 .ok_or_else(|| start.error("a regular expression without Unicode classes"))?,
             operand => Pattern::Found {

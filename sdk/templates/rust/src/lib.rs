@@ -1,5 +1,4 @@
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 use wasmill_sdk::{Failure, Message, Output, Result};
 
 #[derive(Deserialize)]
@@ -14,6 +13,14 @@ struct Order {
     price: i64,
 }
 
+#[derive(Serialize)]
+struct Priced<'a> {
+    id: u64,
+    total: i64,
+    currency: &'a str,
+}
+
+// Structs are the fastest way to make a new value. To change a few fields and keep the rest, use `message.view()`.
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if message.is_tombstone() {
         return Ok(vec![message.into_output()]);
@@ -22,7 +29,11 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if order.quantity < 1 {
         return Err(Failure::reject("the quantity must be 1 or more"));
     }
-    let priced = json!({ "id": order.id, "total": order.quantity * order.price, "currency": settings.currency });
+    let priced = Priced {
+        id: order.id,
+        total: order.quantity * order.price,
+        currency: &settings.currency,
+    };
     Ok(vec![message.into_output().with_json(&priced)?])
 }
 wasmill_sdk::export!(handle);

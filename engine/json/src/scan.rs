@@ -1,0 +1,1 @@
+../../../sdk/rust/src/json/scan.rs

@@ -1,0 +1,218 @@
+//! Checks JSON's grammar and finds where values lie, without interpreting any of them.
+//!
+//! The SDK and `wasmill-json` share this file, since a project gets a copy of the SDK alone.
+
+use std::ops::Range;
+
+use serde::de::{Error as _, IgnoredAny};
+
+/// A member of an object, or an item of an array.
+#[derive(Clone, Debug)]
+pub struct Child {
+    /// With its quotes. An item's is empty.
+    pub key: Range<usize>,
+    pub value: Range<usize>,
+}
+
+/// Checks that `text` is one value, with any number, escape and depth, and reports that value's own children.
+pub fn children(text: &str, found: impl FnMut(Child)) -> serde_json::Result<()> {
+    let mut scanner = Scanner {
+        bytes: text.as_bytes(),
+        at: 0,
+        closers: Vec::new(),
+    };
+    scanner.document(found).ok_or_else(|| {
+        // The slower parser has words for the fault.
+        let error = serde_json::from_str::<IgnoredAny>(text).err();
+        error.unwrap_or_else(|| serde_json::Error::custom("it is not valid JSON"))
+    })
+}
+
+/// The place of the first quote, backslash or control character from `at` on, or else the length.
+#[inline(always)]
+pub fn end_of_plain(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*chunk);
+        // Subtracting sets the high bit of a byte that was less. The first such bit is exact. With
+        // bit 1 flipped, a quote becomes the byte just above the control characters.
+        let quote_or_control = (word ^ (ONES * 0x02)).wrapping_sub(ONES * 0x21);
+        let backslash = (word ^ (ONES * b'\\' as u64)).wrapping_sub(ONES);
+        let special = (quote_or_control | backslash) & !word & (ONES * 0x80);
+        if special != 0 {
+            return at + special.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    while matches!(bytes.get(at), Some(&byte) if byte >= 0x20 && byte != b'"' && byte != b'\\') {
+        at += 1;
+    }
+    at
+}
+
+/// Its methods give `None` where the grammar is broken. They are inlined, so that `at` stays in a register.
+struct Scanner<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    /// The brackets that are still owed. A list in place of recursion, so that any depth will do.
+    closers: Vec<u8>,
+}
+
+impl Scanner<'_> {
+    #[inline(always)]
+    fn document(&mut self, mut found: impl FnMut(Child)) -> Option<()> {
+        // That of the innermost array or object, or 0 outside all.
+        let mut closer = 0;
+        let mut child = Child {
+            key: 0..0,
+            value: 0..0,
+        };
+        loop {
+            let is_child = self.closers.len() == 1;
+            if closer == b'}' {
+                self.expect(b'"')?;
+                let start = self.at - 1;
+                self.string()?;
+                if is_child {
+                    child.key = start..self.at;
+                }
+                self.expect(b':')?;
+            }
+            let first = self.token()?;
+            if is_child {
+                child.value.start = self.at - 1;
+            }
+            if first == b'{' || first == b'[' {
+                // In ASCII, each bracket's partner is two places on.
+                if self.token()? != first + 2 {
+                    self.at -= 1;
+                    self.closers.push(closer);
+                    closer = first + 2;
+                    continue;
+                }
+            } else {
+                self.scalar(first)?;
+            }
+            // A value has ended, and with it perhaps those around it.
+            loop {
+                match self.closers.len() {
+                    0 => return self.token().is_none().then_some(()),
+                    1 => {
+                        child.value.end = self.at;
+                        found(child.clone());
+                    }
+                    _ => {}
+                }
+                match self.token()? {
+                    b',' => break,
+                    byte if byte == closer => closer = self.closers.pop()?,
+                    _ => return None,
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self, first: u8) -> Option<()> {
+        match first {
+            b'"' => self.string(),
+            b'0'..=b'9' => self.number(first),
+            b'-' => {
+                let digit = self.next().filter(u8::is_ascii_digit)?;
+                self.number(digit)
+            }
+            b't' => self.word(b"rue"),
+            b'f' => self.word(b"alse"),
+            b'n' => self.word(b"ull"),
+            _ => None,
+        }
+    }
+
+    /// From after the opening quote.
+    #[inline(always)]
+    fn string(&mut self) -> Option<()> {
+        loop {
+            self.at = end_of_plain(self.bytes, self.at);
+            match self.next()? {
+                b'"' => return Some(()),
+                b'\\' => self.at += escape_length(self.bytes.get(self.at..)?)?,
+                _ => return None,
+            }
+        }
+    }
+
+    /// From after the first digit.
+    #[inline(always)]
+    fn number(&mut self, first: u8) -> Option<()> {
+        if first != b'0' {
+            self.digits();
+        }
+        if self.take(|byte| byte == b'.') {
+            self.digits()?;
+        }
+        if self.take(|byte| byte | 0x20 == b'e') {
+            self.take(|byte| byte == b'+' || byte == b'-');
+            self.digits()?;
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn digits(&mut self) -> Option<()> {
+        let start = self.at;
+        while self.take(|byte| byte.is_ascii_digit()) {}
+        (self.at > start).then_some(())
+    }
+
+    #[inline(always)]
+    fn word(&mut self, rest: &[u8]) -> Option<()> {
+        let is_there = self.bytes.get(self.at..)?.starts_with(rest);
+        self.at += rest.len();
+        is_there.then_some(())
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, wanted: u8) -> Option<()> {
+        (self.take(|byte| byte == wanted) || self.token()? == wanted).then_some(())
+    }
+
+    /// Takes the next byte that is not whitespace.
+    #[inline(always)]
+    fn token(&mut self) -> Option<u8> {
+        loop {
+            let byte = self.next()?;
+            if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\n' | b'\r') {
+                return Some(byte);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn take(&mut self, is_wanted: impl Fn(u8) -> bool) -> bool {
+        let is_there = self.bytes.get(self.at).is_some_and(|&byte| is_wanted(byte));
+        if is_there {
+            self.at += 1;
+        }
+        is_there
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u8> {
+        let byte = *self.bytes.get(self.at)?;
+        self.at += 1;
+        Some(byte)
+    }
+}
+
+/// Of what follows a backslash.
+fn escape_length(rest: &[u8]) -> Option<usize> {
+    match rest.first()? {
+        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(1),
+        b'u' => rest
+            .get(1..5)?
+            .iter()
+            .all(u8::is_ascii_hexdigit)
+            .then_some(5),
+        _ => None,
+    }
+}
