@@ -5,13 +5,14 @@ import (
 	"cmp"
 	"encoding"
 	"encoding/json"
-	"iter"
 	"maps"
 	"math"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+
+	"wasmill/internal/fastjson"
 )
 
 // In an `any`, a handler sees each number as a float64. So that it is passed on as it was written,
@@ -37,19 +38,11 @@ type keyedNumber struct {
 
 // spellingsOf returns nil if text is not JSON, or if a float64 keeps all of its numbers.
 func spellingsOf(text []byte) *spellings {
-	loses := false
-	for number := range numbers(text) {
-		if loses = !isKept(number); loses {
-			break
-		}
-	}
-	if !loses || !json.Valid(text) {
+	if !hasNumber(text, isRespelt) {
 		return nil
 	}
 	s := &spellings{byKey: map[keyedNumber]json.Number{}, long: map[float64]json.Number{}, ambiguous: map[float64]bool{}}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	if decoder.Decode(&s.tree) != nil {
+	if unmarshalNumbers(text, &s.tree) != nil {
 		return nil
 	}
 	digits := map[float64]string{}
@@ -65,42 +58,6 @@ func spellingsOf(text []byte) *spellings {
 		s.byKey[keyedNumber{key, value}] = number
 	})
 	return s
-}
-
-// unmarshal is [json.Unmarshal], but in an `any` it leaves a json.Number where the digits could not be found again.
-func unmarshal(text []byte, target any) error {
-	var s *spellings
-	if holdsAny(reflect.TypeOf(target), 0) {
-		s = spellingsOf(text)
-	}
-	if s == nil || len(s.ambiguous) == 0 {
-		return json.Unmarshal(text, target)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	if err := decoder.Decode(target); err != nil {
-		return err
-	}
-	s.toFloats(reflect.ValueOf(target))
-	return nil
-}
-
-// holdsAny reports whether an `any` is within a few levels of this type, which may contain itself.
-func holdsAny(t reflect.Type, depth int) bool {
-	if t == nil || depth > 5 {
-		return false
-	}
-	switch t.Kind() {
-	case reflect.Pointer, reflect.Map, reflect.Slice:
-		return holdsAny(t.Elem(), depth+1)
-	case reflect.Struct:
-		for field := range t.Fields() {
-			if field.IsExported() && holdsAny(field.Type, depth+1) {
-				return true
-			}
-		}
-	}
-	return t.Kind() == reflect.Interface
 }
 
 // toFloats undoes the decoder's UseNumber, for each number whose digits can be found again.
@@ -231,35 +188,25 @@ func visitNumbers(value any, key string, visit func(key string, number json.Numb
 	}
 }
 
-// numbers yields each number of a JSON text.
-func numbers(text []byte) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for at := 0; at < len(text); at++ {
-			switch next := text[at]; {
-			case next == '"':
-				for at++; at < len(text) && text[at] != '"'; at++ {
-					if text[at] == '\\' {
-						at++
-					}
-				}
-			case next == '-' || '0' <= next && next <= '9':
-				length := len(text[at:]) - len(bytes.TrimLeft(text[at:], "0123456789.eE+-"))
-				if !yield(text[at : at+length]) {
-					return
-				}
-				at += length - 1
-			}
+// hasNumber reports whether a number of a JSON text passes the test. Short integers are not tested.
+func hasNumber(text []byte, test func(number []byte) bool) bool {
+	for number := range fastjson.Numbers(text) {
+		if test(number) {
+			return true
 		}
 	}
+	return false
 }
 
-// isKept reports whether a float64 is written back as this very number.
-func isKept(number []byte) bool {
-	if len(number) < 16 && !bytes.ContainsAny(number, ".eE") {
-		return true
-	}
-	written, err := json.Marshal(floatOf(json.Number(number)))
-	return err == nil && bytes.Equal(written, number)
+// isRespelt reports whether a float64 is written back as anything but this very number.
+func isRespelt(number []byte) bool {
+	written, _ := fastjson.Marshal(floatOf(json.Number(number)))
+	return !bytes.Equal(written, number)
+}
+
+// mayBeRounded is false of a number of up to 15 digits with no exponent, which has a float64 to itself.
+func mayBeRounded(number []byte) bool {
+	return len(number) > 15 || bytes.ContainsAny(number, "eE")
 }
 
 // isLong reports whether a float64 rounds it, to a value that a handler will not come upon by chance.

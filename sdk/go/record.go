@@ -1,9 +1,6 @@
 package wasmill
 
 import (
-	"bytes"
-	"encoding/json"
-	"reflect"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -56,14 +53,14 @@ func (m Message) Text() (string, error) {
 	return string(m.Value), nil
 }
 
-// JSON decodes the value into target, as [json.Unmarshal] does. A tombstone, or a value that does not
+// JSON decodes the value into target, as [encoding/json.Unmarshal] does. A tombstone, or a value that does not
 // fit, is rejected. In an `any` or a map[string]any, a number is a json.Number if it is too large for a
 // float64, or if only its last digits tell it from another.
 func (m Message) JSON(target any) error {
 	if err := m.checkText(); err != nil {
 		return err
 	}
-	if err := unmarshal(m.Value, target); err != nil {
+	if err := unmarshal(m.Value, target, m.Value); err != nil {
 		return Reject("the value is not the expected JSON: %w", err)
 	}
 	return nil
@@ -102,33 +99,18 @@ func (o Output) WithText(text string) Output {
 
 // WithJSON returns a copy whose value is the JSON form of value, with no HTML escaping.
 // In maps and slices, a float64 that came from the message is spelt as it was there.
-// A value that has no JSON form is rejected.
+// A [View] is written as it stands. A value that has no JSON form is rejected.
 func (o Output) WithJSON(value any) (Output, error) {
-	// This comes first in any case, since it finds a value that contains itself.
-	text, err := marshal(value)
 	source := o.Value
 	if source == nil {
 		source = handling
 	}
-	isStruct := reflect.Indirect(reflect.ValueOf(value)).Kind() == reflect.Struct
-	if err == nil && (!isStruct || holdsAny(reflect.TypeOf(value), 0)) {
-		if s := spellingsOf(source); s != nil {
-			text, err = marshal(s.restore(value, "", s.tree))
-		}
-	}
+	text, err := marshal(value, origin{text: source})
 	if err != nil {
 		return Output{}, Reject("the value cannot be written as JSON: %w", err)
 	}
 	o.Value = text
 	return o, nil
-}
-
-func marshal(value any) ([]byte, error) {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n")), err
 }
 
 // WithHeader returns a copy with one more header, after those that are there.
