@@ -18,7 +18,7 @@ install_go() {
 }
 
 lint_go() (
-  local projects=(sdk/templates/go tests/conformance/go tests/workloads/go) module project unformatted
+  local projects=(sdk/templates/go tests/{conformance,http,workloads}/go tests/workloads/go-view) module project unformatted
   for module in examples/*/go.mod; do
     projects+=("${module%/go.mod}")
   done

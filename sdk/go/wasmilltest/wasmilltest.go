@@ -1,6 +1,6 @@
 //go:build !wasip1
 
-// Package wasmilltest lets a handler's native tests read what it logs and counts.
+// Package wasmilltest lets a handler's native tests read what it logs and counts, and answer its HTTP requests.
 package wasmilltest
 
 import (
