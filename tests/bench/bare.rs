@@ -31,7 +31,10 @@ pub fn main(arguments: &[String]) {
     let [work, linger, brokers, group, input, output] = arguments else {
         panic!("expected WORK LINGER_MS BROKERS GROUP INPUT OUTPUT")
     };
-    let (work, kafka): (Work, _) = (serde_json::from_str(work).unwrap(), Kafka::at(brokers));
+    let (work, kafka): (Work, _) = (
+        serde_json::from_value(work.as_str().into()).unwrap(),
+        Kafka::at(brokers),
+    );
     std::thread::spawn(|| {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_io()

@@ -1,10 +1,8 @@
 //! What `check.crcs` costs.
 
-use workloads::Work;
-
 use crate::PARTITIONS;
 use crate::contender::{Contender, Setup};
-use crate::data::Data;
+use crate::data::{Data, Work};
 use crate::race::{Entry, print_heading, print_ratio, race};
 
 pub fn run() {

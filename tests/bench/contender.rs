@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use wasmill_tests::{Job, Kafka, Node, checkout, handler, variable};
-use workloads::Work;
+
+use crate::data::{Work, unpaid_topic};
 
 pub enum Contender {
     /// With this `linger.ms`.
@@ -57,7 +58,7 @@ pub fn with_baseline_handler() -> Option<Setup> {
 
 /// Whether `CONTENDERS` lists this one, or is not set.
 pub fn is_selected(name: &str) -> bool {
-    const NAMES: [&str; 4] = ["bare", "streams", "quix", "python"];
+    const NAMES: [&str; 5] = ["bare", "view", "streams", "quix", "python"];
     let Ok(list) = std::env::var("CONTENDERS") else {
         return true;
     };
@@ -78,6 +79,8 @@ pub struct Setup {
     pub ordering: Ordering,
     /// `false` turns `check.crcs` off.
     pub checks_crcs: bool,
+    /// In place of the data's, for another way to the same outputs.
+    pub work: Option<Work>,
 }
 
 impl Default for Setup {
@@ -89,6 +92,7 @@ impl Default for Setup {
             subscriptions: 1,
             ordering: Ordering::Partition,
             checks_crcs: true,
+            work: None,
         }
     }
 }
@@ -106,22 +110,22 @@ impl Contender {
         job.output = format!("{}-{:x}", job.input, fastrand::u32(..));
         job.kafka
             .create_topic(&job.output, topology.output_partitions, &[]);
+        if work == Work::Route {
+            job.kafka
+                .create_topic(&unpaid_topic(&job.output), topology.output_partitions, &[]);
+        }
         let (group, cache) = (job.output.clone(), variable("WASMILL_CACHE"));
         let (program, arguments, copies): (PathBuf, Vec<String>, _) = match self {
             Self::Wasmill(setup) => return setup.start(job, work, &topology.brokers),
             Self::Bare(linger) => {
-                let arguments = vec![
-                    "bare".into(),
-                    serde_json::to_string(&work).unwrap(),
-                    linger.to_string(),
-                ];
+                let arguments = vec!["bare".into(), work.name(), linger.to_string()];
                 (std::env::current_exe().unwrap(), arguments, 1)
             }
             Self::Streams => {
                 let class_path = format!("{cache}/streams:{cache}/streams/*");
                 (
                     "java".into(),
-                    ["-Xmx1g", "-cp", &class_path, "Transform"]
+                    ["-Xmx1g", "-cp", &class_path, "Jobs", &work.name()]
                         .map(Into::into)
                         .into(),
                     1,
@@ -159,14 +163,13 @@ impl Setup {
             Vec::from_iter((0..self.subscriptions).map(|index| format!("{output}-{index}")));
         job.set_top("node.workers", self.workers)
             .set_top("node.cluster", &*output);
-        job.set("handler", self.handler.to_str().unwrap())
-            .set("group", &*groups[0]);
+        self.work.unwrap_or(work).configure(job, &self.handler);
+        job.set("group", &*groups[0]);
         job.set_top("kafka.brokers", brokers);
         job.set(
             r#"kafka."check.crcs""#,
             (!self.checks_crcs).then_some(false),
         );
-        job.set("settings.work", serde_json::to_value(work).unwrap());
         match self.ordering {
             Ordering::Partition => job.set("ordering", "partition"),
             Ordering::Key => job.set("ordering", "key"),

@@ -7,10 +7,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, ThreadedProducer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use wasmill_tests::{Job, wait_for};
-use workloads::Work;
 
 use crate::contender::{Contender, Setup, Topology};
-use crate::data::Data;
+use crate::data::{Data, Work};
 use crate::race::{describe, finish};
 use crate::{PARTITIONS, take_turns};
 

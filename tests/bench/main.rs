@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bare;
+mod builtins;
 mod checksums;
 mod command;
 mod contender;
@@ -24,9 +25,10 @@ mod throughput;
 const PARTITIONS: i32 = 4;
 
 fn main() {
-    let parts: [(&str, fn()); 18] = [
+    let parts: [(&str, fn()); 19] = [
         ("empty", throughput::empty),
         ("transform", throughput::transform),
+        ("builtins", builtins::run),
         ("latency", latency::run),
         ("network", network::throughput),
         ("network-latency", network::latency),

@@ -1,9 +1,7 @@
 //! Peak memory against the depth of the backlog, with a handler that is slower than the fetching.
 
-use workloads::Work;
-
 use crate::PARTITIONS;
-use crate::data::Data;
+use crate::data::{Data, Work};
 
 const BUFFER_MIB: u64 = 32;
 

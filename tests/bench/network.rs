@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use workloads::Work;
-
 use crate::contender::{Contender, Setup, Topology};
-use crate::data::Data;
+use crate::data::{Data, Work};
 use crate::latency::{self, Latency, Load};
 use crate::proxy::Proxy;
 use crate::race::{Entry, print_heading, print_ratio, race};

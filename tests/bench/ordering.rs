@@ -1,10 +1,8 @@
 //! What ordering by key costs, against ordering by partition.
 
-use workloads::Work;
-
 use crate::PARTITIONS;
 use crate::contender::{Contender, Ordering, Setup};
-use crate::data::Data;
+use crate::data::{Data, Work};
 use crate::race::{Entry, print_heading, print_ratio, race};
 
 pub fn run() {

@@ -1,10 +1,9 @@
 //! How close the cost model comes, on CPU-bound messages whose sizes span three orders of magnitude.
 
 use wasmill_tests::Record;
-use workloads::Work;
 
 use crate::PARTITIONS;
-use crate::data::Data;
+use crate::data::{Data, Work};
 
 const COUNT: u64 = 8000;
 

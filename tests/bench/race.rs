@@ -9,7 +9,7 @@ use serde_json::Value;
 use wasmill_tests::{Job, Node, Signal};
 
 use crate::contender::{Contender, Ordering, Started, Topology};
-use crate::data::Data;
+use crate::data::{Data, Work, unpaid_topic};
 use crate::{spread, take_turns};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(50);
@@ -218,14 +218,20 @@ pub fn finish(job: &Job, data: Data, started: Started) {
 
     let partitions = data.partitions as u64;
     let mut owed = vec![0_i32; data.count as usize];
+    let mut without_output = 0;
     for group in &groups {
         for (partition, committed) in
             (0..).zip(job.kafka.all_committed(group, &job.input, data.partitions))
         {
             let ids =
                 (0..committed.unwrap_or(0) as u64).map(|offset| offset * partitions + partition);
-            ids.filter(|id| id.is_multiple_of(data.stride()))
-                .for_each(|id| owed[id as usize] += 1);
+            for id in ids {
+                if id.is_multiple_of(data.stride()) {
+                    owed[id as usize] += 1;
+                } else {
+                    without_output += 1;
+                }
+            }
         }
     }
     let mut last = HashMap::new();
@@ -233,10 +239,7 @@ pub fn finish(job: &Job, data: Data, started: Started) {
         let id = data.id_of(&output);
         let key: u64 = output.key_text().parse().unwrap();
         assert_eq!(key, data.key(id), "the key of message {id} is wrong");
-        let (found, wanted) = (
-            output.value.unwrap(),
-            data.work.apply(&data.value(id)).unwrap().unwrap(),
-        );
+        let (found, wanted) = (output.value.unwrap(), data.output(id));
         let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap();
         assert!(
             found == wanted || json(&found) == json(&wanted),
@@ -259,4 +262,10 @@ pub fn finish(job: &Job, data: Data, started: Started) {
         "a message, and the outputs it lacks"
     );
     job.kafka.delete_topic(&job.output);
+    if data.work == Work::Route {
+        let unpaid = unpaid_topic(&job.output);
+        let ends = (0..data.partitions).map(|partition| job.kafka.end(&unpaid, partition));
+        assert_eq!(ends.sum::<i64>(), without_output);
+        job.kafka.delete_topic(&unpaid);
+    }
 }

@@ -1,10 +1,8 @@
 //! Dead letters against ordinary outputs, for the same messages.
 
-use workloads::Work;
-
 use crate::PARTITIONS;
 use crate::contender::{Contender, Setup};
-use crate::data::Data;
+use crate::data::{Data, Work};
 use crate::race::{Entry, measure, print_heading, print_ratio, tabulate};
 
 pub fn run() {

@@ -1,11 +1,10 @@
 //! The engine against the bare loop, Kafka Streams and Quix Streams, on a backlog.
 
 use wasmill_tests::Project;
-use workloads::Work;
 
 use crate::PARTITIONS;
 use crate::contender::{Contender, Setup, baseline, is_selected, with_baseline_handler};
-use crate::data::Data;
+use crate::data::{Data, Work};
 use crate::race::{Entry, measure, print_heading, print_ratio, race, race_some, tabulate};
 
 pub fn empty() {
@@ -47,19 +46,32 @@ pub fn transform() {
         handler: project.folder.join("handler.wasm"),
         ..Setup::default()
     });
+    let view = Setup {
+        work: Some(Work::View),
+        ..Setup::default()
+    };
     let entry = |name, setup| Entry::on_loopback(name, Contender::Wasmill(setup), 20);
     print_heading("JSON transform, 1 kB, with output");
     let entries = [
         is_selected("bare").then(|| Entry::on_loopback("bare loop", Contender::Bare(50), 20)),
         Some(entry("wasmill, Rust", Setup::default())),
+        is_selected("view").then(|| entry("wasmill, Rust with a view", view)),
         baseline().map(|setup| entry("the baseline", setup)),
         with_baseline_handler().map(|setup| entry("wasmill, the baseline's handler", setup)),
         is_selected("streams").then(|| Entry::on_loopback("Kafka Streams", Contender::Streams, 60)),
         is_selected("quix").then(|| Entry::on_loopback("Quix Streams", Contender::Quix, 15)),
         python.map(|setup| Entry::on_loopback("wasmill, Python", Contender::Wasmill(setup), 10)),
     ];
-    let [bare, wasmill, baseline, old_handler, streams, quix, python] =
-        race_some(&mut job, data, entries);
+    let [
+        bare,
+        wasmill,
+        view,
+        baseline,
+        old_handler,
+        streams,
+        quix,
+        python,
+    ] = race_some(&mut job, data, entries);
     print_ratio("rate, against the baseline", &wasmill, &baseline, |f| {
         f.rate
     });
@@ -73,6 +85,7 @@ pub fn transform() {
     print_ratio("rate, against Kafka Streams", &wasmill, &streams, |f| {
         f.rate
     });
+    print_ratio("the same with a view", &view, &streams, |f| f.rate);
     print_ratio("memory, against Kafka Streams", &wasmill, &streams, |f| {
         f.memory
     });

@@ -9,6 +9,7 @@ use crate::{Exit, variable};
 pub struct Project {
     _root: TempDir,
     pub folder: PathBuf,
+    binary: PathBuf,
 }
 
 pub fn checkout(path: &str) -> PathBuf {
@@ -26,7 +27,13 @@ impl Project {
         Self {
             _root: root,
             folder,
+            binary: variable("WASMILL_BIN").into(),
         }
+    }
+
+    /// Its commands run another `wasmill` than the one under test.
+    pub fn with_binary(self, binary: PathBuf) -> Self {
+        Self { binary, ..self }
     }
 
     pub fn new(language: &str) -> Self {
@@ -39,6 +46,12 @@ impl Project {
 
     /// A copy of a project in the checkout, built.
     pub fn built_from(path: &str) -> Self {
+        let project = Self::copy_of(path);
+        project.run(&["build"]).expect_code(0);
+        project
+    }
+
+    pub fn copy_of(path: &str) -> Self {
         let project = Self::empty();
         assert!(
             Command::new("cp")
@@ -49,7 +62,6 @@ impl Project {
                 .unwrap()
                 .success()
         );
-        project.run(&["build"]).expect_code(0);
         project
     }
 
@@ -58,7 +70,7 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(variable("WASMILL_BIN"));
+        let mut command = Command::new(&self.binary);
         let target = Path::new(&variable("CARGO_TARGET_DIR")).join("projects");
         command.env("CARGO_TARGET_DIR", target).env(
             "GOCACHE",

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
 
 use serde::de::{Deserializer, Visitor};
 use serde_json::value::RawValue;
 
 use crate::Number;
-use crate::scan::{self, Child};
+use crate::scan::{self, Entry};
 
 const MAX_DEPTH: usize = 128;
 
@@ -35,39 +34,39 @@ pub enum Kind {
     Object,
 }
 
-/// A valid text whose outermost level was taken apart as it was checked, since every path starts there.
+/// A valid text, and the places of its values, which were noted as it was checked.
 pub struct Document<'a> {
     text: &'a str,
-    children: Vec<Child>,
+    entries: Vec<Entry>,
 }
 
 impl<'a> Document<'a> {
     /// Accepts what [`Json::parse`] does.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        let text = trim(text);
-        let mut children = Vec::with_capacity(16);
-        scan::children(text, |child| children.push(child))?;
-        Ok(Self { text, children })
+        // An entry can take ten times the room of its text. Deeper values are found when a path leads there.
+        let levels = if text.len() <= 64 << 10 { 8 } else { 1 };
+        Ok(Self {
+            entries: scan::index(text, levels)?,
+            text,
+        })
     }
 
     pub fn root(&self) -> Json<'_> {
         Json {
-            text: self.text,
-            children: Some(&self.children),
+            text: self.text.trim_ascii(),
+            source: self.text,
+            entries: &self.entries,
         }
     }
-}
-
-fn trim(text: &str) -> &str {
-    text.trim_matches([' ', '\t', '\n', '\r'])
 }
 
 /// The text of one valid value, without whitespace around it.
 #[derive(Clone, Copy, Debug)]
 pub struct Json<'a> {
     text: &'a str,
-    /// If they are known already.
-    children: Option<&'a [Child]>,
+    /// What it holds, by places in `source`. Empty also if that is not known.
+    entries: &'a [Entry],
+    source: &'a str,
 }
 
 impl<'a> From<&'a RawValue> for Json<'a> {
@@ -79,13 +78,14 @@ impl<'a> From<&'a RawValue> for Json<'a> {
 impl<'a> Json<'a> {
     /// Checks the grammar alone: any number, any escape and any depth will do.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        Document::parse(text).map(|document| Self::of_valid(document.text))
+        scan::index(text, 0).map(|_| Self::of_valid(text.trim_ascii()))
     }
 
     pub(crate) fn of_valid(text: &'a str) -> Self {
         Self {
             text,
-            children: None,
+            entries: &[],
+            source: text,
         }
     }
 
@@ -121,31 +121,52 @@ impl<'a> Json<'a> {
 
     /// An array's items, and none for anything else.
     pub fn items(self) -> Vec<Self> {
-        if self.kind() != Kind::Array {
-            return Vec::new();
-        }
-        self.map_children(|child| self.part(&child.value))
+        let mut items = Vec::new();
+        self.for_each_child(Kind::Array, |_, item| items.push(item));
+        items
     }
 
     /// An object's keys and values as they were written, with those of a repeated key.
     pub fn members(self) -> Vec<(Self, Self)> {
-        if self.kind() != Kind::Object {
-            return Vec::new();
-        }
-        self.map_children(|child| (self.part(&child.key), self.part(&child.value)))
+        let mut members = Vec::new();
+        self.for_each_child(Kind::Object, |key, value| {
+            members.push((Self::of_valid(key), value))
+        });
+        members
     }
 
-    fn map_children<T>(self, make: impl Fn(&Child) -> T) -> Vec<T> {
-        match self.children {
-            Some(children) => children.iter().map(make).collect(),
-            None => Document::parse(self.text)
-                .map(|document| document.children.iter().map(make).collect())
-                .unwrap_or_default(),
-        }
+    /// Visits each of an object's values that has this key.
+    pub(crate) fn for_each_named(self, name: &str, mut visit: impl FnMut(Self)) {
+        self.for_each_child(Kind::Object, |key, value| {
+            if scan::spells(key.as_bytes(), name) {
+                visit(value);
+            }
+        });
     }
 
-    fn part(self, range: &Range<usize>) -> Self {
-        Self::of_valid(&self.text[range.clone()])
+    fn for_each_child(self, kind: Kind, mut visit: impl FnMut(&'a str, Self)) {
+        if self.kind() != kind {
+            return;
+        }
+        let mut entries = self.entries;
+        if entries.is_empty() {
+            for entry in scan::index(self.text, 1).unwrap_or_default() {
+                visit(
+                    &self.text[entry.key],
+                    Self::of_valid(&self.text[entry.value]),
+                );
+            }
+        }
+        while let Some((entry, rest)) = entries.split_first() {
+            let (nested, after) = rest.split_at(entry.nested);
+            let value = Self {
+                text: &self.source[entry.value.clone()],
+                entries: nested,
+                source: self.source,
+            };
+            visit(&self.source[entry.key.clone()], value);
+            entries = after;
+        }
     }
 
     /// An object's values by key. Of a repeated key, the last counts.

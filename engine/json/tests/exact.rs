@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use wasmill_json::{Json, Number, Path, TooDeep};
+use wasmill_json::{Document, Json, Number, Path, TooDeep};
 
 fn found(path: &str, document: &str) -> Result<String, TooDeep> {
     let found = path
@@ -132,6 +132,14 @@ proptest! {
         for other in [&left, &right] {
             prop_assert_eq!(json.equals(Json::parse(&other.to_string())?)?, left == *other);
         }
+    }
+
+    #[test]
+    fn a_path_finds_the_same_with_an_index_as_without(path in path(), document in document(), levels in 0..10usize) {
+        let text = format!(" {}{document:#}{} ", "[".repeat(levels), "]".repeat(levels));
+        let path: Path = path.replacen('$', &format!("${}", "[0]".repeat(levels)), 1).parse()?;
+        let find = |root: Json<'_>| Vec::from_iter(path.find(root).unwrap().iter().map(|json| json.as_written().to_owned()));
+        prop_assert_eq!(find(Document::parse(&text)?.root()), find(Json::parse(&text)?));
     }
 
     #[test]

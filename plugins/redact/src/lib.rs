@@ -76,6 +76,37 @@ mod tests {
     }
 
     #[test]
+    fn whatever_is_dropped_takes_its_key_and_one_comma_along() {
+        let keys = ["a", "b\"\\", "", ":,"];
+        for chosen in 1..16 {
+            let (dropped, kept): (Vec<usize>, _) = (0..4).partition(|bit| chosen >> bit & 1 == 1);
+            let document = |places: &[usize]| {
+                let members = places.iter().map(|&place| (keys[place], json!([place])));
+                json!([Value::from_iter(members), places])
+            };
+            let paths = |&place: &usize| {
+                [
+                    format!("[0][{}]", json!(keys[place])),
+                    format!("[1][{place}]"),
+                ]
+            };
+            let rules = json!({ "drop": Vec::from_iter(dropped.iter().flat_map(paths)) });
+            let whole = document(&[0, 1, 2, 3]);
+            assert_eq!(
+                redact(rules.clone(), &whole.to_string()),
+                document(&kept).to_string()
+            );
+            let spaced = redact(
+                rules,
+                &format!("{whole:#}")
+                    .replace("\":", "\" :")
+                    .replace("\" :,", "\":,"),
+            );
+            assert_eq!(spaced.parse::<Value>().unwrap(), document(&kept));
+        }
+    }
+
+    #[test]
     fn hashes_text_and_numbers_alike() {
         let sha256_of_123 = "a665a45920422f9d417e4867efdc4fb8a04a1f3fff1fa07e998e86f7f7a27ae3";
         let hashed = redact(json!({ "hash": ["*"] }), r#"{"a":"123","b":123,"c":null}"#);

@@ -1,105 +1,85 @@
-//! Rewrites only the objects and lists that hold a change. The rest is copied as it was written.
+//! Splices changes into a document. The rest is copied as it was written.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
-use serde::de::Error as _;
-use serde_json::{Error, Result, Value};
-use wasmill_json::{Json, Kind, TooDeep};
+use serde_json::Result;
+use wasmill_json::{Json, Kind};
 
 use crate::settings::{Action, Settings};
 
-/// What to do with values of one document, by the address at which each starts.
+/// What to do with values of one document.
 #[derive(Default)]
-pub struct Edits(BTreeMap<usize, Action>);
+pub struct Edits<'a>(Vec<(Json<'a>, Action)>);
 
 fn address(value: Json<'_>) -> usize {
     value.as_written().as_ptr().addr()
 }
 
-impl Edits {
-    pub fn add(&mut self, values: Vec<Json<'_>>, action: Action) {
-        for value in values {
-            if action == Action::Drop || value.kind() != Kind::Null {
-                let strongest = self.0.entry(address(value)).or_insert(action);
-                *strongest = action.max(*strongest);
-            }
-        }
+impl<'a> Edits<'a> {
+    pub fn add(&mut self, values: Vec<Json<'a>>, action: Action) {
+        let changes = |value: &Json<'_>| action == Action::Drop || value.kind() != Kind::Null;
+        let values = values.into_iter().filter(changes);
+        self.0.extend(values.map(|value| (value, action)));
     }
 
     /// The redacted document, and the number of fields that changed.
-    pub fn apply(&self, document: Json<'_>, settings: &Settings) -> Result<(String, u64)> {
-        let mut writer = Writer {
-            edits: self,
-            settings,
-            text: String::with_capacity(document.as_written().len()),
-            fields: 0,
-        };
-        writer.value(document, 0)?;
-        Ok((writer.text, writer.fields))
-    }
-
-    fn any_within(&self, value: Json<'_>) -> bool {
-        let span = address(value)..address(value) + value.as_written().len();
-        self.0.range(span).next().is_some()
-    }
-}
-
-struct Writer<'a> {
-    edits: &'a Edits,
-    settings: &'a Settings,
-    text: String,
-    fields: u64,
-}
-
-impl Writer<'_> {
-    fn value(&mut self, value: Json<'_>, depth: usize) -> Result<()> {
-        if !self.edits.any_within(value) {
-            self.text.push_str(value.as_written());
-            return Ok(());
-        }
-        let depth = TooDeep::descend(depth).map_err(Error::custom)?;
-        let [opening, closing] = match value.kind() {
-            Kind::Object => ['{', '}'],
-            _ => ['[', ']'],
-        };
-        let members = value
-            .members()
-            .into_iter()
-            .map(|(key, value)| (Some(key), value));
-        let items = value.items().into_iter().map(|item| (None, item));
-        self.text.push(opening);
-        let start = self.text.len();
-        for (key, child) in members.chain(items) {
-            let action = self.edits.0.get(&address(child)).copied();
-            self.fields += u64::from(action.is_some());
-            if action == Some(Action::Drop) {
+    pub fn apply(mut self, document: Json<'a>, settings: &Settings) -> Result<(String, u64)> {
+        let source = document.as_written();
+        let mut text = String::with_capacity(source.len() + 64);
+        let mut copied = 0;
+        let mut fields = 0;
+        self.0
+            .sort_unstable_by_key(|&(value, action)| (address(value), Reverse(action)));
+        for (value, action) in self.0 {
+            let start = address(value) - address(document);
+            // A stronger action has had this value, or one around it.
+            if start < copied {
                 continue;
             }
-            if self.text.len() > start {
-                self.text.push(',');
+            let before = &source[copied..start];
+            copied = start + value.as_written().len();
+            fields += 1;
+            if action != Action::Drop {
+                text.push_str(before);
+                text.push_str(&replacement(value, action, settings)?);
+                continue;
             }
-            if let Some(key) = key {
-                self.text.extend([key.as_written(), ":"]);
-            }
-            match action {
-                Some(action) => self.replace(child, action)?,
-                None => self.value(child, depth)?,
+            // A comma goes with it: the one before, or for the first the one after.
+            let before = without_key(before);
+            match before.strip_suffix(',') {
+                Some(kept) => text.push_str(kept),
+                None => {
+                    text.push_str(before);
+                    let after = source[copied..].trim_ascii_start().strip_prefix(',');
+                    copied = after.map_or(copied, |after| source.len() - after.len());
+                }
             }
         }
-        self.text.push(closing);
-        Ok(())
+        text.push_str(&source[copied..]);
+        Ok((text, fields))
     }
+}
 
-    fn replace(&mut self, value: Json<'_>, action: Action) -> Result<()> {
-        let json = value.as_written();
-        let replacement = match action {
-            Action::Hash if value.kind() == Kind::String => {
-                self.settings.hash(&serde_json::from_str::<String>(json)?)
-            }
-            Action::Hash => self.settings.hash(json),
-            Action::Mask | Action::Drop => self.settings.mask.clone(),
-        };
-        self.text.push_str(&Value::from(replacement).to_string());
-        Ok(())
+/// The text before a value, less the value's key if it has one, and less whitespace at the end.
+fn without_key(before: &str) -> &str {
+    let before = before.trim_ascii_end();
+    let Some(keyed) = before.strip_suffix(':') else {
+        return before;
+    };
+    // Within a key, every quote has a backslash before it.
+    let bytes = keyed.trim_ascii_end().as_bytes();
+    let is_opening = |&at: &usize| bytes[at] == b'"' && !bytes[..at].ends_with(b"\\");
+    let opening = (0..bytes.len() - 1).rfind(is_opening);
+    before[..opening.unwrap_or(0)].trim_ascii_end()
+}
+
+fn replacement(value: Json<'_>, action: Action, settings: &Settings) -> Result<String> {
+    let json = value.as_written();
+    match action {
+        Action::Hash if value.kind() == Kind::String => {
+            serde_json::to_string(&settings.hash(&serde_json::from_str::<String>(json)?))
+        }
+        Action::Hash => serde_json::to_string(&settings.hash(json)),
+        Action::Mask | Action::Drop => serde_json::to_string(&settings.mask),
     }
 }

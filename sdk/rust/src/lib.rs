@@ -38,7 +38,7 @@ pub mod testing;
 
 pub use failure::{Failure, OrFail, Result};
 pub use host::{Level, count, log};
-pub use json::View;
+pub use json::{View, to_json};
 pub use record::{Header, Message, Output};
 
 /// The settings of a handler that has none. Any key in the `settings` table is then an error.

@@ -126,7 +126,7 @@ macro_rules! builders {
             /// Sets the value to the JSON form of `value`.
             pub fn with_json(self, value: &impl Serialize) -> Result<Self> {
                 let old = self.value.unwrap_or_default();
-                let new = json::write(value, &old).or_reject("the value cannot be written as JSON")?;
+                let new = json::write(value, &old)?;
                 Ok(Self { value: Some(new), ..self })
             }
 

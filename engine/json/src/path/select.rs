@@ -84,14 +84,13 @@ impl<'a> Search<'_, 'a> {
         depth: usize,
         found: &mut Vec<Json<'a>>,
     ) -> Result<(), TooDeep> {
-        let mut named = (node.members().into_iter())
-            .filter(|(key, _)| key.string().as_deref() == Some(name.as_bytes()))
-            .map(|(_, value)| value);
         if self.reach == Reach::Standard {
-            found.extend(named.next_back());
+            let mut last = None;
+            node.for_each_named(name, |value| last = Some(value));
+            found.extend(last);
             return Ok(());
         }
-        found.extend(named);
+        node.for_each_named(name, |value| found.push(value));
         for item in node.items() {
             self.select_name(name, item, TooDeep::descend(depth)?, found)?;
         }

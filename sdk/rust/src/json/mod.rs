@@ -8,5 +8,29 @@ mod spelling;
 mod view;
 mod write;
 
+use std::cell::Cell;
+
+use serde::Serialize;
+
+use crate::{OrFail, Result};
 pub use view::View;
-pub(crate) use write::write;
+
+const UNWRITABLE: &str = "the value cannot be written as JSON";
+
+thread_local! {
+    /// A handler's outputs tend to be of one size, so a buffer that starts at this is seldom outgrown.
+    static LAST_LENGTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// The JSON form of `value`, for `with_value`. Use it for a struct that borrows from the message, and otherwise `with_json`.
+pub fn to_json(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>> {
+    write(value, &[])
+}
+
+/// `source` is the text that `value` may have been read from.
+pub(crate) fn write(value: &(impl Serialize + ?Sized), source: &[u8]) -> Result<Vec<u8>> {
+    let mut buffer = Vec::with_capacity(source.len().max(LAST_LENGTH.get()) + 64);
+    write::append(&mut buffer, value, source).or_reject(UNWRITABLE)?;
+    LAST_LENGTH.set(buffer.len().min(64 << 10));
+    Ok(buffer)
+}

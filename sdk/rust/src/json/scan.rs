@@ -8,24 +8,37 @@ use serde::de::{Error as _, IgnoredAny};
 
 /// A member of an object, or an item of an array.
 #[derive(Clone, Debug)]
-pub struct Child {
+pub struct Entry {
     /// With its quotes. An item's is empty.
     pub key: Range<usize>,
     pub value: Range<usize>,
+    /// How many of the entries that follow lie within the value.
+    pub nested: usize,
 }
 
-/// Checks that `text` is one value, with any number, escape and depth, and reports that value's own children.
-pub fn children(text: &str, found: impl FnMut(Child)) -> serde_json::Result<()> {
+/// Checks that `text` is one value, with any number, escape and depth. Lists what it holds, down to so many `levels`.
+pub fn index(text: &str, levels: usize) -> serde_json::Result<Vec<Entry>> {
     let mut scanner = Scanner {
         bytes: text.as_bytes(),
         at: 0,
-        closers: Vec::new(),
     };
-    scanner.document(found).ok_or_else(|| {
+    scanner.document(levels).ok_or_else(|| {
         // The slower parser has words for the fault.
         let error = serde_json::from_str::<IgnoredAny>(text).err();
         error.unwrap_or_else(|| serde_json::Error::custom("it is not valid JSON"))
     })
+}
+
+/// Whether a valid string, with its quotes, stands for `text`.
+#[inline]
+pub fn spells(quoted: &[u8], text: &str) -> bool {
+    let written = &quoted[1..quoted.len() - 1];
+    // An escape is longer than what it stands for.
+    if written.len() <= text.len() {
+        return written == text.as_bytes() && !written.contains(&b'\\');
+    }
+    written.contains(&b'\\')
+        && serde_json::from_slice::<String>(quoted).is_ok_and(|own| own == text)
 }
 
 /// The place of the first quote, backslash or control character from `at` on, or else the length.
@@ -54,59 +67,63 @@ pub fn end_of_plain(bytes: &[u8], mut at: usize) -> usize {
 struct Scanner<'a> {
     bytes: &'a [u8],
     at: usize,
-    /// The brackets that are still owed. A list in place of recursion, so that any depth will do.
-    closers: Vec<u8>,
 }
 
 impl Scanner<'_> {
     #[inline(always)]
-    fn document(&mut self, mut found: impl FnMut(Child)) -> Option<()> {
-        // That of the innermost array or object, or 0 outside all.
+    fn document(&mut self, levels: usize) -> Option<Vec<Entry>> {
+        let mut entries: Vec<Entry> = Vec::with_capacity(64);
+        // The bracket that the innermost array or object owes, and those of the ones around it. A
+        // list in place of recursion, so that any depth will do.
         let mut closer = 0;
-        let mut child = Child {
-            key: 0..0,
-            value: 0..0,
-        };
+        let mut closers = Vec::new();
+        // The places in `entries` of those that are open.
+        let mut open = Vec::new();
         loop {
-            let is_child = self.closers.len() == 1;
+            let mut key = 0..0;
             if closer == b'}' {
                 self.expect(b'"')?;
-                let start = self.at - 1;
+                key.start = self.at - 1;
                 self.string()?;
-                if is_child {
-                    child.key = start..self.at;
-                }
+                key.end = self.at;
                 self.expect(b':')?;
             }
             let first = self.token()?;
-            if is_child {
-                child.value.start = self.at - 1;
-            }
-            if first == b'{' || first == b'[' {
-                // In ASCII, each bracket's partner is two places on.
-                if self.token()? != first + 2 {
-                    self.at -= 1;
-                    self.closers.push(closer);
-                    closer = first + 2;
-                    continue;
+            let start = self.at - 1;
+            // In ASCII, each bracket's partner is two places on.
+            let opens = match first {
+                b'{' | b'[' => self.token()? != first + 2,
+                _ => self.scalar(first).map(|()| false)?,
+            };
+            if (1..=levels).contains(&closers.len()) {
+                if opens {
+                    open.push(entries.len());
                 }
-            } else {
-                self.scalar(first)?;
+                entries.push(Entry {
+                    key,
+                    value: start..self.at,
+                    nested: 0,
+                });
+            }
+            if opens {
+                self.at -= 1;
+                closers.push(closer);
+                closer = first + 2;
+                continue;
             }
             // A value has ended, and with it perhaps those around it.
             loop {
-                match self.closers.len() {
-                    0 => return self.token().is_none().then_some(()),
-                    1 => {
-                        child.value.end = self.at;
-                        found(child.clone());
-                    }
-                    _ => {}
-                }
-                match self.token()? {
-                    b',' => break,
-                    byte if byte == closer => closer = self.closers.pop()?,
+                match self.token() {
+                    None if closer == 0 => return Some(entries),
+                    Some(b',') if closer != 0 => break,
+                    Some(byte) if byte == closer => closer = closers.pop()?,
                     _ => return None,
+                }
+                if closers.len() == open.len()
+                    && let Some(place) = open.pop()
+                {
+                    entries[place].value.end = self.at;
+                    entries[place].nested = entries.len() - place - 1;
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::scan::{self, Child};
+use super::scan::{self, Entry};
 use super::write::append;
 use crate::{Failure, OrFail, Result};
 
@@ -22,15 +22,13 @@ use crate::{Failure, OrFail, Result};
 pub struct View {
     /// The object as it came, followed by the members that were set.
     text: String,
-    members: Vec<Child>,
+    members: Vec<Entry>,
     is_changed: bool,
 }
 
 impl View {
     pub(crate) fn new(source: &str) -> Result<Self> {
-        let mut members = Vec::with_capacity(16);
-        scan::children(source, |member| members.push(member))
-            .or_reject("the value is not the expected JSON")?;
+        let members = scan::index(source, 1).or_reject("the value is not the expected JSON")?;
         if !source.trim_ascii_start().starts_with('{') {
             return Err(Failure::reject("the value is not a JSON object"));
         }
@@ -63,7 +61,7 @@ impl View {
     pub fn set(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Result<()> {
         let member = self
             .append_member(key, value)
-            .or_reject("the value cannot be written as JSON")?;
+            .or_reject(super::UNWRITABLE)?;
         let mut members = self.members.iter();
         let place = members.position(|member| has_key(&self.text, member, key));
         if place.is_some() {
@@ -87,7 +85,7 @@ impl View {
         &mut self,
         key: &str,
         value: &(impl Serialize + ?Sized),
-    ) -> Result<Child, Box<dyn std::error::Error>> {
+    ) -> Result<Entry, Box<dyn std::error::Error>> {
         let mut member = Vec::with_capacity(key.len() + 64);
         append(&mut member, key, self.text.as_bytes())?;
         let start = self.text.len();
@@ -95,21 +93,16 @@ impl View {
         member.push(b':');
         append(&mut member, value, self.text.as_bytes())?;
         self.text.push_str(str::from_utf8(&member)?);
-        Ok(Child {
+        Ok(Entry {
             key: start..colon,
             value: colon + 1..self.text.len(),
+            nested: 0,
         })
     }
 }
 
-fn has_key(text: &str, member: &Child, key: &str) -> bool {
-    let quoted = &text.as_bytes()[member.key.clone()];
-    let written = &quoted[1..quoted.len() - 1];
-    // An escape is longer than what it stands for.
-    if written.len() <= key.len() {
-        return written == key.as_bytes() && !written.contains(&b'\\');
-    }
-    written.contains(&b'\\') && serde_json::from_slice::<String>(quoted).is_ok_and(|own| own == key)
+fn has_key(text: &str, member: &Entry, key: &str) -> bool {
+    scan::spells(&text.as_bytes()[member.key.clone()], key)
 }
 
 /// The object's text, as `with_value` takes it.

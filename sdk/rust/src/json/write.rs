@@ -11,13 +11,6 @@ const NUMBER: &str = "$serde_json::private::Number";
 const RAW_VALUE: &str = "$serde_json::private::RawValue";
 
 /// `source` is the text that `value` may have been read from.
-pub fn write(value: &(impl Serialize + ?Sized), source: &[u8]) -> Result<Vec<u8>> {
-    // Most handlers change little, so this is seldom outgrown.
-    let mut buffer = Vec::with_capacity(source.len() + 64);
-    append(&mut buffer, value, source)?;
-    Ok(buffer)
-}
-
 pub fn append(
     buffer: &mut Vec<u8>,
     value: &(impl Serialize + ?Sized),

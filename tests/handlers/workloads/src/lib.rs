@@ -3,16 +3,18 @@
 use std::hint::black_box;
 
 use serde::{Deserialize, Serialize};
-use wasmill_sdk::{Failure, Message, OrFail, Output, Result};
+use wasmill_sdk::{Failure, Message, OrFail, Output, Result, to_json};
 
 /// Work that has no output of its own passes on the few values that start with this, to show how far it is.
 pub const MARK: u8 = b'!';
 
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Work {
     Empty,
     Transform,
+    /// The transform, through a view of the JSON.
+    View,
     Checksum,
     /// Passes every message on whole.
     Forward,
@@ -45,22 +47,13 @@ struct Item<'a> {
 
 impl Work {
     /// The value of the output or dead letter, if there is one.
-    pub fn apply(self, value: &[u8]) -> serde_json::Result<Option<Vec<u8>>> {
+    pub fn apply(self, value: &[u8]) -> Result<Option<Vec<u8>>> {
         let marked = || Ok((value.first() == Some(&MARK)).then(|| value.to_vec()));
         match self {
             Self::Empty => marked(),
             Self::Forward | Self::Reject => Ok(Some(value.to_vec())),
-            Self::Transform => {
-                let mut order: Order<'_> = serde_json::from_slice(value)?;
-                order.total = order
-                    .items
-                    .iter()
-                    .map(|item| item.quantity * item.cents)
-                    .sum();
-                order.email = "***";
-                let mut output = Vec::with_capacity(value.len() + 32);
-                serde_json::to_writer(&mut output, &order).map(|()| Some(output))
-            }
+            Self::Transform => transform(value).map(Some),
+            Self::View => transform_by_view(&Message::new(value)).map(Some),
             Self::Checksum => {
                 let mix =
                     |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
@@ -71,17 +64,35 @@ impl Work {
     }
 }
 
+fn transform(value: &[u8]) -> Result<Vec<u8>> {
+    let text = str::from_utf8(value).or_reject("not an order")?;
+    let mut order: Order<'_> = serde_json::from_str(text).or_reject("not an order")?;
+    order.total = order
+        .items
+        .iter()
+        .map(|item| item.quantity * item.cents)
+        .sum();
+    order.email = "***";
+    to_json(&order)
+}
+
+fn transform_by_view(message: &Message) -> Result<Vec<u8>> {
+    let mut order = message.view()?;
+    let items: Vec<Item<'_>> = order.get("items")?;
+    let total: u64 = items.iter().map(|item| item.quantity * item.cents).sum();
+    order.set("total", &total)?;
+    order.set("email", "***")?;
+    Ok(order.into())
+}
+
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
-    if matches!(settings.work, Work::Reject) {
-        return Err(Failure::reject("every message is rejected"));
-    }
-    let value = settings
-        .work
-        .apply(message.value.as_deref().unwrap_or_default())
-        .or_reject("not an order")?;
-    Ok(value
-        .map(|value| message.into_output().with_value(value))
-        .into_iter()
-        .collect())
+    let value = match settings.work {
+        Work::Reject => return Err(Failure::reject("every message is rejected")),
+        Work::View => Some(transform_by_view(&message)?),
+        work => work.apply(message.value.as_deref().unwrap_or_default())?,
+    };
+    Ok(Vec::from_iter(
+        value.map(|value| message.into_output().with_value(value)),
+    ))
 }
 wasmill_sdk::export!(handle);

@@ -1,0 +1,28 @@
+//! The built-in handlers against the same jobs in Kafka Streams.
+
+use crate::PARTITIONS;
+use crate::contender::{Contender, Setup};
+use crate::data::{Data, Work};
+use crate::race::{Entry, print_heading, print_ratio, race};
+
+pub fn run() {
+    let data = |work| Data {
+        work,
+        partitions: PARTITIONS,
+        count: 2_000_000,
+        keys: None,
+    };
+    let mut job = data(Work::Filter).job();
+    for work in [Work::Filter, Work::Route, Work::Redact] {
+        print_heading(&format!("builtin:{}, 1 kB", work.name()));
+        let entries = [
+            Entry::on_loopback("wasmill", Contender::Wasmill(Setup::default()), 20),
+            Entry::on_loopback("Kafka Streams", Contender::Streams, 60),
+        ];
+        let [wasmill, streams] = race(&mut job, data(work), entries);
+        print_ratio("rate, against Kafka Streams", &wasmill, &streams, |f| {
+            f.rate
+        });
+    }
+    job.kafka.delete_topic(&job.input);
+}
