@@ -19,13 +19,16 @@ install_python() {
     done
     echo "${pins[*]}" >"$venv/pins"
   fi
+  # For the SDK's speedups.
+  need clang clang
+  need wasm-ld lld
   export PATH="$venv/tools:$PATH"
 }
 
 lint_python() (
   install_python
   local venv="$WASMILL_CACHE/python" config=sdk/python/pyproject.toml bindings file
-  local handlers=(sdk/templates/python/handler.py tests/{conformance,http,workloads}/python/handler.py examples/*/handler.py)
+  local handlers=(sdk/templates/python/handler.py tests/{conformance,http,workloads}/python*/handler.py examples/*/handler.py)
   bindings="$(mktemp -d)"
   trap 'rm -rf "$bindings"' EXIT
   export PYTHONDONTWRITEBYTECODE=1 MYPY_CACHE_DIR="$venv/mypy-cache" MYPYPATH="sdk/python/src:$bindings/out"
@@ -39,5 +42,12 @@ lint_python() (
   for file in "${handlers[@]}"; do
     mypy --config-file "$config" --no-error-summary "$file" || exit
   done
-  PYTHONPATH=sdk/python/src "$venv/bin/python" -m unittest discover --quiet --start-directory sdk/python/tests
+
+  local tests=("$venv/bin/python" -X dev -m unittest discover --quiet --start-directory sdk/python/tests)
+  PYTHONPATH=sdk/python/src "${tests[@]}" || exit
+  # Again with the speedups, built for this machine. `-X dev` guards Python's allocations, and clang traps the rest.
+  mkdir "$bindings/speedups"
+  clang -std=c17 -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror -O2 -fsanitize=undefined -fsanitize-trap=all \
+    -fPIC -fvisibility=hidden -shared -o "$bindings/speedups/_wasmill_speedups.so" sdk/python/speedups/*.c || exit
+  PYTHONPATH="sdk/python/src:$bindings/speedups" "${tests[@]}"
 )

@@ -33,6 +33,10 @@ def handle(settings: Settings, message: Message) -> list[Output]:
             raise Unavailable("down", after=timedelta(milliseconds=250))
         case b"stamp":
             return [message.to_output().with_json(message.json() | {"z": True})]
+        case b"view":
+            view = message.view()
+            view.set("z", True)
+            return [message.to_output().with_json(view)]
         case b"crash":
             raise RuntimeError("something broke")
         case b"host":

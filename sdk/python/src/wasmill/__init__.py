@@ -16,5 +16,19 @@ from . import http
 from ._failure import Failure, Reject, Retry, Unavailable
 from ._host import Level, count, log
 from ._record import Header, Message, Output
+from ._view import View
 
-__all__ = ["Failure", "Header", "Level", "Message", "Output", "Reject", "Retry", "Unavailable", "count", "http", "log"]
+__all__ = [
+    "Failure",
+    "Header",
+    "Level",
+    "Message",
+    "Output",
+    "Reject",
+    "Retry",
+    "Unavailable",
+    "View",
+    "count",
+    "http",
+    "log",
+]

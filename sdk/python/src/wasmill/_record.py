@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar, overload
 
-from . import _json
+from . import _json, _speedups
 from ._failure import Reject
 from ._shape import reader
+from ._view import View, read_view
 
 T = TypeVar("T")
 Data = bytes | bytearray | memoryview | str | None
@@ -92,16 +93,33 @@ class Message:
 
         A tombstone, or a value that does not fit, raises `Reject`.
         """
-        text = self.text()
+        value = _speedups.parse(self.value, _json.number)
         try:
-            value = _json.parse(text)
+            if value is NotImplemented:
+                value = _json.parse(self.text())
             return value if shape is None else reader(shape, closed=False)(value)
+        except (ValueError, RecursionError) as error:
+            raise Reject(f"the value is not the expected JSON: {error}") from error
+
+    def view(self) -> View:
+        """The value as a JSON object whose fields are parsed only when asked for, and otherwise copied.
+
+        A tombstone, or a value that is not a JSON object from end to end, raises `Reject`.
+        """
+        members = _speedups.split(self.value)
+        if members is not NotImplemented:
+            return View(members, False)
+        try:
+            return read_view(self.text())
         except (ValueError, RecursionError) as error:
             raise Reject(f"the value is not the expected JSON: {error}") from error
 
     def header(self, key: str) -> bytes | None:
         """The value of the last header with this key."""
-        return next((header.value for header in reversed(self.headers) if header.key == key), None)
+        for header in reversed(self.headers):
+            if header.key == key:
+                return header.value
+        return None
 
     def to_output(self) -> "Output":
         """An output with this message's key, value and headers."""
@@ -157,7 +175,7 @@ class Output:
         return copy
 
     def with_json(self, value: object) -> Self:
-        """Sets the value to the JSON form of `value`, which may hold dataclasses and enums.
+        """Sets the value to the JSON form of `value`, which may be or hold dataclasses, enums and views.
 
         A number that is not finite raises `Reject`.
         """

@@ -134,14 +134,18 @@ def _dataclass(shape: Any, closed: bool) -> Reader:
     fields = [field for field in dataclasses.fields(shape) if field.init]
     required = [f.name for f in fields if f.default is dataclasses.MISSING and f.default_factory is dataclasses.MISSING]
     readers: dict[str, Reader] = {}
+    # A value of exactly its field's type needs no reader.
+    kinds = {field.name: hints[field.name] for field in fields}
 
     def read(value: Any) -> Any:
         # Filled on first use, since a dataclass may contain itself.
         if not readers:
             readers.update({field.name: reader(hints[field.name], closed=closed) for field in fields})
         arguments = {}
-        for key, item in _expect(dict, value).items():
-            if read_field := readers.get(key):
+        for key, item in (value if type(value) is dict else _expect(dict, value)).items():
+            if type(item) is kinds.get(key):
+                arguments[key] = item
+            elif read_field := readers.get(key):
                 try:
                     arguments[key] = read_field(item)
                 except Mismatch as mismatch:
