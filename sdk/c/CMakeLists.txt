@@ -6,18 +6,21 @@ option(WASMILL_TESTS "Build the SDK's own native tests" OFF)
 
 # An object library, since a linker would leave the exports in an archive: nothing calls them.
 add_library(wasmill OBJECT
-  src/answer.c src/arena.c src/bytes.c src/call.c src/glue.c src/json_get.c src/json_parse.c src/json_write.c
+  src/answer.c src/arena.c src/bytes.c src/call.c src/glue.c
+  src/http_error.c src/http_request.c src/http_response.c src/http_wasi.c
+  src/json_get.c src/json_parse.c src/json_token.c src/json_view.c src/json_write.c
   src/pack.c src/record.c src/result.c src/testing.c)
 add_library(wasmill::wasmill ALIAS wasmill)
 target_include_directories(wasmill PUBLIC include)
 target_compile_features(wasmill PUBLIC c_std_11)
 if(CMAKE_SYSTEM_NAME STREQUAL "WASI" OR CMAKE_C_COMPILER_TARGET MATCHES "^wasm32")
+  target_compile_options(wasmill PUBLIC -mbulk-memory -msimd128)
   target_link_options(wasmill INTERFACE -mexec-model=reactor -Wl,--stack-first,-z,stack-size=262144)
 endif()
 
 if(WASMILL_TESTS)
   enable_testing()
-  add_executable(wasmill_tests tests/main.c tests/handler.c tests/json.c)
+  add_executable(wasmill_tests tests/main.c tests/handler.c tests/http.c tests/json.c tests/view.c)
   # A program has one handler, so these tests are a program of their own.
   add_executable(wasmill_pack_tests tests/pack.c)
   foreach(program wasmill_tests wasmill_pack_tests)

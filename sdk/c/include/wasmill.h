@@ -9,6 +9,7 @@
 
 #include "wasmill/bytes.h"
 #include "wasmill/json.h"
+#include "wasmill/view.h"
 
 // Keys may repeat, and order is kept.
 typedef struct {
@@ -83,6 +84,8 @@ WM_MUST_USE wm_result wm_after(uint32_t milliseconds, wm_result failure);
 WM_MUST_USE wm_result wm_message_text(const wm_message *message, wm_bytes *text);
 // The value read as JSON. A tombstone, or a value that does not parse, is rejected.
 WM_MUST_USE wm_result wm_message_json(const wm_message *message, const wm_json **json);
+// The value as a view of a JSON object. It rejects what `wm_message_json` does, and a value of any other type.
+WM_MUST_USE wm_result wm_message_view(const wm_message *message, wm_view **view);
 // The value of the last header with this key. It is absent if there is none.
 wm_bytes wm_message_header(const wm_message *message, const char *key);
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { ALIGNMENT = _Alignof(max_align_t), SMALL_SIZE = 32 * 1024 };
+enum { SMALL_SIZE = 32 * 1024 };
 
 typedef struct block {
     struct block *previous;
@@ -11,16 +11,14 @@ typedef struct block {
 } block;
 
 static block *newest;
-static char *cursor;
-static size_t room;
+wm_arena wm_arena_now;
 
 // Where a reset goes back to. The room left in that block serves small calls without `malloc`.
 static block *kept;
-static char *kept_cursor;
-static size_t kept_room;
+static wm_arena kept_arena;
 
-static char *add_block(size_t size) {
-    block *added = malloc(sizeof(block) + size);
+__attribute__((noinline)) static char *add_block(size_t size) {
+    block *added = size <= PTRDIFF_MAX - SMALL_SIZE ? malloc(sizeof(block) + size) : NULL;
     if (!added) {
         wm_panic("out of memory: cannot allocate %zu bytes", size);
     }
@@ -29,26 +27,12 @@ static char *add_block(size_t size) {
     return (char *)added->data;
 }
 
-static void refill(void) {
-    cursor = add_block(SMALL_SIZE);
-    room = SMALL_SIZE;
+void wm_arena_refill(void) {
+    wm_arena_now = (wm_arena){add_block(SMALL_SIZE), SMALL_SIZE};
 }
 
 void *wm_alloc(size_t size) {
-    if (size > PTRDIFF_MAX - SMALL_SIZE) {
-        wm_panic("out of memory: cannot allocate %zu bytes", size);
-    }
-    if (size > SMALL_SIZE / 4) {
-        return add_block(size);
-    }
-    size = size ? (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
-    if (size > room) {
-        refill();
-    }
-    char *memory = cursor;
-    cursor += size;
-    room -= size;
-    return memory;
+    return size > SMALL_SIZE / 4 ? add_block(size) : wm_alloc_small(size ? size : 1);
 }
 
 void *wm_alloc_array(size_t count, size_t size) {
@@ -60,12 +44,11 @@ void *wm_alloc_array(size_t count, size_t size) {
 }
 
 void wm_arena_keep(void) {
-    if (room < SMALL_SIZE / 2) {
-        refill();
+    if (wm_arena_now.room < SMALL_SIZE / 2) {
+        wm_arena_refill();
     }
     kept = newest;
-    kept_cursor = cursor;
-    kept_room = room;
+    kept_arena = wm_arena_now;
 }
 
 void wm_arena_reset(void) {
@@ -74,6 +57,5 @@ void wm_arena_reset(void) {
         free(newest);
         newest = previous;
     }
-    cursor = kept_cursor;
-    room = kept_room;
+    wm_arena_now = kept_arena;
 }

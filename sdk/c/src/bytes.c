@@ -1,3 +1,4 @@
+#include "block.h"
 #include "internal.h"
 
 #include <stdio.h>
@@ -72,7 +73,13 @@ size_t wm_utf8_length(const char *at, const char *end) {
 
 bool wm_utf8_valid(wm_bytes bytes) {
     for (size_t i = 0; i < bytes.size;) {
-        const size_t length = wm_utf8_length(bytes.data + i, bytes.data + bytes.size);
+        const char *at = bytes.data + i;
+        size_t length = 1;
+        if ((signed char)*at < 0) {
+            length = wm_utf8_length(at, bytes.data + bytes.size);
+        } else if (bytes.size - i >= WM_BLOCK_SIZE) {
+            length = (size_t)__builtin_ctz(wm_block_bits(wm_block_at(at)) | 1U << WM_BLOCK_SIZE);
+        }
         if (!length) {
             return false;
         }

@@ -1,248 +1,130 @@
 // Recursive descent, with the depth bounded so that no input can overflow the stack.
-#include "internal.h"
+//
+// The grammar is written once, and compiled twice: with a node to fill in, and with NULL, to check the text only.
+#include "json_token.h"
 
-#include <string.h>
+#include <limits.h>
 
 typedef struct {
-    const char *at;
-    const char *end;
-    const char *error;
+    wm_reader reader;
+    const char *original;
+    const char *copy;
+    unsigned built_depth; // Values that are nested deeper get no node.
 } parser;
 
-static bool fail(parser *p, const char *error) {
-    p->error = error;
-    return false;
-}
+static char *build_children(parser *p, char *at, wm_json *parent, unsigned depth) __attribute__((nonnull));
+static char *check_children(parser *p, char *at, unsigned depth);
 
-static bool take(parser *p, char expected) {
-    if (p->at == p->end || *p->at != expected) {
-        return false;
-    }
-    p->at++;
-    return true;
-}
-
-static bool take_word(parser *p, const char *word) {
-    const size_t size = strlen(word);
-    if ((size_t)(p->end - p->at) < size || memcmp(p->at, word, size) != 0) {
-        return false;
-    }
-    p->at += size;
-    return true;
-}
-
-static void skip_space(parser *p) {
-    while (p->at < p->end && (*p->at == ' ' || *p->at == '\n' || *p->at == '\r' || *p->at == '\t')) {
-        p->at++;
-    }
-}
-
-static bool digits(parser *p) {
-    const char *start = p->at;
-    while (p->at < p->end && *p->at >= '0' && *p->at <= '9') {
-        p->at++;
-    }
-    return p->at > start || fail(p, "expected a digit");
-}
-
-static bool number(parser *p) {
-    take(p, '-');
-    if ((!take(p, '0') && !digits(p)) || (take(p, '.') && !digits(p))) {
-        return false;
-    }
-    if (!take(p, 'e') && !take(p, 'E')) {
-        return true;
-    }
-    if (!take(p, '+')) {
-        take(p, '-');
-    }
-    return digits(p);
-}
-
-static bool hex4(parser *p, uint32_t *code) {
-    *code = 0;
-    for (int i = 0; i < 4; i++, p->at++) {
-        const uint32_t c = p->at < p->end ? (unsigned char)*p->at : 0U;
-        if (c >= '0' && c <= '9') {
-            *code = *code << 4 | (c - '0');
-        } else if ((c | 0x20) >= 'a' && (c | 0x20) <= 'f') {
-            *code = *code << 4 | ((c | 0x20) - 'a' + 10);
-        } else {
-            return fail(p, "expected a hex digit");
-        }
-    }
-    return true;
-}
-
-// Reads what follows a backslash.
-static bool escape(parser *p, uint32_t *code) {
-    static const char names[] = "\"\\/bfnrt";
-    static const unsigned char meanings[] = "\"\\/\b\f\n\r\t";
-    for (size_t i = 0; names[i]; i++) {
-        if (take(p, names[i])) {
-            *code = meanings[i];
-            return true;
-        }
-    }
-    if (!take(p, 'u')) {
-        return fail(p, "unknown escape");
-    }
-    if (!hex4(p, code)) {
-        return false;
-    }
-    if (*code < 0xd800 || *code > 0xdfff) {
-        return true;
-    }
-    uint32_t low = 0;
-    if (*code > 0xdbff || !take_word(p, "\\u") || !hex4(p, &low) || low < 0xdc00 || low > 0xdfff) {
-        return fail(p, "unpaired surrogate");
-    }
-    *code = 0x10000 + ((*code - 0xd800) << 10) + (low - 0xdc00);
-    return true;
-}
-
-static size_t encode(uint32_t code, char *out) {
-    static const uint32_t leads[] = {[2] = 0xc0, [3] = 0xe0, [4] = 0xf0};
-    const size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    for (size_t i = length - 1; i > 0; i--, code >>= 6) {
-        out[i] = (char)(0x80 | (code & 0x3f));
-    }
-    out[0] = (char)(leads[length] | code);
-    return length;
-}
-
-// Decodes a string that is known to be valid. No escape is shorter than what it stands for.
-static wm_bytes unescape(wm_bytes raw) {
-    parser p = {raw.data, raw.data + raw.size, NULL};
-    char *out = wm_alloc(raw.size + 1);
-    size_t size = 0;
-    while (p.at < p.end) {
-        const char c = *p.at++;
-        uint32_t code = 0;
-        if (c == '\\' && escape(&p, &code)) {
-            size += encode(code, out + size);
-        } else {
-            out[size++] = c;
-        }
-    }
-    out[size] = '\0';
-    return (wm_bytes){out, size};
-}
-
-static const char *skip_plain(const char *at, const char *end) {
-    while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\') {
-        at++;
-    }
-    return at;
-}
-
-// Reads what follows an opening quote.
-static bool string(parser *p, wm_bytes *contents) {
-    const char *start = p->at;
-    bool escaped = false;
-    for (p->at = skip_plain(p->at, p->end); !take(p, '"'); p->at = skip_plain(p->at, p->end)) {
-        if (p->at == p->end) {
-            return fail(p, "unfinished string");
-        }
-        if (take(p, '\\')) {
-            uint32_t code = 0;
-            escaped = true;
-            if (!escape(p, &code)) {
-                return false;
-            }
-            continue;
-        }
-        const size_t length = wm_utf8_length(p->at, p->end);
-        if (length < 2) {
-            return fail(p, length ? "control character in a string" : "invalid UTF-8");
-        }
-        p->at += length;
-    }
-    const wm_bytes raw = {start, (size_t)(p->at - 1 - start)};
-    *contents = escaped ? unescape(raw) : wm_copy(raw);
-    return true;
-}
-
-static bool key(parser *p, wm_bytes *name) {
-    skip_space(p);
-    if (!take(p, '"')) {
-        return fail(p, "expected a key");
-    }
-    if (!string(p, name)) {
-        return false;
-    }
-    skip_space(p);
-    return take(p, ':') || fail(p, "expected ':'");
-}
-
-static wm_json *new_node(void) {
-    wm_json *node = wm_alloc(sizeof *node);
+WM_INLINE wm_json *new_node(void) {
+    wm_json *node = wm_alloc_small(sizeof *node);
     *node = (wm_json){.type = WM_JSON_NULL};
     return node;
 }
 
-static bool value(parser *p, wm_json *node, unsigned depth);
-
-// Reads what follows an opening bracket or brace.
-static bool children(parser *p, wm_json *parent, unsigned depth) {
-    if (depth > WM_JSON_MAX_DEPTH) {
-        return fail(p, "nested too deeply");
-    }
-    const bool object = parent->type == WM_JSON_OBJECT;
-    const char close = object ? '}' : ']';
-    skip_space(p);
-    if (take(p, close)) {
-        return true;
-    }
-    const wm_json **link = &parent->first;
-    do {
-        wm_json *child = new_node();
-        if ((object && !key(p, &child->key)) || !value(p, child, depth)) {
-            return false;
-        }
-        *link = child;
-        link = &child->next;
-    } while (take(p, ','));
-    return take(p, close) || fail(p, object ? "expected ',' or '}'" : "expected ',' or ']'");
-}
-
-// Reads a value, and the space around it.
-static bool value(parser *p, wm_json *node, unsigned depth) {
-    skip_space(p);
-    const char *start = p->at;
-    bool valid = true;
-    if (take(p, '"')) {
-        node->type = WM_JSON_STRING;
-        valid = string(p, &node->string);
-    } else if (take(p, '{') || take(p, '[')) {
-        node->type = *start == '{' ? WM_JSON_OBJECT : WM_JSON_ARRAY;
-        valid = children(p, node, depth + 1);
-    } else if (start < p->end && (*start == '-' || (*start >= '0' && *start <= '9'))) {
-        node->type = WM_JSON_NUMBER;
-        valid = number(p);
-    } else if (take_word(p, "true") || take_word(p, "false")) {
-        node->type = WM_JSON_BOOL;
+WM_INLINE char *value(parser *p, char *start, wm_json *node, unsigned depth) {
+    const char first = *start;
+    wm_json_type type = WM_JSON_NULL;
+    char *at = NULL;
+    if (first == '"') {
+        type = WM_JSON_STRING;
+        at = wm_json_quoted(&p->reader, start + 1, node ? &node->string : NULL);
+    } else if (wm_json_is_digit(first) || first == '-') {
+        type = WM_JSON_NUMBER;
+        at = wm_json_number(&p->reader, start);
+    } else if (first == '{' || first == '[') {
+        type = first == '{' ? WM_JSON_OBJECT : WM_JSON_ARRAY;
+        at = node && depth < p->built_depth ? build_children(p, start, node, depth + 1) : check_children(p, start, depth + 1);
     } else {
-        valid = take_word(p, "null") || fail(p, "expected a value");
+        type = first == 'n' ? WM_JSON_NULL : WM_JSON_BOOL;
+        at = wm_json_word(&p->reader, start);
     }
-    if (valid) {
-        node->source = (wm_bytes){start, (size_t)(p->at - start)};
-        skip_space(p);
+    if (at && node) {
+        node->type = type;
+        node->source = (wm_bytes){p->original + (start - p->copy), (size_t)(at - start)};
     }
-    return valid;
+    return at;
 }
 
-const wm_json *wm_json_parse(wm_bytes text, const char **error) {
+// Reads a key and its colon.
+WM_INLINE char *key(parser *p, char *at, wm_json *node) {
+    if (*at != '"') {
+        return wm_json_fail(&p->reader, at, "expected a key");
+    }
+    at = wm_json_quoted(&p->reader, at + 1, node ? &node->key : NULL);
+    if (at && *at != ':') {
+        at = wm_json_space(at);
+        if (*at != ':') {
+            return wm_json_fail(&p->reader, at, "expected ':'");
+        }
+    }
+    return at ? wm_json_space(at + 1) : NULL;
+}
+
+// Reads an array or an object.
+WM_INLINE char *children(parser *p, char *at, wm_json *parent, unsigned depth) {
+    const bool object = *at++ == '{';
+    const char close = object ? '}' : ']';
+    if (depth > WM_JSON_MAX_DEPTH) {
+        return wm_json_fail(&p->reader, at, "nested too deeply");
+    }
+    at = wm_json_space(at);
+    if (*at == close) {
+        return at + 1;
+    }
+    const wm_json **link = parent ? &parent->first : NULL;
+    for (;; at = wm_json_space(at + 1)) {
+        wm_json *child = parent ? new_node() : NULL;
+        if (parent) {
+            *link = child;
+            link = &child->next;
+        }
+        at = object ? key(p, at, child) : at;
+        at = at ? value(p, at, child, depth) : NULL;
+        if (!at) {
+            return NULL;
+        }
+        if (*at != ',') {
+            at = wm_json_space(at);
+            if (*at != ',') {
+                break;
+            }
+        }
+    }
+    return *at == close ? at + 1 : wm_json_fail(&p->reader, at, object ? "expected ',' or '}'" : "expected ',' or ']'");
+}
+
+static char *build_children(parser *p, char *at, wm_json *parent, unsigned depth) {
+    return children(p, at, parent, depth);
+}
+
+static char *check_children(parser *p, char *at, unsigned depth) {
+    return children(p, at, NULL, depth);
+}
+
+wm_json *wm_json_parse_to(unsigned depth, wm_bytes text, const char **error) {
     if (!text.data) {
         text = wm_str("");
     }
-    parser p = {text.data, text.data + text.size, "text after the value"};
+    char *copy = wm_alloc(text.size < SIZE_MAX - WM_BLOCK_SIZE ? text.size + WM_BLOCK_SIZE : SIZE_MAX);
+    memcpy(copy, text.data, text.size);
+    memset(copy + text.size, 0, WM_BLOCK_SIZE);
+
+    parser p = {.reader.end = copy + text.size, .original = text.data, .copy = copy, .built_depth = depth};
     wm_json *root = new_node();
-    if (value(&p, root, 0) && p.at == p.end) {
-        return root;
+    char *at = value(&p, wm_json_space(copy), root, 0);
+    if (at) {
+        at = wm_json_space(at);
+        if (at == p.reader.end) {
+            return root;
+        }
+        wm_json_fail(&p.reader, at, "text after the value");
     }
     if (error) {
-        *error = wm_format("%s at byte %td", p.error, p.at - text.data).data;
+        *error = wm_format("%s at byte %td", p.reader.error, p.reader.error_at - copy).data;
     }
     return NULL;
+}
+
+const wm_json *wm_json_parse(wm_bytes text, const char **error) {
+    return wm_json_parse_to(UINT_MAX, text, error);
 }

@@ -1,4 +1,5 @@
 // The engine's stand-in for native tests.
+#include "http_internal.h"
 #include "pack.h"
 
 #ifndef __wasm__
@@ -15,6 +16,8 @@ typedef struct counter {
 static counter *counters;
 static char *log_text;
 static size_t log_size;
+static wm_test_server *test_server;
+static bool initialising;
 
 static void *resize(void *old, size_t size) {
     void *memory = realloc(old, size);
@@ -53,6 +56,36 @@ void wm_host_count(const char *name, size_t size, uint64_t amount) {
     found->total = amount > UINT64_MAX - found->total ? UINT64_MAX : found->total + amount;
 }
 
+static const wm_header *copy_headers(const wm_header *headers, size_t count) {
+    wm_header *copies = wm_alloc_array(count, sizeof *copies);
+    for (size_t i = 0; i < count; i++) {
+        copies[i] = (wm_header){headers[i].key, wm_copy(headers[i].value)};
+    }
+    return copies;
+}
+
+void wm_test_serve(wm_test_server *server) {
+    test_server = server;
+}
+
+wm_result wm_host_send(const wm_http_request *request, const wm_url *url, wm_http_response *response) {
+    if (initialising) {
+        return wm_http_failure(url->origin, WM_HTTP_REQUEST_DENIED);
+    }
+    if (!test_server) {
+        wm_panic("a native test has no network: call wm_test_serve");
+    }
+    wm_http_response served = {.status = 200};
+    WM_TRY(test_server(request, &served));
+    response->status = served.status;
+    response->headers = copy_headers(served.headers, served.header_count);
+    response->header_count = served.header_count;
+    if (served.body.data && !request->status_only) {
+        response->body = wm_copy(served.body);
+    }
+    return wm_done();
+}
+
 const char *wm_test_log(void) {
     return log_size ? log_text : "";
 }
@@ -69,7 +102,10 @@ wm_result wm_test_init(const char *settings) {
         free(counters);
         counters = next;
     }
-    return wm_call_init(wm_str(settings));
+    initialising = true;
+    const wm_result result = wm_call_init(wm_str(settings));
+    initialising = false;
+    return result;
 }
 
 static wm_output read_output(char **at) {
@@ -105,11 +141,7 @@ static wm_answer read_answer(wm_result result, wm_bytes packed) {
 wm_answer wm_test_handle(wm_message message) {
     wm_arena_reset();
     // Copied, to be followed by a NUL as in the engine.
-    wm_header *headers = wm_alloc_array(message.header_count, sizeof *headers);
-    for (size_t i = 0; i < message.header_count; i++) {
-        headers[i] = (wm_header){message.headers[i].key, wm_copy(message.headers[i].value)};
-    }
-    message.headers = headers;
+    message.headers = copy_headers(message.headers, message.header_count);
     message.key = wm_copy(message.key);
     message.value = wm_copy(message.value);
     message.topic = message.topic ? message.topic : "test";

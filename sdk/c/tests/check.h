@@ -10,7 +10,12 @@
 // Whether `misuse`, run in a child process, panics with a message that holds `text`.
 bool panics(void (*misuse)(void), const char *text);
 
+// A number below `limit`, from a sequence that is the same in each run.
+uint64_t random_below(uint64_t limit);
+
 void test_handler(void);
+void test_http(void);
 void test_json(void);
+void test_view(void);
 
 #endif

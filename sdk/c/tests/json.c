@@ -1,6 +1,7 @@
 #include "check.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static const char document[] = " {\"a\": [1, -2.5e+3, true, false, null, {}, []], \"n\": 1,\r\n\t"
@@ -114,6 +115,63 @@ static void strings_of_any_size_read_back(void) {
     }
 }
 
+// Strings are read and written in blocks, so each place in one of each length is tried.
+static void a_special_byte_is_found_anywhere(void) {
+    static const char *const specials[][2] = {{"\"", "\\\""}, {"\\", "\\\\"}, {"\x1f", "\\u001f"}, {"é", "é"}, {"\x7f", "\x7f"}};
+    const char *plain = "abcdefghijklmnopqrstuvwxyz0123456789";
+    for (size_t i = 0; i < COUNT(specials); i++) {
+        for (int before = 0; before < 36; before++) {
+            for (int after = 0; after < 20; after++) {
+                const wm_bytes text = wm_format("%.*s%s%.*s", before, plain, specials[i][0], after, plain);
+                const char *quoted = wm_format("\"%.*s%s%.*s\"", before, plain, specials[i][1], after, plain).data;
+                wm_writer writer = {0};
+                wm_write_object(&writer, NULL);
+                wm_write_string(&writer, text.data, text);
+                wm_write_end(&writer);
+                CHECK(wm_equals(wm_written(&writer), wm_format("{%s:%s}", quoted, quoted).data));
+                const wm_json *member = wm_json_get(parse(wm_written(&writer).data), text.data);
+                CHECK(member && strcmp(member->string.data, text.data) == 0 && wm_equals(member->source, quoted));
+            }
+        }
+    }
+}
+
+static void keys_that_differ_in_one_byte_are_told_apart(void) {
+    for (size_t size = 1; size < 20; size++) {
+        char key[20] = {0};
+        memset(key, 'k', size);
+        const wm_json *object = parse(wm_format("{\"%s\":1}", key).data);
+        CHECK(wm_json_get(object, key) && !wm_json_get(object, key + 1));
+        for (size_t i = 0; i < size; i++) {
+            key[i] = 'x';
+            CHECK(!wm_json_get(object, key));
+            key[i] = 'k';
+        }
+    }
+}
+
+static void numbers_agree_with_the_c_library(void) {
+    for (int i = 0; i < 20000; i++) {
+        const long long integer = (long long)(random_below(INT64_MAX) >> random_below(63)) * (i % 2 ? -1 : 1);
+        wm_writer writer = {0};
+        wm_write_int(&writer, NULL, integer);
+        CHECK(wm_equals(wm_written(&writer), wm_format("%lld", integer).data));
+
+        const double value = strtod(wm_format("%llde-%d", integer, (int)random_below(22)).data, NULL);
+        char expected[32];
+        int digits = 15;
+        do {
+            (void)snprintf(expected, sizeof expected, "%.*g", digits++, value);
+        } while (strtod(expected, NULL) != value);
+        writer = (wm_writer){0};
+        wm_write_double(&writer, NULL, value);
+        double back = 0;
+        CHECK(wm_equals(wm_written(&writer), expected) && wm_json_double(parse(expected), &back) && back == value);
+    }
+    double zero = 1;
+    CHECK(wm_json_double(parse("-0.0"), &zero) && zero == 0 && signbit(zero));
+}
+
 static void omit_a_key(void) {
     wm_writer writer = {0};
     wm_write_object(&writer, NULL);
@@ -135,4 +193,7 @@ void test_json(void) {
     CHECK(accepts_depth(WM_JSON_MAX_DEPTH) && !accepts_depth(WM_JSON_MAX_DEPTH + 1) && !accepts_depth(1000000));
     values_are_written();
     strings_of_any_size_read_back();
+    a_special_byte_is_found_anywhere();
+    keys_that_differ_in_one_byte_are_told_apart();
+    numbers_agree_with_the_c_library();
 }

@@ -22,8 +22,18 @@ bool panics(void (*misuse)(void), const char *text) {
     return WIFSIGNALED(status) && strstr(message, text);
 }
 
+uint64_t random_below(uint64_t limit) {
+    static uint64_t state = 1;
+    state ^= state << 13;
+    state ^= state >> 7;
+    state ^= state << 17;
+    return state % limit;
+}
+
 int main(void) {
     test_json();
+    test_view();
+    test_http();
     test_handler();
     return 0;
 }

@@ -103,6 +103,7 @@ func TestARequestThatCannotBeWrittenIsRejectedUnsent(t *testing.T) {
 	for _, damage := range []func(*http.Request){
 		func(r *http.Request) { r.Header.Set("A", "secret\r\nAdmin: yes") },
 		func(r *http.Request) { r.Header.Set("secret\xff", "1") },
+		func(r *http.Request) { r.Header.Set("A", strings.Repeat("secret", 6000)) },
 		func(r *http.Request) { r.Method = "GET /secret" },
 		func(r *http.Request) { r.Host = "other.test" },
 	} {

@@ -4,6 +4,7 @@ package wasmillhttp
 // An import that opens a body or a stream fails only the second time, so those results are not checked.
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"time"
@@ -94,25 +95,25 @@ func optionsFor(ctx context.Context) (options handle, ok bool) {
 }
 
 // write never waits for the network, since the engine takes the whole body before it connects.
-func write(body handle, bytes []byte) (ok bool) {
+func write(body handle, rest []byte) (ok bool) {
 	stream := open(outgoingBodyWrite, body)
 	defer dropOutput(stream)
 	room := outputSubscribe(stream)
 	defer dropPollable(room)
-	for len(bytes) > 0 {
+	for len(rest) > 0 {
 		pollableBlock(room)
 		allowed := call(func(result unsafe.Pointer) { outputCheckWrite(stream, result) })
 		if allowed.isError(0) {
 			dropStreamError(&allowed, 8)
 			return false
 		}
-		length := min(allowed.word(8), uint32(len(bytes)))
-		written := call(func(result unsafe.Pointer) { outputWrite(stream, &bytes[0], length, result) })
+		length := min(allowed.word(8), uint32(len(rest)))
+		written := call(func(result unsafe.Pointer) { outputWrite(stream, &rest[0], length, result) })
 		if written.isError(0) {
 			dropStreamError(&written, 4)
 			return false
 		}
-		bytes = bytes[length:]
+		rest = rest[length:]
 	}
 	return true
 }
@@ -143,18 +144,18 @@ func readBody(response handle) ([]byte, error) {
 	stream := open(incomingBodyStream, body)
 	defer dropInput(stream)
 
-	var bytes []byte
+	var whole bytes.Buffer
 	var read returnArea
 	for !read.isError(0) {
 		read = call(func(result unsafe.Pointer) {
 			inputBlockingRead(stream, abi.ResultSpace, result)
 			if !shared.isError(0) {
-				bytes = append(bytes, abi.List[byte](shared.word(4), shared.word(8))...)
+				whole.Write(abi.List[byte](shared.word(4), shared.word(8)))
 			}
 		})
 	}
 	if read.bytes[4] != lastOperationFailed {
-		return bytes, nil
+		return whole.Bytes(), nil
 	}
 	cause := read.handle(8)
 	defer dropError(cause)

@@ -1,6 +1,7 @@
 package wasmillhttp
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"io"
@@ -11,6 +12,12 @@ import (
 	"unicode/utf8"
 
 	"wasmill"
+)
+
+// The engine ends an instance that sets more headers than this, and counts what it takes to hold each.
+const (
+	maxHeaderBytes = 32 << 10
+	headerOverhead = 72
 )
 
 // errURL leaves out the cause, which would quote the URL.
@@ -53,16 +60,30 @@ func prepare(request *http.Request) (*outgoing, error) {
 		o.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
 	}
 	if request.Body != nil {
-		var err error
-		if o.body, err = io.ReadAll(request.Body); err != nil {
+		var body bytes.Buffer
+		if _, err := io.Copy(&body, request.Body); err != nil {
 			return nil, wasmill.Retry("the body of a request to %s cannot be read: %w", o.origin(), err)
 		}
+		o.body = body.Bytes()
 	}
 	o.header.Del("Content-Length")
 	if len(o.body) > 0 || o.method == http.MethodPost || o.method == http.MethodPut || o.method == http.MethodPatch {
 		o.header.Set("Content-Length", strconv.Itoa(len(o.body)))
 	}
+	if sizeOf(o.header) > maxHeaderBytes {
+		return nil, wasmill.Reject("the headers for %s are over %d KiB", o.origin(), maxHeaderBytes>>10)
+	}
 	return o, nil
+}
+
+// sizeOf counts as the engine does, or a little more.
+func sizeOf(header http.Header) (size int) {
+	for name, values := range header {
+		for _, value := range values {
+			size += len(name) + len(value) + headerOverhead
+		}
+	}
+	return size
 }
 
 func (o *outgoing) addHeaders(header http.Header) error {

@@ -1,6 +1,12 @@
-/** @import { Header } from "wasmill" */
-/** @import { Spellings } from "./numbers.js" */
+/** @import { Data, Header } from "wasmill" */
 import { Reject } from "./failure.js";
+
+/** @typedef {{ stringify(value: unknown): string | undefined }} JsonWriter */
+
+/** Shorter text is encoded straight into an answer, which must have room for three times its length. */
+const MAX_UNENCODED = 16_384;
+
+const BAD_HEADERS = "`headers` must be an array of { key, value }, each key a string";
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
@@ -8,15 +14,20 @@ const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 /**
  * @param {unknown} data
  * @param {string} what
- * @returns {Uint8Array | null}
+ * @returns {Data | null}
  */
-export function toBytes(data, what) {
+export function toData(data, what) {
+  if (typeof data === "string") return data.length > MAX_UNENCODED ? encoder.encode(data) : data;
   if (data === null || data === undefined) return null;
   if (data instanceof Uint8Array) return data;
-  if (typeof data === "string") return encoder.encode(data);
-  // The bindings run in a realm of their own, so their bytes are not of this one's `Uint8Array`.
+  // Bytes from another realm, such as a test runner's, are not of this one's `Uint8Array`.
   if (Object(data)[Symbol.toStringTag] === "Uint8Array") return new Uint8Array(/** @type {Uint8Array} */ (data));
   throw new TypeError(`${what} must be a string, a Uint8Array or null, not ${kindOf(data)}`);
+}
+
+/** @param {Data | null} data */
+export function toBytes(data) {
+  return typeof data === "string" ? encoder.encode(data) : data;
 }
 
 /**
@@ -32,26 +43,31 @@ export function toText(bytes, what) {
 }
 
 /**
- * @param {{ value?: unknown, json?: unknown }} record
- * @param {Spellings} [spellings] Those of the message that it was made from.
+ * @param {unknown} value
+ * @param {unknown} json
+ * @param {JsonWriter} writer
  */
-export function toValue({ value, json }, spellings) {
-  if (json === undefined) return toBytes(value, "`value`");
+export function toValue(value, json, writer) {
+  if (json === undefined) return toData(value, "`value`");
   if (value !== undefined) throw new TypeError("a record has either `value` or `json`, not both");
-  const text = (spellings ?? JSON).stringify(json);
+  const text = writer.stringify(json);
   if (text === undefined) throw new TypeError(`\`json\` is ${kindOf(json)}, which has no JSON form`);
-  return encoder.encode(text);
+  return text.length > MAX_UNENCODED ? encoder.encode(text) : text;
 }
 
 /**
  * @param {unknown} headers
- * @returns {Header[]}
+ * @returns {Header<Data>[]}
  */
 export function toHeaders(headers = []) {
-  if (!Array.isArray(headers) || !headers.every((header) => typeof header?.key === "string")) {
-    throw new TypeError("`headers` must be an array of { key, value }, each key a string");
+  if (!Array.isArray(headers)) throw new TypeError(BAD_HEADERS);
+  const checked = [];
+  for (let index = 0; index < headers.length; index++) {
+    const key = headers[index]?.key;
+    if (typeof key !== "string") throw new TypeError(BAD_HEADERS);
+    checked[index] = { key, value: toData(headers[index].value, "a header's value") };
   }
-  return headers.map(({ key, value }) => ({ key, value: toBytes(value, "a header's value") }));
+  return checked;
 }
 
 /**

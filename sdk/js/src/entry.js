@@ -1,13 +1,59 @@
-// The root of the bundle that `bin/build.js` turns into a component.
+// The root of the bundle.
 
 /** @import { Handler } from "wasmill" */
-import { count, log } from "wasmill:plugin/host@1.0.0";
+/** @import { Scope } from "./glue.js" */
+import { finish, releaseArguments } from "wasmill:abi";
 // Ahead of the handler, whose libraries may keep the `fetch` that they find as they load.
-import { duringMessage } from "./fetch.js";
+import { allowRequests, endRequests } from "./fetch.js";
+import { buffer, hasOddNumber, host, packAt } from "./memory.js";
 import authored from "wasmill:handler";
 import { bind } from "./glue.js";
+import { search } from "./numbers.js";
+import { buildFacts, describeCrash } from "./trace.js";
 
-/** The build appends this global, once it knows the bundle's lines. */
-const origins = () => Reflect.get(globalThis, "wasmillOrigins");
+const DONE = Promise.resolve();
 
-export const handler = bind(/** @type {Handler} */ (authored), { count, log }, origins, duringMessage);
+const bound = bind(/** @type {Handler} */ (authored), {
+  host,
+  buffer,
+  finish,
+  describeCrash: (error) => describeCrash(error, buildFacts().origins),
+});
+
+/** @type {Scope} */
+const scope = {
+  enter: allowRequests,
+  leave() {
+    endRequests();
+    // Only a timer runs after all promise jobs, however many more they start.
+    return new Promise((resolve) => setTimeout(() => resolve(releaseArguments()), 0));
+  },
+};
+
+let mayDefer = true;
+
+export const handler = {
+  /** @param {string} settings */
+  init(settings) {
+    mayDefer = buildFacts().mayDefer;
+    // Not sooner, since the search is linked in after the modules have loaded.
+    search.hasOddNumber = hasOddNumber;
+    bound.init(settings);
+  },
+
+  /**
+   * The runtime needs a promise, and traps if that is rejected.
+   * @param {number} pointer
+   * @param {number} length
+   */
+  handle(pointer, length) {
+    const pack = packAt(pointer, length);
+    if (mayDefer) return bound.handleAsync(pack, scope);
+    try {
+      bound.handle(pack);
+      return DONE;
+    } catch (report) {
+      return Promise.reject(report);
+    }
+  },
+};

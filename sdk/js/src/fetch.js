@@ -12,21 +12,15 @@ let handling = false;
 /** @type {ReturnType<typeof setTimeout>[]} */
 const timeouts = [];
 
-/**
- * Lets `work` use `fetch`, and then ends the requests and timeouts that it left behind. Each holds
- * handles, of which an instance has a limited number.
- * @template T
- * @param {() => T | Promise<T>} work
- */
-export async function duringMessage(work) {
+export function allowRequests() {
   handling = true;
-  try {
-    return await work();
-  } finally {
-    handling = false;
-    while (timeouts.length > 0) clearTimeout(timeouts.pop());
-    abandonAll();
-  }
+}
+
+/** Ends the requests and timeouts that a message left behind. Each holds handles, of which an instance has a limited number. */
+export function endRequests() {
+  handling = false;
+  while (timeouts.length > 0) clearTimeout(timeouts.pop());
+  abandonAll();
 }
 
 /** @type {(input: string | URL | Request, init?: RequestInit) => Promise<Response>} */

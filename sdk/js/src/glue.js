@@ -1,33 +1,58 @@
-// Between `plugin.wit` and the SDK's own types. The bindings take a thrown value, or its `payload`
-// if it has one, as the `err` of a result.
+// Runs a handler over the messages of a pack. `entry.js` connects it to the engine.
 
-/** @import { Handler, MessageFields } from "wasmill" */
-/** @import { Host } from "./host.js" */
-/** @import { Origins } from "./trace.js" */
+/** @import { Handler, Outputs } from "wasmill" */
+/** @import { AnswerBuffer } from "./answer.js" */
 /** @import { Failure } from "./failure.js" */
-import { reasonOf, Reject, Unavailable } from "./failure.js";
+/** @import { Host } from "./host.js" */
+/** @import { WireOutput } from "./output.js" */
+/** @import { Pack } from "./pack.js" */
+import { writeFailure, writeOutputs } from "./answer.js";
+import { reasonOf } from "./failure.js";
 import { defineHandler, readSettings } from "./handler.js";
 import { connect } from "./host.js";
 import { failureOf } from "./http.js";
-import { Message } from "./message.js";
 import { toWire } from "./output.js";
-import { describeCrash } from "./trace.js";
-
-const MAX_WAIT_MS = 2 ** 32 - 1;
+import { readMessage } from "./pack.js";
 
 /**
- * The exports of the interface `handler`.
- * @param {Handler} handler
- * @param {Host} host
- * @param {() => Origins} origins
- * @param {<T>(work: () => T | Promise<T>) => T | Promise<T>} around Wraps each call of the handler.
+ * @typedef {object} Runtime
+ * @property {Host} host
+ * @property {AnswerBuffer} buffer
+ * @property {(index: number, start: number, length: number) => unknown} finish Sends an answer that is in `buffer`. Truthy if another message follows.
+ * @property {(error: unknown) => string} describeCrash
  */
-export function bind(handler, host, origins, around = (work) => work()) {
+
+/**
+ * Surrounds each call of a handler that may leave work behind.
+ * @typedef {object} Scope
+ * @property {() => void} enter
+ * @property {() => Promise<void>} leave Resolves when nothing of the message is left to run.
+ */
+
+/**
+ * @param {Handler} handler
+ * @param {Runtime} runtime
+ */
+export function bind(handler, { host, buffer, finish, describeCrash }) {
   defineHandler(handler);
   /** @type {unknown} */
   let settings;
+
+  /**
+   * Throws the report of a crash, which ends the instance, unless `error` stands for a failure.
+   * @param {unknown} error
+   */
+  function declined(error) {
+    const failure = failureOf(error);
+    if (!failure) throw new Error(describeCrash(error));
+    return failure;
+  }
+
   return {
-    /** @param {string} json */
+    /**
+     * Throws text, which the bindings take as the `err` of the result.
+     * @param {string} json
+     */
     init(json) {
       connect(host);
       try {
@@ -37,38 +62,44 @@ export function bind(handler, host, origins, around = (work) => work()) {
       }
     },
 
-    /** @param {MessageFields} fields */
-    async handle(fields) {
-      try {
-        const message = new Message(fields);
-        return toWire(await around(() => handler.handle(message, settings)), message);
-      } catch (error) {
-        const failure = failureOf(error);
-        if (failure) throw toWireFailure(failure);
-        throw trap(describeCrash(error, origins()));
+    /**
+     * For a handler that is done when it returns.
+     * @param {Pack} pack
+     */
+    handle(pack) {
+      for (let index = 0; ; index++) {
+        const message = readMessage(pack);
+        let length;
+        try {
+          const outputs = /** @type {Outputs} */ (handler.handle(message, settings));
+          length = writeOutputs(buffer, toWire(outputs, message));
+        } catch (error) {
+          length = writeFailure(buffer, declined(error));
+        }
+        if (!finish(index, buffer.start, length)) return;
+      }
+    },
+
+    /**
+     * For a handler that may return a promise, or start work that it does not wait for.
+     * @param {Pack} pack
+     * @param {Scope} scope
+     */
+    async handleAsync(pack, scope) {
+      for (let index = 0; ; index++) {
+        const message = readMessage(pack);
+        /** @type {WireOutput[] | Failure} */
+        let result;
+        scope.enter();
+        try {
+          result = toWire(await handler.handle(message, settings), message);
+        } catch (error) {
+          result = declined(error);
+        }
+        await scope.leave();
+        const length = Array.isArray(result) ? writeOutputs(buffer, result) : writeFailure(buffer, result);
+        if (!finish(index, buffer.start, length)) return;
       }
     },
   };
-}
-
-/**
- * The bindings mean to trap on an `Error`, but know only those of their own realm, and would bury
- * this one's report in a complaint of theirs. An error thrown as they read `payload` gets through.
- * @param {string} report
- */
-function trap(report) {
-  return Object.defineProperty(new Error(report), "payload", {
-    get() {
-      throw new Error(report);
-    },
-  });
-}
-
-/** @param {Failure & { afterMs?: number }} failure */
-function toWireFailure(failure) {
-  const reason = reasonOf(failure);
-  if (failure instanceof Reject) return { tag: "reject", val: reason };
-  const wait = failure.afterMs;
-  const afterMs = wait === undefined ? undefined : Math.min(Math.max(Math.ceil(wait), 0), MAX_WAIT_MS);
-  return { tag: failure instanceof Unavailable ? "unavailable" : "retry", val: { reason, afterMs } };
 }

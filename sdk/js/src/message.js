@@ -1,11 +1,22 @@
 /** @import * as api from "wasmill" */
-import { toBytes, toHeaders, toText, toValue } from "./data.js";
+/** @import { JsonWriter } from "./data.js" */
+import { toBytes, toData, toHeaders, toText, toValue } from "./data.js";
 import { Reject } from "./failure.js";
-import { Spellings } from "./numbers.js";
+import { search, Spellings } from "./numbers.js";
 import { check, Mismatch } from "./schema.js";
 
-/** Of each message whose JSON was read. @type {WeakMap<Message, Spellings>} */
-export const spellingsOf = new WeakMap();
+const { assign } = Object;
+
+/** What puts back the digits of a message whose JSON was read. @type {WeakMap<Message, JsonWriter>} */
+const writers = new WeakMap();
+
+/**
+ * @param {Message} message
+ * @returns {JsonWriter}
+ */
+export function writerFor(message) {
+  return writers.get(message) ?? JSON;
+}
 
 /** @implements {api.Message} */
 export class Message {
@@ -16,9 +27,9 @@ export class Message {
     this.partition = fields.partition ?? 0;
     this.offset = BigInt(fields.offset ?? 0);
     this.timestamp = timestamp === null ? null : Number(timestamp);
-    this.key = toBytes(fields.key, "`key`");
-    this.value = toValue(fields);
-    this.headers = toHeaders(fields.headers);
+    this.key = toBytes(toData(fields.key, "`key`"));
+    this.value = toBytes(toValue(fields.value, fields.json, JSON));
+    this.headers = toHeaders(fields.headers).map(({ key, value }) => ({ key, value: toBytes(value) }));
     this.attempt = fields.attempt ?? 1;
   }
 
@@ -37,9 +48,9 @@ export class Message {
     let value;
     try {
       value = JSON.parse(text);
-      const spellings = Spellings.of(text);
-      if (spellings) {
-        spellingsOf.set(this, spellings);
+      if (search.hasOddNumber(/** @type {Uint8Array} */ (this.value), text)) {
+        const spellings = new Spellings(text);
+        writers.set(this, spellings);
         value = spellings.protect(value);
       }
     } catch (cause) {
@@ -70,6 +81,6 @@ export class Message {
   /** @param {Partial<api.Output>} changes */
   toOutput(changes = {}) {
     const value = "json" in changes ? undefined : this.value;
-    return /** @type {api.Output} */ ({ key: this.key, value, headers: [...this.headers], ...changes });
+    return /** @type {api.Output} */ (assign({ key: this.key, value, headers: this.headers.slice() }, changes));
   }
 }

@@ -1,9 +1,11 @@
 // Passes numbers on as they were written, though a handler sees each as a plain double. Reading
 // notes the spellings that a double loses, and writing puts them back where the value is unchanged.
 
-/** Finds every number that would not be written back as it is, and a few that would. */
-const DOUBTFUL = /(?:^|[:,[])\s*(?:-0(?![.\d])|-?(?:[\d.]{16}|[\d.]+[eE]|\d+\.\d*0(?!\d)|0\.0{6}))/;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+/** Finds each number that a double might not write back as it is, and a few strings that look like one. */
+const ODD_NUMBER = /(?:^|[\s,:[])(?:-?(?:[\d.]{16}|[\d.]+[eE]|\d+\.\d*0(?!\d)|0\.0{6})|-0(?![.\d]))/;
+
+/** Captures the text up to the next number, and the number. The limit keeps the stack for backtracking small. */
+const NEXT_NUMBER = /([^"\d-]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"\d-]*){0,256})([-\d][\d.eE+-]*)?/y;
 
 /** A number that only its digits tell apart from another in the same message, as with two long ids. */
 export class LongNumber extends Number {
@@ -14,30 +16,58 @@ export class LongNumber extends Number {
   }
 }
 
+/**
+ * Tells whether valid JSON, given as bytes and as text, needs `Spellings`. In the engine, `entry.js` puts a quicker search here.
+ * @type {{ hasOddNumber: (bytes: Uint8Array, json: string) => unknown }}
+ */
+export const search = { hasOddNumber: (_, json) => ODD_NUMBER.test(json) };
+
 /** How the numbers of one JSON text were written. */
 export class Spellings {
   /** The text's value, with the index in `#texts` in place of each number. */
   #shape;
   /** @type {string[]} */
   #texts = [];
-  /** By a number's value, and then by its key. @type {Map<number, Map<string, string>>} */
-  #byKey = new Map();
+  /** The values of which some spelling is not a double's own. No other number needs a look. @type {Set<number>} */
+  #odd = new Set();
+  /** By a number's value, and then by its key. Made when first needed. @type {Map<number, Map<string, string>> | undefined} */
+  #byKey;
   /** @type {Map<number, string>} */
   #long = new Map();
   /** The doubles that stand for more than one number. @type {Set<number>} */
   #ambiguous = new Set();
 
-  /** `undefined` if a double keeps every number of this valid JSON. @param {string} json */
-  static of(json) {
-    return DOUBTFUL.test(json) ? new Spellings(json) : undefined;
-  }
-
   /** @param {string} json */
   constructor(json) {
-    const indexed = replaceNumbers(json, (text) => String(this.#texts.push(text) - 1));
-    /** @type {Map<number, string>} */
-    const digits = new Map();
+    const texts = this.#texts;
+    const odd = this.#odd;
+    let indexed = "";
+    NEXT_NUMBER.lastIndex = 0;
+    while (NEXT_NUMBER.lastIndex < json.length) {
+      const found = /** @type {RegExpExecArray} */ (NEXT_NUMBER.exec(json));
+      const text = found[2];
+      indexed += found[1];
+      if (text === undefined) continue;
+      indexed += texts.push(text) - 1;
+      const value = +text;
+      if (`${value}` === text) continue;
+      odd.add(value);
+      if (isLong(text)) this.#long.set(value, text);
+    }
     this.#shape = JSON.parse(indexed);
+    if (this.#long.size > 0) this.#findAmbiguous();
+  }
+
+  #findAmbiguous() {
+    for (const text of this.#texts) {
+      const long = this.#long.get(+text);
+      if (long !== undefined && long !== text && digitsOf(long) !== digitsOf(text)) this.#ambiguous.add(+text);
+    }
+  }
+
+  #indexByKey() {
+    /** @type {Map<number, Map<string, string>>} */
+    const byKey = new Map();
     // Without recursion, so that no nesting is too deep.
     /** @type {[string, unknown][]} */
     const members = [["", this.#shape]];
@@ -45,12 +75,9 @@ export class Spellings {
       if (typeof inner === "object") Object.entries(inner ?? {}).forEach((member) => members.push(member));
       if (typeof inner !== "number") continue;
       const text = this.#texts[inner];
-      const value = Number(text);
-      if ((digits.get(value) ?? digitsOf(text)) !== digitsOf(text)) this.#ambiguous.add(value);
-      digits.set(value, digitsOf(text));
-      if (isLong(text)) this.#long.set(value, text);
-      this.#byKey.set(value, (this.#byKey.get(value) ?? new Map()).set(key, text));
+      byKey.set(+text, (byKey.get(+text) ?? new Map()).set(key, text));
     }
+    return byKey;
   }
 
   /**
@@ -72,24 +99,48 @@ export class Spellings {
     return value;
   }
 
-  /** Like `JSON.stringify`. @param {unknown} root */
+  /**
+   * Like `JSON.stringify`.
+   * @param {unknown} root
+   */
   stringify(root) {
-    /** What stood in the message where each object now stands. @type {Map<unknown, unknown>} */
+    // A mark that the value's own text also has shows in the count, and a longer one is tried.
+    for (let mark = "#number#"; ; mark += mark) {
+      const { json, numbers } = this.#stringifyWithMarks(root, mark);
+      if (numbers.length === 0) return json;
+      const pieces = json.split(`"${mark}"`);
+      if (pieces.length !== numbers.length + 1) continue;
+      let joined = pieces[0];
+      for (let index = 0; index < numbers.length; index++) joined += numbers[index] + pieces[index + 1];
+      return joined;
+    }
+  }
+
+  /**
+   * Writes the string `mark` in place of each number that has a spelling to keep, and lists those.
+   * @param {unknown} root
+   * @param {string} mark
+   */
+  #stringifyWithMarks(root, mark) {
+    /** What stood in the message where each object now stands. */
     const places = new Map();
     /** @type {string[]} */
-    const written = [];
+    const numbers = [];
     const shape = this.#shape;
+    const odd = this.#odd;
     const spell = this.#spell.bind(this);
     const json = JSON.stringify(root, function (key, value) {
-      const place = places.has(this) ? Reflect.get(Object(places.get(this)), key) : shape;
-      if (typeof value !== "number" && !(value instanceof Number)) {
-        if (typeof value === "object") places.set(value, place);
+      if (typeof value === "number" ? !odd.has(value) : typeof value !== "object") return value;
+      // Only the holder that is made for the root has no entry.
+      const place = places.size === 0 ? shape : places.get(this)?.[key];
+      if (typeof value === "object" && !(value instanceof Number)) {
+        places.set(value, place);
         return value;
       }
-      written.push(value instanceof LongNumber ? String(value) : spell(value, key, place));
-      return written.length - 1;
+      numbers.push(typeof value === "object" && value instanceof LongNumber ? String(value) : spell(value, key, place));
+      return mark;
     });
-    return json && replaceNumbers(json, (index) => written[Number(index)]);
+    return { json, numbers };
   }
 
   /**
@@ -101,20 +152,20 @@ export class Spellings {
   #spell(number, key, place) {
     const value = Number(number);
     const inPlace = typeof place === "number" ? this.#texts[place] : undefined;
-    // An integer in the place of another number is more likely a result, and must not gain a fraction.
-    const byKey = inPlace && Number.isSafeInteger(value) ? undefined : this.#byKey.get(value)?.get(key);
     // A clone of a `LongNumber` is still an object, though it has lost its digits.
     const mayBeLong = typeof number === "object" || !this.#ambiguous.has(value);
-    const text = [inPlace, byKey, this.#long.get(value)].find(
-      (text) => text !== undefined && Object.is(Number(text), value) && (mayBeLong || !isLong(text)),
-    );
-    return text ?? JSON.stringify(value);
+    if (fits(inPlace, value, mayBeLong)) return inPlace;
+    // An integer in the place of another number is more likely a result, and must not gain a fraction.
+    const byKey = inPlace && Number.isSafeInteger(value) ? undefined : (this.#byKey ??= this.#indexByKey()).get(value)?.get(key);
+    if (fits(byKey, value, mayBeLong)) return byKey;
+    const long = this.#long.get(value);
+    return fits(long, value, mayBeLong) ? long : JSON.stringify(value);
   }
 }
 
-/** @type {(json: string, replace: (number: string) => string) => string} */
-function replaceNumbers(json, replace) {
-  return json.replace(STRING_OR_NUMBER, (token) => (token.startsWith('"') ? token : replace(token)));
+/** @type {(text: string | undefined, value: number, mayBeLong: boolean) => text is string} */
+function fits(text, value, mayBeLong) {
+  return text !== undefined && Object.is(+text, value) && (mayBeLong || !isLong(text));
 }
 
 /** Without its sign, point and exponent, or zeros at either end. @param {string} number */
@@ -127,7 +178,9 @@ function digitsOf(number) {
 
 /** Whether a double rounds it, to a value that a handler will not come upon by chance. @param {string} number */
 function isLong(number) {
-  const value = Number(number);
+  const value = +number;
+  // A double keeps any 15 digits, unless they overflow.
+  if (number.length <= 15 && Number.isFinite(value)) return false;
   const kept = digitsOf(String(value));
   return digitsOf(number) !== kept && (kept.length >= 15 || Math.abs(value) > Number.MAX_SAFE_INTEGER);
 }

@@ -8,10 +8,18 @@ export const BUNDLE = "bundle.js";
  * @typedef {readonly string[]} Origins
  */
 
+/**
+ * What is known only once the code is bundled. The build appends it, so it cannot be read as modules load.
+ * @returns {{ origins: Origins, mayDefer: boolean }}
+ */
+export function buildFacts() {
+  return Reflect.get(globalThis, "wasmillBuild");
+}
+
 // The engine keeps the last 2 KiB of stderr, which must still hold the start of the report.
 const MAX_REASON = 600;
 const MAX_FRAMES = 8;
-const POSITION = /[^\s@]*bundle\.js:(\d+)(?::\d+)?/g;
+const POSITION = /[^\s@(]*bundle\.js:(\d+)(?::\d+)?/g;
 
 /**
  * Rewrites positions in the bundle as positions in the author's files.

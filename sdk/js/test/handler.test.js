@@ -1,19 +1,8 @@
-/** @import { Handler } from "wasmill" */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { count, defineHandler, log, Message, Reject, Retry, Unavailable } from "wasmill";
+import { count, defineHandler, log, Message } from "wasmill";
 import { run, takeCounters, takeLogs } from "wasmill/testing";
-import { bind } from "../src/glue.js";
 import { describeCrash } from "../src/trace.js";
-
-/** @param {Handler} handler */
-const bound = (handler) => bind(handler, { log() {}, count() {} }, () => []);
-
-/** @param {unknown} error */
-const thrown = (error) =>
-  bound({ handle: () => Promise.reject(error) })
-    .handle({})
-    .catch((answer) => answer);
 
 test("a handler runs under Node, with its settings, logs and counters", async () => {
   const handler = defineHandler({
@@ -46,22 +35,6 @@ test("a slip in an output is a fault rather than a wrong record", async () => {
 
 test("a counter takes only whole amounts that fit", () => {
   for (const amount of [-1, 0.5, NaN, 2n ** 64n]) assert.throws(() => count("things", amount), RangeError);
-});
-
-test("each failure reaches the engine as its own kind", async () => {
-  assert.deepEqual(await thrown(new Reject("no", { cause: new Error("why") })), { tag: "reject", val: "no: why" });
-  assert.deepEqual(await thrown(new Retry("again")), { tag: "retry", val: { reason: "again", afterMs: undefined } });
-  assert.deepEqual(await thrown(new Unavailable("down", { afterMs: Infinity })), {
-    tag: "unavailable",
-    val: { reason: "down", afterMs: 2 ** 32 - 1 },
-  });
-});
-
-test("anything else that is thrown traps, even if it looks like a failure", async () => {
-  for (const error of ["text", null, { tag: "reject", val: "x" }, Object.assign(new Error(), { payload: 1 })]) {
-    const answer = await thrown(error);
-    assert.throws(() => answer.payload, { message: answer.message });
-  }
 });
 
 test("a crash shows only the author's frames", () => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ensureOk, Reject, Retry, retryAfterMs, Unavailable } from "wasmill";
-import { bind } from "../src/glue.js";
+import { reasonOf } from "../src/failure.js";
 import { abortion, failureOf, networkError, refusal } from "../src/http.js";
 
 /** @type {(status: number, headers?: Record<string, string>) => import("wasmill").ResponseHead} */
@@ -45,11 +45,8 @@ test("the errors of fetch are standard ones that stand for failures", () => {
   assert.equal(failureOf(new TypeError("a bug")), undefined);
 });
 
-test("a network error that a library wraps keeps its meaning", async () => {
-  const error = new Error("GET /secret", { cause: networkError("http://a", "connection-refused") });
-  const handler = bind({ handle: () => Promise.reject(error) }, { log() {}, count() {} }, () => []);
-  assert.deepEqual(await handler.handle({}).catch((answer) => answer), {
-    tag: "unavailable",
-    val: { reason: "the request to http://a failed: connection refused", afterMs: undefined },
-  });
+test("a network error that a library wraps keeps its meaning", () => {
+  const failure = failureOf(new Error("GET /secret", { cause: networkError("http://a", "connection-refused") }));
+  assert.ok(failure instanceof Unavailable);
+  assert.equal(reasonOf(failure), "the request to http://a failed: connection refused");
 });

@@ -1,6 +1,9 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { parse } from "@bytecodealliance/jco";
 import { run } from "wasmill/testing";
+import { seeded } from "./random.js";
 
 /** @type {(value: string, change: (json: ReturnType<typeof JSON.parse>) => unknown) => Promise<string>} */
 async function changed(value, change) {
@@ -35,13 +38,29 @@ test("deep nesting in a field that nobody reads fails nothing", async () => {
   assert.equal(await changed(`{"p":1.0,"d":${"[".repeat(5000)}${"]".repeat(5000)}}`, ({ p }) => ({ p })), '{"p":1.0}');
 });
 
-test("any number passes through", async () => {
-  let seed = 1;
-  const random = (/** @type {number} */ below) => (seed = (seed * 48271) % 0x7fffffff) % below;
+function randomNumbers() {
+  const random = seeded(1);
   const digits = () => Array.from({ length: 1 + random(20) }, () => "0001234567899"[random(13)]).join("");
-  for (let round = 0; round < 3000; round++) {
+  return Array.from({ length: 3000 }, () => {
     const exponent = ["", "", `e${random(400)}`, `E-${random(400)}`][random(4)];
-    const number = `${["", "-"][random(2)]}${random(3) ? BigInt(digits()) : 0}${random(2) ? `.${digits()}` : ""}${exponent}`;
-    assert.equal(await changed(`{"n": ${number}}`, (json) => json), `{"n":${number}}`);
+    return `${["", "-"][random(2)]}${random(3) ? BigInt(digits()) : 0}${random(2) ? `.${digits()}` : ""}${exponent}`;
+  });
+}
+
+test("any number passes through", async () => {
+  for (const number of randomNumbers()) assert.equal(await changed(`{"n": ${number}}`, (json) => json), `{"n":${number}}`);
+});
+
+test("the search in WebAssembly finds each number that a double would spell otherwise", async () => {
+  const wasm = await parse(readFileSync(new URL("../src/numbers.wat", import.meta.url), "utf8"));
+  const { Instance, Memory, Module } = Reflect.get(globalThis, "WebAssembly");
+  const memory = new Memory({ initial: 1 });
+  const { exports } = new Instance(new Module(wasm), { env: { memory } });
+  /** @param {string} json */
+  const isFound = (json) => exports["has-odd-number"](8, Buffer.from(memory.buffer).write(json, 8)) === 1;
+
+  for (const number of randomNumbers().filter((number) => String(+number) !== number)) {
+    assert.ok(isFound(number) && isFound(String.raw`{"s":"\"\\","n":[1,${number}]}`), number);
   }
+  assert.ok(!isFound(String.raw`{"s":"\" 1.0","n":[0,-1,0.5,100,123456789012345,true,false]}`));
 });

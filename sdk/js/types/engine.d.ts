@@ -1,8 +1,16 @@
 // The modules that exist only while `bin/build.js` bundles `src/entry.js`.
 
-declare module "wasmill:plugin/host@1.0.0" {
-  export function log(level: import("./index.js").Level, text: string): void;
-  export function count(name: string, amount: bigint): void;
+/** The bare imports, which `bin/component.js` offers. */
+declare module "wasmill:abi" {
+  export const memory: { readonly buffer: ArrayBuffer };
+  export function reallocate(pointer: number, oldSize: number, alignment: number, size: number): number;
+  export function free(pointer: number, size: number, alignment: number): void;
+  /** Frees the copies that the generated bindings have made of lists and strings. */
+  export function releaseArguments(): void;
+  export function finish(index: number, pointer: number, length: number): 0 | 1;
+  export function log(level: number, pointer: number, length: number): void;
+  export function count(pointer: number, length: number, amount: bigint): void;
+  export function hasOddNumber(pointer: number, length: number): 0 | 1;
 }
 
 declare module "wasmill:handler" {
@@ -10,7 +18,7 @@ declare module "wasmill:handler" {
   export default handler;
 }
 
-// What the SDK uses of `wit/wasi.wit`.
+// What the SDK uses of `wit/wasi/http.wit`.
 
 declare module "wasi:io/poll@0.2.0" {
   export interface Pollable {

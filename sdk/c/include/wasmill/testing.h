@@ -3,6 +3,7 @@
 #define WASMILL_TESTING_H
 
 #include "../wasmill.h"
+#include "http.h"
 
 // Valid until the next `wm_test_init` or `wm_test_handle`.
 typedef struct {
@@ -18,5 +19,10 @@ wm_answer wm_test_handle(wm_message message);
 // What was logged since `wm_test_init`, as lines of the form "warn: text\n".
 const char *wm_test_log(void);
 uint64_t wm_test_counter(const char *name);
+
+// Answers a request in place of the network: fills in `*response`, which starts as an empty 200, or returns a failure.
+typedef wm_result wm_test_server(const wm_http_request *request, wm_http_response *response);
+// Sends each valid request to `server` from now on. While there is none, a request panics.
+void wm_test_serve(wm_test_server *server);
 
 #endif

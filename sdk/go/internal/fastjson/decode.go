@@ -234,7 +234,7 @@ func (d *decoder) object(at int, p *plan, target unsafe.Pointer) int {
 	at, more := d.open(at, '{', '}')
 	for index := -1; more; {
 		// Keys mostly come in the order of the fields, and as they are spelt there.
-		if next := index + 1; next < len(fields) && fields[next].isAt(text, at) {
+		if next := index + 1; next < len(fields) && at+16 <= len(text) && fields[next].hasLabel(word(text, at), word(text, at+8)) {
 			index, at = next, skipSpace(text, at+len(fields[next].label))
 		} else if found, start := d.findField(at, fields); found != invalid {
 			index, at = found, start
@@ -252,10 +252,6 @@ func (d *decoder) object(at int, p *plan, target unsafe.Pointer) int {
 		}
 	}
 	return at
-}
-
-func (f *field) isAt(text []byte, at int) bool {
-	return at+16 <= len(text) && word(text, at)&f.labelMasks[0] == f.labelWords[0] && word(text, at+8)&f.labelMasks[1] == f.labelWords[1]
 }
 
 // findField reads a key. It returns the index of its field, or invalid if it has none, and where its value starts.

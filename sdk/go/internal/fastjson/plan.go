@@ -193,3 +193,8 @@ func (f *field) setLabel() {
 		f.labelMasks[i/8] |= 0xFF << (i % 8 * 8)
 	}
 }
+
+// hasLabel reports whether 16 bytes of text start with the field's label.
+func (f *field) hasLabel(first, second uint64) bool {
+	return first&f.labelMasks[0] == f.labelWords[0] && second&f.labelMasks[1] == f.labelWords[1]
+}

@@ -1,0 +1,61 @@
+;; Searches JSON for numbers that a double would not write back as they are. Every message that is read
+;; as JSON is searched, and the runtime's regular expressions take as long over it as its parser does.
+(module
+  (import "env" "memory" (memory 0))
+
+  ;; The text must be valid JSON. It finds the same numbers as `ODD_NUMBER` in numbers.js.
+  (func (export "has-odd-number") (param $at i32) (param $length i32) (result i32)
+    (local $end i32) (local $byte i32) (local $start i32) (local $point i32)
+    (local.set $end (i32.add (local.get $at) (local.get $length)))
+
+    (loop $token
+      (if (i32.ge_u (local.get $at) (local.get $end)) (then (return (i32.const 0))))
+      (local.set $byte (i32.load8_u (local.get $at)))
+      (local.set $start (local.get $at))
+      (local.set $at (i32.add (local.get $at) (i32.const 1)))
+
+      ;; Skip a string.
+      (if (i32.eq (local.get $byte) (i32.const 0x22 (; quote ;)))
+        (then
+          (loop $character
+            (local.set $byte (i32.load8_u (local.get $at)))
+            (local.set $at (i32.add (local.get $at) (i32.const 1)))
+            (br_if $token (i32.eq (local.get $byte) (i32.const 0x22 (; quote ;))))
+            (br_if $character (i32.ne (local.get $byte) (i32.const 0x5c (; backslash ;))))
+            (local.set $at (i32.add (local.get $at) (i32.const 1)))
+            (br $character))))
+
+      ;; Skip anything else but a number's first digit.
+      (br_if $token (i32.gt_u (i32.sub (local.get $byte) (i32.const 0x30 (; 0 ;))) (i32.const 9)))
+
+      ;; Move past its digits and its point. An exponent is always odd.
+      (local.set $point (i32.const 0))
+      (block $past
+        (loop $digit
+          (br_if $past (i32.ge_u (local.get $at) (local.get $end)))
+          (local.set $byte (i32.load8_u (local.get $at)))
+          (if (i32.gt_u (i32.sub (local.get $byte) (i32.const 0x30 (; 0 ;))) (i32.const 9))
+            (then
+              (if (i32.eq (i32.or (local.get $byte) (i32.const 0x20)) (i32.const 0x65 (; e or E ;)))
+                (then (return (i32.const 1))))
+              (br_if $past (i32.ne (local.get $byte) (i32.const 0x2e (; point ;))))
+              (local.set $point (i32.const 1))))
+          (local.set $at (i32.add (local.get $at) (i32.const 1)))
+          (br $digit)))
+
+      ;; More digits than a double keeps.
+      (if (i32.ge_u (i32.sub (local.get $at) (local.get $start)) (i32.const 16)) (then (return (i32.const 1))))
+
+      (if (local.get $point)
+        (then
+          ;; A fraction that ends in a zero.
+          (if (i32.eq (i32.load8_u (i32.sub (local.get $at) (i32.const 1))) (i32.const 0x30 (; 0 ;)))
+            (then (return (i32.const 1))))
+          ;; One so small that it would be written with an exponent.
+          (br_if $token (i32.le_u (i32.sub (local.get $at) (local.get $start)) (i32.const 8)))
+          (br_if $token (i64.ne (i64.load (local.get $start)) (i64.const 0x3030303030302e30 (; 0.000000 ;))))
+          (return (i32.const 1))))
+
+      ;; Minus zero. The byte before the text is readable, and at worst causes a closer look.
+      (br_if $token (i32.ne (i32.load16_u (i32.sub (local.get $start) (i32.const 1))) (i32.const 0x302d (; -0 ;)))))
+    (i32.const 1)))

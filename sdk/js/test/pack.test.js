@@ -1,0 +1,90 @@
+/** @import { Handler } from "wasmill" */
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Reject, Retry, Unavailable } from "wasmill";
+import { bind } from "../src/glue.js";
+import { openPack } from "../src/pack.js";
+
+const ABSENT = -1;
+const NO_TIMESTAMP = [0, -(2 ** 31)];
+const NO_PARTITION = -(2 ** 31);
+
+/** Lays out numbers as 32-bit words, and strings as UTF-8. @param {(number | string)[]} fields */
+const bytesOf = (...fields) =>
+  Buffer.concat(fields.map((field) => (typeof field === "string" ? Buffer.from(field) : Buffer.from(Int32Array.of(field).buffer))));
+
+/** Messages of the topic `t`, with one header and no key. @param {string[]} values */
+function packOf(values) {
+  const messages = values.flatMap((value, index) => {
+    const [topicLength, topic] = index === 0 ? [1, "t"] : [ABSENT, ""];
+    return [index, 0, 7, 0, 3, 2, topicLength, ABSENT, Buffer.byteLength(value), 1, topic, 1, ABSENT, "h", value];
+  });
+  const bytes = new Uint8Array(bytesOf(values.length, ...messages));
+  return openPack(bytes, new DataView(bytes.buffer), 0);
+}
+
+/**
+ * The answers to a pack, of which the engine wants `wanted`. Both loops must give the same.
+ * @param {Handler["handle"]} handle
+ * @param {string[]} values
+ */
+async function answersTo(handle, values, wanted = values.length) {
+  /** @type {Buffer[]} */
+  const answers = [];
+  const bytes = new Uint8Array(1000);
+  const buffer = { bytes, view: new DataView(bytes.buffer), start: 10, end: bytes.length, reserve: () => assert.fail("no room") };
+  /** @type {(index: number, start: number, length: number) => boolean} */
+  const finish = (index, start, length) => {
+    assert.equal(index, answers.length);
+    return answers.push(Buffer.from(buffer.bytes.slice(start, start + length))) < wanted;
+  };
+  const bound = bind({ handle }, { host: { log() {}, count() {} }, buffer, finish, describeCrash: () => "a crash" });
+  bound.handle(packOf(values));
+  const synchronous = answers.splice(0);
+  await bound.handleAsync(packOf(values), { enter() {}, async leave() {} });
+  assert.deepEqual(answers, synchronous);
+  return answers;
+}
+
+/** @param {unknown} error */
+const answerTo = (error) =>
+  answersTo(() => {
+    throw error;
+  }, [""]);
+
+test("each message of a pack has its own fields, and the topic of the first", async () => {
+  /** @type {unknown[]} */
+  const seen = [];
+  await answersTo((message) => void seen.push({ ...message, value: message.text() }), ["é", ""]);
+  const shared = { topic: "t", partition: 3, timestamp: 7, attempt: 2, key: null, headers: [{ key: "h", value: null }] };
+  assert.deepEqual(seen.slice(0, 2), [
+    { ...shared, offset: 0n, value: "é" },
+    { ...shared, offset: 1n, value: "" },
+  ]);
+});
+
+test("an answer is laid out as the contract says", async () => {
+  const placed = { topic: "o", partition: 5, timestamp: 9, key: "", value: "é", headers: [{ key: "h", value: null }] };
+  const [answer] = await answersTo(() => [placed, { value: null }], [""]);
+  const first = [9, 0, 5, 1, 0, 2, 1, "o", 1, ABSENT, "h", "é"];
+  const second = [...NO_TIMESTAMP, NO_PARTITION, ABSENT, ABSENT, ABSENT, 0];
+  assert.deepEqual(answer, bytesOf(0, 2, ...first, ...second));
+});
+
+test("no message is handled once the engine has said to stop", async () => {
+  const seen = new Set();
+  await answersTo((message) => void seen.add(message.text()), ["a", "b", "c"], 2);
+  assert.deepEqual([...seen], ["a", "b"]);
+});
+
+test("each failure reaches the engine as its own kind", async () => {
+  assert.deepEqual(await answerTo(new Retry("again")), [bytesOf(1, ABSENT, 5, "again")]);
+  assert.deepEqual(await answerTo(new Reject("no", { cause: new Error("why") })), [bytesOf(2, ABSENT, 7, "no: why")]);
+  assert.deepEqual(await answerTo(new Unavailable("down", { afterMs: Infinity })), [bytesOf(3, 2 ** 32 - 2, 4, "down")]);
+});
+
+test("anything else that is thrown is a crash, even if it looks like a failure", async () => {
+  for (const error of ["text", null, { tag: "reject", val: "x" }, Object.assign(new Error(), { payload: 1 })]) {
+    await assert.rejects(answerTo(error), { message: "a crash" });
+  }
+});
