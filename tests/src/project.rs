@@ -69,6 +69,11 @@ impl Project {
         std::fs::write(self.folder.join(name), content).unwrap();
     }
 
+    /// Where its commands keep compiled code.
+    pub fn state_dir(&self) -> PathBuf {
+        self.folder.join("../cache/wasmill")
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
         let target = Path::new(&variable("CARGO_TARGET_DIR")).join("projects");

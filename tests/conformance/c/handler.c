@@ -12,6 +12,21 @@ wm_result wm_init(const wm_json *settings) {
     return wm_json_int(wm_json_get(settings, "limit"), &limit) ? wm_done() : wm_reject("limit must be an integer");
 }
 
+static wm_result change_in_place(const wm_message *message) {
+    wm_view *view = NULL;
+    int64_t n = 0;
+    WM_TRY(wm_message_view(message, &view));
+    if (!wm_json_int(wm_view_get(view, "n"), &n)) {
+        return wm_reject("n must be an integer");
+    }
+    wm_view_set_int(view, "n", n + 1);
+    wm_view_set_string(view, "new", wm_str("é"));
+    wm_view_remove(view, "z");
+    wm_view_remove(view, "card");
+    wm_emit(wm_output_from(message, wm_view_written(view)));
+    return wm_done();
+}
+
 wm_result wm_handle(const wm_message *message) {
     const wm_bytes key = message->key;
     if (wm_equals(key, "meta")) {
@@ -48,6 +63,8 @@ wm_result wm_handle(const wm_message *message) {
         wm_write_bool(&out, "z", true);
         wm_write_end(&out);
         wm_emit(wm_output_from(message, wm_written(&out)));
+    } else if (wm_equals(key, "view")) {
+        return change_in_place(message);
     } else if (wm_equals(key, "crash")) {
         wm_panic("something broke");
     } else if (wm_equals(key, "host")) {

@@ -56,6 +56,8 @@ func handle(s settings, m wasmill.Message) ([]wasmill.Output, error) {
 		fields["z"] = true
 		output, err := m.Output().WithJSON(fields)
 		return []wasmill.Output{output}, err
+	case "view":
+		return changeInPlace(m)
 	case "crash":
 		panic("something broke")
 	case "host":
@@ -64,6 +66,21 @@ func handle(s settings, m wasmill.Message) ([]wasmill.Output, error) {
 		return nil, nil
 	}
 	return []wasmill.Output{m.Output()}, nil
+}
+
+func changeInPlace(m wasmill.Message) ([]wasmill.Output, error) {
+	view, err := m.View()
+	if err != nil {
+		return nil, err
+	}
+	var n int
+	if err := errors.Join(view.Get("n", &n), view.Set("n", n+1), view.Set("new", "é")); err != nil {
+		return nil, err
+	}
+	view.Remove("z")
+	view.Remove("card")
+	output, err := m.Output().WithJSON(view)
+	return []wasmill.Output{output}, err
 }
 
 func text(format string, args ...any) []wasmill.Output {

@@ -35,7 +35,10 @@ def handle(settings: Settings, message: Message) -> list[Output]:
             return [message.to_output().with_json(message.json() | {"z": True})]
         case b"view":
             view = message.view()
-            view.set("z", True)
+            view.set("n", view.get("n") + 1)
+            view.set("new", "é")
+            view.remove("z")
+            view.remove("card")
             return [message.to_output().with_json(view)]
         case b"crash":
             raise RuntimeError("something broke")

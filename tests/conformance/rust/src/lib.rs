@@ -47,6 +47,14 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
             fields.insert("z".into(), true.into());
             Ok(vec![message.into_output().with_json(&fields)?])
         }
+        b"view" => {
+            let mut view = message.view()?;
+            view.set("n", &(view.get::<u32>("n")? + 1))?;
+            view.set("new", "é")?;
+            view.remove("z");
+            view.remove("card");
+            Ok(vec![message.into_output().with_value(view)])
+        }
         b"crash" => panic!("something broke"),
         b"host" => {
             log(Level::Warn, "hello from the handler");
