@@ -26,6 +26,11 @@ class ViewTest(unittest.TestCase):
         view.remove("never there")
         self.assertEqual(written(view), rb'{"n":19.90,"a":{"x":2},"s":"\u00e9\/","l":[ 1E5 ],"new":19.90}')
 
+    def test_a_repeated_key_is_set_in_its_first_place(self) -> None:
+        view = Message('{"a":1,"b":2,"a":3,"b":4}').view()
+        view.set("a", view.get("a") + 1)
+        self.assertEqual(written(view), b'{"a":4,"b":2,"b":4}')
+
     def test_a_missing_field_differs_from_null(self) -> None:
         view = Message('{"a":null}').view()
         self.assertEqual((view.get("a", 7), view.get("b", 7), view.get("b")), (None, 7, None))
@@ -79,7 +84,7 @@ class ViewTest(unittest.TestCase):
             for step in range(samples.chance.randrange(4)):
                 key = samples.chance.choice(KEYS)
                 places = [place for place, (name, _) in enumerate(members) if name == key]
-                place = places[-1] - (len(places) - 1) if places else len(members)
+                place = places[0] if places else len(members)
                 members = [(name, member) for name, member in members if name != key]
                 if samples.chance.random() < 0.6:
                     view.set(key, step)

@@ -54,24 +54,26 @@ class View(_json.Verbatim):
         if not isinstance(key, str):
             raise TypeError(f"a field's key must be a str, not {type(key).__name__}")
         try:
-            self._members[key] = _json.write({key: value})[1:-1]
+            member = _json.write({key: value})[1:-1]
         except (ValueError, RecursionError) as error:
             raise Reject(f"the value cannot be written as JSON: {error}") from error
         if self._has_repeats:
-            self._remove_repeats(key)
+            self._merge_repeats(key)
+        self._members[key] = member
 
     def remove(self, key: str) -> None:
         """Removes the field, if it is there."""
-        self._members.pop(key, None)
         if self._has_repeats:
-            self._remove_repeats(key)
+            self._merge_repeats(key)
+        self._members.pop(key, None)
 
     def to_json(self) -> bytes:
         return b"{" + b",".join(self._members.values()) + b"}"
 
-    def _remove_repeats(self, key: str) -> None:
+    def _merge_repeats(self, key: str) -> None:
+        """Leaves one field with this key, in the place of the first."""
         self._members = {
-            name: member for name, member in self._members.items() if isinstance(name, str) or name[0] != key
+            name if isinstance(name, str) or name[0] != key else key: member for name, member in self._members.items()
         }
 
 
