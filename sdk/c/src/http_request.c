@@ -3,6 +3,9 @@
 
 #include <strings.h>
 
+// The engine ends an instance that sets more headers than this, and counts what it takes to hold each.
+enum { MAX_HEADER_BYTES = 32 * 1024, HEADER_OVERHEAD = 72 };
+
 static bool is_among(char c, const char *punctuation) {
     const bool is_alphanumeric = (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
     return is_alphanumeric || (c && strchr(punctuation, c));
@@ -100,6 +103,16 @@ static wm_result check_header(const wm_header *header, const char *origin) {
     return wm_done();
 }
 
+// Counts as the engine does, or a little more. It starts with the length, which the SDK may add.
+static uint64_t size_of_headers(const wm_http_request *request) {
+    uint64_t size = strlen("content-length") + strlen("4294967295") + HEADER_OVERHEAD;
+    for (size_t i = 0; i < request->header_count; i++) {
+        const wm_header *header = &request->headers[i];
+        size += strlen(header->key) + (header->value.data ? header->value.size : 0) + HEADER_OVERHEAD;
+    }
+    return size;
+}
+
 wm_result wm_http_send(wm_http_request request, wm_http_response *response) {
     *response = (wm_http_response){.body = wm_str("")};
     wm_url url = {0};
@@ -113,6 +126,9 @@ wm_result wm_http_send(wm_http_request request, wm_http_response *response) {
     }
     for (size_t i = 0; i < request.header_count; i++) {
         WM_TRY(check_header(&request.headers[i], url.origin));
+    }
+    if (size_of_headers(&request) > MAX_HEADER_BYTES) {
+        return wm_reject("the headers for %s are over %d KiB", url.origin, MAX_HEADER_BYTES / 1024);
     }
     return wm_host_send(&request, &url, response);
 }

@@ -32,8 +32,14 @@ wm_result wm_http_text(const wm_http_response *response, wm_bytes *text) {
 }
 
 wm_result wm_http_json(const wm_http_response *response, const wm_json **json) {
+    // Some servers start with a byte order mark, which RFC 8259 lets a reader skip.
+    const wm_bytes mark = wm_str("\xef\xbb\xbf");
+    wm_bytes body = response->body;
+    if (body.data && body.size >= mark.size && memcmp(body.data, mark.data, mark.size) == 0) {
+        body = (wm_bytes){body.data + mark.size, body.size - mark.size};
+    }
     const char *error = NULL;
-    *json = wm_json_parse(response->body, &error);
+    *json = wm_json_parse(body, &error);
     return *json ? wm_done() : wm_retry("the response from %s is not JSON: %s", origin_of(response), error);
 }
 

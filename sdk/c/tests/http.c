@@ -60,6 +60,29 @@ static void a_malformed_request_is_not_sent_or_quoted(void) {
     CHECK(is_rejected((wm_http_request){.method = "GET /", .url = "http://a"}));
 }
 
+static void headers_over_the_engines_limit_are_rejected(void) {
+    static char filler[32 * 1024];
+    memset(filler, 'a', sizeof filler);
+    wm_header header = {"a", {filler, sizeof filler - 256}};
+    const wm_http_request one = {.url = "http://a", .headers = &header, .header_count = 1};
+    CHECK(!is_rejected(one) && seen.url);
+    header.value.size = sizeof filler - 100; // It would fit, but for `content-length`.
+    CHECK(is_rejected(one));
+
+    wm_http_request many = {.url = "http://a"};
+    for (int i = 0; i < 450; i++) {
+        wm_http_add_header(&many, wm_format("h%d", i).data, wm_str("1"));
+    }
+    CHECK(is_rejected(many));
+}
+
+static void json_may_follow_a_byte_order_mark(void) {
+    const wm_json *json = NULL;
+    CHECK(wm_http_json(&(wm_http_response){.body = wm_str("\xef\xbb\xbf[1]")}, &json).outcome == WM_DONE);
+    CHECK(json && wm_equals(json->source, "[1]"));
+    CHECK(wm_http_json(&(wm_http_response){.body = wm_str("\xef\xbb\xbf")}, &json).outcome == WM_RETRY);
+}
+
 static wm_result answered(int status, const char *retry_after) {
     const wm_header header = {"Retry-After", wm_str(retry_after)};
     return wm_http_ensure_success(&(wm_http_response){.status = status, .headers = &header, .header_count = 1});
@@ -108,6 +131,8 @@ void test_http(void) {
     wm_test_serve(echo);
     a_request_is_built_and_its_response_read();
     a_malformed_request_is_not_sent_or_quoted();
+    headers_over_the_engines_limit_are_rejected();
+    json_may_follow_a_byte_order_mark();
     statuses_and_errors_have_their_outcomes();
     retry_after_takes_seconds_or_a_date();
 }
