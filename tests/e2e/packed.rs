@@ -58,3 +58,21 @@ fn fuel_and_time_are_counted_for_each_message_of_a_pack() {
     assert_eq!(serials.len() as u64, job.sent() - 3);
     assert!(serials.is_sorted_by(|a, b| a < b));
 }
+
+#[test]
+fn a_warm_handler_with_garbage_and_exceptions_is_held_to_each_messages_limits() {
+    let mut job = Job::new(1);
+    job.replace(
+        "handler.wasm",
+        wat::parse_file(checkout("tests/handlers/collected.wat")).unwrap(),
+    );
+    // The plain messages together make several times this much garbage.
+    job.set("limits.memory", "8MiB").set("limits.timeout", "2s");
+    let failures = run_around(&mut job, &["hoard", "throw", "catch for ever"]);
+    let causes = ["`limits.memory`", "exception", "`limits.timeout`"];
+    assert_eq!(failures.len(), causes.len(), "{failures:?}");
+    for ((_, error), cause) in failures.iter().zip(causes) {
+        assert!(error.contains(cause), "{error}");
+    }
+    assert_eq!(job.committed(0), Some(job.sent() as i64));
+}

@@ -43,8 +43,8 @@ pub struct Document<'a> {
 impl<'a> Document<'a> {
     /// Accepts what [`Json::parse`] does.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        // An entry can take ten times the room of its text. Deeper values are found when a path leads there.
-        let levels = if text.len() <= 64 << 10 { 8 } else { 1 };
+        // An entry can take ten times the room of its text. Values without one are found when a path leads there.
+        let levels = if text.len() <= 64 << 10 { 8 } else { 0 };
         Ok(Self {
             entries: scan::index(text, levels)?,
             text,
@@ -120,60 +120,47 @@ impl<'a> Json<'a> {
     }
 
     /// An array's items, and none for anything else.
-    pub fn items(self) -> Vec<Self> {
-        let mut items = Vec::new();
-        self.for_each_child(Kind::Array, |_, item| items.push(item));
-        items
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        self.children_if(Kind::Array).map(|(_, item)| item)
     }
 
-    /// An object's keys and values as they were written, with those of a repeated key.
-    pub fn members(self) -> Vec<(Self, Self)> {
-        let mut members = Vec::new();
-        self.for_each_child(Kind::Object, |key, value| {
-            members.push((Self::of_valid(key), value))
-        });
-        members
+    /// Each of an object's values that has this key.
+    pub(crate) fn named(self, name: &str) -> impl Iterator<Item = Self> {
+        self.children_if(Kind::Object)
+            .filter_map(|(key, value)| scan::spells(key.as_bytes(), name).then_some(value))
     }
 
-    /// Visits each of an object's values that has this key.
-    pub(crate) fn for_each_named(self, name: &str, mut visit: impl FnMut(Self)) {
-        self.for_each_child(Kind::Object, |key, value| {
-            if scan::spells(key.as_bytes(), name) {
-                visit(value);
-            }
-        });
+    /// What an array or an object holds, in the order of the text. A key is as it was written, and an item's is empty.
+    pub fn children(self) -> impl Iterator<Item = (&'a str, Self)> {
+        self.children_if(match self.kind() {
+            Kind::Array => Kind::Array,
+            _ => Kind::Object,
+        })
     }
 
-    fn for_each_child(self, kind: Kind, mut visit: impl FnMut(&'a str, Self)) {
-        if self.kind() != kind {
-            return;
-        }
-        let mut entries = self.entries;
-        if entries.is_empty() {
-            for entry in scan::index(self.text, 1).unwrap_or_default() {
-                visit(
-                    &self.text[entry.key],
-                    Self::of_valid(&self.text[entry.value]),
-                );
-            }
-        }
-        while let Some((entry, rest)) = entries.split_first() {
-            let (nested, after) = rest.split_at(entry.nested);
+    fn children_if(self, kind: Kind) -> impl Iterator<Item = (&'a str, Self)> {
+        let is_of_kind = self.kind() == kind;
+        let mut entries = if is_of_kind { self.entries } else { &[] };
+        let mut scanned = (is_of_kind && entries.is_empty()).then(|| scan::children(self.text));
+        std::iter::from_fn(move || {
+            let Some(entry) = entries.split_off_first() else {
+                let entry = scanned.as_mut()?.next()?;
+                let value = Self::of_valid(&self.text[entry.value]);
+                return Some((&self.text[entry.key], value));
+            };
             let value = Self {
                 text: &self.source[entry.value.clone()],
-                entries: nested,
+                entries: entries.split_off(..entry.nested)?,
                 source: self.source,
             };
-            visit(&self.source[entry.key.clone()], value);
-            entries = after;
-        }
+            Some((&self.source[entry.key.clone()], value))
+        })
     }
 
     /// An object's values by key. Of a repeated key, the last counts.
     pub(crate) fn fields(self) -> BTreeMap<Cow<'a, [u8]>, Self> {
-        let members = self.members().into_iter();
-        members
-            .filter_map(|(key, value)| Some((key.string()?, value)))
+        self.children_if(Kind::Object)
+            .filter_map(|(key, value)| Some((Self::of_valid(key).string()?, value)))
             .collect()
     }
 
@@ -183,30 +170,21 @@ impl<'a> Json<'a> {
     }
 
     fn equals_at(self, other: Json<'_>, depth: usize) -> Result<bool, TooDeep> {
-        let (ours, theirs) = match (self.kind(), other.kind()) {
-            _ if self.text == other.text => return Ok(true),
-            (Kind::Number, Kind::Number) => return Ok(self.number() == other.number()),
-            (Kind::String, Kind::String) => return Ok(self.string() == other.string()),
-            (Kind::Array, Kind::Array) => (self.items(), other.items()),
+        match (self.kind(), other.kind()) {
+            _ if self.text == other.text => Ok(true),
+            (Kind::Number, Kind::Number) => Ok(self.number() == other.number()),
+            (Kind::String, Kind::String) => Ok(self.string() == other.string()),
+            (Kind::Array, Kind::Array) if self.items().count() == other.items().count() => {
+                all_equal(self.items().zip(other.items()), depth)
+            }
             (Kind::Object, Kind::Object) => {
                 let ours = self.fields();
                 let theirs = other.fields();
-                if !ours.keys().eq(theirs.keys()) {
-                    return Ok(false);
-                }
-                (ours.into_values().collect(), theirs.into_values().collect())
+                Ok(ours.keys().eq(theirs.keys())
+                    && all_equal(ours.into_values().zip(theirs.into_values()), depth)?)
             }
-            _ => return Ok(false),
-        };
-        if ours.len() != theirs.len() {
-            return Ok(false);
+            _ => Ok(false),
         }
-        for (ours, theirs) in ours.into_iter().zip(theirs) {
-            if !ours.equals_at(theirs, TooDeep::descend(depth)?)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 
     /// A string without its quotes, and anything else as [`Json::compact`] has it.
@@ -229,7 +207,7 @@ impl<'a> Json<'a> {
         Ok(match self.kind() {
             Kind::String => quoted(&self.string().unwrap_or_default()).to_string(),
             Kind::Array => {
-                let items: Result<Vec<_>, _> = self.items().into_iter().map(inner).collect();
+                let items: Result<Vec<_>, _> = self.items().map(inner).collect();
                 format!("[{}]", items?.join(","))
             }
             Kind::Object => {
@@ -242,6 +220,18 @@ impl<'a> Json<'a> {
             Kind::Null | Kind::Boolean | Kind::Number => self.text.into(),
         })
     }
+}
+
+fn all_equal<'a, 'b>(
+    pairs: impl Iterator<Item = (Json<'a>, Json<'b>)>,
+    depth: usize,
+) -> Result<bool, TooDeep> {
+    for (ours, theirs) in pairs {
+        if !ours.equals_at(theirs, TooDeep::descend(depth)?)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 struct Unescaped;

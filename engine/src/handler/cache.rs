@@ -48,7 +48,11 @@ impl Cache {
         #[allow(unsafe_code)]
         let restore = |saved| Ok(unsafe { FunctionCache::restore(saved) });
         if let Some(functions) = self.find(&name, restore) {
-            return sandbox.compile_with(wasm, functions.into());
+            let functions = Arc::new(functions);
+            let code = sandbox.compile_with(wasm, functions.clone());
+            let new_bytes = functions.take_added().len();
+            debug!(new_bytes, "an earlier build's functions were reused");
+            return code;
         }
         let functions = Arc::new(FunctionCache::default());
         let code = sandbox.compile_with(wasm, functions.clone())?;

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use wasmtime::component::ResourceTableError;
-use wasmtime::{Trap, WasmBacktrace};
+use wasmtime::{ThrownException, Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 use super::abi::{Answer, Output};
@@ -82,6 +82,8 @@ impl Fault {
         stderr_tail: &str,
     ) -> Self {
         let root = error.root_cause().to_string();
+        // A heap that may not grow is collected instead. If that is not enough, there is a trap.
+        let denied = denied.filter(|_| !error.is::<ThrownException>());
         let (kind, mut text) = match (error.downcast_ref::<Trap>(), denied) {
             _ if error.is::<TimedOut>() => (
                 FaultKind::Timeout,

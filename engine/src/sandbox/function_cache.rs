@@ -14,6 +14,8 @@ use wasmparser::{Parser, Payload};
 
 /// A module with less code than this compiles in a few tenths of a second.
 const LARGE_CODE_BYTES: usize = 512 << 10;
+/// An interpreter brings a snapshot of its heap. Without one, an edit changes the code, and so the cache's name.
+const SNAPSHOT_BYTES: usize = 1 << 20;
 
 /// The compiler chooses the keys: each is a hash of a function and of the settings that compiled it.
 #[derive(Default)]
@@ -24,21 +26,21 @@ pub struct FunctionCache {
 }
 
 impl FunctionCache {
-    /// The same for all components that have the same large modules' code. `None` if there is no such module.
+    /// The same for all components that have the same interpreter. `None` if it does not look like one.
     pub fn name_for(wasm: &[u8]) -> Option<String> {
-        if !Parser::is_component(wasm) {
-            return None;
-        }
         let mut hash = None;
+        let mut data_bytes = 0;
         for payload in Parser::new(0).parse_all(wasm) {
-            if let Payload::CodeSectionStart { range, .. } = payload.ok()?
-                && range.len() >= LARGE_CODE_BYTES
-            {
-                hash.get_or_insert_with(Sha256::new)
-                    .update(wasm.get(range)?);
+            match payload.ok()? {
+                Payload::CodeSectionStart { range, .. } if range.len() >= LARGE_CODE_BYTES => hash
+                    .get_or_insert_with(Sha256::new)
+                    .update(wasm.get(range)?),
+                Payload::DataSection(data) => data_bytes += data.range().len(),
+                _ => {}
             }
         }
-        hash.map(|hash| format!("{:x}", hash.finalize()))
+        let hash = hash.filter(|_| Parser::is_component(wasm) && data_bytes >= SNAPSHOT_BYTES)?;
+        Some(format!("{:x}", hash.finalize()))
     }
 
     /// # Safety

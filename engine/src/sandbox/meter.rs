@@ -372,8 +372,8 @@ pub(super) struct HookState {
     depth: u32,
     /// The depth of the one that is an import.
     import: Option<u32>,
-    /// The guest has been told to yield at its next instruction.
-    hurried: bool,
+    /// The guest has been told to yield at its next instruction, when it had this much fuel.
+    hurried_at: Option<u64>,
     /// The host call under way has read the clock and set the fuel itself.
     is_lap: bool,
 }
@@ -385,8 +385,8 @@ impl HookState {
 
     /// Spares the hook a second look at the clock. A guest that was hurried still needs it.
     pub fn after_lap(&mut self) {
-        self.is_lap = !self.hurried;
-        if self.hurried {
+        self.is_lap = self.hurried_at.is_none();
+        if !self.is_lap {
             self.in_import();
         }
     }
@@ -410,7 +410,8 @@ fn after_host_call(mut store: StoreContextMut<'_, State>) -> wasmtime::Result<()
     if now >= meter.deadline.load(Relaxed) {
         return Err(TimedOut.into());
     }
-    meter.fuel_left.store(store.get_fuel()?, Relaxed);
+    let fuel = store.get_fuel()?;
+    meter.fuel_left.store(fuel, Relaxed);
     if meter.backtrace_requested.load(Relaxed) {
         let thread = std::thread::current().name().unwrap_or_default().to_owned();
         *meter.seen.lock() = Some((thread, frame_names(&WasmBacktrace::force_capture(&store))));
@@ -423,10 +424,14 @@ fn after_host_call(mut store: StoreContextMut<'_, State>) -> wasmtime::Result<()
         .take_if(|depth| *depth == state.depth)
         .is_some();
     state.depth = state.depth.saturating_sub(1);
-    // Only around an import does compiled code write its fuel back and read it anew. A change
-    // after `memory.grow` would be overwritten, and the count would go wrong.
-    if overdue != state.hurried && (from_import || !overdue) {
-        state.hurried = overdue;
+    // Only around an import or a yield does compiled code write its fuel back and read it anew. A
+    // change after `memory.grow` or a collection would be overwritten, and the count would go wrong.
+    let is_due = match state.hurried_at {
+        None => overdue && from_import,
+        Some(then) => !overdue && (from_import || fuel != then),
+    };
+    if is_due {
+        state.hurried_at = overdue.then_some(fuel);
         store.fuel_async_yield_interval(Some(if overdue { 1 } else { SLICE_FUEL }))?;
     }
     Ok(())

@@ -3,6 +3,7 @@
 mod path;
 mod rewrite;
 mod settings;
+mod splicer;
 
 use wasmill_json::Document;
 use wasmill_sdk::{Failure, Message, OrFail, Output, Result, count};
@@ -96,14 +97,18 @@ mod tests {
                 redact(rules.clone(), &whole.to_string()),
                 document(&kept).to_string()
             );
-            let spaced = redact(
-                rules,
-                &format!("{whole:#}")
-                    .replace("\":", "\" :")
-                    .replace("\" :,", "\":,"),
-            );
+            let spaced = redact(rules, &format!("{whole:#}"));
             assert_eq!(spaced.parse::<Value>().unwrap(), document(&kept));
         }
+    }
+
+    #[test]
+    fn only_what_holds_a_change_loses_its_whitespace() {
+        let value = "{\n \"a\" : [ 1 ],\n \"b\": { \"c\": 2 , \"d\": [ ] }\n}";
+        assert_eq!(
+            redact(json!({ "mask": ["b.c"] }), value),
+            r#"{"a":[ 1 ],"b":{"c":"***","d":[ ]}}"#
+        );
     }
 
     #[test]

@@ -1,85 +1,117 @@
-//! Splices changes into a document. The rest is copied as it was written.
+//! Rewrites only the objects and lists that hold a change. The rest is copied as it was written.
 
 use std::cmp::Reverse;
 
-use serde_json::Result;
-use wasmill_json::{Json, Kind};
+use serde::de::Error as _;
+use serde_json::{Error, Result};
+use wasmill_json::{Json, Kind, TooDeep};
 
 use crate::settings::{Action, Settings};
+use crate::splicer::Splicer;
 
-/// What to do with values of one document.
+/// What to do with values of one document, by the address at which each starts.
 #[derive(Default)]
-pub struct Edits<'a>(Vec<(Json<'a>, Action)>);
+pub struct Edits(Vec<(usize, Action)>);
 
 fn address(value: Json<'_>) -> usize {
     value.as_written().as_ptr().addr()
 }
 
-impl<'a> Edits<'a> {
-    pub fn add(&mut self, values: Vec<Json<'a>>, action: Action) {
+impl Edits {
+    pub fn add(&mut self, values: Vec<Json<'_>>, action: Action) {
         let changes = |value: &Json<'_>| action == Action::Drop || value.kind() != Kind::Null;
         let values = values.into_iter().filter(changes);
-        self.0.extend(values.map(|value| (value, action)));
+        self.0.extend(values.map(|value| (address(value), action)));
     }
 
     /// The redacted document, and the number of fields that changed.
-    pub fn apply(mut self, document: Json<'a>, settings: &Settings) -> Result<(String, u64)> {
-        let source = document.as_written();
-        let mut text = String::with_capacity(source.len() + 64);
-        let mut copied = 0;
-        let mut fields = 0;
+    pub fn apply(mut self, document: Json<'_>, settings: &Settings) -> Result<(String, u64)> {
         self.0
-            .sort_unstable_by_key(|&(value, action)| (address(value), Reverse(action)));
-        for (value, action) in self.0 {
-            let start = address(value) - address(document);
-            // A stronger action has had this value, or one around it.
-            if start < copied {
-                continue;
-            }
-            let before = &source[copied..start];
-            copied = start + value.as_written().len();
-            fields += 1;
-            if action != Action::Drop {
-                text.push_str(before);
-                text.push_str(&replacement(value, action, settings)?);
-                continue;
-            }
-            // A comma goes with it: the one before, or for the first the one after.
-            let before = without_key(before);
-            match before.strip_suffix(',') {
-                Some(kept) => text.push_str(kept),
-                None => {
-                    text.push_str(before);
-                    let after = source[copied..].trim_ascii_start().strip_prefix(',');
-                    copied = after.map_or(copied, |after| source.len() - after.len());
-                }
-            }
-        }
-        text.push_str(&source[copied..]);
-        Ok((text, fields))
+            .sort_unstable_by_key(|&(address, action)| (address, Reverse(action)));
+        let mut writer = Writer {
+            edits: &self.0,
+            settings,
+            text: Splicer::new(document.as_written()),
+            fields: 0,
+        };
+        writer.value(document, 0)?;
+        Ok((writer.text.finish(), writer.fields))
     }
 }
 
-/// The text before a value, less the value's key if it has one, and less whitespace at the end.
-fn without_key(before: &str) -> &str {
-    let before = before.trim_ascii_end();
-    let Some(keyed) = before.strip_suffix(':') else {
-        return before;
-    };
-    // Within a key, every quote has a backslash before it.
-    let bytes = keyed.trim_ascii_end().as_bytes();
-    let is_opening = |&at: &usize| bytes[at] == b'"' && !bytes[..at].ends_with(b"\\");
-    let opening = (0..bytes.len() - 1).rfind(is_opening);
-    before[..opening.unwrap_or(0)].trim_ascii_end()
+struct Writer<'a> {
+    /// Those that lie ahead, in the document's order. Of those for one value, the strongest is first.
+    edits: &'a [(usize, Action)],
+    settings: &'a Settings,
+    text: Splicer<'a>,
+    fields: u64,
 }
 
-fn replacement(value: Json<'_>, action: Action, settings: &Settings) -> Result<String> {
-    let json = value.as_written();
-    match action {
-        Action::Hash if value.kind() == Kind::String => {
-            serde_json::to_string(&settings.hash(&serde_json::from_str::<String>(json)?))
+impl<'a> Writer<'a> {
+    /// The next edit, if it is of `value` or of something in it.
+    fn edit_within(&self, value: Json<'_>) -> Option<(usize, Action)> {
+        let end = address(value) + value.as_written().len();
+        self.edits.first().copied().filter(|&(at, _)| at < end)
+    }
+
+    /// The action on `value` itself. It overrides all others on it, and on what it holds.
+    fn take_action(&mut self, value: Json<'_>) -> Option<Action> {
+        let edit = self.edit_within(value);
+        let (_, action) = edit.filter(|&(at, _)| at == address(value))?;
+        while self.edit_within(value).is_some() {
+            self.edits = &self.edits[1..];
         }
-        Action::Hash => serde_json::to_string(&settings.hash(json)),
-        Action::Mask | Action::Drop => serde_json::to_string(&settings.mask),
+        self.fields += 1;
+        Some(action)
+    }
+
+    #[inline]
+    fn value(&mut self, value: Json<'a>, depth: usize) -> Result<()> {
+        if self.edit_within(value).is_some() {
+            return self.rebuild(value, depth);
+        }
+        self.text.keep(value.as_written());
+        Ok(())
+    }
+
+    fn rebuild(&mut self, container: Json<'a>, depth: usize) -> Result<()> {
+        let depth = TooDeep::descend(depth).map_err(Error::custom)?;
+        let is_object = container.kind() == Kind::Object;
+        let [opening, closing] = if is_object { *b"{}" } else { *b"[]" };
+        self.text.punctuate(opening);
+        let mut is_first = true;
+        for (key, child) in container.children() {
+            let action = self.take_action(child);
+            if action == Some(Action::Drop) {
+                continue;
+            }
+            if !std::mem::take(&mut is_first) {
+                self.text.punctuate(b',');
+            }
+            if is_object {
+                self.text.keep(key);
+                self.text.punctuate(b':');
+            }
+            match action {
+                Some(action) => self.replace(child, action)?,
+                None => self.value(child, depth)?,
+            }
+        }
+        self.text.punctuate(closing);
+        Ok(())
+    }
+
+    fn replace(&mut self, value: Json<'_>, action: Action) -> Result<()> {
+        let settings = self.settings;
+        let json = value.as_written();
+        let replacement = match action {
+            Action::Hash if value.kind() == Kind::String => {
+                &settings.hash(&serde_json::from_str::<String>(json)?)
+            }
+            Action::Hash => &settings.hash(json),
+            Action::Mask | Action::Drop => &settings.mask,
+        };
+        self.text.insert(&serde_json::to_string(replacement)?);
+        Ok(())
     }
 }

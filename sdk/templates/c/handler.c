@@ -7,6 +7,7 @@ wm_result wm_init(const wm_json *settings) {
     return wm_done();
 }
 
+// This makes a new value. To change a few fields and keep the rest, wm_message_view is faster.
 wm_result wm_handle(const wm_message *message) {
     if (!message->value.data) { // A tombstone passes through.
         wm_emit(wm_output_from(message, message->value));

@@ -6,6 +6,13 @@ type Settings struct {
 	Currency string `json:"currency"`
 }
 
+type Priced struct {
+	ID       int64  `json:"id"`
+	Total    int64  `json:"total"`
+	Currency string `json:"currency"`
+}
+
+// Structs are the fastest way to make a new value. To change a few fields and keep the rest, use message.View().
 func handle(settings Settings, message wasmill.Message) ([]wasmill.Output, error) {
 	if message.IsTombstone() {
 		return []wasmill.Output{message.Output()}, nil
@@ -17,7 +24,7 @@ func handle(settings Settings, message wasmill.Message) ([]wasmill.Output, error
 	if order.Quantity < 1 {
 		return nil, wasmill.Reject("the quantity is %d, but must be at least 1", order.Quantity)
 	}
-	priced := map[string]any{"id": order.ID, "total": order.Quantity * order.Price, "currency": settings.Currency}
+	priced := Priced{ID: order.ID, Total: order.Quantity * order.Price, Currency: settings.Currency}
 	output, err := message.Output().WithJSON(priced)
 	return []wasmill.Output{output}, err
 }

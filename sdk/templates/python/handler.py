@@ -15,6 +15,7 @@ class Order:
     price: int
 
 
+# This makes a new value. To change a few fields and keep the rest, use `message.view()`.
 def handle(settings: Settings, message: Message) -> list[Output]:
     if message.is_tombstone:
         return [message.to_output()]

@@ -28,11 +28,10 @@ fn an_edit_reuses_the_interpreters_code(language: &str) {
         .run(&[&EXPECT[..], &verbose].concat())
         .expect_code(0)
         .log;
-    assert!(
-        log.lines()
-            .any(|line| line.contains("found in the cache") && line.contains(".functions")),
-        "{log}"
-    );
+    // An interpreter has many megabytes of machine code.
+    let (_, rest) = log.split_once("new_bytes=").expect(&log);
+    let new_bytes: u64 = rest.lines().next().unwrap().parse().expect(&log);
+    assert!(new_bytes < 1 << 20, "{log}");
 }
 
 #[test]

@@ -108,7 +108,7 @@ impl Operand {
 fn length(value: Json<'_>) -> Option<usize> {
     match value.kind() {
         Kind::String => Some(String::from_utf8_lossy(&value.string()?).chars().count()),
-        Kind::Array => Some(value.items().len()),
+        Kind::Array => Some(value.items().count()),
         Kind::Object => Some(value.fields().len()),
         Kind::Null | Kind::Boolean | Kind::Number => None,
     }

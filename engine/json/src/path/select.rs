@@ -54,12 +54,8 @@ impl<'a> Search<'_, 'a> {
                 Selector::Name(_) if segment.is_descendant && node.kind() == Kind::Array => {}
                 Selector::Name(name) => self.select_name(name, node, depth, found)?,
                 Selector::Wildcard => found.extend(self.children(node)),
-                Selector::Index(index) => {
-                    let items = node.items();
-                    let index = usize::try_from(from_start(*index, items.len())).ok();
-                    found.extend(index.and_then(|index| items.get(index)));
-                }
-                Selector::Slice(slice) => found.extend(slice.of(&node.items())),
+                Selector::Index(index) => found.extend(item_at(node, *index)),
+                Selector::Slice(slice) => slice.select(node, found),
                 Selector::Filter(expression) => {
                     for child in self.children(node) {
                         if expression.holds(self.root, child)? {
@@ -85,28 +81,30 @@ impl<'a> Search<'_, 'a> {
         found: &mut Vec<Json<'a>>,
     ) -> Result<(), TooDeep> {
         if self.reach == Reach::Standard {
-            let mut last = None;
-            node.for_each_named(name, |value| last = Some(value));
-            found.extend(last);
+            found.extend(node.named(name).last());
             return Ok(());
         }
-        node.for_each_named(name, |value| found.push(value));
+        found.extend(node.named(name));
         for item in node.items() {
             self.select_name(name, item, TooDeep::descend(depth)?, found)?;
         }
         Ok(())
     }
 
-    fn children(self, node: Json<'a>) -> Vec<Json<'a>> {
-        match (node.kind(), self.reach) {
-            (Kind::Object, Reach::Standard) => node.fields().into_values().collect(),
-            (Kind::Object, Reach::Wide) => {
-                let members = node.members().into_iter();
-                members.map(|(_, value)| value).collect()
-            }
-            _ => node.items(),
-        }
+    fn children(self, node: Json<'a>) -> impl Iterator<Item = Json<'a>> {
+        let fields = (node.kind() == Kind::Object && self.reach == Reach::Standard)
+            .then(|| node.fields().into_values());
+        let all = fields.is_none().then(|| node.children());
+        let all = all.into_iter().flatten().map(|(_, child)| child);
+        fields.into_iter().flatten().chain(all)
     }
+}
+
+fn item_at(node: Json<'_>, mut index: i64) -> Option<Json<'_>> {
+    if index < 0 {
+        index = from_start(index, node.items().count());
+    }
+    node.items().nth(usize::try_from(index).ok()?)
 }
 
 /// A negative index counts from the end.
@@ -119,8 +117,8 @@ fn from_start(index: i64, length: usize) -> i64 {
 }
 
 impl Slice {
-    fn of<T: Copy>(self, items: &[T]) -> Vec<T> {
-        let length = items.len();
+    fn select<'a>(self, node: Json<'a>, found: &mut Vec<Json<'a>>) {
+        let length = node.items().count();
         // Going backwards, a bound stands after the item that it names.
         let shift = i64::from(self.step < 0);
         let bound = |index: Option<i64>, otherwise| {
@@ -129,17 +127,17 @@ impl Slice {
             })
         };
         let stride = usize::try_from(self.step.abs()).unwrap_or(usize::MAX);
-        let within =
-            |range: std::ops::Range<usize>| items.get(range).unwrap_or_default().iter().copied();
+        let within = |start, end| node.items().take(end).skip(start);
         match self.step {
-            0 => Vec::new(),
-            1.. => within(bound(self.start, 0)..bound(self.end, length))
-                .step_by(stride)
-                .collect(),
-            _ => within(bound(self.end, 0)..bound(self.start, length))
-                .rev()
-                .step_by(stride)
-                .collect(),
+            0 => {}
+            1.. => {
+                let items = within(bound(self.start, 0), bound(self.end, length));
+                found.extend(items.step_by(stride));
+            }
+            _ => {
+                let items = Vec::from_iter(within(bound(self.end, 0), bound(self.start, length)));
+                found.extend(items.into_iter().rev().step_by(stride));
+            }
         }
     }
 }

@@ -173,7 +173,9 @@ impl Response {
     }
 
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        serde_json::from_slice(&self.body).or_retry("the response is not the expected JSON")
+        let json = self.body.strip_prefix("\u{feff}".as_bytes());
+        serde_json::from_slice(json.unwrap_or(&self.body))
+            .or_retry("the response is not the expected JSON")
     }
 
     /// The wait that `Retry-After` asks for, in seconds or as a date.
@@ -221,6 +223,11 @@ mod tests {
         ));
         assert!(soon.is_some_and(|wait| (3500..=3600).contains(&wait.as_secs())));
         assert_eq!((after("-1"), after("soon")), (None, None));
+    }
+
+    #[test]
+    fn json_may_start_with_a_byte_order_mark() {
+        assert_eq!(Response::new(200, "\u{feff}7").json(), Ok(7));
     }
 
     #[test]

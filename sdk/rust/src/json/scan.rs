@@ -22,10 +22,38 @@ pub fn index(text: &str, levels: usize) -> serde_json::Result<Vec<Entry>> {
         bytes: text.as_bytes(),
         at: 0,
     };
-    scanner.document(levels).ok_or_else(|| {
-        // The slower parser has words for the fault.
-        let error = serde_json::from_str::<IgnoredAny>(text).err();
-        error.unwrap_or_else(|| serde_json::Error::custom("it is not valid JSON"))
+    let entries = scanner.value(levels);
+    entries
+        .filter(|_| scanner.token().is_none())
+        .ok_or_else(|| {
+            // The slower parser has words for the fault.
+            let error = serde_json::from_str::<IgnoredAny>(text).err();
+            error.unwrap_or_else(|| serde_json::Error::custom("it is not valid JSON"))
+        })
+}
+
+/// What a valid array or object holds, found as it is asked for.
+#[allow(dead_code, reason = "the SDK has no use for it")]
+pub fn children(text: &str) -> impl Iterator<Item = Entry> {
+    let is_object = text.starts_with('{');
+    let mut scanner = Scanner {
+        bytes: text.as_bytes(),
+        at: 1,
+    };
+    // At the closing bracket, no key or value can be read.
+    std::iter::from_fn(move || {
+        let key = if is_object { scanner.key()? } else { 0..0 };
+        scanner.token()?;
+        scanner.at -= 1;
+        let start = scanner.at;
+        scanner.value(0)?;
+        let value = start..scanner.at;
+        scanner.token()?;
+        Some(Entry {
+            key,
+            value,
+            nested: 0,
+        })
     })
 }
 
@@ -71,8 +99,8 @@ struct Scanner<'a> {
 
 impl Scanner<'_> {
     #[inline(always)]
-    fn document(&mut self, levels: usize) -> Option<Vec<Entry>> {
-        let mut entries: Vec<Entry> = Vec::with_capacity(64);
+    fn value(&mut self, levels: usize) -> Option<Vec<Entry>> {
+        let mut entries: Vec<Entry> = Vec::with_capacity(if levels > 0 { 64 } else { 0 });
         // The bracket that the innermost array or object owes, and those of the ones around it. A
         // list in place of recursion, so that any depth will do.
         let mut closer = 0;
@@ -80,14 +108,7 @@ impl Scanner<'_> {
         // The places in `entries` of those that are open.
         let mut open = Vec::new();
         loop {
-            let mut key = 0..0;
-            if closer == b'}' {
-                self.expect(b'"')?;
-                key.start = self.at - 1;
-                self.string()?;
-                key.end = self.at;
-                self.expect(b':')?;
-            }
+            let key = if closer == b'}' { self.key()? } else { 0..0 };
             let first = self.token()?;
             let start = self.at - 1;
             // In ASCII, each bracket's partner is two places on.
@@ -113,10 +134,12 @@ impl Scanner<'_> {
             }
             // A value has ended, and with it perhaps those around it.
             loop {
-                match self.token() {
-                    None if closer == 0 => return Some(entries),
-                    Some(b',') if closer != 0 => break,
-                    Some(byte) if byte == closer => closer = closers.pop()?,
+                if closer == 0 {
+                    return Some(entries);
+                }
+                match self.token()? {
+                    b',' => break,
+                    byte if byte == closer => closer = closers.pop()?,
                     _ => return None,
                 }
                 if closers.len() == open.len()
@@ -127,6 +150,16 @@ impl Scanner<'_> {
                 }
             }
         }
+    }
+
+    /// Takes the colon too.
+    #[inline(always)]
+    fn key(&mut self) -> Option<Range<usize>> {
+        self.expect(b'"')?;
+        let start = self.at - 1;
+        self.string()?;
+        let key = start..self.at;
+        self.expect(b':').map(|()| key)
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! The view and the writer, against serde_json.
+//! The Rust SDK's view and writer, against serde_json.
 #![allow(clippy::unwrap_used)]
 
 use std::collections::BTreeMap;
