@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{Deserializer, Visitor};
 use serde_json::value::RawValue;
 
-use crate::Number;
 use crate::scan::{self, Entry};
+use crate::{Children, Number};
 
-const MAX_DEPTH: usize = 128;
+pub(crate) const MAX_DEPTH: usize = 128;
 
 /// Nesting is limited only where it has to be followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,10 +42,10 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    /// Accepts what [`Json::parse`] does.
-    pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        // An entry can take ten times the room of its text. Values without one are found when a path leads there.
-        let levels = if text.len() <= 64 << 10 { 8 } else { 0 };
+    /// Accepts what [`Json::parse`] does. Values down to `depth` are noted, and others are found when a path leads there.
+    pub fn parse(text: &'a str, depth: usize) -> serde_json::Result<Self> {
+        // An entry can take ten times the room of its text.
+        let levels = if text.len() <= 64 << 10 { depth } else { 0 };
         Ok(Self {
             entries: scan::index(text, levels)?,
             text,
@@ -53,20 +54,20 @@ impl<'a> Document<'a> {
 
     pub fn root(&self) -> Json<'_> {
         Json {
-            text: self.text.trim_ascii(),
-            source: self.text,
             entries: &self.entries,
+            ..Json::of_valid(self.text)
         }
     }
 }
 
-/// The text of one valid value, without whitespace around it.
+/// One valid value, without whitespace around it.
 #[derive(Clone, Copy, Debug)]
 pub struct Json<'a> {
-    text: &'a str,
-    /// What it holds, by places in `source`. Empty also if that is not known.
-    entries: &'a [Entry],
-    source: &'a str,
+    pub(crate) source: &'a str,
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+    /// What it holds. Empty also if that is not known.
+    pub(crate) entries: &'a [Entry],
 }
 
 impl<'a> From<&'a RawValue> for Json<'a> {
@@ -78,24 +79,35 @@ impl<'a> From<&'a RawValue> for Json<'a> {
 impl<'a> Json<'a> {
     /// Checks the grammar alone: any number, any escape and any depth will do.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        scan::index(text, 0).map(|_| Self::of_valid(text.trim_ascii()))
+        scan::index(text, 0).map(|_| Self::of_valid(text))
     }
 
     pub(crate) fn of_valid(text: &'a str) -> Self {
         Self {
-            text,
-            entries: &[],
             source: text,
+            start: text.len() - text.trim_ascii_start().len(),
+            end: text.trim_ascii_end().len(),
+            entries: &[],
         }
     }
 
-    /// A slice of the text that was parsed.
-    pub fn as_written(self) -> &'a str {
-        self.text
+    /// The whole text that was parsed.
+    pub fn source(self) -> &'a str {
+        self.source
     }
 
+    /// Its place in that.
+    pub fn span(self) -> Range<usize> {
+        self.start..self.end
+    }
+
+    pub fn as_written(self) -> &'a str {
+        &self.source[self.span()]
+    }
+
+    #[inline]
     pub fn kind(self) -> Kind {
-        match self.text.as_bytes().first() {
+        match self.source.as_bytes().get(self.start) {
             Some(b'n') => Kind::Null,
             Some(b't' | b'f') => Kind::Boolean,
             Some(b'"') => Kind::String,
@@ -106,61 +118,57 @@ impl<'a> Json<'a> {
     }
 
     pub fn number(self) -> Option<Number> {
-        (self.kind() == Kind::Number).then(|| Number::of_valid(self.text))
+        (self.kind() == Kind::Number).then(|| Number::of_valid(self.as_written()))
     }
 
     /// A string's content. It is UTF-8, unless an escape names half of a surrogate pair.
     pub fn string(self) -> Option<Cow<'a, [u8]>> {
-        let inner = self.text.strip_prefix('"')?.strip_suffix('"')?;
+        let inner = self.as_written().strip_prefix('"')?.strip_suffix('"')?;
         if !inner.contains('\\') {
             return Some(inner.as_bytes().into());
         }
-        let unescaped = serde_json::Deserializer::from_str(self.text).deserialize_bytes(Unescaped);
+        let unescaped =
+            serde_json::Deserializer::from_str(self.as_written()).deserialize_bytes(Unescaped);
         unescaped.ok().map(Cow::Owned)
     }
 
     /// An array's items, and none for anything else.
     pub fn items(self) -> impl Iterator<Item = Self> {
-        self.children_if(Kind::Array).map(|(_, item)| item)
+        self.children_if(Kind::Array).map(|child| child.value)
     }
 
-    /// Each of an object's values that has this key.
-    pub(crate) fn named(self, name: &str) -> impl Iterator<Item = Self> {
-        self.children_if(Kind::Object)
-            .filter_map(|(key, value)| scan::spells(key.as_bytes(), name).then_some(value))
+    /// Visits each of an object's values that has this key.
+    pub(crate) fn for_each_named(self, name: &str, mut visit: impl FnMut(Self)) {
+        for child in self.children_if(Kind::Object) {
+            if scan::spells(&self.source.as_bytes()[child.key], name) {
+                visit(child.value);
+            }
+        }
     }
 
-    /// What an array or an object holds, in the order of the text. A key is as it was written, and an item's is empty.
-    pub fn children(self) -> impl Iterator<Item = (&'a str, Self)> {
-        self.children_if(match self.kind() {
-            Kind::Array => Kind::Array,
-            _ => Kind::Object,
-        })
+    /// An array's items, or an object's members with those of a repeated key.
+    #[inline]
+    pub fn children(self) -> Children<'a> {
+        match self.kind() {
+            Kind::Array => Children::of(self, false),
+            Kind::Object => Children::of(self, true),
+            _ => Children::none(),
+        }
     }
 
-    fn children_if(self, kind: Kind) -> impl Iterator<Item = (&'a str, Self)> {
-        let is_of_kind = self.kind() == kind;
-        let mut entries = if is_of_kind { self.entries } else { &[] };
-        let mut scanned = (is_of_kind && entries.is_empty()).then(|| scan::children(self.text));
-        std::iter::from_fn(move || {
-            let Some(entry) = entries.split_off_first() else {
-                let entry = scanned.as_mut()?.next()?;
-                let value = Self::of_valid(&self.text[entry.value]);
-                return Some((&self.text[entry.key], value));
-            };
-            let value = Self {
-                text: &self.source[entry.value.clone()],
-                entries: entries.split_off(..entry.nested)?,
-                source: self.source,
-            };
-            Some((&self.source[entry.key.clone()], value))
-        })
+    #[inline(always)]
+    fn children_if(self, kind: Kind) -> Children<'a> {
+        if self.kind() != kind {
+            return Children::none();
+        }
+        Children::of(self, kind == Kind::Object)
     }
 
     /// An object's values by key. Of a repeated key, the last counts.
     pub(crate) fn fields(self) -> BTreeMap<Cow<'a, [u8]>, Self> {
+        let key = |span: Range<usize>| Self::of_valid(&self.source[span]).string();
         self.children_if(Kind::Object)
-            .filter_map(|(key, value)| Some((Self::of_valid(key).string()?, value)))
+            .filter_map(|child| Some((key(child.key)?, child.value)))
             .collect()
     }
 
@@ -171,7 +179,7 @@ impl<'a> Json<'a> {
 
     fn equals_at(self, other: Json<'_>, depth: usize) -> Result<bool, TooDeep> {
         match (self.kind(), other.kind()) {
-            _ if self.text == other.text => Ok(true),
+            _ if self.as_written() == other.as_written() => Ok(true),
             (Kind::Number, Kind::Number) => Ok(self.number() == other.number()),
             (Kind::String, Kind::String) => Ok(self.string() == other.string()),
             (Kind::Array, Kind::Array) if self.items().count() == other.items().count() => {
@@ -217,7 +225,7 @@ impl<'a> Json<'a> {
                 }
                 format!("{{{}}}", members.join(","))
             }
-            Kind::Null | Kind::Boolean | Kind::Number => self.text.into(),
+            Kind::Null | Kind::Boolean | Kind::Number => self.as_written().into(),
         })
     }
 }

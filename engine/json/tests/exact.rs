@@ -139,7 +139,9 @@ proptest! {
         let text = format!(" {}{document:#}{} ", "[".repeat(levels), "]".repeat(levels));
         let path: Path = path.replacen('$', &format!("${}", "[0]".repeat(levels)), 1).parse()?;
         let find = |root: Json<'_>| Vec::from_iter(path.find(root).unwrap().iter().map(|json| json.as_written().to_owned()));
-        prop_assert_eq!(find(Document::parse(&text)?.root()), find(Json::parse(&text)?));
+        for depth in [1, 2, 8] {
+            prop_assert_eq!(find(Document::parse(&text, depth)?.root()), find(Json::parse(&text)?));
+        }
     }
 
     #[test]

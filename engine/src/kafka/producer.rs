@@ -10,7 +10,7 @@ use rdkafka::bindings::{
 
 use super::client::{Client, Queue, Role};
 use super::error::{c_string, check, take_error};
-use super::{Error, Queries, TopicPartition, Traffic, Waker, list, settings};
+use super::{Error, PartitionId, Queries, TopicPartition, Traffic, Waker, list, settings};
 use crate::config;
 
 pub struct Outgoing<'a, H> {
@@ -79,6 +79,10 @@ impl Producer {
         unsafe {
             check(rd::rd_kafka_resume_partitions(client, list.ptr()))?;
             rd::rd_kafka_flush(client, 0);
+        }
+        for partition in partitions {
+            self.topic(&partition.topic)?
+                .drop_barriers(partition.partition);
         }
         Ok(())
     }
@@ -152,6 +156,13 @@ impl Topic {
 
     pub(super) fn raw(&self) -> *mut rd::rd_kafka_topic_t {
         self.raw.as_ptr()
+    }
+
+    /// Each pause and resume leaves a barrier in the partition's fetch queue, which a producer never reads. They
+    /// would pile up, and librdkafka walks past them all to add the next. Only the old consumer API reaches that queue.
+    fn drop_barriers(&self, partition: PartitionId) {
+        // SAFETY: the topic is alive. With no time to wait, this takes what is there, and has no message to return.
+        unsafe { rd::rd_kafka_consume(self.raw(), partition.0, 0) };
     }
 }
 
@@ -239,7 +250,59 @@ impl Topic {
 
 #[cfg(test)]
 mod tests {
+    use super::super::EmbeddedBroker;
+    use super::super::error::text;
     use super::*;
+
+    #[test]
+    fn batches_leave_nothing_behind_in_the_client() {
+        let broker = EmbeddedBroker::start().unwrap();
+        broker.create_topic("t", 1).unwrap();
+        let mut config = rdkafka::ClientConfig::new();
+        config
+            .set("bootstrap.servers", broker.address())
+            .set("statistics.interval.ms", "10");
+        let client =
+            Client::new(Role::Producer, &config, &"test".into(), &Default::default()).unwrap();
+        // SAFETY: the handle is alive, and the queue that it returns is ours.
+        let reports =
+            unsafe { Queue::new(&client, rd::rd_kafka_queue_get_main(client.raw()), None) };
+        let producer = Producer {
+            reports: reports.unwrap(),
+        };
+        let topic = producer.topic("t").unwrap();
+        let send = || {
+            let record = Outgoing {
+                partition: Some(0),
+                timestamp: None,
+                key: None,
+                value: None,
+                headers: std::iter::empty(),
+            };
+            topic.send(record, 0).unwrap();
+        };
+        let statistics_after = |sent: u64| loop {
+            let event = producer.reports.poll(60_000).unwrap();
+            if event.kind() == rd::RD_KAFKA_EVENT_STATS {
+                // SAFETY: the event is alive, and so is its text.
+                let all = unsafe { text(rd::rd_kafka_event_stats(event.raw())) };
+                let all: serde_json::Value = all.parse().unwrap();
+                let own = &all["topics"]["t"]["partitions"]["0"];
+                if own["txmsgs"] == sent {
+                    break own.clone();
+                }
+            }
+        };
+
+        send();
+        statistics_after(1);
+        for _ in 0..20 {
+            let partitions = [TopicPartition::new("t", 0)];
+            producer.in_one_request_each(&partitions, send).unwrap();
+        }
+        send();
+        assert_eq!(statistics_after(22)["fetchq_cnt"], 0);
+    }
 
     #[test]
     fn a_delivery_that_is_only_inferred_does_not_count() {

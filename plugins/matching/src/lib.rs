@@ -36,12 +36,9 @@ impl<'a> Subject<'a> {
     }
 
     pub fn find(&self, path: &Path) -> Result<Vec<Json<'_>>> {
-        let parse = || {
-            Document::parse(self.message.text()?).or_reject("the value is not the expected JSON")
-        };
         let document = self
             .document
-            .get_or_init(parse)
+            .get_or_init(|| document(self.message, path.depth()))
             .as_ref()
             .map_err(Clone::clone)?;
         path.find(document.root()).or_reject(UNSEARCHABLE)
@@ -111,6 +108,16 @@ pub struct Filter {
     test: Test,
     inverted: bool,
     values: Match,
+}
+
+/// The message's value. See [`Document::parse`] for `depth`.
+pub fn document(message: &Message, depth: usize) -> Result<Document<'_>> {
+    // This check is the quicker, and the SDK's has words for a fault.
+    let checked = message.value.as_deref().map(simdutf8::basic::from_utf8);
+    let text = checked
+        .and_then(|text| text.ok())
+        .map_or_else(|| message.text(), Ok)?;
+    Document::parse(text, depth).or_reject("the value is not the expected JSON")
 }
 
 pub fn path(text: &str) -> Result<Path, String> {

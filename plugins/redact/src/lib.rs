@@ -5,7 +5,6 @@ mod rewrite;
 mod settings;
 mod splicer;
 
-use wasmill_json::Document;
 use wasmill_sdk::{Failure, Message, OrFail, Output, Result, count};
 
 use rewrite::Edits;
@@ -17,8 +16,8 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if message.is_tombstone() {
         return Ok(vec![message.into_output()]);
     }
-    let document =
-        Document::parse(message.text()?).or_reject("the value is not the expected JSON")?;
+    let depths = settings.rules.iter().map(|rule| rule.path.depth());
+    let document = matching::document(&message, depths.max().unwrap_or(0))?;
     let root = document.root();
     // First, since the engine takes only so many names.
     count("fields_redacted", 0);

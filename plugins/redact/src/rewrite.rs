@@ -4,34 +4,31 @@ use std::cmp::Reverse;
 
 use serde::de::Error as _;
 use serde_json::{Error, Result};
-use wasmill_json::{Json, Kind, TooDeep};
+use wasmill_json::{Child, Json, Kind, TooDeep};
 
 use crate::settings::{Action, Settings};
 use crate::splicer::Splicer;
 
-/// What to do with values of one document, by the address at which each starts.
+/// What to do with values of one document, by the place at which each starts.
 #[derive(Default)]
 pub struct Edits(Vec<(usize, Action)>);
-
-fn address(value: Json<'_>) -> usize {
-    value.as_written().as_ptr().addr()
-}
 
 impl Edits {
     pub fn add(&mut self, values: Vec<Json<'_>>, action: Action) {
         let changes = |value: &Json<'_>| action == Action::Drop || value.kind() != Kind::Null;
         let values = values.into_iter().filter(changes);
-        self.0.extend(values.map(|value| (address(value), action)));
+        self.0
+            .extend(values.map(|value| (value.span().start, action)));
     }
 
     /// The redacted document, and the number of fields that changed.
     pub fn apply(mut self, document: Json<'_>, settings: &Settings) -> Result<(String, u64)> {
         self.0
-            .sort_unstable_by_key(|&(address, action)| (address, Reverse(action)));
+            .sort_unstable_by_key(|&(start, action)| (start, Reverse(action)));
         let mut writer = Writer {
             edits: &self.0,
             settings,
-            text: Splicer::new(document.as_written()),
+            text: Splicer::new(document.source()),
             fields: 0,
         };
         writer.value(document, 0)?;
@@ -50,14 +47,15 @@ struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// The next edit, if it is of `value` or of something in it.
     fn edit_within(&self, value: Json<'_>) -> Option<(usize, Action)> {
-        let end = address(value) + value.as_written().len();
+        let end = value.span().end;
         self.edits.first().copied().filter(|&(at, _)| at < end)
     }
 
     /// The action on `value` itself. It overrides all others on it, and on what it holds.
+    #[inline(always)]
     fn take_action(&mut self, value: Json<'_>) -> Option<Action> {
         let edit = self.edit_within(value);
-        let (_, action) = edit.filter(|&(at, _)| at == address(value))?;
+        let (_, action) = edit.filter(|&(at, _)| at == value.span().start)?;
         while self.edit_within(value).is_some() {
             self.edits = &self.edits[1..];
         }
@@ -65,12 +63,12 @@ impl<'a> Writer<'a> {
         Some(action)
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, value: Json<'a>, depth: usize) -> Result<()> {
         if self.edit_within(value).is_some() {
             return self.rebuild(value, depth);
         }
-        self.text.keep(value.as_written());
+        self.text.keep(value.span());
         Ok(())
     }
 
@@ -80,7 +78,7 @@ impl<'a> Writer<'a> {
         let [opening, closing] = if is_object { *b"{}" } else { *b"[]" };
         self.text.punctuate(opening);
         let mut is_first = true;
-        for (key, child) in container.children() {
+        for Child { key, value: child } in container.children() {
             let action = self.take_action(child);
             if action == Some(Action::Drop) {
                 continue;
@@ -101,6 +99,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn replace(&mut self, value: Json<'_>, action: Action) -> Result<()> {
         let settings = self.settings;
         let json = value.as_written();

@@ -18,27 +18,25 @@ impl<'a> Splicer<'a> {
         }
     }
 
-    /// `piece` is a slice of the source.
-    #[inline]
-    pub fn keep(&mut self, piece: &'a str) {
-        let start = piece.as_ptr().addr() - self.source.as_ptr().addr();
-        if start != self.stretch.end {
+    #[inline(always)]
+    pub fn keep(&mut self, piece: Range<usize>) {
+        if piece.start != self.stretch.end {
             self.flush();
-            self.stretch.start = start;
+            self.stretch.start = piece.start;
         }
-        self.stretch.end = start + piece.len();
+        self.stretch.end = piece.end;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn punctuate(&mut self, mark: u8) {
         if self.source.as_bytes().get(self.stretch.end) == Some(&mark) {
             self.stretch.end += 1;
         } else {
-            self.flush();
-            self.text.push(mark.into());
+            self.insert(char::from(mark).encode_utf8(&mut [0; 4]));
         }
     }
 
+    #[inline(never)]
     pub fn insert(&mut self, text: &str) {
         self.flush();
         self.text.push_str(text);
@@ -49,6 +47,7 @@ impl<'a> Splicer<'a> {
         self.text
     }
 
+    #[inline(never)]
     fn flush(&mut self) {
         if !self.stretch.is_empty() {
             self.text.push_str(&self.source[self.stretch.clone()]);

@@ -115,21 +115,24 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         (None, Otherwise::Reject) => Otherwise::Drop,
         (None, otherwise) => otherwise,
     };
-    let output = message.into_output();
-    let mut outputs: Vec<_> = topics
-        .into_iter()
-        .map(|topic| output.clone().with_topic(topic))
-        .collect();
-    if outputs.is_empty() {
+    if topics.is_empty() {
         count("unrouted", 1);
     }
+    let mut destinations = Vec::from_iter(topics.into_iter().map(Some));
+    let is_unrouted = destinations.is_empty();
     match otherwise {
-        Otherwise::Reject if outputs.is_empty() => {
+        Otherwise::Reject if is_unrouted => {
             return Err(Failure::reject("no route matches the message"));
         }
-        Otherwise::Output if outputs.is_empty() || is_tombstone => outputs.push(output),
-        Otherwise::Drop if outputs.is_empty() && is_tombstone => count("tombstones_dropped", 1),
+        Otherwise::Output if is_unrouted || is_tombstone => destinations.push(None),
+        Otherwise::Drop if is_unrouted && is_tombstone => count("tombstones_dropped", 1),
         _ => {}
+    }
+    // The last is no copy.
+    let outputs = std::iter::repeat_n(message.into_output(), destinations.len());
+    let mut outputs = Vec::from_iter(outputs);
+    for (output, topic) in outputs.iter_mut().zip(destinations) {
+        output.topic = topic;
     }
     Ok(outputs)
 }

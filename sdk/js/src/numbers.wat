@@ -5,7 +5,7 @@
 
   ;; The text must be valid JSON. It finds the same numbers as `ODD_NUMBER` in numbers.js.
   (func (export "has-odd-number") (param $at i32) (param $length i32) (result i32)
-    (local $end i32) (local $byte i32) (local $start i32) (local $point i32)
+    (local $end i32) (local $byte i32) (local $start i32) (local $point i32) (local $chunk v128)
     (local.set $end (i32.add (local.get $at) (local.get $length)))
 
     (loop $token
@@ -18,6 +18,20 @@
       (if (i32.eq (local.get $byte) (i32.const 0x22 (; quote ;)))
         (then
           (loop $character
+            ;; Move to the next quote or backslash, 16 bytes at a time.
+            (if (i32.le_u (i32.add (local.get $at) (i32.const 16)) (local.get $end))
+              (then
+                (local.set $chunk (v128.load (local.get $at)))
+                (local.set $at
+                  (i32.add
+                    (local.get $at)
+                    (i32.ctz
+                      (i32.or
+                        (i32.const 0x8000)
+                        (i8x16.bitmask
+                          (v128.or
+                            (i8x16.eq (local.get $chunk) (i8x16.splat (i32.const 0x22 (; quote ;))))
+                            (i8x16.eq (local.get $chunk) (i8x16.splat (i32.const 0x5c (; backslash ;))))))))))))
             (local.set $byte (i32.load8_u (local.get $at)))
             (local.set $at (i32.add (local.get $at) (i32.const 1)))
             (br_if $token (i32.eq (local.get $byte) (i32.const 0x22 (; quote ;))))

@@ -8,6 +8,7 @@ mod select;
 use std::cmp::Ordering;
 use std::str::FromStr;
 
+use crate::value::MAX_DEPTH;
 use crate::{Json, TooDeep};
 use select::{Reach, Root, Search};
 
@@ -40,6 +41,16 @@ impl Path {
     /// Whether it is `$`, the whole document.
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// How far into a document it is likely to lead.
+    pub fn depth(&self) -> usize {
+        let levels = |segment: &Segment| match segment.selectors[..] {
+            _ if segment.is_descendant => MAX_DEPTH,
+            [Selector::Filter(_), ..] => 2,
+            _ => 1,
+        };
+        self.0.iter().map(levels).sum()
     }
 
     /// The RFC leaves the order of an object's values open. Here it is that of their keys.

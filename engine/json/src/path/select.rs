@@ -53,6 +53,7 @@ impl<'a> Search<'_, 'a> {
                 // The descent below reaches an array's items anyway.
                 Selector::Name(_) if segment.is_descendant && node.kind() == Kind::Array => {}
                 Selector::Name(name) => self.select_name(name, node, depth, found)?,
+                Selector::Wildcard if node.kind() == Kind::Array => found.extend(node.items()),
                 Selector::Wildcard => found.extend(self.children(node)),
                 Selector::Index(index) => found.extend(item_at(node, *index)),
                 Selector::Slice(slice) => slice.select(node, found),
@@ -81,10 +82,12 @@ impl<'a> Search<'_, 'a> {
         found: &mut Vec<Json<'a>>,
     ) -> Result<(), TooDeep> {
         if self.reach == Reach::Standard {
-            found.extend(node.named(name).last());
+            let mut last = None;
+            node.for_each_named(name, |value| last = Some(value));
+            found.extend(last);
             return Ok(());
         }
-        found.extend(node.named(name));
+        node.for_each_named(name, |value| found.push(value));
         for item in node.items() {
             self.select_name(name, item, TooDeep::descend(depth)?, found)?;
         }
@@ -95,7 +98,7 @@ impl<'a> Search<'_, 'a> {
         let fields = (node.kind() == Kind::Object && self.reach == Reach::Standard)
             .then(|| node.fields().into_values());
         let all = fields.is_none().then(|| node.children());
-        let all = all.into_iter().flatten().map(|(_, child)| child);
+        let all = all.into_iter().flatten().map(|child| child.value);
         fields.into_iter().flatten().chain(all)
     }
 }

@@ -32,47 +32,58 @@ pub fn index(text: &str, levels: usize) -> serde_json::Result<Vec<Entry>> {
         })
 }
 
-/// What a valid array or object holds, found as it is asked for.
+/// The member or item that follows the bracket or comma before `at`, in a valid text. Also where the next one does.
 #[allow(dead_code, reason = "the SDK has no use for it")]
-pub fn children(text: &str) -> impl Iterator<Item = Entry> {
-    let is_object = text.starts_with('{');
+#[inline(never)]
+pub fn child(text: &str, at: usize, is_member: bool) -> Option<(Entry, Option<usize>)> {
     let mut scanner = Scanner {
         bytes: text.as_bytes(),
-        at: 1,
+        at,
     };
-    // At the closing bracket, no key or value can be read.
-    std::iter::from_fn(move || {
-        let key = if is_object { scanner.key()? } else { 0..0 };
-        scanner.token()?;
-        scanner.at -= 1;
-        let start = scanner.at;
-        scanner.value(0)?;
-        let value = start..scanner.at;
-        scanner.token()?;
-        Some(Entry {
-            key,
-            value,
-            nested: 0,
-        })
-    })
+    // In an empty array or object, no key or value can be read.
+    let key = if is_member { scanner.key()? } else { 0..0 };
+    scanner.token()?;
+    scanner.at -= 1;
+    let start = scanner.at;
+    scanner.value(0)?;
+    let entry = Entry {
+        key,
+        value: start..scanner.at,
+        nested: 0,
+    };
+    Some((entry, (scanner.token()? == b',').then_some(scanner.at)))
 }
 
 /// Whether a valid string, with its quotes, stands for `text`.
 #[inline]
 pub fn spells(quoted: &[u8], text: &str) -> bool {
     let written = &quoted[1..quoted.len() - 1];
-    // An escape is longer than what it stands for.
-    if written.len() <= text.len() {
-        return written == text.as_bytes() && !written.contains(&b'\\');
+    for (&own, other) in written.iter().zip(text.bytes()) {
+        if own == b'\\' {
+            return unescapes_to(quoted, text);
+        } else if own != other {
+            return false;
+        }
     }
-    written.contains(&b'\\')
-        && serde_json::from_slice::<String>(quoted).is_ok_and(|own| own == text)
+    written.len() == text.len()
+}
+
+#[cold]
+fn unescapes_to(quoted: &[u8], text: &str) -> bool {
+    serde_json::from_slice::<String>(quoted).is_ok_and(|own| own == text)
 }
 
 /// The place of the first quote, backslash or control character from `at` on, or else the length.
 #[inline(always)]
 pub fn end_of_plain(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 0xff;
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        match special_bits(chunk) {
+            0 => at += 16,
+            bits => return at + bits.trailing_zeros() as usize,
+        }
+    }
     while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
         let word = u64::from_le_bytes(*chunk);
         // Subtracting sets the high bit of a byte that was less. The first such bit is exact. With
@@ -89,6 +100,19 @@ pub fn end_of_plain(bytes: &[u8], mut at: usize) -> usize {
         at += 1;
     }
     at
+}
+
+/// A bit for each byte that is a quote, a backslash or a control character.
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+#[inline(always)]
+fn special_bits(chunk: &[u8; 16]) -> u32 {
+    use std::arch::wasm32::*;
+    // The compiler makes one load of this.
+    let all = u128::from_le_bytes(*chunk);
+    let bytes = u64x2(all as u64, (all >> 64) as u64);
+    let quote_or_control = u8x16_lt(v128_xor(bytes, u8x16_splat(0x02)), u8x16_splat(0x21));
+    let backslash = u8x16_eq(bytes, u8x16_splat(b'\\'));
+    u8x16_bitmask(v128_or(quote_or_control, backslash)).into()
 }
 
 /// Its methods give `None` where the grammar is broken. They are inlined, so that `at` stays in a register.
