@@ -152,18 +152,21 @@ fn a_redaction_that_matches_nothing_gets_a_warning() {
 #[test]
 fn a_built_in_handler_goes_through_a_long_list_in_little_memory() {
     let value = format!(r#"{{"r":[{}{{"email":1}}]}}"#, "0,".repeat(500_000));
-    for handler in [
-        "handler = 'builtin:redact'\nsettings.mask = ['r.email', 'r[1:3]']",
-        "handler = 'builtin:filter'\nsettings.filters = [{ path = 'r[-1].email', equals = 1 }]",
+    for (handler, settings) in [
+        ("builtin:redact", "mask = ['r.email', 'r[1:3]']"),
+        (
+            "builtin:filter",
+            "filters = [{ path = 'r[-1].email', equals = 1 }]",
+        ),
     ] {
         let keys = "topics = 't'\noutput = 'o'\nlimits.memory = '12MiB'";
         let project = Project::new();
         project.write("in.jsonl", json!({ "value": value }).to_string());
         project.write(
             "wasmill.toml",
-            format!("{KAFKA}[subscriptions.s]\n{keys}\n{handler}"),
+            format!("{KAFKA}[subscriptions.s]\n{keys}\nhandler = '{handler}'\nsettings.{settings}"),
         );
-        let outcome = project.run(&["test", "--input", "in.jsonl", "--json"]);
+        let outcome = project.run(&["test", handler, "--input", "in.jsonl", "--json"]);
         let result: Value = serde_json::from_str(&outcome.stdout).expect(&outcome.stderr);
         assert_eq!(result["outcome"], "done", "{}", result["reason"]);
         assert_eq!(result["outputs"].as_array().unwrap().len(), 1);

@@ -103,8 +103,8 @@ fn every_key_is_in_a_compatibility_fixture_and_each_of_those_loads() {
     for release in folder
         .read_dir()
         .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.is_dir())
+        .filter_map(|entry| entry.unwrap().file_name().to_str()?.parse::<u32>().ok())
+        .map(|number| folder.join(number.to_string()))
     {
         let config = release.join("wasmill.toml");
         let outcome = Project::new().run(&["check", "-c", config.to_str().unwrap()]);
