@@ -28,10 +28,14 @@ fn an_edit_reuses_the_interpreters_code(language: &str) {
         .run(&[&EXPECT[..], &verbose].concat())
         .expect_code(0)
         .log;
-    // An interpreter has many megabytes of machine code.
+    let entries = project.state_dir().join("compiled").read_dir().unwrap();
+    let first_build = entries
+        .map(|entry| entry.unwrap().path())
+        .find(|path| path.extension().is_some_and(|ending| ending == "functions"));
+    let first_bytes = first_build.unwrap().metadata().unwrap().len();
     let (_, rest) = log.split_once("new_bytes=").expect(&log);
     let new_bytes: u64 = rest.lines().next().unwrap().parse().expect(&log);
-    assert!(new_bytes < 1 << 20, "{log}");
+    assert!(new_bytes < first_bytes / 3, "{first_bytes}: {log}");
 }
 
 #[test]
