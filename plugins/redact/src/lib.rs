@@ -96,7 +96,12 @@ mod tests {
                 redact(rules.clone(), &whole.to_string()),
                 document(&kept).to_string()
             );
-            let spaced = redact(rules, &format!("{whole:#}"));
+            let spaced = redact(
+                rules,
+                &format!("{whole:#}")
+                    .replace("\":", "\" :")
+                    .replace("\" :,", "\":,"),
+            );
             assert_eq!(spaced.parse::<Value>().unwrap(), document(&kept));
         }
     }

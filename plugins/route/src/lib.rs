@@ -115,11 +115,11 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         (None, Otherwise::Reject) => Otherwise::Drop,
         (None, otherwise) => otherwise,
     };
-    if topics.is_empty() {
+    let is_unrouted = topics.is_empty();
+    if is_unrouted {
         count("unrouted", 1);
     }
     let mut destinations = Vec::from_iter(topics.into_iter().map(Some));
-    let is_unrouted = destinations.is_empty();
     match otherwise {
         Otherwise::Reject if is_unrouted => {
             return Err(Failure::reject("no route matches the message"));
