@@ -21,12 +21,10 @@ const LEFT_OUT: &[&str] = &[
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     for (folder, name) in [("sdk", "sdk.rs"), ("console", "console.rs")] {
-        let root = Path::new(&std::env::var("CARGO_MANIFEST_DIR")?)
-            .join(folder)
-            .canonicalize()?;
+        let root = Path::new(folder);
         println!("cargo::rerun-if-changed={folder}");
         let mut list = String::new();
-        add(&root, &root, &mut list)?;
+        add(root, root, &mut list)?;
         std::fs::write(
             Path::new(&std::env::var("OUT_DIR")?).join(name),
             format!("&[{list}]"),
@@ -50,9 +48,10 @@ fn add(root: &Path, folder: &Path, list: &mut String) -> Result<(), Box<dyn std:
             add(root, &path, list)?;
         } else {
             let known_as = path.with_file_name(name.trim_end_matches(".in"));
+            // Not an absolute path, since checkouts that share a target folder share this list.
             writeln!(
                 list,
-                "({:?}, include_str!({path:?})),",
+                r#"({:?}, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {path:?}))),"#,
                 known_as.strip_prefix(root)?
             )?;
         }
