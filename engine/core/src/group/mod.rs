@@ -67,6 +67,7 @@ pub(crate) struct Group<P: Payloads> {
     discovery: Option<Poll>,
     survey: Poll,
     topic_check: Poll,
+    topic_check_began: Instant,
     /// The topics that the clients have used, with the id that each had then, if Kafka told.
     topics: BTreeMap<Arc<str>, Option<TopicId>>,
 
@@ -95,6 +96,7 @@ impl<P: Payloads> Group<P> {
             discovery: None,
             survey: Poll::new(now),
             topic_check: Poll::new(now + queries::CHECK_TOPICS_EVERY),
+            topic_check_began: now,
             topics: BTreeMap::new(),
             stop: None,
             was_forced: false,

@@ -69,7 +69,12 @@ impl<P: Payloads> Group<P> {
                 awaits_assignment: self.phase == Phase::Joining && !self.subscription.is_empty(),
             }));
         }
+        let mut partitions = self.partitions.values();
+        if partitions.any(|partition| partition.went_back_at.is_some()) {
+            self.topic_check.hurry(out.now);
+        }
         if !self.topics.is_empty() && self.topic_check.start_if_due(out) {
+            self.topic_check_began = out.now;
             out.push(Action::Query(Query::TopicIds(
                 self.topics.keys().cloned().collect(),
             )));
@@ -157,7 +162,12 @@ impl<P: Payloads> Group<P> {
     /// An outage is the survey's to report.
     pub fn topics_checked(&mut self, answer: Result<TopicIds, ClientError>, out: &mut Outbox<P>) {
         self.topic_check = Poll::new(out.now + CHECK_TOPICS_EVERY);
-        self.check_topic_ids(&answer.unwrap_or_default(), out);
+        if self.check_topic_ids(&answer.unwrap_or_default(), out) {
+            for partition in self.partitions.values_mut() {
+                let began = self.topic_check_began;
+                partition.went_back_at.take_if(|at| *at <= began);
+            }
+        }
     }
 
     pub fn watch_topics(&mut self, names: impl Iterator<Item = Arc<str>>) {

@@ -63,6 +63,10 @@ pub(crate) struct Partition<P: Payloads> {
     unacknowledged: Option<(Offset, Instant)>,
     /// Why the batch at the cursor could not be read.
     unreadable: Option<ClientError>,
+    /// When the consumer went back by itself. That is also how a recreated topic looks, whose
+    /// messages would be committed under the old id and then repeated. So nothing more is fetched
+    /// until the topic's id has been checked.
+    pub went_back_at: Option<Instant>,
     /// The end of the log, as the last survey found it and as the last fetch did.
     surveyed_end: Option<Offset>,
     fetched_end: Option<Offset>,
@@ -107,6 +111,7 @@ impl<P: Payloads> Partition<P> {
             held: false,
             unacknowledged: None,
             unreadable: None,
+            went_back_at: None,
             surveyed_end: None,
             fetched_end: None,
             surveyed_at: None,
@@ -222,6 +227,7 @@ impl<P: Payloads> Partition<P> {
             found,
             is_at_start,
         });
+        self.went_back_at = Some(lanes.cx.out.now);
         self.diverge(found, lanes);
     }
 
@@ -296,10 +302,10 @@ impl<P: Payloads> Partition<P> {
 
     /// Where the consumer is to be sent, if that is due.
     pub fn take_seek(&mut self, out: &mut Outbox<P>) -> Option<Position> {
-        self.prefetch
-            .is_fetching()
-            .then(|| self.cursor.take_seek(out))
-            .flatten()
+        if !self.prefetch.is_fetching() || self.went_back_at.is_some() {
+            return None;
+        }
+        self.cursor.take_seek(out)
     }
 
     /// An operator has paused this partition, or made the whole node quiet.

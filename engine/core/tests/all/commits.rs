@@ -212,6 +212,22 @@ fn a_recreated_topic_resets_the_group_once_whichever_node_notices_and_when() {
 }
 
 #[test]
+fn a_recreated_topic_that_is_shorter_than_the_old_one_has_no_duplicates() {
+    for is_restarted in [false, true] {
+        let mut world = World::running(Setup::new(Ordering::Partition), repeat_n(Script::PLAIN, 5));
+        world.run_to_end();
+        world.recreate_input();
+        world.append_all(repeat_n(Script::PLAIN, 3));
+        world.run_for(seconds(2));
+        if is_restarted {
+            world.restart();
+        }
+        world.run_for(seconds(60));
+        assert_eq!(world.ledger.calls, Vec::from_iter(0..8));
+    }
+}
+
+#[test]
 fn messages_that_a_consumer_passed_in_a_recreated_topic_are_handled_after_all() {
     let mut world = World::running(Setup::new(Ordering::Partition), repeat_n(Script::PLAIN, 5));
     world.run_to_end();
