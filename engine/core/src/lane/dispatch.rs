@@ -99,6 +99,7 @@ impl<P: Payloads> Lane<P> {
             self.runs.is_empty() && (!is_retry || self.settings.ordering == Ordering::Partition);
         cx.admission.started(offsets.len(), now);
         cx.runs_started += 1;
+        cx.packed_runs += usize::from(offsets.len() > 1);
         self.runs.push(ActiveRun {
             id,
             started_at: now,
@@ -162,9 +163,10 @@ impl<P: Payloads> Lane<P> {
     /// How many messages may start, as far as workers and the sink are concerned.
     fn room_for_run(&self, cx: &mut Context<P>) -> usize {
         let is_in_turn = self.settings.ordering == Ordering::Partition;
-        // More than these would only queue for a worker.
-        let packed = self.runs.iter().filter(|run| run.is_packed).count();
-        if (is_in_turn && !self.runs.is_empty()) || packed >= 2 * cx.workers {
+        // A further run would only queue for a worker, and would cost the tracking of every key.
+        let is_surplus = cx.packed_runs >= cx.workers + cx.workers.div_ceil(2)
+            && self.runs.iter().any(|run| run.is_packed);
+        if (is_in_turn && !self.runs.is_empty()) || is_surplus {
             return 0;
         }
         let room = self.room_for_writes(cx);

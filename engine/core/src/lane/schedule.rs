@@ -62,6 +62,10 @@ pub(super) struct Schedule {
     /// Messages that have left the queue and could run now: one at most of each chain.
     ready: BTreeMap<Offset, ChainKey>,
     chains: HashMap<KeyHash, Chain>,
+    /// A run that has no other run and no parked message beside it can conflict with nothing. So
+    /// its keys are only listed here, in order, and get their chains once that changes.
+    lone_run: RunId,
+    lone_keys: VecDeque<KeyHash>,
     /// The messages of failing chains, and the blocked ones outside any chain.
     held_up: usize,
 }
@@ -89,6 +93,10 @@ impl Schedule {
 
     /// Offers messages to `take` in an order that is safe to run them in, until it declines one.
     pub fn fill(&mut self, run: RunId, limits: &Limits, mut take: impl FnMut(Offset) -> bool) {
+        self.chain_lone_run();
+        if self.chains.is_empty() && self.ready.is_empty() {
+            return self.fill_lone_run(run, limits.below, take);
+        }
         while let Some((&offset, &key)) = self.ready.first_key_value() {
             if offset >= limits.below {
                 break;
@@ -121,6 +129,23 @@ impl Schedule {
                 return;
             }
             self.queue.pop_front();
+        }
+    }
+
+    fn fill_lone_run(&mut self, run: RunId, below: Offset, mut take: impl FnMut(Offset) -> bool) {
+        self.lone_run = run;
+        let mut is_taken =
+            |&mut (offset, _): &mut (Offset, ChainKey)| offset < below && take(offset);
+        while let Some((_, key)) = self.queue.pop_front_if(&mut is_taken) {
+            self.lone_keys.extend(key);
+        }
+    }
+
+    fn chain_lone_run(&mut self) {
+        while let Some(key) = self.lone_keys.pop_front() {
+            let chain = self.chains.entry(key).or_default();
+            chain.run = self.lone_run;
+            chain.running += 1;
         }
     }
 
@@ -168,7 +193,8 @@ impl Schedule {
 
     /// A message has left its run. If it is not `handled`, park it first, so that none overtakes it.
     pub fn release(&mut self, key: ChainKey, handled: bool) {
-        if let Some(key) = key {
+        let Some(key) = key else { return };
+        if self.lone_keys.pop_front_if(|first| *first == key).is_none() {
             self.change(key, |chain| {
                 chain.running -= 1;
                 chain.failing &= !handled;
@@ -256,6 +282,7 @@ impl Schedule {
 
     /// Changes a chain, and keeps `ready` and `held_up` in step with it.
     fn change(&mut self, key: KeyHash, change: impl FnOnce(&mut Chain)) {
+        self.chain_lone_run();
         let chain = self.chains.entry(key).or_default();
         let was_ready = chain.ready();
         self.held_up -= chain.held_up();

@@ -35,6 +35,8 @@ pub(crate) struct Context<P: Payloads> {
     pub(super) random: fastrand::Rng,
     pub(super) workers: usize,
     pub(super) runs_started: u64,
+    /// Those of all lanes that are expected to keep a worker busy.
+    pub(super) packed_runs: usize,
     /// Records of lanes that have ended take up all the room for outputs.
     pub(super) sink_is_full: bool,
 }
@@ -63,6 +65,7 @@ impl<P: Payloads> Lanes<P> {
             retry: config.retry,
             random,
             workers: config.workers,
+            packed_runs: 0,
             runs_started: 0,
             sink_is_full: false,
         };
@@ -174,10 +177,10 @@ impl<P: Payloads> Lanes<P> {
         self.lanes
             .values_mut()
             .for_each(|lane| lane.advance(&mut self.cx));
-        let is_denied = self.start_runs().is_err();
         let runs = self.lanes.values().flat_map(|lane| &lane.runs);
-        self.is_saturated =
-            is_denied || runs.filter(|run| run.is_packed).count() >= self.cx.workers;
+        self.cx.packed_runs = runs.filter(|run| run.is_packed).count();
+        let is_denied = self.start_runs().is_err();
+        self.is_saturated = is_denied || self.cx.packed_runs >= self.cx.workers;
         let is_held = |lane: &Lane<P>| !lane.cancelled && lane.is_held_by_linger(&self.cx);
         if self.lanes.values().any(is_held) || self.is_half_lingering() {
             self.cx.sink.hurry(self.cx.out.now);
