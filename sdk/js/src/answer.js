@@ -2,16 +2,17 @@
 
 /** @import { Data } from "wasmill" */
 /** @import { Failure } from "./failure.js" */
-/** @import { WireOutput } from "./output.js" */
+/** @import { OutputSink, WireOutput } from "./output.js" */
 import { reasonOf, Reject, Unavailable } from "./failure.js";
-import { ABSENT, HEADER_HEAD, NO_TIMESTAMP } from "./pack.js";
+import { ABSENT, HEADER_HEAD } from "./pack.js";
 
 /**
  * Where an answer is written: from `start` up to, at most, `end`.
  * @typedef {object} AnswerBuffer
  * @property {Uint8Array} bytes
  * @property {DataView} view Of the same bytes.
- * @property {number} start
+ * @property {Int32Array} words Of the same bytes.
+ * @property {number} start A multiple of 4.
  * @property {number} end
  * @property {(size: number) => void} reserve Makes room for `size` bytes. It may change the other fields, and need not keep the bytes.
  */
@@ -24,7 +25,9 @@ const UNAVAILABLE = 3;
 const DONE_HEAD = 8;
 const FAILURE_HEAD = 12;
 const OUTPUT_HEAD = 28;
+const SOLE_HEAD = DONE_HEAD + OUTPUT_HEAD;
 
+const NO_TIMESTAMP = -(2n ** 63n);
 const NO_PARTITION = -(2 ** 31);
 /** One more would read as absent. */
 const MAX_WAIT_MS = 2 ** 32 - 2;
@@ -39,6 +42,55 @@ const blank = new DataView(BLANK_OUTPUT.buffer);
 blank.setBigInt64(0, NO_TIMESTAMP, true);
 blank.setInt32(8, NO_PARTITION, true);
 BLANK_OUTPUT.fill(ABSENT, 12, 24);
+
+/** The start of an answer that has one output. */
+const BLANK_ANSWER = new Uint8Array(SOLE_HEAD);
+new DataView(BLANK_ANSWER.buffer).setInt32(4, 1, true);
+BLANK_ANSWER.set(BLANK_OUTPUT, DONE_HEAD);
+
+/**
+ * Does what `writeOutputs` does for a single output, more cheaply if that leaves its topic,
+ * partition and timestamp to the engine, as most do. The sink returns the answer's length.
+ * @param {AnswerBuffer} buffer
+ * @returns {OutputSink<number>}
+ */
+export function soleOutputWriter(buffer) {
+  // The room for a value is slow to make, and is the same for as long as keys and headers keep their length.
+  let room = buffer.bytes;
+  let roomStart = 0;
+  let roomEnd = 0;
+
+  return (key, value, headers, topic, partition, timestamp) => {
+    if ((topic ?? partition ?? timestamp) !== undefined || typeof key === "string" || value === null) {
+      return writeOutputs(buffer, [{ topic, partition, timestamp, key, value, headers }]);
+    }
+    const { bytes, words, start, end } = buffer;
+    const keyLength = key === null ? 0 : key.length;
+    const isText = typeof value === "string";
+    const hasHeaders = headers.length > 0;
+    let valueLength = value.length;
+    let at = start + SOLE_HEAD;
+    const size = keyLength + (isText ? valueLength * MAX_BYTES_PER_UNIT : valueLength) + (hasHeaders ? maxSizeOf(headers) : 0);
+    if (size > end - at) return writeOutputs(buffer, [{ topic, partition, timestamp, key, value, headers }]);
+
+    // The key's length is 24 bytes into the answer, the value's 28, and the count of headers 32.
+    bytes.set(BLANK_ANSWER, start);
+    if (key !== null) {
+      words[(start + 24) >>> 2] = keyLength;
+      bytes.set(key, at);
+      at += keyLength;
+    }
+    if (hasHeaders) at = putHeaders(buffer, start + 32, at, headers);
+    if (isText) {
+      if (at !== roomStart || end !== roomEnd) room = bytes.subarray((roomStart = at), (roomEnd = end));
+      valueLength = encoder.encodeInto(value, room).written;
+    } else {
+      bytes.set(value, at);
+    }
+    words[(start + 28) >>> 2] = valueLength;
+    return at + valueLength - start;
+  };
+}
 
 /**
  * @param {AnswerBuffer} buffer

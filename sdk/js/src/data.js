@@ -4,12 +4,13 @@ import { Reject } from "./failure.js";
 /** @typedef {{ stringify(value: unknown): string | undefined }} JsonWriter */
 
 /** Shorter text is encoded straight into an answer, which must have room for three times its length. */
-const MAX_UNENCODED = 16_384;
+export const MAX_UNENCODED = 16_384;
 
+export const VALUE_AND_JSON = "a record has either `value` or `json`, not both";
 const BAD_HEADERS = "`headers` must be an array of { key, value }, each key a string";
 
 const encoder = new TextEncoder();
-const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+export const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
 /**
  * @param {unknown} data
@@ -45,12 +46,18 @@ export function toText(bytes, what) {
 /**
  * @param {unknown} value
  * @param {unknown} json
- * @param {JsonWriter} writer
  */
-export function toValue(value, json, writer) {
+export function toValue(value, json) {
   if (json === undefined) return toData(value, "`value`");
-  if (value !== undefined) throw new TypeError("a record has either `value` or `json`, not both");
-  const text = writer.stringify(json);
+  if (value !== undefined) throw new TypeError(VALUE_AND_JSON);
+  return toJsonData(JSON.stringify(json), json);
+}
+
+/**
+ * @param {string | undefined} text What `json` was written as.
+ * @param {unknown} json
+ */
+export function toJsonData(text, json) {
   if (text === undefined) throw new TypeError(`\`json\` is ${kindOf(json)}, which has no JSON form`);
   return text.length > MAX_UNENCODED ? encoder.encode(text) : text;
 }

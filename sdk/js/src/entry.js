@@ -8,7 +8,7 @@ import { allowRequests, endRequests } from "./fetch.js";
 import { buffer, hasOddNumber, host, packAt } from "./memory.js";
 import authored from "wasmill:handler";
 import { bind } from "./glue.js";
-import { search } from "./numbers.js";
+import { searchWith } from "./numbers.js";
 import { buildFacts, describeCrash } from "./trace.js";
 
 const DONE = Promise.resolve();
@@ -37,7 +37,7 @@ export const handler = {
   init(settings) {
     mayDefer = buildFacts().mayDefer;
     // Not sooner, since the search is linked in after the modules have loaded.
-    search.hasOddNumber = hasOddNumber;
+    searchWith(hasOddNumber);
     bound.init(settings);
   },
 

@@ -1,18 +1,19 @@
 // Runs a handler over the messages of a pack. `entry.js` connects it to the engine.
 
-/** @import { Handler, Outputs } from "wasmill" */
+/** @import { Handler, Output, Outputs } from "wasmill" */
 /** @import { AnswerBuffer } from "./answer.js" */
 /** @import { Failure } from "./failure.js" */
 /** @import { Host } from "./host.js" */
 /** @import { WireOutput } from "./output.js" */
-/** @import { Pack } from "./pack.js" */
-import { writeFailure, writeOutputs } from "./answer.js";
+/** @import { PackReader } from "./pack.js" */
+import { soleOutputWriter, writeFailure, writeOutputs } from "./answer.js";
 import { reasonOf } from "./failure.js";
 import { defineHandler, readSettings } from "./handler.js";
 import { connect } from "./host.js";
 import { failureOf } from "./http.js";
-import { toWire } from "./output.js";
-import { readMessage } from "./pack.js";
+import { checkOutput, toWire } from "./output.js";
+
+const { isArray } = Array;
 
 /**
  * @typedef {object} Runtime
@@ -35,6 +36,7 @@ import { readMessage } from "./pack.js";
  */
 export function bind(handler, { host, buffer, finish, describeCrash }) {
   defineHandler(handler);
+  const writeSoleOutput = soleOutputWriter(buffer);
   /** @type {unknown} */
   let settings;
 
@@ -64,15 +66,16 @@ export function bind(handler, { host, buffer, finish, describeCrash }) {
 
     /**
      * For a handler that is done when it returns.
-     * @param {Pack} pack
+     * @param {PackReader} readMessage
      */
-    handle(pack) {
+    handle(readMessage) {
       for (let index = 0; ; index++) {
-        const message = readMessage(pack);
+        const message = readMessage();
         let length;
         try {
           const outputs = /** @type {Outputs} */ (handler.handle(message, settings));
-          length = writeOutputs(buffer, toWire(outputs, message));
+          if (outputs && !isArray(outputs)) length = checkOutput(/** @type {Output} */ (outputs), message, writeSoleOutput);
+          else length = writeOutputs(buffer, toWire(outputs, message));
         } catch (error) {
           length = writeFailure(buffer, declined(error));
         }
@@ -82,12 +85,12 @@ export function bind(handler, { host, buffer, finish, describeCrash }) {
 
     /**
      * For a handler that may return a promise, or start work that it does not wait for.
-     * @param {Pack} pack
+     * @param {PackReader} readMessage
      * @param {Scope} scope
      */
-    async handleAsync(pack, scope) {
+    async handleAsync(readMessage, scope) {
       for (let index = 0; ; index++) {
-        const message = readMessage(pack);
+        const message = readMessage();
         /** @type {WireOutput[] | Failure} */
         let result;
         scope.enter();
@@ -97,7 +100,7 @@ export function bind(handler, { host, buffer, finish, describeCrash }) {
           result = declined(error);
         }
         await scope.leave();
-        const length = Array.isArray(result) ? writeOutputs(buffer, result) : writeFailure(buffer, result);
+        const length = isArray(result) ? writeOutputs(buffer, result) : writeFailure(buffer, result);
         if (!finish(index, buffer.start, length)) return;
       }
     },

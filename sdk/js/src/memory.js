@@ -2,29 +2,33 @@
 
 /** @import { AnswerBuffer } from "./answer.js" */
 /** @import { Host } from "./host.js" */
-import * as abi from "wasmill:abi";
+import { count, free, hasOddNumber as searchMemory, log, memory, reallocate } from "wasmill:abi";
 import { MAX_BYTES_PER_UNIT } from "./answer.js";
 import { openPack } from "./pack.js";
 
 const LEVELS = { debug: 0, info: 1, warn: 2, error: 3 };
 const MIN_BUFFER = 16_384;
+const ALIGNMENT = Int32Array.BYTES_PER_ELEMENT;
+/** The search in `numbers.wat` overwrites this many bytes after the text. */
+const SEARCH_PADDING = 16;
 
 const encoder = new TextEncoder();
 
-/** How much of the memory the buffer's `bytes` and `view` reach. Memory never moves, so they stay valid as it grows. */
+/** How much of the memory the buffer's views reach. Memory never moves, so they stay valid as it grows. */
 let reach = 0;
 
 /** @type {AnswerBuffer} */
 export const buffer = {
   bytes: new Uint8Array(0),
   view: new DataView(new ArrayBuffer(0)),
+  words: new Int32Array(0),
   start: 0,
   end: 0,
 
   reserve(size) {
-    if (this.end > this.start) abi.free(this.start, this.end - this.start, 1);
+    if (this.end > this.start) free(this.start, this.end - this.start, ALIGNMENT);
     if (size < MIN_BUFFER) size = MIN_BUFFER;
-    this.start = abi.reallocate(0, 0, 1, size);
+    this.start = reallocate(0, 0, ALIGNMENT, size);
     this.end = this.start + size;
     if (this.end > reach) extendReach();
   },
@@ -37,29 +41,32 @@ export const buffer = {
  */
 export function packAt(pointer, length) {
   // The runtime has freed the last buffer, with all else that was allocated during an export.
-  const start = (buffer.start = abi.reallocate(0, 0, 1, MIN_BUFFER));
+  const start = (buffer.start = reallocate(0, 0, ALIGNMENT, MIN_BUFFER));
   buffer.end = start + MIN_BUFFER;
   if (pointer + length > reach || start + MIN_BUFFER > reach) extendReach();
-  return openPack(buffer.bytes, buffer.view, pointer);
+  return openPack(buffer, pointer);
 }
 
 /** @param {Uint8Array} bytes */
 export function hasOddNumber(bytes) {
-  const { length } = bytes;
-  if (length > buffer.end - buffer.start) buffer.reserve(length);
-  buffer.bytes.set(bytes, buffer.start);
-  return abi.hasOddNumber(buffer.start, length);
+  const length = bytes.length;
+  const size = length + SEARCH_PADDING;
+  // The buffer is never smaller than `MIN_BUFFER`.
+  if (size > MIN_BUFFER && size > buffer.end - buffer.start) buffer.reserve(size);
+  const start = buffer.start;
+  buffer.bytes.set(bytes, start);
+  return searchMemory(start, length);
 }
 
 /** @type {Host} */
 export const host = {
   log(level, text) {
     const length = putText(text);
-    abi.log(LEVELS[level], buffer.start, length);
+    log(LEVELS[level], buffer.start, length);
   },
   count(name, amount) {
     const length = putText(name);
-    abi.count(buffer.start, length, amount);
+    count(buffer.start, length, amount);
   },
 };
 
@@ -74,8 +81,9 @@ function putText(text) {
 }
 
 function extendReach() {
-  const whole = abi.memory.buffer;
+  const whole = memory.buffer;
   buffer.bytes = new Uint8Array(whole);
   buffer.view = new DataView(whole);
+  buffer.words = new Int32Array(whole);
   reach = whole.byteLength;
 }

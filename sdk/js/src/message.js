@@ -1,22 +1,17 @@
 /** @import * as api from "wasmill" */
 /** @import { JsonWriter } from "./data.js" */
-import { toBytes, toData, toHeaders, toText, toValue } from "./data.js";
+import { decoder, toBytes, toData, toHeaders, toText, toValue } from "./data.js";
 import { Reject } from "./failure.js";
-import { search, Spellings } from "./numbers.js";
+import { hasOddNumber, Spellings } from "./numbers.js";
 import { check, Mismatch } from "./schema.js";
 
 const { assign } = Object;
 
-/** What puts back the digits of a message whose JSON was read. @type {WeakMap<Message, JsonWriter>} */
-const writers = new WeakMap();
-
 /**
- * @param {Message} message
- * @returns {JsonWriter}
+ * What puts back the digits of a message whose JSON was read. Made when first needed, which spares most handlers the look-up.
+ * @type {WeakMap<Message, JsonWriter> | undefined}
  */
-export function writerFor(message) {
-  return writers.get(message) ?? JSON;
-}
+export let writers;
 
 /** @implements {api.Message} */
 export class Message {
@@ -28,7 +23,7 @@ export class Message {
     this.offset = BigInt(fields.offset ?? 0);
     this.timestamp = timestamp === null ? null : Number(timestamp);
     this.key = toBytes(toData(fields.key, "`key`"));
-    this.value = toBytes(toValue(fields.value, fields.json, JSON));
+    this.value = toBytes(toValue(fields.value, fields.json));
     this.headers = toHeaders(fields.headers).map(({ key, value }) => ({ key, value: toBytes(value) }));
     this.attempt = fields.attempt ?? 1;
   }
@@ -44,16 +39,19 @@ export class Message {
 
   /** @param {api.Schema} [schema] */
   json(schema) {
-    const text = this.text();
+    const bytes = /** @type {Uint8Array} */ (this.value);
     let value;
     try {
+      const text = decoder.decode(bytes);
       value = JSON.parse(text);
-      if (search.hasOddNumber(/** @type {Uint8Array} */ (this.value), text)) {
+      if (hasOddNumber(bytes, text)) {
         const spellings = new Spellings(text);
-        writers.set(this, spellings);
+        (writers ??= new WeakMap()).set(this, spellings);
         value = spellings.protect(value);
       }
     } catch (cause) {
+      // A tombstone, or a value that is not UTF-8, is rejected for that reason.
+      this.text();
       throw new Reject("the value is not JSON", { cause });
     }
     try {
@@ -81,6 +79,7 @@ export class Message {
   /** @param {Partial<api.Output>} changes */
   toOutput(changes = {}) {
     const value = "json" in changes ? undefined : this.value;
-    return /** @type {api.Output} */ (assign({ key: this.key, value, headers: this.headers.slice() }, changes));
+    const headers = this.headers;
+    return /** @type {api.Output} */ (assign({ key: this.key, value, headers: headers.length === 0 ? [] : headers.slice() }, changes));
   }
 }

@@ -17,10 +17,15 @@ export class LongNumber extends Number {
 }
 
 /**
- * Tells whether valid JSON, given as bytes and as text, needs `Spellings`. In the engine, `entry.js` puts a quicker search here.
- * @type {{ hasOddNumber: (bytes: Uint8Array, json: string) => unknown }}
+ * Tells whether valid JSON, given as bytes and as text, needs `Spellings`.
+ * @type {(bytes: Uint8Array, json: string) => unknown}
  */
-export const search = { hasOddNumber: (_, json) => ODD_NUMBER.test(json) };
+export let hasOddNumber = (_, json) => ODD_NUMBER.test(json);
+
+/** In the engine, `entry.js` supplies a quicker search. @param {typeof hasOddNumber} search */
+export function searchWith(search) {
+  hasOddNumber = search;
+}
 
 /** How the numbers of one JSON text were written. */
 export class Spellings {

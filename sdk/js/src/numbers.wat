@@ -3,10 +3,51 @@
 (module
   (import "env" "memory" (memory 0))
 
-  ;; The text must be valid JSON. It finds the same numbers as `ODD_NUMBER` in numbers.js.
+  ;; A first look, 16 bytes at a time, that does not tell strings from numbers. Each odd number has
+  ;; a digit before a point or an exponent, or is minus zero, or has 16 digits in a row.
+  (func $may-have-odd-number (param $at i32) (param $end i32) (result i32)
+    (local $bytes v128) (local $next v128) (local $digits v128) (local $others i32) (local $run i32)
+    (local $zero v128) (local $ten v128) (local $point v128) (local $minus v128) (local $e v128) (local $lower-case v128)
+    (local.set $zero (i8x16.splat (i32.const 0x30 (; 0 ;))))
+    (local.set $ten (i8x16.splat (i32.const 10)))
+    (local.set $point (i8x16.splat (i32.const 0x2e (; point ;))))
+    (local.set $minus (i8x16.splat (i32.const 0x2d (; minus ;))))
+    (local.set $e (i8x16.splat (i32.const 0x65 (; e ;))))
+    (local.set $lower-case (i8x16.splat (i32.const 0x20)))
+    ;; What follows the text must not pass for more digits.
+    (v128.store (local.get $end) (v128.const i64x2 0 0))
+
+    (block $found
+      (loop $chunk
+        ;; A digit before a point or an exponent.
+        (v128.and
+          (local.tee $digits
+            (i8x16.lt_u (i8x16.sub (local.tee $bytes (v128.load (local.get $at))) (local.get $zero)) (local.get $ten)))
+          (v128.or
+            (i8x16.eq (local.tee $next (v128.load offset=1 (local.get $at))) (local.get $point))
+            (i8x16.eq (v128.or (local.get $next) (local.get $lower-case)) (local.get $e))))
+        ;; A minus, a zero, and no further digit.
+        (v128.and
+          (v128.and
+            (i8x16.eq (v128.load (i32.sub (local.get $at) (i32.const 1))) (local.get $minus))
+            (i8x16.eq (local.get $bytes) (local.get $zero)))
+          (i8x16.ge_u (i8x16.sub (local.get $next) (local.get $zero)) (local.get $ten)))
+        (br_if $found (v128.any_true (v128.or)))
+
+        ;; `$run` counts the digits with which the chunk before ended.
+        (local.set $others (i32.xor (i8x16.bitmask (local.get $digits)) (i32.const -1)))
+        (br_if $found (i32.ge_u (i32.add (local.get $run) (i32.ctz (local.get $others))) (i32.const 16)))
+        (local.set $run (i32.clz (i32.shl (local.get $others) (i32.const 16))))
+
+        (br_if $chunk (i32.lt_u (local.tee $at (i32.add (local.get $at) (i32.const 16))) (local.get $end))))
+      (return (i32.const 0)))
+    (i32.const 1))
+
+  ;; The text must be valid JSON, and the 16 bytes after it are overwritten. It finds the same numbers as `ODD_NUMBER` in numbers.js.
   (func (export "has-odd-number") (param $at i32) (param $length i32) (result i32)
     (local $end i32) (local $byte i32) (local $start i32) (local $point i32) (local $chunk v128)
     (local.set $end (i32.add (local.get $at) (local.get $length)))
+    (if (i32.eqz (call $may-have-odd-number (local.get $at) (local.get $end))) (then (return (i32.const 0))))
 
     (loop $token
       (if (i32.ge_u (local.get $at) (local.get $end)) (then (return (i32.const 0))))

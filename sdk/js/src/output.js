@@ -1,6 +1,6 @@
 /** @import { Data, Header, Output, Outputs } from "wasmill" */
-import { kindOf, toData, toHeaders, toValue } from "./data.js";
-import { Message, writerFor } from "./message.js";
+import { kindOf, MAX_UNENCODED, toData, toHeaders, toJsonData, VALUE_AND_JSON } from "./data.js";
+import { Message, writers } from "./message.js";
 
 /**
  * An output that has been checked.
@@ -13,11 +13,30 @@ import { Message, writerFor } from "./message.js";
  * @property {Header<Data>[]} headers
  */
 
+/**
+ * Takes the fields of a `WireOutput` one by one, since making an object of them is slow.
+ * @template T
+ * @callback OutputSink
+ * @param {WireOutput["key"]} key
+ * @param {WireOutput["value"]} value
+ * @param {WireOutput["headers"]} headers
+ * @param {WireOutput["topic"]} topic
+ * @param {WireOutput["partition"]} partition
+ * @param {WireOutput["timestamp"]} timestamp
+ * @returns {T}
+ */
+
+const FIELDS = { __proto__: null, key: 1, value: 1, headers: 1, json: 1, topic: 1, partition: 1, timestamp: 1 };
 const MAX_PARTITION = 2 ** 31 - 1;
 /** @type {Header<Data>[]} */
 const NO_HEADERS = [];
 
+// A global takes several times as long to look up as a name of the module.
+const { Object, Uint8Array } = globalThis;
 const { isArray } = Array;
+
+/** @type {OutputSink<WireOutput>} */
+const collect = (key, value, headers, topic, partition, timestamp) => ({ topic, partition, timestamp, key, value, headers });
 
 /**
  * @param {Outputs} outputs
@@ -26,33 +45,24 @@ const { isArray } = Array;
  */
 export function toWire(outputs, message) {
   if (outputs === undefined || outputs === null) return [];
-  if (!isArray(outputs)) return [checkOutput(/** @type {Output} */ (outputs), message)];
+  if (!isArray(outputs)) return [checkOutput(/** @type {Output} */ (outputs), message, collect)];
   const checked = [];
-  for (let index = 0; index < outputs.length; index++) checked[index] = checkOutput(outputs[index], message);
+  for (let index = 0; index < outputs.length; index++) checked[index] = checkOutput(outputs[index], message, collect);
   return checked;
 }
 
 /**
  * This is strict because the likely slips would do harm in silence. Bare data would become a
  * tombstone, a message would go back to its own topic, and a bad number would be written as 0.
+ * @template T
  * @param {Output} output
  * @param {Message} message
- * @returns {WireOutput}
+ * @param {OutputSink<T>} sink
  */
-function checkOutput(output, message) {
+export function checkOutput(output, message, sink) {
   if (output?.constructor !== Object) checkKind(output);
   for (const field in output) {
-    switch (field) {
-      case "key":
-      case "value":
-      case "headers":
-      case "json":
-      case "topic":
-      case "partition":
-      case "timestamp":
-        continue;
-    }
-    throw new TypeError(`an output has no field \`${field}\`: data goes in \`value\` or \`json\``);
+    if (!(field in FIELDS)) throw new TypeError(`an output has no field \`${field}\`: data goes in \`value\` or \`json\``);
   }
   const { key, value, json, headers } = output;
   if (value === undefined && json === undefined) {
@@ -65,15 +75,21 @@ function checkOutput(output, message) {
   if (partition !== undefined && !(Number.isInteger(partition) && partition >= 0 && partition <= MAX_PARTITION)) {
     throw new TypeError(`\`partition\` must be a whole number from 0 to ${MAX_PARTITION}`);
   }
-  const timestamp = output.timestamp ?? undefined;
-  return {
-    topic,
-    partition,
-    timestamp: timestamp === undefined ? undefined : toMilliseconds(timestamp),
-    key: key === null ? null : toData(key, "`key`"),
-    value: json === undefined ? toData(value, "`value`") : toValue(value, json, writerFor(message)),
-    headers: headers === undefined || (isArray(headers) && headers.length === 0) ? NO_HEADERS : toHeaders(headers),
-  };
+  const time = output.timestamp ?? undefined;
+  const timestamp = time === undefined ? undefined : toMilliseconds(time);
+  const keyData = key?.constructor === Uint8Array || key === null ? key : toData(key, "`key`");
+
+  let valueData;
+  if (json === undefined) {
+    valueData = toData(value, "`value`");
+  } else {
+    if (value !== undefined) throw new TypeError(VALUE_AND_JSON);
+    const text = (writers?.get(message) ?? JSON).stringify(json);
+    valueData = text !== undefined && text.length <= MAX_UNENCODED ? text : toJsonData(text, json);
+  }
+
+  const hasNoHeaders = headers === undefined || (isArray(headers) && headers.length === 0);
+  return sink(keyData, valueData, hasNoHeaders ? NO_HEADERS : toHeaders(headers), topic, partition, timestamp);
 }
 
 /** @param {unknown} output */

@@ -7,17 +7,22 @@
 import { Message } from "./message.js";
 
 /**
- * A pack, and how far it has been read.
- * @typedef {object} Pack
- * @property {Uint8Array} bytes They may hold more than the pack.
- * @property {DataView} view Of the same bytes.
- * @property {number} position Where the next message starts.
- * @property {string} topic That of the message before.
+ * Three views of the same memory, each from its first byte.
+ * @typedef {object} Views
+ * @property {Uint8Array} bytes
+ * @property {DataView} view
+ * @property {Int32Array} words Three times as quick as `view`, but only for aligned numbers.
+ */
+
+/**
+ * Reads a pack's next message. Its bytes are copies, so a handler may keep or change them.
+ * @typedef {() => Message} PackReader
  */
 
 /** As a signed number, which the runtime holds without making a double of it. */
 export const ABSENT = -1;
-export const NO_TIMESTAMP = -(2n ** 63n);
+/** The upper half of the least `s64`, which stands for no timestamp. */
+const LEAST_WORD = -(2 ** 31);
 
 const COUNT_SIZE = 4;
 const MESSAGE_HEAD = 40;
@@ -27,54 +32,53 @@ const MESSAGE = Message.prototype;
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /**
- * The count is skipped, since `finish` says when the pack has ended.
- * @param {Uint8Array} bytes
- * @param {DataView} view
+ * The count is skipped, since `finish` says when the pack has ended. Reading overwrites the pack.
+ * @param {Views} views
  * @param {number} start
- * @returns {Pack}
+ * @returns {PackReader}
  */
-export function openPack(bytes, view, start) {
-  return { bytes, view, position: start + COUNT_SIZE, topic: "" };
-}
+export function openPack({ bytes, view, words }, start) {
+  let position = start + COUNT_SIZE;
+  let topic = "";
 
-/**
- * The message's bytes are copies, so a handler may keep or change them.
- * @param {Pack} pack
- * @returns {Message}
- */
-export function readMessage(pack) {
-  const { bytes, view, position: head } = pack;
-  const timestamp = view.getBigInt64(head + 8, true);
-  const topicLength = view.getInt32(head + 24, true);
-  const keyLength = view.getInt32(head + 28, true);
-  const valueLength = view.getInt32(head + 32, true);
-  let at = head + MESSAGE_HEAD;
+  return () => {
+    // The head is aligned by moving it back, over at most three bytes that are no longer needed.
+    const word = position >>> 2;
+    const head = word * 4;
+    let at = position + MESSAGE_HEAD;
+    if (head !== position) bytes.copyWithin(head, position, at);
+    const timeLow = words[word + 2];
+    const timeHigh = words[word + 3];
+    const topicLength = words[word + 6];
+    const keyLength = words[word + 7];
+    const valueLength = words[word + 8];
 
-  if (topicLength !== ABSENT) pack.topic = decoder.decode(bytes.slice(at, (at += topicLength)));
-  const key = keyLength === ABSENT ? null : bytes.slice(at, (at += keyLength));
-  /** @type {Header[]} */
-  const headers = [];
-  for (let index = 0, count = view.getInt32(head + 36, true); index < count; index++) {
-    const nameLength = view.getInt32(at, true);
-    const length = view.getInt32(at + 4, true);
-    at += HEADER_HEAD;
-    const name = decoder.decode(bytes.slice(at, (at += nameLength)));
-    headers[index] = { key: name, value: length === ABSENT ? null : bytes.slice(at, (at += length)) };
-  }
-  const value = valueLength === ABSENT ? null : bytes.slice(at, (at += valueLength));
-  pack.position = at;
+    if (topicLength !== ABSENT) topic = decoder.decode(bytes.slice(at, (at += topicLength)));
+    const key = keyLength === ABSENT ? null : bytes.slice(at, (at += keyLength));
+    /** @type {Header[]} */
+    const headers = [];
+    for (let index = 0, count = words[word + 9]; index < count; index++) {
+      const nameLength = view.getInt32(at, true);
+      const length = view.getInt32(at + 4, true);
+      at += HEADER_HEAD;
+      const name = decoder.decode(bytes.slice(at, (at += nameLength)));
+      headers[index] = { key: name, value: length === ABSENT ? null : bytes.slice(at, (at += length)) };
+    }
+    const value = valueLength === ABSENT ? null : bytes.slice(at, (at += valueLength));
+    position = at;
 
-  // Not through the constructor, whose checks and conversions are for the messages of tests.
-  const message = {
-    __proto__: MESSAGE,
-    topic: pack.topic,
-    partition: view.getInt32(head + 16, true),
-    offset: view.getBigInt64(head, true),
-    timestamp: timestamp === NO_TIMESTAMP ? null : Number(timestamp),
-    key,
-    value,
-    headers,
-    attempt: view.getUint32(head + 20, true),
+    // Not through the constructor, whose checks and conversions are for the messages of tests.
+    const message = {
+      __proto__: MESSAGE,
+      topic,
+      partition: words[word + 4],
+      offset: view.getBigInt64(head, true),
+      timestamp: timeHigh === LEAST_WORD && timeLow === 0 ? null : timeHigh * 2 ** 32 + (timeLow >>> 0),
+      key,
+      value,
+      headers,
+      attempt: words[word + 5] >>> 0,
+    };
+    return /** @type {never} */ (message);
   };
-  return /** @type {never} */ (message);
 }

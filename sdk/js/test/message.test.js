@@ -10,6 +10,12 @@ test("a value that can never be read is rejected", () => {
   assert.equal(new Message({ value: "7" }).json("integer"), 7);
 });
 
+test("a value that is not JSON is rejected for the first thing wrong with it", () => {
+  assert.throws(() => new Message({ value: null }).json(), /a tombstone/);
+  assert.throws(() => new Message({ value: Uint8Array.of(0xff) }).json(), /not UTF-8/);
+  assert.throws(() => new Message({ value: "" }).json(), /not JSON/);
+});
+
 test("absent, null and empty all differ, and the last header wins", () => {
   const headers = [
     { key: "h", value: "1" },

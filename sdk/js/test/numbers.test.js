@@ -62,5 +62,10 @@ test("the search in WebAssembly finds each number that a double would spell othe
   for (const number of randomNumbers().filter((number) => String(+number) !== number)) {
     assert.ok(isFound(number) && isFound(String.raw`{"s":"\"\\","n":[1,${number}]}`), number);
   }
+  for (let indent = 0; indent < 32; indent++) {
+    for (const number of ["-0", "1.0", "1E5", "9007199254740993"]) {
+      assert.ok(!isFound(`${" ".repeat(indent)}111`) && isFound(" ".repeat(indent) + number), `${number} at ${indent}`);
+    }
+  }
   assert.ok(!isFound(String.raw`{"s":"\" 1.0","n":[0,-1,0.5,100,123456789012345,true,false]}`));
 });

@@ -13,14 +13,19 @@ const NO_PARTITION = -(2 ** 31);
 const bytesOf = (...fields) =>
   Buffer.concat(fields.map((field) => (typeof field === "string" ? Buffer.from(field) : Buffer.from(Int32Array.of(field).buffer))));
 
+/** @param {Uint8Array} content */
+function viewsOf(content) {
+  const bytes = new Uint8Array(content);
+  return { bytes, view: new DataView(bytes.buffer), words: new Int32Array(bytes.buffer, 0, bytes.length >> 2) };
+}
+
 /** Messages of the topic `t`, with one header and no key. @param {string[]} values */
 function packOf(values) {
   const messages = values.flatMap((value, index) => {
     const [topicLength, topic] = index === 0 ? [1, "t"] : [ABSENT, ""];
     return [index, 0, 7, 0, 3, 2, topicLength, ABSENT, Buffer.byteLength(value), 1, topic, 1, ABSENT, "h", value];
   });
-  const bytes = new Uint8Array(bytesOf(values.length, ...messages));
-  return openPack(bytes, new DataView(bytes.buffer), 0);
+  return openPack(viewsOf(bytesOf(values.length, ...messages)), 0);
 }
 
 /**
@@ -31,8 +36,7 @@ function packOf(values) {
 async function answersTo(handle, values, wanted = values.length) {
   /** @type {Buffer[]} */
   const answers = [];
-  const bytes = new Uint8Array(1000);
-  const buffer = { bytes, view: new DataView(bytes.buffer), start: 10, end: bytes.length, reserve: () => assert.fail("no room") };
+  const buffer = { ...viewsOf(new Uint8Array(1000)), start: 12, end: 1000, reserve: () => assert.fail("no room") };
   /** @type {(index: number, start: number, length: number) => boolean} */
   const finish = (index, start, length) => {
     assert.equal(index, answers.length);
@@ -69,6 +73,28 @@ test("an answer is laid out as the contract says", async () => {
   const first = [9, 0, 5, 1, 0, 2, 1, "o", 1, ABSENT, "h", "é"];
   const second = [...NO_TIMESTAMP, NO_PARTITION, ABSENT, ABSENT, ABSENT, 0];
   assert.deepEqual(answer, bytesOf(0, 2, ...first, ...second));
+});
+
+test("a head is read at any alignment, with all 64 bits of its numbers", () => {
+  const timestamps = [[-1, -1], [-1, 416], NO_TIMESTAMP, [1, -(2 ** 31)], [0, 0]];
+  const messages = timestamps.flatMap((timestamp) => [-1, 2 ** 31 - 1, ...timestamp, 3, -1, ABSENT, ABSENT, 1, 0, "v"]);
+  const readMessage = openPack(viewsOf(bytesOf(timestamps.length, ...messages)), 0);
+  for (const timestamp of [-1, 417 * 2 ** 32 - 1, null, -(2 ** 63), 0]) {
+    const fields = { topic: "", partition: 3, offset: 2n ** 63n - 1n, timestamp, attempt: 2 ** 32 - 1 };
+    assert.deepEqual({ ...readMessage() }, { ...fields, key: null, value: Uint8Array.of(0x76), headers: [] });
+  }
+});
+
+test("a sole output gets the same answer as an array of it", async () => {
+  const keys = [null, "k", new Uint8Array(0), Uint8Array.of(1, 2, 3)];
+  const values = [{ value: null }, { value: "" }, { value: "é" }, { value: Uint8Array.of(0xff) }, { json: [1] }];
+  const extras = [{}, { headers: [{ key: "h", value: "1" }] }, { topic: "o" }, { partition: 0 }, { timestamp: 0 }];
+  const outputs = keys.flatMap((key) => values.flatMap((value) => extras.map((extra) => ({ key, ...value, ...extra }))));
+  const indices = Object.keys(outputs);
+  assert.deepEqual(
+    await answersTo((message) => outputs[+message.text()], indices),
+    await answersTo((message) => [outputs[+message.text()]], indices),
+  );
 });
 
 test("no message is handled once the engine has said to stop", async () => {
