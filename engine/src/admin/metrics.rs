@@ -1,6 +1,7 @@
 //! The one list of metric names. A test holds `docs/metrics.md` against what this serves.
 
 use std::fmt;
+use std::sync::Arc;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
@@ -39,11 +40,31 @@ fn label(name: &'static str, value: &str) -> Labels {
 
 /// The start of a reason, on one line. The log has all of it.
 fn reason_label(reason: &str) -> Labels {
-    let words: Vec<&str> = reason
+    label("reason", &plain_label(reason))
+}
+
+fn plain_label(text: &str) -> String {
+    let words: Vec<&str> = text
         .split(|c: char| c.is_whitespace() || c.is_control())
         .filter(|word| !word.is_empty())
         .collect();
-    label("reason", &format!("{:.250}", words.join(" ")))
+    format!("{:.250}", words.join(" "))
+}
+
+fn waiting(snapshot: &Snapshot) -> Vec<(Labels, Sample)> {
+    let stuck = snapshot.waiting.iter().filter(|each| each.is_stuck());
+    let stuck = stuck.map(|each| (&each.name, &*each.reason, 1));
+    let running = snapshot
+        .subscriptions
+        .iter()
+        .map(|each| (&each.name, "", 0));
+    let sample = |(name, reason, value): (&Arc<str>, &str, u64)| {
+        (
+            [label("subscription", name), reason_label(reason)].concat(),
+            Sample::Gauge(value),
+        )
+    };
+    stuck.chain(running).map(sample).collect()
 }
 
 fn by_outcome(names: &[&str], counts: &[u64]) -> Vec<(Labels, Sample)> {
@@ -345,8 +366,26 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
             Count(t.kafka_errors)
         }),
         several("handler_info", "The handler that runs", &|s| {
-            vec![(label("hash", &s.handler.hash), Gauge(1))]
+            let text = |text: &Option<String>| text.clone().unwrap_or_default();
+            let labels = vec![
+                ("hash", s.handler.hash.clone()),
+                ("version", text(&s.handler.version)),
+                ("label", plain_label(&text(&s.handler.label))),
+            ];
+            vec![(labels, Gauge(1))]
         }),
+        several("handler_canary", "1 while this version is a canary", &|s| {
+            let version = s.handler.canary.as_ref().map(|canary| &*canary.version);
+            vec![(
+                label("version", version.unwrap_or_default()),
+                Gauge(version.is_some().into()),
+            )]
+        }),
+        Family {
+            name: "handler_waiting",
+            help: "1 while a subscription has no version to run on this node",
+            samples: waiting(snapshot),
+        },
         one(
             "handler_since_timestamp_seconds",
             "When that version began to run",

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::trial::verdict::Outcome;
-use super::trial::{Costs, Trial, with_settings};
+use super::trial::{Costs, Trial, locate, with_settings};
 use super::{Error, note, say};
 use crate::config::{self, Config, Subscription};
 use crate::kafka::{self, Edge, Offset, Offsets, Reader, TopicPartition};
@@ -50,19 +50,21 @@ pub struct Options {
     json: bool,
 }
 
-pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
-    let config = Config::load(config)?;
+pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
+    let config = Config::load(path)?;
     let subscription = config.subscription(&options.subscription)?;
     kafka::check_properties(&subscription).map_err(config::Problems::from)?;
     let loader = crate::node::lone_loader(options.allow_http.then_some(&config))?;
-    let mut configured = Trial::load(&loader, "configured", subscription.handler.clone()).await?;
-    let file = options
-        .handler
-        .as_ref()
-        .unwrap_or(&subscription.handler.path);
-    let candidate = config::Handler::alone(file, Some(&subscription.handler));
+    let within = (path, &*subscription.name);
+    let mut configured =
+        Trial::load(&loader, "configured", subscription.handler.clone(), within).await?;
+    let location = match &options.handler {
+        Some(argument) => locate(argument, path)?,
+        None => subscription.handler.location.clone(),
+    };
+    let candidate = config::Handler::alone(location, Some(&subscription.handler));
     let candidate = with_settings(candidate, options.settings.as_deref())?;
-    let mut candidate = Trial::load(&loader, "candidate", candidate).await?;
+    let mut candidate = Trial::load(&loader, "candidate", candidate, within).await?;
     let mut reader = Reader::new(subscription.client())?;
     let unreadable = |reader: &Reader, error: kafka::Error| {
         let reported_error = reader

@@ -42,18 +42,27 @@ async fn until_end(mut session: Session) -> Result<(), Error> {
         ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = SCREEN.add(ProgressBar::new(0).with_style(style));
     let mut finished = false;
+    let mut obstacle = None;
     session
         .watch(|node| {
-            if let Some(progress) = node.snapshot().progress() {
+            let snapshot = node.snapshot();
+            let stuck = snapshot.waiting.iter().find(|each| each.is_stuck());
+            obstacle = stuck.map(|each| format!("subscription `{}`: {}", each.name, each.reason));
+            if let Some(progress) = snapshot.progress() {
                 bar.set_length(progress.total);
                 bar.set_position(progress.total - progress.unhandled);
                 finished = progress.uncommitted == 0;
             }
-            finished
+            finished || obstacle.is_some()
         })
         .await;
     bar.finish_and_clear();
     let stopped = session.stop().await;
     say(summary::table(&session.node.snapshot(), start.elapsed()));
-    stopped.and_then(|()| if finished { Ok(()) } else { Err(unfinished()) })
+    stopped?;
+    match obstacle {
+        _ if finished => Ok(()),
+        Some(obstacle) => Err(Error::Failed(obstacle)),
+        None => Err(unfinished()),
+    }
 }

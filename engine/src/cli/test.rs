@@ -7,15 +7,15 @@ use indicatif::HumanCount;
 
 use super::trial::input::{self, Format};
 use super::trial::verdict::{Outcome, Verdict};
-use super::trial::{Costs, Trial, lines, with_settings};
+use super::trial::{Costs, Trial, lines, locate, with_settings};
 use super::{Error, note, say};
-use crate::config::{self, Config};
+use crate::config::{self, Config, Location};
 use crate::sample::bytes::Bytes;
 use crate::sandbox::{Header, Message};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The .wasm file, or a name such as builtin:filter
+    /// The .wasm file, or a name such as builtin:filter, cluster:NAME or oci://HOST/REPOSITORY:TAG
     handler: PathBuf,
     /// Messages, in JSON Lines: bare values or whole records. - is stdin
     #[arg(long, value_name = "FILE")]
@@ -58,18 +58,23 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         )));
     }
 
-    let subscription = find_subscription(config, options)?;
-    let handler = config::Handler::alone(
-        &options.handler,
-        subscription.as_ref().map(|found| &found.handler),
-    );
+    let location = locate(&options.handler, config)?;
+    let subscription = find_subscription(config, &location, options)?;
+    let handler =
+        config::Handler::alone(location, subscription.as_ref().map(|found| &found.handler));
     let handler = with_settings(handler, options.settings.as_deref())?;
     let name = subscription.as_ref().map_or("test", |found| &found.name);
     let http = options
         .allow_http
         .then(|| Config::load(config))
         .transpose()?;
-    let mut trial = Trial::load(&crate::node::lone_loader(http.as_ref())?, name, handler).await?;
+    let mut trial = Trial::load(
+        &crate::node::lone_loader(http.as_ref())?,
+        name,
+        handler,
+        (config, name),
+    )
+    .await?;
     let usual_topic = subscription
         .as_ref()
         .and_then(|found| found.topics.names().next())
@@ -142,6 +147,7 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
 
 fn find_subscription(
     path: &Path,
+    location: &Location,
     options: &Options,
 ) -> Result<Option<Arc<config::Subscription>>, Error> {
     if let Some(name) = &options.subscription {
@@ -153,8 +159,9 @@ fn find_subscription(
     let real = options.handler.canonicalize().ok();
     let mut found = Config::load(path)?.subscriptions;
     found.retain(|_, each| {
-        each.handler.path == options.handler
-            || (real.is_some() && each.handler.path.canonicalize().ok() == real)
+        let own = &each.handler.location;
+        own == location
+            || (real.is_some() && own.file().and_then(|file| file.canonicalize().ok()) == real)
     });
     if found.len() > 1 {
         let names = Vec::from_iter(found.into_keys()).join(", ");

@@ -15,6 +15,7 @@ use super::now;
 use super::wire::{
     Action, Answer, Outcome, PartitionOutcome, PartitionTarget, Pause, Record, Request,
 };
+use crate::handler;
 use crate::kafka::{Offset, TopicPartition};
 use crate::node::{CommandReply, Ending, PartitionStatus};
 
@@ -43,6 +44,12 @@ fn stopped(ending: Ending) -> Outcome {
             Outcome::failed("the stop had to be forced, so some messages will be handled again")
         }
         Ending::Failed(why) => Outcome::failed(format!("stopped: {why}")),
+    }
+}
+
+impl From<Request> for handler::Command {
+    fn from(Request { id, who, why, .. }: Request) -> Self {
+        Self { id, who, why }
     }
 }
 
@@ -121,8 +128,9 @@ impl Member {
         };
         tokio::spawn(async move {
             let result = Record::Result(answer(execution.await));
-            // The report goes first, so that whoever has the result sees its effect in the status.
+            // These go first, so that whoever has the result sees its effect in the status and the history.
             if !is_trace {
+                member.share_versions(true);
                 tokio::spawn(member.report(None));
             }
             member.deliver(result).await;
@@ -213,8 +221,31 @@ impl Member {
                 let ending = node.request_stop();
                 Box::pin(async move { stopped(ending.await) })
             }
-            Action::Rollback { subscription } => {
-                finished(node.roll_back(&subscription, &request.who).into())
+            Action::Rollback {
+                subscription,
+                to,
+                force,
+            } => Box::pin(async move {
+                let Some(handler) = node.handler(&subscription) else {
+                    return Outcome::failed(handler::CommandError::NotHere);
+                };
+                handler
+                    .roll_back_to(&request.into(), to.as_deref(), force)
+                    .await
+                    .into()
+            }),
+            Action::Promote {
+                subscription,
+                version,
+            } => {
+                let handler = node
+                    .handler(&subscription)
+                    .ok_or(handler::CommandError::NotHere);
+                finished(
+                    handler
+                        .and_then(|handler| handler.promote(&request.into(), version.as_deref()))
+                        .into(),
+                )
             }
             Action::Redrive {
                 subscription,

@@ -226,7 +226,9 @@ impl Leader {
                         0.0,
                     )
                 });
-                subscription.able.push(index);
+                subscription
+                    .able
+                    .extend(report.handler.waiting.is_none().then_some(index));
                 if let Some(work) = &report.work {
                     *measured += 1.0;
                     subscription.cost += ((work.cores + work.fuel_rate * price).clamp(0.0, 1e6)

@@ -125,6 +125,12 @@ impl Member {
         if state.ended {
             return;
         }
+        // Subscriptions wait for the stored pauses and versions, and for a plan, but never for long.
+        let is_overdue = now() - self.started_at >= config.workload.dead_after.0.as_millis() as i64;
+        let may_start = health.loaded || health.refused || is_overdue;
+        if may_start {
+            self.share_versions(config.has_control() && health.loaded && health.error.is_none());
+        }
         if config.commanding.active {
             let (pauses, requests) = {
                 let mut view = self.link().view();
@@ -142,8 +148,6 @@ impl Member {
             self.node.set_pauses(pauses);
         }
 
-        // Subscriptions wait for the stored pauses and for a plan, but never for long.
-        let is_overdue = now() - self.started_at >= config.workload.dead_after.0.as_millis() as i64;
         if config.workload.active {
             let patience = if health.refused {
                 Duration::ZERO
@@ -164,7 +168,7 @@ impl Member {
                 .into_iter()
                 .for_each(|names| self.node.assign(Some(names)));
             self.lead(state, health.loaded);
-        } else if health.loaded || health.refused || is_overdue {
+        } else if may_start {
             self.node.assign(None);
         }
 

@@ -107,7 +107,7 @@ impl SubscriptionInfo {
 pub struct Operator {
     pub link: Arc<Link>,
     /// Its config is newer than the link's after a reload.
-    node: Option<Arc<Node>>,
+    pub(super) node: Option<Arc<Node>>,
     pub(super) surveys: Arc<Surveys>,
     /// Locked for a whole listing, so that searches cannot pile up on a node.
     pub(super) indexes: Arc<tokio::sync::Mutex<Indexes>>,
@@ -141,6 +141,13 @@ impl Operator {
         self.require(
             self.link.config.commanding.active,
             "commanding is off: `commanding.active` is false",
+        )
+    }
+
+    pub fn require_control(&self) -> Result<(), Refusal> {
+        self.require(
+            self.link.config.has_control(),
+            "commanding and workload are both off, so nodes share no versions",
         )
     }
 

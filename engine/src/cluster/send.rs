@@ -128,11 +128,21 @@ impl Operator {
             | Action::Quiet { node }
             | Action::Wake { node }
             | Action::Stop { node } => self.node_targets(node),
-            Action::Rollback { subscription } => {
-                self.know(subscription)?;
-                let holders =
-                    self.targets(|node| node.report.subscriptions.contains_key(subscription));
-                some(holders, "no running node has that subscription")
+            Action::Rollback {
+                subscription,
+                to: None,
+                force: false,
+            } => self.holders(subscription),
+            Action::Rollback { subscription, .. } | Action::Promote { subscription, .. } => {
+                let is_old =
+                    |node: &LastReport| has(node, subscription) && !node.knows_all_commands();
+                let old = list(self.targets(is_old).into_iter().map(|target| target.node));
+                if !old.is_empty() {
+                    return Err(Refusal::Invalid(format!(
+                        "nodes of the first release know only a plain rollback; upgrade {old} first"
+                    )));
+                }
+                self.holders(subscription)
             }
             Action::Redrive {
                 subscription,
@@ -166,6 +176,12 @@ impl Operator {
                 Ok(self.targets(|node| runs(node, subscription)))
             }
         }
+    }
+
+    fn holders(&self, subscription: &str) -> Result<Vec<NodeRun>, Refusal> {
+        self.know(subscription)?;
+        let holders = self.targets(|node| has(node, subscription));
+        some(holders, "no running node has that subscription")
     }
 
     fn warnings(&self, request: &Request) -> Result<Vec<String>, Refusal> {
@@ -214,6 +230,10 @@ impl Operator {
             }]),
         }
     }
+}
+
+fn has(node: &LastReport, subscription: &str) -> bool {
+    node.report.subscriptions.contains_key(subscription)
 }
 
 fn runs(node: &LastReport, subscription: &str) -> bool {

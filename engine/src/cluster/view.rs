@@ -11,8 +11,10 @@ use super::constraints::Constraints;
 use super::history::{Command, Entry, History};
 use super::wire::{
     COMMAND_SET, DecodeError, IdleSubscription, LetterJob, LetterMarks, NodeRun, NodeState,
-    PartitionReport, Plan, Record, Report, Request, Topic,
+    PartitionReport, Plan, Record, Report, Request, Topic, VersionMark,
 };
+use crate::handler;
+use crate::handler::code::Uploads;
 
 /// By topic and partition: its last report, and the time of that.
 type Released = BTreeMap<(String, i32), (PartitionReport, i64)>;
@@ -65,7 +67,9 @@ pub struct View {
     pub inbox: Vec<Request>,
     pub pauses: Arc<BTreeMap<String, Pauses>>,
     pub constraints: Constraints,
-    /// These three are by subscription.
+    pub uploads: Arc<Uploads>,
+    /// These four are by subscription. A history here has the last record of each key, as compaction leaves it.
+    pub versions: BTreeMap<String, Arc<handler::History>>,
     pub idle: BTreeMap<String, IdleSubscription>,
     pub letter_jobs: BTreeMap<String, LetterJob>,
     pub letter_marks: BTreeMap<String, Marks>,
@@ -85,6 +89,8 @@ pub enum InvalidRecord {
     Misplaced,
     #[error("it asks for no nodes")]
     ConstraintWithoutNodes,
+    #[error("its digest, id or size cannot be right")]
+    Inconsistent,
 }
 
 impl View {
@@ -151,6 +157,19 @@ impl View {
                 let (id, chunk) = record.into_chunk();
                 marks.0.insert(id, chunk);
             }
+            Record::VersionMark(record) if !record.spec.has_id(&record.version) => {
+                return Err(InvalidRecord::Inconsistent);
+            }
+            Record::VersionMark(record) => {
+                let history = Arc::make_mut(self.versions.entry(record.subscription).or_default());
+                history.set(&record.version, &record.spec, record.kind, record.mark);
+            }
+            Record::Upload(upload) if !upload.is_valid() => {
+                return Err(InvalidRecord::Inconsistent);
+            }
+            Record::Upload(upload) => {
+                _ = Arc::make_mut(&mut self.uploads).insert(upload.id.clone(), upload)
+            }
             Record::Leader(node_run) => self.leader = Some(node_run),
             // A plan with no leader record before it is accepted: compaction has removed that
             // record in favour of a later one.
@@ -173,6 +192,12 @@ impl View {
             self.constraints.0.remove(name);
         } else if let Some(name) = key.strip_prefix("subscription/") {
             self.idle.remove(name);
+        } else if let Some(id) = key.strip_prefix("upload/") {
+            Arc::make_mut(&mut self.uploads).remove(id);
+        } else if let Some((subscription, version, kind)) = VersionMark::parse_key(key)
+            && let Some(history) = self.versions.get_mut(subscription)
+        {
+            Arc::make_mut(history).remove(version, kind);
         } else if let Some((subscription, id)) = LetterMarks::parse_key(key)
             && let Some(marks) = self.letter_marks.get_mut(subscription)
         {
@@ -186,7 +211,14 @@ impl View {
         report
             .subscriptions
             .iter()
-            .for_each(|(name, subscription)| (name, &subscription.topics).hash(&mut hasher));
+            .for_each(|(name, subscription)| {
+                (
+                    name,
+                    &subscription.topics,
+                    subscription.handler.waiting.is_some(),
+                )
+                    .hash(&mut hasher)
+            });
         self.nodes
             .retain(|_, last_report| at.saturating_sub(last_report.at) < REMEMBER_MS);
         self.note_released(&report, at);

@@ -8,11 +8,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::letters::wire::{LetterCounts, LetterId, LetterJob, LetterMarks, Selection};
+pub use super::versions::VersionMark;
+use crate::handler::code::Upload;
 pub use crate::node::{FailingMessage, HandlerReport};
 
 const VERSION: u64 = 1;
 /// What this release's nodes can be asked. One without it, from the first release, takes a dry run
-/// for a real seek, and neither reads nor writes the marks on dead letters.
+/// for a real seek, neither reads nor writes the marks on dead letters, and knows no history of versions.
 pub const COMMAND_SET: u32 = 2;
 /// In place of a node's id: all nodes.
 pub const ALL: &str = "*";
@@ -22,6 +24,8 @@ pub enum Topic {
     Commands,
     Reports,
     State,
+    /// It holds chunks of files, and no [`Record`].
+    Code,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -38,6 +42,8 @@ pub enum Record {
     IdleSubscription(Box<IdleSubscription>),
     LetterJob(LetterJob),
     LetterMarks(LetterMarks),
+    VersionMark(Box<VersionMark>),
+    Upload(Upload),
 }
 
 /// Why the bytes of a control record cannot be read.
@@ -86,7 +92,9 @@ impl Record {
             | Self::Plan(_)
             | Self::IdleSubscription(_)
             | Self::LetterJob(_)
-            | Self::LetterMarks(_) => Topic::State,
+            | Self::LetterMarks(_)
+            | Self::VersionMark(_)
+            | Self::Upload(_) => Topic::State,
         }
     }
 
@@ -116,6 +124,10 @@ impl Record {
             Self::IdleSubscription(idle) => format!("subscription/{}", idle.name),
             Self::LetterJob(job) => format!("letters/{}", job.subscription),
             Self::LetterMarks(marks) => marks.key(),
+            Self::VersionMark(record) => {
+                VersionMark::key(&record.subscription, &record.version, record.kind)
+            }
+            Self::Upload(upload) => format!("upload/{}", upload.id),
         }
     }
 }
@@ -182,6 +194,18 @@ pub enum Action {
     },
     Rollback {
         subscription: String,
+        /// A version's id, its label, or the hash of its code. Without it, the one before the wanted one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        to: Option<String>,
+        /// Goes to it even if the engine has refused it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        force: bool,
+    },
+    /// Ends a canary or a probation, and trusts the wanted version.
+    Promote {
+        subscription: String,
+        /// With it, the command fails if another version is wanted by then.
+        version: Option<String>,
     },
     Redrive {
         subscription: String,

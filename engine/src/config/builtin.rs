@@ -1,8 +1,5 @@
 //! The handlers that are part of the binary. `plugins/embed` rebuilds them.
 
-use std::path::Path;
-
-const PREFIX: &str = "builtin:";
 pub const HTTP_PUSH: &str = "builtin:http-push";
 pub const ROUTE: &str = "builtin:route";
 pub const ALL: [(&str, &[u8]); 4] = [
@@ -18,12 +15,7 @@ pub const ALL: [(&str, &[u8]); 4] = [
     (ROUTE, include_bytes!("../../embedded/route.wasm")),
 ];
 
-pub fn is_meant(name: &str) -> bool {
-    name.starts_with(PREFIX)
-}
-
-pub fn find(path: &Path) -> Option<&'static [u8]> {
-    ALL.iter()
-        .find(|(name, _)| path == *name)
-        .map(|(_, wasm)| *wasm)
+pub fn code(name: &str) -> Option<&'static [u8]> {
+    let (_, wasm) = ALL.iter().find(|(known, _)| *known == name)?;
+    Some(wasm)
 }

@@ -1,6 +1,6 @@
 //! TOML files as one tree, expanded, in which every value knows where it was written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,9 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use wasmill_json::Number;
 
-use super::expand::expand;
+use super::expand::{expand, has_expansion};
 use super::problem::{Origin, Problem};
+use super::references::pointer;
 use super::secrets::{Secrets, is_secret_name};
 use super::source::Source;
 use super::values::one_or_many;
@@ -33,6 +34,8 @@ pub struct Node {
     pub value: Value,
     pub origin: Origin,
     secrets: Vec<String>,
+    /// Some of its text came from a variable or a file.
+    is_expanded: bool,
 }
 
 /// Reads the main file, and adds the subscriptions of the files that it includes.
@@ -123,6 +126,7 @@ fn parse_file(path: &Path, sources: &mut Vec<Source>) -> Result<Node, Problem> {
         value: reader.table(table.get_ref(), &file, false)?,
         origin: file,
         secrets: Vec::new(),
+        is_expanded: false,
     })
 }
 
@@ -197,6 +201,7 @@ impl Reader<'_> {
             problem.help("TOML's integers have 64 bits; in `settings`, put a longer one in quotes")
         };
         let mut secrets = Vec::new();
+        let is_expanded = value.get_ref().as_str().is_some_and(has_expansion);
         let value = match value.get_ref() {
             // Which keys exist is not known yet, so this one might be a misspelt secret.
             DeValue::String(text) => Value::String(expand(
@@ -233,6 +238,7 @@ impl Reader<'_> {
             value,
             origin,
             secrets,
+            is_expanded,
         })
     }
 }
@@ -293,6 +299,7 @@ impl Node {
             value: Value::Table(entries.collect()),
             origin: self.origin.clone(),
             secrets: Vec::new(),
+            is_expanded: false,
         }
     }
 
@@ -338,14 +345,30 @@ impl Node {
         self.gather(&|node| node.secrets.clone())
     }
 
+    /// The JSON pointers of the values that hold a `${...}`, if this node's is `own`.
+    pub fn expansions(&self, own: &str) -> BTreeSet<String> {
+        let items = self.items().iter().enumerate();
+        let items = items.map(|(index, item)| (pointer(own, &index.to_string()), item));
+        let members = self.entries().map(|(key, node)| (pointer(own, key), node));
+        let below = items
+            .chain(members)
+            .flat_map(|(pointer, node)| node.expansions(&pointer));
+        below.chain(self.is_expanded.then(|| own.into())).collect()
+    }
+
+    fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::Array(items) => items,
+            _ => &[],
+        }
+    }
+
     /// What `pick` finds in this node and in all below it.
     fn gather(&self, pick: &dyn Fn(&Node) -> Vec<String>) -> Vec<String> {
-        let items = if let Value::Array(items) = &self.value {
-            items.as_slice()
-        } else {
-            &[]
-        };
-        let children = items.iter().chain(self.entries().map(|(_, node)| node));
+        let children = self
+            .items()
+            .iter()
+            .chain(self.entries().map(|(_, node)| node));
         children
             .flat_map(|child| child.gather(pick))
             .chain(pick(self))

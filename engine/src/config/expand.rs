@@ -28,6 +28,10 @@ pub fn expand(
     Ok(expanded + rest)
 }
 
+pub fn has_expansion(text: &str) -> bool {
+    text.replace("$${", "").contains("${")
+}
+
 fn look_up(
     reference: &str,
     origin: &Origin,

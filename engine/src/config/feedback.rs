@@ -4,14 +4,14 @@
 //! config is refused if an example of them matches, and each output is checked as well.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::document::Node;
 use super::{
-    DestinationError, Handler, Problem, Subscription, TopicTemplate, builtin, is_topic_name,
+    DestinationError, Handler, Location, Problem, Subscription, TopicTemplate, builtin,
+    is_topic_name,
 };
 
 #[derive(Default, Deserialize)]
@@ -29,7 +29,7 @@ impl Handler {
     fn choices(&self) -> Vec<String> {
         let allowed = self.allowed_topics.iter().map(|glob| glob.as_str().into());
         // Settings that do not fit are the handler's own to refuse.
-        let settings: RouteSettings = if self.path == Path::new(builtin::ROUTE) {
+        let settings: RouteSettings = if self.location == Location::Builtin(builtin::ROUTE) {
             serde_json::from_str(&self.settings).unwrap_or_default()
         } else {
             RouteSettings::default()
@@ -46,7 +46,8 @@ impl Handler {
 
 impl Subscription {
     pub(super) fn leaving_out_own_topics(self, cluster: &str) -> Self {
-        let control = ["commands", "reports", "state"].map(|topic| format!("{cluster}.{topic}"));
+        let control =
+            ["code", "commands", "reports", "state"].map(|topic| format!("{cluster}.{topic}"));
         // One with a `*` is no template, and is left to `check_subscription`.
         let fixed = self.handler.choices().into_iter().chain(control);
         let templates = self

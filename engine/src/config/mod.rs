@@ -6,10 +6,13 @@ mod document;
 mod expand;
 mod feedback;
 pub mod fuzzing;
+mod handler;
 mod http;
+mod location;
 mod problem;
 mod properties;
 mod reach;
+mod references;
 mod rules;
 mod schema;
 mod secrets;
@@ -29,7 +32,9 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use document::Node;
+pub use handler::{DestinationError, Handler};
 pub use http::HttpOrigin;
+pub use location::{Artifact, Location, Registries};
 pub use problem::{Origin, Problem, Problems, closest};
 pub use properties::Properties;
 pub use reach::TopicScope;
@@ -38,10 +43,10 @@ pub use schema::{
 };
 pub use secrets::Secrets;
 pub use source::Source;
-pub use subscription::{DestinationError, Handler, Subscription};
-pub use terms::Terms;
+pub use subscription::Subscription;
+pub use terms::{Provenance, Terms, TermsError};
 pub use topics::{TopicGlob, TopicTemplate, Topics, is_topic_name, topic_pattern};
-pub use values::{Span, SpanError, StartFrom};
+pub use values::{Name, Span, SpanError, StartFrom};
 
 /// A node's whole configuration.
 pub struct Config {
@@ -56,18 +61,29 @@ pub struct Config {
     pub http: Http,
     /// The text of each file in `http.ca_file`, and the place of that key.
     pub authorities: (Vec<String>, Origin),
+    pub registries: Registries,
     pub subscriptions: BTreeMap<String, Arc<Subscription>>,
     pub warnings: Vec<Problem>,
     pub stage: Option<DemoEnvironment>,
 }
 
 /// For the clients of the control connection.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Control {
     name: Arc<str>,
     /// The group that elects the leader. No subscription's name can have an `@`.
     group: String,
     pub kafka: Properties,
+}
+
+impl Control {
+    /// Its session is the shortest that a stock broker allows, so that a dead leader is soon replaced.
+    pub fn client(&self) -> Client<'_> {
+        Client {
+            max_poll_interval: Duration::from_secs(6),
+            ..Client::new(&self.name, &self.group, &self.kafka)
+        }
+    }
 }
 
 /// What a Kafka client is made from.
@@ -122,13 +138,13 @@ impl Config {
         self.commanding.active || self.workload.active
     }
 
-    /// Its session is the shortest that a stock broker allows, so that a dead leader is soon replaced.
     pub fn control_client(&self) -> Client<'_> {
-        let Control { name, group, kafka } = &self.control;
-        Client {
-            max_poll_interval: Duration::from_secs(6),
-            ..Client::new(name, group, kafka)
-        }
+        self.control.client()
+    }
+
+    /// Where `wasmill deploy` puts code.
+    pub fn code_topic(&self) -> String {
+        format!("{}.code", self.node.cluster.0)
     }
 
     /// A dead node's partitions should be free soon after its subscriptions are planned elsewhere.
@@ -241,7 +257,7 @@ impl Config {
             let text = document::read_text(&origin.resolve(path));
             text.map_err(|error| origin.problem(format!("cannot read the certificates: {error}")))
         };
-        let authorities = (
+        let authorities: (Vec<String>, _) = (
             file.http
                 .ca_file
                 .iter()
@@ -249,6 +265,10 @@ impl Config {
                 .collect::<Result<_, _>>()?,
             origin,
         );
+        let registries = Registries {
+            keys: file.oci.clone(),
+            certificates: authorities.0.clone(),
+        };
         let cluster = cluster.unwrap_or(&file.node.cluster.0);
         let mut warnings = Vec::new();
         let mut problems = Vec::from_iter(rules::check_file(&file, &root, runs).err());
@@ -260,7 +280,15 @@ impl Config {
             .flat_map(Node::entries)
         {
             let merged = own.over(root.get("defaults"));
-            match subscription::resolve(name, cluster, &merged, &file, &root, &mut warnings) {
+            match subscription::resolve(
+                name,
+                cluster,
+                &merged,
+                &file,
+                &root,
+                &registries,
+                &mut warnings,
+            ) {
                 Ok(subscription) => {
                     drop(subscriptions.insert(name.to_owned(), Arc::new(subscription)))
                 }
@@ -291,6 +319,7 @@ impl Config {
             admin: file.admin,
             http: file.http,
             authorities,
+            registries,
             subscriptions,
             warnings,
             stage: None,

@@ -10,7 +10,7 @@ use wasmill_core::policy::retry::OnFailure;
 
 use super::document::Node;
 use super::values::{Name, Size};
-use super::{Problem, Subscription, builtin, feedback, schema};
+use super::{Handler, Location, Problem, Subscription, feedback, schema};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -105,6 +105,21 @@ pub fn check_file(file: &schema::File, root: &Node, runs: bool) -> Result<(), Pr
         "there are no subscriptions",
         "add a [subscriptions.NAME] table with `topics` and `handler`",
     )?;
+    in_range(
+        root,
+        "oci.refresh",
+        file.oci.refresh.0 >= SECOND,
+        "1s or more",
+    )?;
+    for (host, registry) in &file.oci.registries {
+        require(
+            root.at(&["oci", "registries", host]),
+            "",
+            registry.username.is_some() == registry.password.is_some(),
+            "a registry's credentials are a `username` and a `password`",
+            "set both, or neither; a token goes in `password`",
+        )?;
+    }
     let commanding = &file.commanding;
     let workload = &file.workload;
     in_range(
@@ -214,17 +229,6 @@ pub fn check_subscription(
         keys.inflight.get() <= 100_000,
         "1 to 100000",
     )?;
-    let path = &subscription.handler.path;
-    require(
-        table,
-        "handler",
-        !builtin::is_meant(&path.to_string_lossy()) || builtin::find(path).is_some(),
-        "there is no such built-in handler",
-        &format!(
-            "use one of {}",
-            builtin::ALL.map(|(name, _)| name).join(", ")
-        ),
-    )?;
 
     let sets_session = ["group.protocol", "session.timeout.ms"]
         .iter()
@@ -238,6 +242,51 @@ pub fn check_subscription(
     );
     warnings.extend(session_is_allowed.err());
     Ok(())
+}
+
+pub fn check_versions(
+    handler: &Handler,
+    keys: &schema::Subscription,
+    file: &schema::File,
+    table: &Node,
+) -> Result<(), Problem> {
+    let has_control = file.commanding.active || file.workload.active;
+    require(
+        table,
+        "handler",
+        has_control || !matches!(handler.location, Location::Cluster(_)),
+        "deployed code arrives over the control connection, and this node has none",
+        "set `commanding.active` or `workload.active`, or name a file",
+    )?;
+    let rollout = &keys.rollout;
+    require(
+        table,
+        "rollout.for",
+        rollout.canary.is_some() || table.at(&["rollout"]).get("for").is_none(),
+        "there is no canary to run for this long",
+        "add canary = \"10%\"",
+    )?;
+    in_range(
+        table,
+        "rollout.canary",
+        rollout
+            .canary
+            .is_none_or(|share| share.0 > 0.0 && share.0 < 1.0),
+        "more than 0% and less than 100%",
+    )?;
+    in_range(
+        table,
+        "rollout.max_fuel_ratio",
+        rollout.max_fuel_ratio >= 1.0,
+        "1 or more",
+    )?;
+    require(
+        table,
+        "probation",
+        handler.probation > 0 || handler.rollout.is_none(),
+        "`probation = 0` never rolls back, so a canary could not fail",
+        "use 1 or more, or remove `rollout`",
+    )
 }
 
 /// Two subscriptions in one group would each get only some of the messages.

@@ -24,6 +24,15 @@ pub fn is_secret_name(name: &str) -> bool {
         || name.ends_with("pem")
 }
 
+/// Whether the text is a URL such as `postgres://user:password@host`.
+pub fn has_password(text: &str) -> bool {
+    let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
+    let authority = after_scheme.split('/').next().unwrap_or_default();
+    authority
+        .rsplit_once('@')
+        .is_some_and(|(user, _)| user.contains(':'))
+}
+
 /// Values to blank out of text that a handler or a library wrote.
 #[derive(Clone, Default, PartialEq)]
 pub struct Secrets(Arc<[String]>);
@@ -55,10 +64,6 @@ impl FromIterator<String> for Secrets {
 }
 
 impl Secrets {
-    pub(super) fn values(&self) -> &[String] {
-        &self.0
-    }
-
     /// Cuts after hiding, since half a secret would no longer be recognised.
     pub fn hide_and_cut(&self, text: &str, max_bytes: usize) -> String {
         let text = self.hide(text);

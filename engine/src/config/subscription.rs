@@ -1,6 +1,5 @@
 //! One subscription's keys, resolved and checked.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +10,8 @@ use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
 
 use super::document::Node;
 use super::{
-    Client, HttpOrigin, Limits, Origin, Problem, Properties, Secrets, StartFrom, TopicTemplate,
-    Topics, builtin, rules, schema, topics,
+    Client, Handler, Location, Problem, Properties, Registries, StartFrom, TopicTemplate, Topics,
+    rules, schema,
 };
 
 /// One subscription, with `[defaults]` and `[kafka]` folded in.
@@ -38,107 +37,6 @@ pub struct Subscription {
     pub adaptive_iterator: schema::AdaptiveIterator,
     pub retry: RetryPolicy,
     pub handler: Handler,
-}
-
-/// All that makes a version of a handler, but for the content of its file.
-#[derive(Clone, PartialEq)]
-pub struct Handler {
-    pub path: PathBuf,
-    pub origin: Origin,
-    /// The `settings` table as a JSON object.
-    pub settings: String,
-    pub limits: Limits,
-    pub allowed_topics: Vec<topics::TopicGlob>,
-    pub allowed_origins: Vec<HttpOrigin>,
-    pub probation: u32,
-    pub secrets: Secrets,
-}
-
-/// Why a handler's output has no topic that it may be written to.
-#[derive(Debug, thiserror::Error)]
-pub enum DestinationError {
-    #[error("the handler returned an output with no topic, and the subscription has no `output`")]
-    Missing,
-    #[error("the handler wrote to {0:?}, which is neither `output` nor in `allow.topics`")]
-    NotAllowed(String),
-    #[error("the handler wrote to {0:?}, which is not a topic name")]
-    InvalidName(String),
-    #[error(
-        "the handler wrote to {0:?}, which a pattern in `topics` matches, so the message would circle for ever"
-    )]
-    OwnInput(String),
-}
-
-impl Handler {
-    /// A file that is named on the command line, with the terms of `like` or else the defaults.
-    pub fn alone(path: &Path, like: Option<&Self>) -> Self {
-        let origin = Origin::file(path);
-        let path = path.to_owned();
-        match like {
-            Some(like) => Self {
-                path,
-                origin,
-                ..like.clone()
-            },
-            None => Self {
-                path,
-                origin,
-                settings: "{}".into(),
-                limits: Limits::default(),
-                allowed_topics: Vec::new(),
-                allowed_origins: Vec::new(),
-                probation: 0,
-                secrets: Secrets::default(),
-            },
-        }
-    }
-
-    /// `builtin:http-push` may reach the origin of its `url`, even if `allow.http` does not list it.
-    pub fn with_settings(mut self, settings: String) -> Self {
-        #[derive(Deserialize)]
-        struct Push {
-            url: String,
-        }
-        let origin = || {
-            let Push { url } = serde_json::from_str(&settings).ok()?;
-            HttpOrigin::of(&url.parse().ok()?)
-        };
-        self.allowed_origins.extend(
-            (self.path == Path::new(builtin::HTTP_PUSH))
-                .then(origin)
-                .flatten(),
-        );
-        Self { settings, ..self }
-    }
-
-    /// The topic for an output that names `chosen`, where the subscription's `output` is `usual`.
-    pub fn destination<'a>(
-        &self,
-        chosen: Option<&'a str>,
-        usual: Option<&'a str>,
-    ) -> Result<&'a str, DestinationError> {
-        let name = chosen.or(usual).ok_or(DestinationError::Missing)?;
-        let allowed =
-            Some(name) == usual || self.allowed_topics.iter().any(|glob| glob.matches(name));
-        if allowed && topics::is_topic_name(name) {
-            return Ok(name);
-        }
-        // The handler chose the name, so it can be of any length.
-        let shortened = format!("{name:.250}");
-        if allowed {
-            Err(DestinationError::InvalidName(shortened))
-        } else {
-            Err(DestinationError::NotAllowed(shortened))
-        }
-    }
-
-    /// Why the handler cannot be used, as a problem with the key that names it.
-    pub fn refused(&self, reason: impl std::fmt::Display) -> Problem {
-        self.origin.problem(format!(
-            "the handler {} cannot be used: {reason}",
-            self.path.display()
-        ))
-    }
 }
 
 impl Subscription {
@@ -199,6 +97,7 @@ pub(super) fn resolve(
     table: &Node,
     file: &schema::File,
     root: &Node,
+    registries: &Registries,
     warnings: &mut Vec<Problem>,
 ) -> Result<Subscription, Problem> {
     let keys = schema::Subscription::deserialize(table)?;
@@ -228,6 +127,10 @@ pub(super) fn resolve(
         table.get("kafka"),
     ];
     let handler_origin = &table.at(&["handler"]).origin;
+    let location = Location::parse(handler.as_ref(), registries, |path| {
+        handler_origin.resolve(path)
+    })
+    .map_err(|error| handler_origin.problem(error.to_string()).help(error.help()))?;
     let subscription = Subscription {
         name: name.into(),
         definition: Definition::of(table)?,
@@ -264,17 +167,19 @@ pub(super) fn resolve(
             on_failure,
         },
         handler: Handler {
-            path: if builtin::is_meant(handler) {
-                handler.into()
-            } else {
-                handler_origin.resolve(handler)
-            },
+            location,
             origin: handler_origin.clone(),
             settings: String::new(),
+            expanded: table
+                .get("settings")
+                .map(|settings| settings.expansions(""))
+                .unwrap_or_default(),
             limits: keys.limits,
             allowed_topics: keys.allow.topics.clone(),
-            allowed_origins: keys.allow.http.clone(),
+            listed_origins: keys.allow.http.clone(),
+            allowed_origins: Vec::new(),
             probation: keys.probation,
+            rollout: keys.rollout.policy(),
             secrets: table.get("settings").map(Node::secrets).unwrap_or_default(),
         }
         .with_settings(
@@ -285,5 +190,6 @@ pub(super) fn resolve(
     }
     .leaving_out_own_topics(cluster);
     rules::check_subscription(&subscription, &keys, table, warnings)?;
+    rules::check_versions(&subscription.handler, &keys, file, table)?;
     Ok(subscription)
 }

@@ -79,6 +79,7 @@ from_text! {
     Span: r#"a duration such as "30s""#,
     Size: r#"a size such as "256MiB""#,
     Attempts: r#"a number of tries, or "unlimited""#,
+    Percent: r#"a percentage such as "10%""#,
     Rate: r#"a rate such as "400/s""#,
     StartFrom: r#""earliest", "latest" or a time"#,
     Name: "a name",
@@ -216,6 +217,26 @@ impl FromStr for Rate {
             Some(rate) if (1.0 / 86_400.0..=1e9).contains(&rate) => Ok(Self(rate)),
             Some(_) => Err(RateError::OutOfRange),
             None => Err(RateError::Malformed),
+        }
+    }
+}
+
+/// As a fraction, from 0 to 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Percent(pub f64);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("not a percentage\nwrite one from 0 to 100 with its sign, in quotes: \"10%\"")]
+pub struct PercentError;
+
+impl FromStr for Percent {
+    type Err = PercentError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = text.strip_suffix('%').ok_or(PercentError)?;
+        match number.trim().parse() {
+            Ok(percent @ 0.0..=100.0) => Ok(Self(percent / 100.0)),
+            _ => Err(PercentError),
         }
     }
 }

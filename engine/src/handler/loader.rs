@@ -1,22 +1,18 @@
 //! Turns a handler's file into a version, off the data path.
 
 use std::collections::HashMap;
-use std::io::Read;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use super::cache::Cache;
+use super::code::Wasm;
 use super::pool::Pool;
 use super::progress;
-use super::version::Version;
+use crate::config::TermsError;
 use crate::sandbox::{Capacity, Code, Environment, HttpClient, InitError, LoadError, Sandbox};
-
-const MAX_FILE_BYTES: u64 = 128 << 20;
 
 /// Why a handler cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -29,32 +25,24 @@ pub enum Refusal {
     Load(#[from] LoadError),
     #[error(transparent)]
     Init(#[from] InitError),
-    #[error("it was rolled back: {0}")]
-    RolledBack(String),
+    #[error(transparent)]
+    Terms(#[from] TermsError),
+    #[error("nothing has been deployed yet; run `wasmill deploy {0} FILE`")]
+    NotDeployed(String),
+    #[error("its code is not on this node")]
+    NotHere,
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("its code is damaged: it does not have its SHA-256")]
+    Damaged,
+    #[error("it is not an OCI artifact with one layer of type application/wasm")]
+    NotAnArtifact,
 }
 
-/// The content of a handler's file. It is kept, since the file may be gone when it is needed.
-#[derive(Clone)]
-pub struct Wasm {
-    pub bytes: Arc<[u8]>,
-    pub sha256: Arc<str>,
-}
-
-impl Wasm {
-    pub fn new(bytes: Vec<u8>) -> Self {
-        Self {
-            sha256: format!("{:x}", Sha256::digest(&bytes)).into(),
-            bytes: bytes.into(),
-        }
-    }
-
-    /// The name of this content in logs, metrics and dead letters.
-    pub fn hash(&self) -> &str {
-        &self.sha256[..12]
-    }
-
-    pub async fn read(path: PathBuf) -> Result<Self, Refusal> {
-        off_the_runtime(move || read(&path).map(Self::new)).await
+impl Refusal {
+    /// Whether the code was found, and would not start.
+    pub(super) fn is_of_the_code(&self) -> bool {
+        matches!(self, Self::Load(_) | Self::Init(_))
     }
 }
 
@@ -95,7 +83,7 @@ impl Loader {
         self: &Arc<Self>,
         wasm: Wasm,
         environment: Environment,
-    ) -> Result<Arc<Version>, Refusal> {
+    ) -> Result<(Wasm, Arc<Pool>), Refusal> {
         let loader = self.clone();
         let (wasm, code) = off_the_runtime(move || loader.compile(wasm)).await?;
         let pool = Pool::new(code, environment, self.capacity.clone());
@@ -106,7 +94,7 @@ impl Loader {
         if let Some(ended) = init.join_next().await {
             ended.map_err(|error| LoadError::Compile(error.to_string()))??;
         }
-        Ok(Arc::new(Version { wasm, pool }))
+        Ok((wasm, pool))
     }
 
     fn compile(&self, wasm: Wasm) -> Result<(Wasm, Arc<Code>), Refusal> {
@@ -139,33 +127,10 @@ impl Loader {
 }
 
 /// A panic in the compiler refuses the file, and no more.
-async fn off_the_runtime<T: Send + 'static>(
+pub(super) async fn off_the_runtime<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|error| LoadError::Compile(error.to_string()))?
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, Refusal> {
-    if let Some(wasm) = crate::config::builtin::find(path) {
-        return Ok(wasm.into());
-    }
-    let before = path.metadata()?;
-    // Opening a pipe would wait for ever.
-    if !before.is_file() {
-        return Err(std::io::Error::other("it is not a file").into());
-    }
-    let file = std::fs::File::open(path)?;
-    let mut wasm = Vec::new();
-    let opened = file.metadata()?.modified()?;
-    if before.len() > MAX_FILE_BYTES
-        || (&file).take(MAX_FILE_BYTES + 1).read_to_end(&mut wasm)? as u64 > MAX_FILE_BYTES
-    {
-        return Err(Refusal::TooLarge);
-    }
-    if file.metadata()?.modified()? != opened {
-        return Err(std::io::Error::other("it changed while it was being read").into());
-    }
-    Ok(wasm)
 }

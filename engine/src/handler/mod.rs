@@ -1,485 +1,306 @@
-//! A subscription's handler: its file, its versions and their instances.
+//! A subscription's handler: its code, its versions and their instances.
+//!
+//! Whatever happens, whether a saved file, a mark from the cluster or a fault, changes the [`State`].
+//! [`Handler::settle`] then works out what runs, and starts loading what is missing.
 
+mod announce;
 mod cache;
+mod calls;
+pub mod code;
+mod commands;
+mod factory;
 mod files;
-mod history;
 mod loader;
+mod loading;
+mod marks;
 mod pool;
 mod progress;
+mod report;
+mod state;
 mod store;
+mod sync;
 mod version;
 mod watch;
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
-use schemars::JsonSchema;
 use tokio::runtime::Handle;
 use tokio::sync::watch::{Receiver, Sender};
-use tokio::task::AbortHandle;
-use tracing::{error, info, warn};
-use wasmill_core::policy::probation::{AfterFault, Probation};
+use tracing::warn;
 
 pub use cache::Cache;
+pub use calls::Undecided;
+pub use commands::{Command, CommandError};
+pub use factory::VersionFactory;
 pub use loader::{Loader, Refusal};
 pub use pool::Lease;
-pub use store::Store;
-pub use version::Version;
+pub use report::Report;
+pub use state::{Configured, Running};
+pub use store::{Store, migrate_all};
+pub use sync::{ClusterView, HistoryChange};
+pub use version::{History, Spec, Version};
 pub use watch::Watcher;
 
 use crate::config;
-use crate::sandbox::{CallInspectors, Environment, HandlerCounters, LogAllowance};
-use history::History;
-use loader::Wasm;
+use code::{CodeTopic, Sources};
+use loading::{Occasion, Tasks};
+use report::CanaryReport;
+use state::State;
+use store::Stored;
+use sync::{Exchange, Meter};
 
-/// Which version runs, and what became of the others.
-#[derive(Clone, Debug, Default, serde::Deserialize, JsonSchema, serde::Serialize)]
-#[schemars(rename = "Handler")]
-pub struct Report {
-    pub hash: String,
-    /// Seconds since the Unix epoch.
-    pub since: u64,
-    pub probation_remaining: u32,
-    /// The hash of what is configured and why it does not run, for as long as it does not.
-    pub refusal: Option<(String, String)>,
-    pub loads: u64,
-    pub refusals: u64,
-    pub rollbacks: u64,
-    /// The last few changes, the oldest first.
-    pub events: Vec<Event>,
+/// Whether a subscription can run on this node.
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub enum Availability {
+    /// It is not to start yet, but goes on if it has.
+    Loading,
+    Ready,
+    NotDeployed,
+    /// The node's own version does not run, and no other is within reach.
+    Lacking,
 }
 
-#[derive(Clone, Debug, serde::Deserialize, JsonSchema, serde::Serialize)]
-#[schemars(rename = "HandlerEvent")]
-pub struct Event {
-    /// Seconds since the Unix epoch.
-    pub at: u64,
-    /// `loaded`, `refused` or `rolled_back`.
-    pub kind: String,
-    pub hash: String,
-    pub reason: String,
-}
-
-impl Report {
-    fn note(&mut self, kind: &str, hash: &str, reason: &str) {
-        self.events.push(Event {
-            at: unix_time(),
-            kind: kind.into(),
-            hash: hash.into(),
-            reason: format!("{reason:.500}"),
-        });
-        self.events.drain(..self.events.len().saturating_sub(5));
-    }
-}
-
-/// A call that a version on probation must be judged by. Dropping it ends the wait for its outcome.
-pub struct Undecided {
-    handler: Arc<Handler>,
-    version: Arc<Version>,
-}
-
-impl Drop for Undecided {
-    fn drop(&mut self) {
-        self.handler.judge(&self.version, Probation::decided);
-    }
-}
-
-/// Makes the versions of one subscription's handler, which share its counters and its log.
-pub struct VersionFactory {
-    name: Arc<str>,
-    loader: Arc<Loader>,
-    pub counters: Arc<HandlerCounters>,
-    pub log: Arc<LogAllowance>,
-    pub inspectors: Arc<CallInspectors>,
-}
-
-impl VersionFactory {
-    pub fn new(name: Arc<str>, loader: &Arc<Loader>) -> Self {
-        Self {
-            name,
-            loader: loader.clone(),
-            counters: Arc::default(),
-            log: Arc::default(),
-            inspectors: Arc::default(),
-        }
-    }
-
-    /// The file as it is, with no regard to any history.
-    pub async fn load(&self, config: config::Handler) -> Result<Arc<Version>, Refusal> {
-        self.make(Wasm::read(config.path.clone()).await?, config)
-            .await
-    }
-
-    async fn make(&self, wasm: Wasm, config: config::Handler) -> Result<Arc<Version>, Refusal> {
-        let (subscription, counters, log) =
-            (self.name.clone(), self.counters.clone(), self.log.clone());
-        self.loader
-            .load(
-                wasm,
-                Environment {
-                    subscription,
-                    config,
-                    counters,
-                    log,
-                    inspectors: self.inspectors.clone(),
-                    http: self.loader.http.clone(),
-                },
-            )
-            .await
-    }
-
-    /// The version that the file and `config` now stand for. One of the `known` is not made again.
-    async fn prepare(
-        &self,
-        config: &config::Handler,
-        known: &[Arc<Version>],
-        history: &History,
-    ) -> Result<Arc<Version>, Refused> {
-        let wasm = Wasm::read(config.path.clone())
-            .await
-            .map_err(|why| Refused {
-                hash: String::new(),
-                why,
-            })?;
-        let hash = wasm.hash().to_owned();
-        let version = match (
-            known.iter().find(|version| version.is(&wasm, config)),
-            history.objection(&wasm, config),
-        ) {
-            (Some(version), _) => Ok(version.clone()),
-            (None, Some(reason)) => Err(Refusal::RolledBack(reason)),
-            (None, None) => self.make(wasm, config.clone()).await,
-        };
-        version.map_err(|why| Refused { hash, why })
-    }
-}
-
-pub struct Refused {
-    /// Empty if the file could not be read.
-    hash: String,
-    pub why: Refusal,
-}
-
-/// The hashes of the two versions.
-pub struct RolledBack {
-    from: String,
-    to: String,
-}
-
-impl fmt::Display for RolledBack {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "rolled back from {} to {}", self.from, self.to)
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum RollbackError {
-    #[error("it no longer has that subscription")]
-    NotHere,
-    #[error("it knows no version before {0}")]
-    NothingEarlier(String),
-}
-
-struct State {
-    /// What is asked for, which after a refusal or a rollback is not what runs.
-    config: config::Handler,
-    probation: Probation<Arc<Version>>,
-    /// What a commanded rollback goes back to, once the present version has passed.
-    previous: Option<Arc<Version>>,
-    report: Report,
-    reloading: Option<AbortHandle>,
+struct Inner {
+    state: State,
+    tasks: Tasks,
+    exchange: Exchange,
 }
 
 pub struct Handler {
     pub factory: VersionFactory,
-    history: History,
-    state: Mutex<State>,
-    /// These two mirror `state`, so that a message takes no lock once a version has passed.
-    current: Sender<Arc<Version>>,
+    inner: Mutex<Inner>,
+    meter: Mutex<Meter>,
+    /// These three mirror `inner`, so that a run takes no lock on it once a version has passed.
+    running: Sender<Running>,
+    availability: Sender<Availability>,
     on_probation: AtomicBool,
+    store: Option<Arc<Store>>,
+    /// What the store holds. It is locked for a whole write, so that an older state cannot land on a newer one.
+    saved: Mutex<Option<Stored>>,
     control: Handle,
 }
 
 impl Handler {
-    /// Loads the configured version. If that is refused, the last good one in `store` runs instead.
+    /// Loads a file or a built-in handler or, if that is refused, the last good version in `store`.
+    /// Remote code is left until the first [`Handler::sync`].
     pub async fn load(
         loader: &Arc<Loader>,
         subscription: &config::Subscription,
         store: Option<Store>,
+        topic: Option<CodeTopic>,
     ) -> Result<Arc<Self>, Refusal> {
-        let name = subscription.name.clone();
-        let config = subscription.handler.clone();
-        let factory = VersionFactory::new(name, loader);
-        let (history, good) = History::restore(store, &factory, &config).await;
-        let known = Vec::from_iter(good.iter().map(|good| good.version.clone()));
-        let (version, refused) = match (
-            factory.prepare(&config, &known, &history).await,
-            known.into_iter().next(),
-        ) {
-            (Ok(version), _) => (version, None),
-            (Err(refused), Some(good)) => (good, Some(refused)),
-            (Err(refused), None) => return Err(refused.why),
+        let (name, config) = (&subscription.name, &subscription.handler);
+        let store = store.map(Arc::new);
+        let stored = read_store(store.clone(), subscription).await;
+        let sources = Sources {
+            topic,
+            ..Sources::default()
         };
-        let probation = Probation::new(version.clone(), config.probation, good);
-        let report = Report {
-            since: unix_time(),
-            ..Report::default()
-        };
-        let state = Mutex::new(State {
-            config,
-            probation,
-            previous: None,
-            report,
-            reloading: None,
-        });
-        let current = Sender::new(version);
-        let control = Handle::current();
         let handler = Arc::new(Self {
-            factory,
-            history,
-            state,
-            current,
-            on_probation: true.into(),
-            control,
+            factory: VersionFactory::new(name.clone(), loader),
+            inner: Mutex::new(Inner {
+                state: State::new(name.clone(), config.clone(), stored, sources),
+                tasks: Tasks::default(),
+                exchange: Exchange::default(),
+            }),
+            meter: Mutex::default(),
+            running: Sender::default(),
+            availability: Sender::new(Availability::Loading),
+            on_probation: false.into(),
+            store,
+            saved: Mutex::default(),
+            control: Handle::current(),
         });
-        refused.inspect(|refused| handler.refuse(&mut handler.state.lock(), refused));
-        handler.publish(&mut handler.state.lock());
-        Ok(handler)
+        if config.location.is_remote() {
+            handler.inner.lock().state.report.location = config.location.to_string();
+            return Ok(handler);
+        }
+        if let Some(read) = handler.read_configured(config, Occasion::NewConfig).await {
+            let inner = &mut *handler.inner.lock();
+            inner.state.take_configured(read);
+            handler.settle(inner);
+        }
+        let mut availability = handler.availability.subscribe();
+        let _ = availability
+            .wait_for(|now| *now != Availability::Loading)
+            .await;
+        let mut inner = handler.inner.lock();
+        let is_lacking = inner.state.probation.is_none();
+        match inner.state.refused.take_if(|_| is_lacking) {
+            Some(refused) => Err(refused.why),
+            None => Ok(handler.clone()),
+        }
     }
 
-    pub fn versions(&self) -> Receiver<Arc<Version>> {
-        self.current.subscribe()
+    pub fn running(&self) -> Receiver<Running> {
+        self.running.subscribe()
     }
 
-    /// The last version that is known to work.
-    pub fn good(&self) -> Option<Arc<Version>> {
-        self.state
-            .lock()
-            .probation
-            .good()
-            .map(|good| good.version.clone())
+    pub fn availability(&self) -> Availability {
+        match self.inner.lock().state.node {
+            Some(_) => *self.availability.borrow(),
+            None => Availability::Loading,
+        }
+    }
+
+    pub fn history(&self) -> History {
+        self.inner.lock().state.stored.history.clone()
     }
 
     pub fn report(&self) -> Report {
-        let state = self.state.lock();
-        let hash = state.probation.current().hash().into();
-        let probation_remaining = state.probation.remaining();
+        let Inner {
+            state, exchange, ..
+        } = &*self.inner.lock();
+        let meter = self.meter.lock();
+        let canary = meter.canary.as_ref().map(|(id, _)| CanaryReport {
+            version: id.clone(),
+            is_running: state.current().is_some_and(|current| current.id == *id),
+            traffic: meter.traffic,
+            finding: exchange.finding.clone(),
+        });
         Report {
-            hash,
-            probation_remaining,
+            probation_remaining: state
+                .probation
+                .as_ref()
+                .map_or(0, |probation| probation.remaining()),
+            canary,
             ..state.report.clone()
         }
     }
 
-    /// Makes a version ready for [`Handler::deploy`], and changes nothing.
-    pub async fn prepare(&self, config: &config::Handler) -> Result<Arc<Version>, Refused> {
-        let known = {
-            let probation = &self.state.lock().probation;
-            Vec::from_iter(
-                [probation.current()]
-                    .into_iter()
-                    .chain(probation.good().map(|good| &good.version))
-                    .cloned(),
-            )
-        };
-        self.factory.prepare(config, &known, &self.history).await
+    /// Changes when the cluster should hear of it at once.
+    pub fn outline(&self) -> impl std::hash::Hash + use<> {
+        let report = &self.inner.lock().state.report;
+        let changes = report.loads + report.refusals + report.rollbacks;
+        (
+            changes,
+            report.version.clone(),
+            report.upload.clone(),
+            report.waiting.is_some(),
+        )
+    }
+
+    /// Makes a file's version ready for [`Handler::configure`], and changes nothing.
+    ///
+    /// A renewed secret makes no new version, and must reach the one that runs whatever has become of the file.
+    pub async fn prepare(&self, config: &config::Handler) -> Result<Option<Configured>, Refusal> {
+        let present = self.inner.lock().state.config.clone();
+        let is_same = present.location == config.location && present.terms() == config.terms();
+        if is_same || config.location.is_remote() {
+            return Ok(None);
+        }
+        let read = self.read_configured(config, Occasion::NewConfig).await;
+        read.transpose().map_err(|refused| refused.why)
     }
 
     /// Lanes switch before their next call.
-    pub fn deploy(self: &Arc<Self>, version: Arc<Version>, config: config::Handler) {
-        let mut state = self.state.lock();
-        state.reloading.take().inspect(|older| older.abort());
-        state.config = config;
-        self.install(&mut state, version);
+    pub fn configure(self: &Arc<Self>, config: config::Handler, prepared: Option<Configured>) {
+        let inner = &mut *self.inner.lock();
+        inner.tasks.cancel();
+        inner.state.config = config;
+        inner.state.failures.clear();
+        match prepared {
+            Some(configured) => inner.state.take_configured(Ok(configured)),
+            None => self.start_reading(inner, Occasion::NewConfig),
+        }
+        self.settle(inner);
     }
 
-    /// Reads the file again in the background, in place of any reload that is still under way.
-    pub fn reload(self: &Arc<Self>) {
-        let mut state = self.state.lock();
-        let handler = self.clone();
-        let config = state.config.clone();
-        let task = self.control.spawn(async move {
-            let prepared = handler.prepare(&config).await;
-            let mut state = handler.state.lock();
-            // An abort comes too late for a task that is past its last wait.
-            if state
-                .reloading
-                .take_if(|latest| latest.id() == tokio::task::id())
-                .is_some()
-            {
-                match prepared {
-                    Ok(version) => handler.install(&mut state, version),
-                    Err(refused) => handler.refuse(&mut state, &refused),
-                }
-            }
+    /// Passes a change of the state on to the history, the workers, the report and the disk.
+    fn settle(self: &Arc<Self>, inner: &mut Inner) {
+        let state = &mut inner.state;
+        let is_informed = state.node.is_some();
+        if is_informed {
+            state.propose();
+        }
+        state.switch();
+        if is_informed && state.note_pass() {
+            state.switch();
+        }
+
+        // A node's own version is the likeliest to run, so no other is fetched before that is known.
+        let awaits_own = inner.tasks.is_reading_new_config() && state.configured.is_none();
+        let missing = state.next_to_load().filter(|_| !awaits_own);
+        let is_loading = missing.is_some() || inner.tasks.is_reading_new_config();
+        if state.probation.is_some() || !is_loading {
+            state.announce();
+        }
+        if !is_loading {
+            state.report.upload = state.last_upload().map(|upload| upload.id.clone());
+        }
+        self.meter.lock().follow(state);
+        let owed = state
+            .probation
+            .as_ref()
+            .map_or(0, |probation| probation.remaining());
+        self.on_probation.store(owed > 0, Relaxed);
+        let running = state.running();
+        self.running
+            .send_if_modified(|present| !std::mem::replace(present, running).is(present));
+        self.availability.send_replace(if is_loading {
+            Availability::Loading
+        } else {
+            state.availability()
         });
-        state
-            .reloading
-            .replace(task.abort_handle())
-            .inspect(|older| older.abort());
-    }
 
-    pub fn begin(self: &Arc<Self>, version: &Arc<Version>) -> Option<Undecided> {
-        let counts = self.on_probation.load(Relaxed) && self.state.lock().probation.began(version);
-        counts.then(|| Undecided {
-            handler: self.clone(),
-            version: version.clone(),
-        })
-    }
-
-    pub fn succeeded(self: &Arc<Self>, version: &Arc<Version>) {
-        if self.on_probation.load(Relaxed) {
-            self.judge(version, Probation::succeeded);
-        }
-    }
-
-    fn judge(
-        self: &Arc<Self>,
-        version: &Arc<Version>,
-        event: fn(&mut Probation<Arc<Version>>, &Arc<Version>) -> bool,
-    ) {
-        let mut state = self.state.lock();
-        if event(&mut state.probation, version) {
-            if state.probation.remaining() == 0 {
-                info!(
-                    subscription = &*self.factory.name,
-                    handler = version.hash(),
-                    "the handler has passed probation"
-                );
-            }
-            self.publish(&mut state);
-        }
-    }
-
-    pub fn faulted(&self, version: &Arc<Version>) -> AfterFault<Arc<Version>> {
-        self.state.lock().probation.faulted(version)
-    }
-
-    /// The last good version has handled a message on which `version` faulted, for `reason`.
-    pub fn roll_back(self: &Arc<Self>, version: &Arc<Version>, reason: &str) {
-        let mut state = self.state.lock();
-        let successes = state.config.probation;
-        if state.probation.roll_back(version, successes) {
-            self.rolled_back(&mut state, version, reason);
-        }
-    }
-
-    /// An operator's rollback.
-    pub fn go_back(self: &Arc<Self>, who: &str) -> Result<RolledBack, RollbackError> {
-        let mut state = self.state.lock();
-        let current = state.probation.current().clone();
-        let good = state.probation.good().map(|good| good.version.clone());
-        let earlier = good
+        missing
             .into_iter()
-            .chain(state.previous.take())
-            .find(|version| *version != current);
-        let earlier =
-            earlier.ok_or_else(|| RollbackError::NothingEarlier(current.hash().into()))?;
-        let outcome = RolledBack {
-            from: current.hash().into(),
-            to: earlier.hash().into(),
-        };
-        state.probation.deploy(earlier, 0);
-        self.rolled_back(&mut state, &current, &format!("{who} commanded it"));
-        Ok(outcome)
+            .for_each(|id| self.start_fetching(inner, id));
+        inner.exchange.send_at = Some(Instant::now());
+        drop(self.save());
     }
 
-    fn rolled_back(self: &Arc<Self>, state: &mut State, version: &Version, reason: &str) {
-        let reason = self.history.record_rollback(version, reason);
-        let refused = version.hash();
-        let handler = state.probation.current().hash();
-        error!(
-            subscription = &*self.factory.name,
-            refused, handler, reason, "rolled back to the last good version"
-        );
-        state.report.rollbacks += 1;
-        state.report.note("rolled_back", refused, &reason);
-        state.report.refusal = Some((refused.into(), Refusal::RolledBack(reason).to_string()));
-        state.previous = None;
-        self.publish(state);
-    }
-
-    /// Ends once the last good version is on disk.
+    /// Ends once the history and the code in use are on disk.
     pub fn save(self: &Arc<Self>) -> tokio::task::JoinHandle<()> {
         let handler = self.clone();
-        self.control.spawn_blocking(move || {
-            handler
-                .history
-                .save(|| handler.state.lock().probation.good().cloned())
-        })
+        self.control.spawn_blocking(move || handler.write_store())
     }
 
-    fn install(self: &Arc<Self>, state: &mut State, version: Arc<Version>) {
-        // It may have been rolled back since it was prepared, as the version that was running.
-        if let Some(reason) = self.history.objection(&version.wasm, &state.config) {
-            return self.refuse(
-                state,
-                &Refused {
-                    hash: version.hash().into(),
-                    why: Refusal::RolledBack(reason),
-                },
-            );
-        }
-        state.report.refusal = None;
-        let previous = state.probation.current().clone();
-        let successes = state.config.probation;
-        if version != previous {
-            info!(
-                subscription = &*self.factory.name,
-                handler = version.hash(),
-                previous = previous.hash(),
-                "a new version of the handler runs"
-            );
-            state.report.loads += 1;
-            state.report.note("loaded", version.hash(), "");
-        } else if successes >= state.probation.remaining() {
+    fn write_store(&self) {
+        let Some(store) = &self.store else { return };
+        let mut saved = self.saved.lock();
+        let (stored, code) = {
+            let state = &self.inner.lock().state;
+            let code = state.loaded.values().map(|version| version.wasm.clone());
+            (state.stored.clone(), Vec::from_iter(code))
+        };
+        let is_saved = saved.as_ref() == Some(&stored) && code.iter().all(|wasm| store.has(wasm));
+        if is_saved || stored.history.is_empty() {
             return;
         }
-        self.history.forget_rollback(&version);
-        let good = |state: &State| state.probation.good().map(|good| good.version.clone());
-        let was_good = good(state);
-        state.probation.deploy(version.clone(), successes);
-        if version != previous {
-            state.previous = [good(state), was_good, Some(previous)]
-                .into_iter()
-                .flatten()
-                .find(|each| *each != version);
+        match store.write(&stored, &code) {
+            Ok(()) => *saved = Some(stored),
+            Err(error) => {
+                warn!(path = %store.path.display(), %error, "the last good version cannot be stored, so a restart will forget it")
+            }
         }
-        self.publish(state);
-    }
-
-    fn refuse(&self, state: &mut State, Refused { hash, why }: &Refused) {
-        let refusal = Some((hash.clone(), why.to_string()));
-        if state.report.refusal != refusal {
-            let path = state.config.path.display();
-            let handler = state.probation.current().hash();
-            let subscription = &*self.factory.name;
-            let reason = why.to_string();
-            warn!(subscription, %path, refused = hash, handler, reason, "a handler was refused; the one that runs carries on");
-            state.report.note("refused", hash, &reason);
-            state.report.refusal = refusal;
-            state.report.refusals += 1;
-        }
-    }
-
-    /// Passes a change of `state` on to the lanes and the disk.
-    fn publish(self: &Arc<Self>, state: &mut State) {
-        self.on_probation
-            .store(state.probation.remaining() > 0, Relaxed);
-        if *self.current.borrow() != *state.probation.current() {
-            self.current.send_replace(state.probation.current().clone());
-            state.report.since = unix_time();
-        }
-        drop(self.save());
     }
 }
 
-fn unix_time() -> u64 {
+/// A store that is of no use is only a warning.
+async fn read_store(store: Option<Arc<Store>>, subscription: &config::Subscription) -> Stored {
+    let (name, config) = (subscription.name.clone(), subscription.handler.clone());
+    let read = move || {
+        let store = store?;
+        let stored = store.read(Some(&config)).inspect_err(|error| {
+            warn!(subscription = &*name, path = %store.path.display(), %error, "the stored last good version cannot be used")
+        });
+        stored.ok()
+    };
+    tokio::task::spawn_blocking(read)
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+}
+
+/// Since the Unix epoch.
+pub fn now_millis() -> i64 {
     SystemTime::UNIX_EPOCH
         .elapsed()
         .unwrap_or_default()
-        .as_secs()
+        .as_millis() as i64
 }

@@ -13,7 +13,7 @@ use wasmill_core::cluster::pauses::Pauses;
 use wasmill_core::partition::PartitionCommand;
 
 use super::{CommandReply, Ending, Node, PartitionStatus};
-use crate::handler::{RollbackError, RolledBack};
+use crate::handler::Handler;
 use crate::kafka::TopicPartition;
 use crate::subscription::{self, Redriver};
 
@@ -72,9 +72,9 @@ impl Node {
         }
     }
 
-    pub fn roll_back(&self, subscription: &str, who: &str) -> Result<RolledBack, RollbackError> {
-        let wanted = self.subscriptions().wanted().remove(subscription);
-        wanted.ok_or(RollbackError::NotHere)?.handler.go_back(who)
+    /// `None` unless the node's config has the subscription.
+    pub fn handler(&self, subscription: &str) -> Option<Arc<Handler>> {
+        Some(self.subscriptions().wanted().remove(subscription)?.handler)
     }
 
     /// `None` unless the node runs the subscription.

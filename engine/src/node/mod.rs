@@ -20,10 +20,9 @@ use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::info;
 
-pub use crate::handler::Report as HandlerReport;
+pub use crate::handler::{Report as HandlerReport, now_millis};
 pub use crate::subscription::{
     CommandReply, DeadLetterHeaders, Ending, LetterEnding, LetterSource, RedriveError, Status,
-    now_millis,
 };
 pub use commands::Trace;
 pub use snapshot::{Snapshot, SubscriptionSnapshot};
@@ -63,7 +62,9 @@ impl Checked {
     pub async fn for_running(config: Config) -> Result<Self, Problems> {
         limits::fit(&config);
         let state_dir = StateDir::of(&config);
-        Self::new(config, state_dir).await
+        let checked = Self::new(config, state_dir).await?;
+        checked.planner.migrate_other_stores();
+        Ok(checked)
     }
 
     async fn new(config: Config, state_dir: Option<StateDir>) -> Result<Self, Problems> {
@@ -190,6 +191,11 @@ impl Node {
         self.subscriptions().assign(names);
     }
 
+    /// Call it after the handlers have been told of the cluster.
+    pub fn follow_handlers(&self) {
+        self.subscriptions().follow_handlers();
+    }
+
     /// Changes when the cluster should hear of it at once.
     pub fn outline(&self) -> u64 {
         let subscriptions = self.subscriptions();
@@ -204,6 +210,9 @@ impl Node {
             .running()
             .iter()
             .for_each(|running| (&running.config().name, running.outline()).hash(&mut hasher));
+        for wanted in subscriptions.wanted().values() {
+            wanted.handler.outline().hash(&mut hasher);
+        }
         hasher.finish()
     }
 
@@ -229,6 +238,7 @@ impl Node {
             workers: self.workers.count(),
             quiet: subscriptions.resources.quiet.load(Relaxed),
             unassigned: subscriptions.awaits_assignment(),
+            waiting: subscriptions.waiting(),
             retired: subscriptions.retired(),
             stopping: subscriptions.is_closed(),
             instances: planner.capacity.instances(),
@@ -262,7 +272,6 @@ impl Node {
             subscription.stop();
             endings.spawn(async move {
                 let ending = subscription.ended().await;
-                let _ = subscription.handler().save().await;
                 match ending {
                     Ending::Failed(why) => Ending::Failed(format!(
                         "subscription `{}`: {why}",
@@ -272,9 +281,15 @@ impl Node {
                 }
             });
         }
+        let stop = async {
+            let endings = endings.join_all().await;
+            for (_, handler) in self.catalog() {
+                let _ = handler.save().await;
+            }
+            endings
+        };
         // A little is kept back for the process to exit in.
-        let endings =
-            tokio::time::timeout(timeout - Duration::from_millis(100), endings.join_all()).await;
+        let endings = tokio::time::timeout(timeout - Duration::from_millis(100), stop).await;
         let ending = endings.map_or(Ending::Forced, |endings| {
             endings.into_iter().max().unwrap_or(Ending::Clean)
         });

@@ -7,7 +7,8 @@ use tokio::runtime::Handle;
 
 use super::state_dir::StateDir;
 use crate::config::{self, Config, Problem, Problems};
-use crate::handler::{Handler, Loader, Version};
+use crate::handler::code::CodeTopic;
+use crate::handler::{Configured, Handler, Loader};
 use crate::sandbox::{Capacity, HttpClient, LoadError};
 
 /// A subscription as it should run.
@@ -17,13 +18,20 @@ pub struct Wanted {
     pub handler: Arc<Handler>,
 }
 
-/// Each wanted subscription, and the version to deploy if its handler's part of the config changed.
-pub type Plan = BTreeMap<Arc<str>, (Wanted, Option<Arc<Version>>)>;
+/// The handler's part of a subscription's config has changed.
+#[derive(Clone)]
+pub struct HandlerChange {
+    /// `None` unless that makes a new version of a file.
+    pub prepared: Option<Configured>,
+}
+
+pub type Plan = BTreeMap<Arc<str>, (Wanted, Option<HandlerChange>)>;
 
 pub struct Planner {
     pub capacity: Arc<Capacity>,
     loader: Arc<Loader>,
     state_dir: Option<StateDir>,
+    code_topic: Option<CodeTopic>,
 }
 
 pub fn no_sandbox(error: LoadError) -> Problem {
@@ -51,7 +59,13 @@ impl Planner {
             capacity,
             loader,
             state_dir,
+            code_topic: CodeTopic::of(config),
         })
+    }
+
+    /// Call it after the first plan, which migrates the stores of its own subscriptions.
+    pub fn migrate_other_stores(&self) {
+        self.state_dir.iter().for_each(StateDir::migrate);
     }
 
     /// Checks only what differs from `present`.
@@ -81,23 +95,21 @@ impl Planner {
                     Ok((handler.clone(), None))
                 }
                 Some(Wanted { handler, .. }) => {
-                    let version = handler.prepare(&subscription.handler).await;
-                    version
-                        .map(|version| (handler.clone(), Some(version)))
-                        .map_err(|refused| refused.why)
+                    let prepared = handler.prepare(&subscription.handler).await;
+                    prepared.map(|prepared| (handler.clone(), Some(HandlerChange { prepared })))
                 }
                 None => {
                     let store = self
                         .state_dir
                         .as_ref()
                         .and_then(|state_dir| state_dir.store(&subscription.name));
-                    Handler::load(&self.loader, subscription, store)
+                    Handler::load(&self.loader, subscription, store, self.code_topic.clone())
                         .await
                         .map(|handler| (handler, None))
                 }
             };
             match prepared {
-                Ok((handler, version)) => {
+                Ok((handler, change)) => {
                     plan.insert(
                         subscription.name.clone(),
                         (
@@ -105,7 +117,7 @@ impl Planner {
                                 config: subscription.clone(),
                                 handler,
                             },
-                            version,
+                            change,
                         ),
                     );
                 }

@@ -10,7 +10,7 @@ use tracing::{error, info, warn};
 
 use super::plan::Planner;
 use super::subscriptions::RunningSubscriptions;
-use crate::config::{Config, Problems, Source, builtin};
+use crate::config::{Config, Problems, Source};
 use crate::handler::Watcher;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,9 +48,9 @@ impl Reloader {
         loop {
             watcher.watch(self.watched(&reading));
             // A newer change cuts a reload short, so that an `init` that hangs cannot hold up its fix.
-            let changes = tokio::select! {
-                Some(changes) = watcher.changes() => changes,
-                () = self.everything.notified() => self.watched(&reading).into_keys().collect(),
+            let (changes, is_everything) = tokio::select! {
+                Some(changes) = watcher.changes() => (changes, false),
+                () = self.everything.notified() => (self.watched(&reading).into_keys().collect(), true),
                 () = self.reload_config(&mut reading), if config_is_due => {
                     config_is_due = false;
                     continue;
@@ -60,7 +60,11 @@ impl Reloader {
             config_is_due |=
                 changes.contains(&Watched::Config) || self.report.lock().refusal.is_some();
             for wanted in self.subscriptions.wanted().values() {
-                if changes.contains(&Watched::Handler(wanted.config.handler.path.clone())) {
+                let is_changed = match wanted.config.handler.location.file() {
+                    Some(path) => changes.contains(&Watched::Handler(path.into())),
+                    None => is_everything,
+                };
+                if is_changed {
                     wanted.handler.reload();
                 }
             }
@@ -72,10 +76,9 @@ impl Reloader {
             .subscriptions
             .wanted()
             .into_values()
-            .map(|wanted| wanted.config.handler.path.clone());
+            .filter_map(|wanted| wanted.config.handler.location.file().map(PathBuf::from));
         let handlers = running
             .chain(reading.handlers.clone())
-            .filter(|path| builtin::find(path).is_none())
             .map(|path| (Watched::Handler(path.clone()), vec![Source::File(path)]));
         handlers
             .chain([(Watched::Config, reading.sources.clone())])
@@ -112,7 +115,7 @@ impl Reloader {
             config
                 .subscriptions
                 .values()
-                .map(|subscription| subscription.handler.path.clone()),
+                .filter_map(|subscription| subscription.handler.location.file().map(PathBuf::from)),
         );
 
         let plan = self

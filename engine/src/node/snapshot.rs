@@ -8,7 +8,7 @@ use wasmill_core::counters::Counters;
 use wasmill_core::group::{Phase, Progress};
 
 use super::reload::ConfigReport;
-use crate::handler::Report;
+use crate::handler::{Availability, Report};
 use crate::subscription::{Status, Subscription};
 
 #[derive(Default)]
@@ -23,8 +23,26 @@ pub struct Snapshot {
     pub handler_memory: usize,
     pub config: ConfigReport,
     pub subscriptions: Vec<SubscriptionSnapshot>,
+    pub waiting: Vec<Waiting>,
     /// The counts of subscriptions that have moved to other nodes.
     pub retired: Vec<(Arc<str>, Counters)>,
+}
+
+/// A subscription that has no version to run.
+pub struct Waiting {
+    pub name: Arc<str>,
+    pub availability: Availability,
+    pub reason: String,
+}
+
+impl Waiting {
+    /// Whether it is more than a matter of time.
+    pub fn is_stuck(&self) -> bool {
+        matches!(
+            self.availability,
+            Availability::NotDeployed | Availability::Lacking
+        )
+    }
 }
 
 pub struct SubscriptionSnapshot {
@@ -71,12 +89,19 @@ impl Snapshot {
                 .into(),
             ];
         }
-        self.problems(|status| match status.phase {
+        let mut reasons = self.problems(|status| match status.phase {
             Phase::Running => None,
             Phase::Joining => Some("not in its consumer group yet"),
             Phase::Disconnected => Some("the brokers do not answer"),
             Phase::Stopping => Some("stopping"),
-        })
+        });
+        // Code that is yet to be deployed is no fault of this node, and must not hold up a rolling update.
+        let waiting = self
+            .waiting
+            .iter()
+            .filter(|each| each.availability != Availability::NotDeployed);
+        reasons.extend(waiting.map(|each| format!("{}: {}", each.name, each.reason)));
+        reasons
     }
 
     fn problems(&self, problem: impl Fn(&Status) -> Option<&'static str>) -> Vec<String> {
@@ -88,7 +113,9 @@ impl Snapshot {
 
     /// The progress of `--until-end`, once every subscription knows its end.
     pub fn progress(&self) -> Option<Progress> {
-        self.subscriptions.first()?;
+        self.subscriptions
+            .first()
+            .filter(|_| self.waiting.is_empty())?;
         self.subscriptions
             .iter()
             .try_fold(Progress::default(), |sum, each| {

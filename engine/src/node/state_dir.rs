@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use tracing::warn;
 
 use crate::config::{Config, NodeSettings};
-use crate::handler::{Cache, Store};
+use crate::handler::{Cache, Store, migrate_all};
 
 const COMPILED: &str = "compiled";
 
@@ -92,10 +92,11 @@ impl StateDir {
     }
 
     pub fn store(&self, subscription: &str) -> Option<Store> {
-        Some(Store(
-            self.handlers
-                .as_ref()?
-                .join(format!("{subscription}.last-good")),
-        ))
+        Some(Store::new(self.handlers.as_ref()?, subscription))
+    }
+
+    pub fn migrate(&self) {
+        let all_clusters = self.handlers.as_ref().and_then(|own| own.parent());
+        all_clusters.into_iter().for_each(migrate_all);
     }
 }

@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use super::Counters;
-use super::plan::{Plan, Wanted};
-use crate::handler::Version;
+use super::plan::{HandlerChange, Plan, Wanted};
+use super::snapshot::Waiting;
+use crate::handler::Availability;
 use crate::subscription::{Ending, Resources, Subscription};
 
 /// Which of the config's subscriptions are this node's to run.
@@ -28,7 +29,7 @@ struct State {
     /// One that is no longer wanted as it is stays here until it has stopped.
     running: BTreeMap<Arc<str>, Arc<Subscription>>,
     /// Versions that wait for such a stop, so that they never run with the old `output` or `retry`.
-    deferred: BTreeMap<Arc<str>, Arc<Version>>,
+    deferred: BTreeMap<Arc<str>, HandlerChange>,
     /// The counts of those that ran here and are still in the config.
     retired: BTreeMap<Arc<str>, Counters>,
     closed: bool,
@@ -92,6 +93,35 @@ impl RunningSubscriptions {
         }
     }
 
+    /// Starts and stops subscriptions whose handlers have come or gone.
+    pub fn follow_handlers(self: &Arc<Self>) {
+        self.reconcile(&mut self.state.lock());
+    }
+
+    /// The subscriptions that have not started for want of a handler.
+    pub fn waiting(&self) -> Vec<Waiting> {
+        let state = self.state.lock();
+        let idle = state
+            .wanted
+            .iter()
+            .filter(|(name, _)| !state.running.contains_key(*name));
+        let waiting = idle.filter_map(|(name, Wanted { handler, .. })| {
+            let availability = handler.availability();
+            let is_due = self.role(&state.assignment, name).is_some();
+            let reason = match availability {
+                Availability::Ready | Availability::Loading if !is_due => return None,
+                Availability::Ready | Availability::Loading => "loading its handler".into(),
+                _ => handler.report().waiting.unwrap_or_default(),
+            };
+            Some(Waiting {
+                name: name.clone(),
+                availability,
+                reason,
+            })
+        });
+        waiting.collect()
+    }
+
     /// Returns whether the plan differs from what was wanted before.
     pub fn apply(self: &Arc<Self>, plan: Plan) -> bool {
         let mut state = self.state.lock();
@@ -101,7 +131,7 @@ impl RunningSubscriptions {
             .eq(state.wanted.values().map(|wanted| &wanted.config));
         state.deferred.extend(
             plan.iter()
-                .filter_map(|(name, (_, version))| Some((name.clone(), version.clone()?))),
+                .filter_map(|(name, (_, change))| Some((name.clone(), change.clone()?))),
         );
         state.wanted = plan
             .into_iter()
@@ -144,13 +174,16 @@ impl RunningSubscriptions {
                 Some(wanted) if running.config().needs_restart_for(&wanted.config) => {
                     "changed, so it restarts"
                 }
+                Some(wanted) if wanted.handler.availability() == Availability::Lacking => {
+                    "no version of its handler may run here, so it stops"
+                }
                 Some(_) => continue,
             };
             info!(subscription = &**name, "{why}");
             running.stop();
             tokio::spawn(self.clone().succeed(running.clone()));
         }
-        deferred.retain(|name, version| {
+        deferred.retain(|name, change| {
             let Some(wanted) = wanted.get(name) else {
                 return false;
             };
@@ -158,7 +191,7 @@ impl RunningSubscriptions {
             if !waits {
                 wanted
                     .handler
-                    .deploy(version.clone(), wanted.config.handler.clone());
+                    .configure(wanted.config.handler.clone(), change.prepared.take());
             }
             waits
         });
@@ -166,6 +199,7 @@ impl RunningSubscriptions {
             let Some(watching) = self
                 .role(assignment, name)
                 .filter(|_| !running.contains_key(name))
+                .filter(|_| handler.availability() == Availability::Ready)
             else {
                 continue;
             };

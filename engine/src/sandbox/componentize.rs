@@ -50,6 +50,11 @@ fn outline(wasm: &[u8]) -> wasmparser::Result<ModuleShape> {
     Ok(outline)
 }
 
+/// Whether it is whole WebAssembly, which is found without compiling it.
+pub fn check_form(wasm: &[u8]) -> Result<(), LoadError> {
+    classify(wasm).map(drop)
+}
+
 pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
     if !wasm.starts_with(b"\0asm") {
         return Err(LoadError::NotWasm);

@@ -20,6 +20,7 @@ mod pack;
 
 pub use abi::{Failure, Header, Message, Output};
 pub use capacity::Capacity;
+pub use componentize::check_form;
 pub use counters::HandlerCounters;
 pub use fault::{Fault, FaultKind};
 pub use function_cache::FunctionCache;

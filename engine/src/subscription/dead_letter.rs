@@ -10,6 +10,7 @@ pub struct Origin<'a> {
     pub offset: Offset,
     pub subscription: &'a str,
     pub handler: &'a str,
+    pub version: &'a str,
     pub attempts: u32,
     pub error: &'a str,
 }
@@ -27,6 +28,7 @@ pub fn headers(original: Option<&Record>, origin: &Origin<'_>) -> Headers {
             &origin.error[..origin.error.floor_char_boundary(MAX_ERROR_BYTES)],
         ),
         ("wasmill.handler", origin.handler),
+        ("wasmill.version", origin.version),
     ];
     let size = added
         .iter()
@@ -53,6 +55,8 @@ pub struct DeadLetterHeaders {
     pub attempts: u32,
     pub error: String,
     pub handler: String,
+    /// Letters of the first release have none.
+    pub version: Option<String>,
 }
 
 impl DeadLetterHeaders {
@@ -83,6 +87,7 @@ impl DeadLetterHeaders {
             attempts: note("attempts")?.parse().ok()?,
             error: note("error")?,
             handler: note("handler")?,
+            version: note("version"),
         };
         let message = letter.shortened(notes.offset, own);
         Some((notes, message))

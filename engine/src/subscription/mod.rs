@@ -29,20 +29,12 @@ pub use status::Status;
 pub use trace::Trace;
 
 use crate::config;
-use crate::handler::Handler;
+use crate::handler::{Handler, now_millis};
 use crate::kafka::TopicPartition;
 use poller::Request;
 
 /// A partition's answer to a command. There is none from a partition that this node does not own.
 pub type CommandReply = oneshot::Receiver<Result<CommandOutcome, CommandError>>;
-
-/// Since the Unix epoch.
-pub fn now_millis() -> i64 {
-    std::time::SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_millis() as i64
-}
 
 /// How a subscription ended.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

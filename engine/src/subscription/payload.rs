@@ -55,6 +55,7 @@ impl payload::Payloads for Payloads {
             offset: message.record.offset,
             subscription: &config.name,
             handler: cause.version.handler().hash(),
+            version: &cause.version.handler().id,
             attempts: cause.attempts,
             error: cause.error,
         };

@@ -10,6 +10,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{mpsc, oneshot};
 use wasmill_core::counters::CallOutcome;
 use wasmill_core::lane::{CallResult, Outcome, Run, RunId, RunReport};
+use wasmill_core::policy::canary::Traffic;
 use wasmill_core::policy::retry::HandlerFailure;
 
 use super::Shared;
@@ -36,7 +37,7 @@ impl Worker {
         let (version, lease) = tokio::select! {
             biased;
             _ = &mut recall => return self.report(id, None, Vec::new(), false),
-            leased = self.lease(run.second_opinion) => leased,
+            leased = self.lease(run.partition.partition, run.second_opinion) => leased,
         };
         let messages = Arc::new(std::mem::take(&mut run.messages));
         let caller = Arc::new(Mutex::new(Caller::new(
@@ -56,15 +57,24 @@ impl Worker {
     }
 
     /// An instance of the version that is to run. The wait for one starts again after a reload.
-    async fn lease(&self, second_opinion: bool) -> (Version, Result<Lease, InitError>) {
+    async fn lease(
+        &self,
+        partition: PartitionId,
+        second_opinion: bool,
+    ) -> (Version, Result<Lease, InitError>) {
         let handler = &self.shared.handler;
-        if let Some(good) = second_opinion.then(|| handler.good()).flatten() {
+        if let Some(good) = second_opinion.then(|| handler.second_opinion()).flatten() {
             let lease = good.pool.lease().await;
             return (Version::new(good, None), lease);
         }
-        let mut versions = handler.versions();
+        let mut versions = handler.running();
         loop {
-            let version = versions.borrow_and_update().clone();
+            let version = versions.borrow_and_update().on(partition).cloned();
+            let Some(version) = version else {
+                // The one that ran was refused. Another is being loaded, or the subscription is about to stop.
+                let _ = versions.changed().await;
+                continue;
+            };
             let lease = tokio::select! {
                 biased;
                 lease = version.pool.lease() => lease,
@@ -188,6 +198,13 @@ impl Caller {
 
     fn report(&mut self, call_under_way: bool) {
         let results = std::mem::take(&mut self.results);
+        if !self.run.second_opinion {
+            let traffic = traffic(&results, &self.messages[self.reported..], self.run.attempt);
+            self.worker
+                .shared
+                .handler
+                .count(self.version.handler(), traffic);
+        }
         self.reported += results.len();
         self.worker
             .report(self.run.id, Some(&self.version), results, call_under_way);
@@ -298,6 +315,27 @@ fn input<'a>(
         headers,
         attempt,
     }
+}
+
+/// What a canary is judged by.
+fn traffic(results: &[CallResult<Output>], messages: &[Message], attempt: u32) -> Traffic {
+    let mut traffic = Traffic::default();
+    for (result, message) in results.iter().zip(messages) {
+        let Some(cost) = result.cost else { continue };
+        traffic.calls += 1;
+        match result.outcome {
+            Outcome::Done(_) => {
+                traffic.fuel += cost.fuel;
+                traffic.bytes += message.record.size().max(1) as u64;
+            }
+            Outcome::Failed(HandlerFailure::Reject, _) => traffic.rejects += 1,
+            Outcome::Failed(..) => traffic.retries += 1,
+            Outcome::Faulted(..) | Outcome::NoInstance(_) => {
+                traffic.faults += u64::from(attempt == 1)
+            }
+        }
+    }
+    traffic
 }
 
 fn no_instance(error: &InitError) -> CallResult<Output> {

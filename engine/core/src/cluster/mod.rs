@@ -4,3 +4,4 @@ pub mod balancer;
 pub mod command;
 pub mod letters;
 pub mod pauses;
+pub mod versions;

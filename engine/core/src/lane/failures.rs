@@ -23,12 +23,15 @@ const STUCK_FROM_ATTEMPT: u32 = 5;
 /// When so many messages fail with no success between them, new ones wait for so long.
 const LONG_STREAK: usize = 1000;
 const STREAK_PAUSE: Duration = Duration::from_secs(5);
+const HELD: &str = "held until the version is promoted, since the last good one is not on this node to judge its fault";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Failure {
     Declined(HandlerFailure),
     Fault,
     NoInstance,
+    /// A fault that may be the version's, where no other version can tell.
+    Unjudged,
 }
 
 /// Keeps an outage that the handler answers with `retry` from using up the attempts of a whole backlog.
@@ -108,7 +111,7 @@ impl<P: Payloads> Lane<P> {
     pub(super) fn take_verdict(
         &mut self,
         offset: Offset,
-        verdict: AfterFault<()>,
+        verdict: AfterFault,
         cx: &mut Context<P>,
     ) {
         let entry = self
@@ -117,17 +120,18 @@ impl<P: Payloads> Lane<P> {
             .filter(|entry| entry.state == State::Failing);
         let Some(entry) = entry else { return };
         let history = entry.history(cx.out.now);
-        let suspect = history
-            .suspect
-            .take_if(|_| verdict != AfterFault::TryGood(()));
-        let Some(suspect) = suspect.filter(|_| verdict == AfterFault::Blame) else {
+        let suspect = history.suspect.take_if(|_| verdict != AfterFault::TryGood);
+        let Some(mut suspect) = suspect.filter(|_| verdict != AfterFault::TryCurrent) else {
             return self.retry_at_once(offset);
         };
         self.schedule.take_blocked(offset, entry.chain, None);
-        let failure = if suspect.saw_message {
-            Failure::Fault
-        } else {
+        let failure = if !suspect.saw_message {
             Failure::NoInstance
+        } else if verdict == AfterFault::Hold {
+            suspect.reason = format!("{HELD}: {}", suspect.reason).into();
+            Failure::Unjudged
+        } else {
+            Failure::Fault
         };
         let attempt = Try {
             version: &suspect.version,
@@ -159,7 +163,7 @@ impl<P: Payloads> Lane<P> {
         let failure = match failure {
             Failure::Declined(failure) => failure,
             Failure::Fault => HandlerFailure::Retry { after: None },
-            Failure::NoInstance => {
+            Failure::NoInstance | Failure::Unjudged => {
                 let retry = Retry {
                     due: now + STALL,
                     ends_on_reload: true,

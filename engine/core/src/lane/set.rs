@@ -123,7 +123,7 @@ impl<P: Payloads> Lanes<P> {
         }
     }
 
-    pub fn take_verdict(&mut self, fault: FaultId, verdict: AfterFault<()>) {
+    pub fn take_verdict(&mut self, fault: FaultId, verdict: AfterFault) {
         if let Some(lane) = self
             .lanes
             .get_mut(&fault.generation)

@@ -41,7 +41,7 @@ pub enum Event<P: Payloads> {
 
     // From the workers and the handler.
     RunReported(RunReport<P>),
-    FaultJudged(FaultId, AfterFault<()>),
+    FaultJudged(FaultId, AfterFault),
     HandlerChanged,
 
     // From the node and its operators.

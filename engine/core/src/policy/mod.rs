@@ -2,6 +2,7 @@
 
 pub(crate) mod admission;
 mod breaker;
+pub mod canary;
 pub mod cost;
 pub mod probation;
 mod rate;

@@ -1,68 +1,88 @@
-//! Which version of a handler runs, and which one to go back to.
+//! Whether a fault is the message's or the version's, while the version has yet to prove itself.
 
 /// `V` is a handle to a version, equal only to handles of the same one.
 #[derive(Debug)]
 pub struct Probation<V> {
     current: V,
+    backup: Backup<V>,
     /// Successes that the current version still owes.
     remaining: u32,
     /// Calls that began while it owed any, and may yet fault. It has passed once both are zero.
     undecided: u32,
-    /// How far the current version has got.
-    experience: Experience,
-    good: Option<Good<V>>,
-    /// No version had handled a message, as on a standby, so one that was never called stands in.
-    good_is_untried: bool,
+    /// The version that the last fault was to be tried on.
+    consulted: Option<V>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Experience {
-    #[default]
-    Untried,
-    Called,
-    Worked,
-}
-
+/// The version that gives a second opinion on a fault.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Good<V> {
-    pub version: V,
-    /// It passed probation. Until any version has, an earlier one stands in, so that a quiet topic
-    /// is protected too.
-    pub passed: bool,
+pub enum Backup<V> {
+    None,
+    /// There is one, but this node does not have its code.
+    OutOfReach,
+    Ready(V),
+    /// The current version is a canary, and this one runs on the other partitions.
+    Baseline(V),
+}
+
+impl<V> Backup<V> {
+    pub fn version(&self) -> Option<&V> {
+        match self {
+            Self::Ready(version) | Self::Baseline(version) => Some(version),
+            Self::None | Self::OutOfReach => None,
+        }
+    }
 }
 
 /// What to do when a call faults.
-#[derive(Debug, PartialEq)]
-pub enum AfterFault<V> {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AfterFault {
     /// The fault counts against the message.
     Blame,
     /// The version is gone already. Try the current one, and spend no attempt.
     TryCurrent,
-    /// Try this one. If it succeeds, call [`Probation::roll_back`].
-    TryGood(V),
+    /// Try [`Probation::second_opinion`]. If that succeeds, ask [`Probation::condemns`].
+    TryGood,
+    /// Nothing can tell who is to blame. Try again later, and spend no attempt.
+    Hold,
 }
 
 impl<V: Clone + PartialEq> Probation<V> {
     /// `successes` is the length of the probation.
-    pub fn new(version: V, successes: u32, good: Option<Good<V>>) -> Self {
-        let mut probation = Self {
-            current: version.clone(),
-            remaining: 0,
+    pub fn new(version: V, backup: Backup<V>, successes: u32) -> Self {
+        Self {
+            current: version,
+            backup,
+            remaining: successes,
             undecided: 0,
-            experience: Experience::Untried,
-            good,
-            good_is_untried: false,
-        };
-        probation.switch(version, successes);
-        probation
+            consulted: None,
+        }
+    }
+
+    /// For the version that runs already, it can only shorten the probation.
+    pub fn switch(&mut self, version: V, backup: Backup<V>, successes: u32) {
+        let is_same = version == self.current;
+        if !is_same || successes == 0 {
+            self.undecided = 0;
+        }
+        if !is_same || successes < self.remaining {
+            self.remaining = successes;
+        }
+        self.current = version;
+        self.backup = backup;
+        // The handle must not keep a version in memory that is no longer used.
+        let consulted = self.consulted.take();
+        let mut in_use = self.backup.version().into_iter().chain([&self.current]);
+        self.consulted = in_use
+            .find(|&each| Some(each) == consulted.as_ref())
+            .cloned();
     }
 
     pub fn current(&self) -> &V {
         &self.current
     }
 
-    pub fn good(&self) -> Option<&Good<V>> {
-        self.good.as_ref()
+    pub fn backup(&self) -> &Backup<V> {
+        &self.backup
     }
 
     /// Zero once the current version has passed.
@@ -73,186 +93,121 @@ impl<V: Clone + PartialEq> Probation<V> {
     /// Returns whether the call counts, in which case [`Probation::decided`] must follow.
     pub fn began(&mut self, version: &V) -> bool {
         let counts = *version == self.current && self.remaining > 0;
-        if counts {
-            self.undecided += 1;
-            self.experience = self.experience.max(Experience::Called);
-        }
+        self.undecided += u32::from(counts);
         counts
     }
 
-    /// A call that counts has ended, with any second opinion. Returns whether the version has now passed.
-    pub fn decided(&mut self, version: &V) -> bool {
-        if *version != self.current || self.undecided == 0 {
-            return false;
+    pub fn succeeded(&mut self, version: &V) {
+        if *version == self.current {
+            self.remaining = self.remaining.saturating_sub(1);
         }
-        self.undecided -= 1;
-        (self.remaining() == 0).then(|| self.promote()).is_some()
     }
 
-    /// A version that has passed before need not pass again.
-    pub fn deploy(&mut self, version: V, successes: u32) {
-        let good = self.good.as_ref();
-        let stands_in = match self.experience {
-            Experience::Worked => good.is_none_or(|good| !good.passed),
-            Experience::Called => false,
-            Experience::Untried => {
-                version != self.current
-                    && good.is_none_or(|good| self.good_is_untried && good.version != version)
-            }
+    /// A call that counts has ended, with any second opinion.
+    pub fn decided(&mut self, version: &V) {
+        if *version == self.current {
+            self.undecided = self.undecided.saturating_sub(1);
+        }
+    }
+
+    /// A canary gets second opinions after its probation too, so that its faults cost no message.
+    pub fn faulted(&mut self, version: &V) -> AfterFault {
+        let is_on_probation = self.remaining() > 0;
+        let good = match &self.backup {
+            Backup::Baseline(baseline) if baseline == version => return AfterFault::Blame,
+            _ if *version != self.current => return AfterFault::TryCurrent,
+            Backup::Baseline(good) => good,
+            Backup::Ready(good) if is_on_probation => good,
+            Backup::OutOfReach if is_on_probation => return AfterFault::Hold,
+            _ => return AfterFault::Blame,
         };
-        if stands_in {
-            self.promote();
-        }
-        self.switch(version, successes);
+        self.consulted = Some(good.clone());
+        AfterFault::TryGood
     }
 
-    fn switch(&mut self, version: V, successes: u32) {
-        self.experience = Experience::Untried;
-        self.undecided = 0;
-        let passed = self
-            .good
-            .as_ref()
-            .is_some_and(|good| good.passed && good.version == version);
-        self.current = version;
-        self.remaining = if passed { 0 } else { successes };
-        if self.remaining == 0 {
-            self.promote();
-        }
+    /// After a rollback it is the version that runs, and not the one before that.
+    pub fn second_opinion(&self) -> Option<&V> {
+        self.consulted.as_ref()
     }
 
-    /// Counts a success, and returns whether that changed [`Probation::good`].
-    pub fn succeeded(&mut self, version: &V) -> bool {
-        if *version != self.current || self.remaining == 0 {
-            return false;
-        }
-        self.remaining -= 1;
-        self.experience = Experience::Worked;
-        (self.remaining() == 0 || self.good.is_none())
-            .then(|| self.promote())
-            .is_some()
-    }
-
-    pub fn faulted(&self, version: &V) -> AfterFault<V> {
-        match &self.good {
-            _ if *version != self.current => AfterFault::TryCurrent,
-            Some(good) if self.remaining() > 0 && good.version != *version => {
-                AfterFault::TryGood(good.version.clone())
-            }
-            _ => AfterFault::Blame,
-        }
-    }
-
-    /// The good version succeeded where `version` faulted. Returns false if that no longer
-    /// matters, because `version` has been replaced or has passed in the meantime.
-    pub fn roll_back(&mut self, version: &V, successes: u32) -> bool {
-        let AfterFault::TryGood(good) = self.faulted(version) else {
-            return false;
-        };
-        self.switch(good, successes);
-        true
-    }
-
-    fn promote(&mut self) {
-        let passed = self.remaining() == 0;
-        self.good = Some(Good {
-            version: self.current.clone(),
-            passed,
-        });
-        self.good_is_untried = !passed && self.experience == Experience::Untried;
+    /// Whether `version` is to be rolled back, now that the good one has succeeded where it faulted.
+    pub fn condemns(&self, version: &V) -> bool {
+        *version == self.current && self.remaining() > 0
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::AfterFault::{Blame, TryCurrent, TryGood};
+    use super::AfterFault::{Blame, Hold, TryCurrent, TryGood};
     use super::*;
 
-    fn on_trial() -> Probation<&'static str> {
-        Probation::new(
-            "new",
-            3,
-            Some(Good {
-                version: "old",
-                passed: true,
-            }),
-        )
+    fn pass(probation: &mut Probation<&'static str>) {
+        (0..3).for_each(|_| probation.succeeded(&"new"));
     }
 
     #[test]
     fn the_old_version_backs_the_new_one_until_its_last_owed_success() {
-        let mut probation = on_trial();
-        assert!(
-            !probation.succeeded(&"new")
-                && !probation.succeeded(&"old")
-                && !probation.succeeded(&"new")
-        );
-        assert_eq!(probation.faulted(&"new"), TryGood("old"));
-        assert!(probation.succeeded(&"new"));
+        let mut probation = Probation::new("new", Backup::Ready("old"), 3);
+        ["new", "old", "new"]
+            .iter()
+            .for_each(|version| probation.succeeded(version));
+        assert_eq!(probation.faulted(&"new"), TryGood);
+        assert_eq!(probation.second_opinion(), Some(&"old"));
+        probation.succeeded(&"new");
         assert_eq!(probation.faulted(&"new"), Blame);
-        assert!(!probation.roll_back(&"new", 3));
+        assert!(!probation.condemns(&"new"));
     }
 
     #[test]
     fn quick_successes_cannot_pass_a_version_while_an_early_call_may_yet_fault() {
-        let mut probation = on_trial();
+        let mut probation = Probation::new("new", Backup::Ready("old"), 3);
         assert!(probation.began(&"new"));
-        assert!((0..5).all(|_| !probation.succeeded(&"new")) && !probation.began(&"new"));
-        assert_eq!(
-            (probation.faulted(&"new"), probation.remaining()),
-            (TryGood("old"), 1)
-        );
-        assert!(probation.decided(&"new"));
+        pass(&mut probation);
+        assert!(!probation.began(&"new"));
+        assert_eq!(probation.faulted(&"new"), TryGood);
+        probation.decided(&"new");
         assert_eq!(probation.faulted(&"new"), Blame);
     }
 
     #[test]
-    fn of_several_lanes_that_fault_one_rolls_back_and_none_blames_its_message() {
-        let mut probation = on_trial();
-        assert!(probation.roll_back(&"new", 3) && !probation.roll_back(&"new", 3));
-        assert_eq!((*probation.current(), probation.remaining()), ("old", 0));
+    fn of_several_lanes_that_fault_one_rolls_back_and_the_others_get_the_same_version() {
+        let mut probation = Probation::new("new", Backup::Ready("old"), 3);
+        assert_eq!(probation.faulted(&"new"), TryGood);
+        assert!(probation.condemns(&"new"));
+        probation.switch("old", Backup::Ready("older"), 3);
+        assert!(!probation.condemns(&"new"));
+        assert_eq!(probation.second_opinion(), Some(&"old"));
         assert_eq!(probation.faulted(&"new"), TryCurrent);
     }
 
     #[test]
-    fn a_version_that_never_passed_is_not_gone_back_to() {
-        let mut probation = on_trial();
+    fn a_fault_is_held_while_the_good_version_is_out_of_reach() {
+        let mut probation = Probation::new("new", Backup::OutOfReach, 3);
+        assert_eq!(probation.faulted(&"new"), Hold);
+        pass(&mut probation);
+        assert_eq!(probation.faulted(&"new"), Blame);
+        assert_eq!(
+            Probation::new("first", Backup::None, 3).faulted(&"first"),
+            Blame
+        );
+    }
+
+    #[test]
+    fn a_canary_gets_second_opinions_to_its_end_and_its_baseline_gets_none() {
+        let mut probation = Probation::new("new", Backup::Baseline("old"), 3);
+        pass(&mut probation);
+        assert_eq!(probation.faulted(&"new"), TryGood);
+        assert!(!probation.condemns(&"new"));
+        assert_eq!(probation.faulted(&"old"), Blame);
+    }
+
+    #[test]
+    fn a_renewed_version_does_not_start_its_probation_again() {
+        let mut probation = Probation::new("new", Backup::Ready("old"), 3);
         probation.succeeded(&"new");
-        probation.deploy("newer", 3);
-        assert_eq!(probation.faulted(&"newer"), TryGood("old"));
-    }
-
-    #[test]
-    fn until_one_has_passed_the_latest_that_worked_stands_in() {
-        let mut probation = Probation::new("first", 3, None);
-        assert_eq!(probation.faulted(&"first"), Blame);
-        assert!(probation.succeeded(&"first"));
-        assert_eq!(probation.faulted(&"first"), Blame);
-        probation.deploy("second", 3);
-        assert_eq!(probation.faulted(&"second"), TryGood("first"));
-        probation.succeeded(&"second");
-        // One success is no pass, so the version before still backs it.
-        assert_eq!(probation.faulted(&"second"), TryGood("first"));
-        probation.deploy("third", 3);
-        probation.deploy("fourth", 3);
-        assert_eq!(probation.faulted(&"fourth"), TryGood("second"));
-    }
-
-    #[test]
-    fn where_none_has_worked_the_latest_that_never_failed_stands_in() {
-        let mut probation = Probation::new("first", 3, None);
-        probation.deploy("second", 3);
-        assert_eq!(probation.faulted(&"second"), TryGood("first"));
-        probation.deploy("third", 3);
-        assert!(probation.began(&"third"));
-        assert_eq!(probation.faulted(&"third"), TryGood("second"));
-        probation.deploy("fourth", 3);
-        assert_eq!(probation.faulted(&"fourth"), TryGood("second"));
-    }
-
-    #[test]
-    fn without_probation_there_is_no_rollback() {
-        let mut probation = on_trial();
-        probation.deploy("newer", 0);
-        assert_eq!(probation.faulted(&"newer"), Blame);
+        probation.switch("new", Backup::Ready("old"), 3);
+        assert_eq!(probation.remaining(), 2);
+        probation.switch("new", Backup::Ready("old"), 0);
+        assert_eq!(probation.faulted(&"new"), Blame);
     }
 }

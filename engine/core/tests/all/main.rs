@@ -13,3 +13,4 @@ mod outputs;
 mod schedules;
 mod scheduling;
 mod simulator;
+mod versions;

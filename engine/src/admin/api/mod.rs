@@ -105,6 +105,16 @@ fn endpoints() -> ApiRouter<Arc<Server>> {
             ),
         )
         .api_route(
+            &subscription("/versions"),
+            get_with(
+                subscriptions::versions,
+                named(
+                    "listVersions",
+                    "The versions of its handler, the newest first",
+                ),
+            ),
+        )
+        .api_route(
             &subscription("/dead-letters"),
             get_with(
                 subscriptions::dead_letters,

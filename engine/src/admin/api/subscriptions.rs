@@ -1,4 +1,4 @@
-//! The routes about one subscription: its offsets, dead letters and messages.
+//! The routes about one subscription: its offsets, versions, dead letters and messages.
 
 use axum::{Extension, Json};
 use schemars::JsonSchema;
@@ -8,6 +8,7 @@ use super::extract::{Path, Query};
 use super::{Cluster, Error, Role, page_size};
 use crate::cluster::letters::{LetterQuery, LetterState, Letters};
 use crate::cluster::messages::{Messages, Page, ReadableTopic};
+use crate::cluster::versions::Versions;
 use crate::cluster::wire::Selection;
 use crate::cluster::{Member, Range, Refusal};
 use crate::kafka::TopicPartition;
@@ -30,6 +31,13 @@ pub async fn offsets(
     Path(Name { name }): Path<Name>,
 ) -> Result<Json<Vec<Range>>, Error> {
     Ok(Json(member.operator.ranges(&name).await?))
+}
+
+pub async fn versions(
+    Extension(member): Cluster,
+    Path(Name { name }): Path<Name>,
+) -> Result<Json<Versions>, Error> {
+    Ok(Json(member.operator.versions(&name)?))
 }
 
 #[derive(Deserialize, JsonSchema)]

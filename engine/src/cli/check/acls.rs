@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::cluster::control_topics;
 use crate::cluster::letters::redrive_group;
-use crate::config::{Config, TopicScope};
+use crate::config::{Config, Location, TopicScope};
 
 #[derive(Serialize)]
 pub struct Acl {
@@ -32,6 +32,15 @@ pub fn needed(config: &Config) -> Vec<Acl> {
             &["Read"],
             &format!("the group of {name}"),
         );
+        if let Location::Cluster(_) = subscription.handler.location {
+            let topic = TopicScope::Name(config.code_topic());
+            grant(
+                "topic",
+                topic,
+                &["Read", "Write", "Create"],
+                "deployed code, which nodes only read",
+            );
+        }
         subscription
             .reads()
             .for_each(|topic| grant("topic", topic, &["Read"], &format!("input of {name}")));

@@ -4,9 +4,10 @@ mod acls;
 
 use std::path::Path;
 
+use super::trial::Trial;
 use super::{Error, note, say};
-use crate::config::Config;
-use crate::node::Checked;
+use crate::config::{Config, Location};
+use crate::node::{Checked, lone_loader};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,13 +34,20 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     for warning in &config.warnings {
         note(format!("warning: {warning}\n"));
     }
-    for (subscription, hash) in Checked::strictly(config).await?.versions() {
+    let checked = Checked::strictly(config).await?;
+    for (subscription, hash) in checked.versions() {
+        let (name, handler) = (&*subscription.name, &subscription.handler);
+        let code = match handler.location {
+            Location::Cluster(_) => "not checked, since it is in Kafka".into(),
+            Location::Registry(_) => {
+                Trial::load(&lone_loader(None)?, name, handler.clone(), (path, name))
+                    .await?
+                    .hash
+            }
+            _ => hash,
+        };
         let topics = Vec::from_iter(subscription.topics.as_written()).join(", ");
-        say(format!(
-            "{}: {topics} -> {} ({hash})",
-            subscription.name,
-            subscription.handler.path.display()
-        ));
+        say(format!("{name}: {topics} -> {} ({code})", handler.location));
     }
     say(format!("{} is valid", path.display()));
     Ok(())

@@ -1,5 +1,6 @@
 //! `wasmill demo`
 
+mod canary;
 mod orders;
 mod own;
 
@@ -12,9 +13,9 @@ use indicatif::ProgressBar;
 use super::logging::SCREEN;
 use super::session::{self, Session};
 use super::{Error, USUAL_CONFIG, say, summary};
-use crate::config::{Admin, Config, DemoEnvironment, builtin};
+use crate::config::{Admin, Config, DemoEnvironment};
 use crate::kafka::{self, EmbeddedBroker};
-use crate::node::{Checked, Node, Snapshot};
+use crate::node::{Checked, Node, Snapshot, SubscriptionSnapshot};
 use orders::Orders;
 use own::OwnProject;
 
@@ -91,8 +92,7 @@ async fn present(
     let handlers = config
         .subscriptions
         .values()
-        .map(|each| &each.handler.path)
-        .filter(|path| builtin::find(path).is_none());
+        .filter_map(|each| each.handler.location.file());
     files.extend(handlers.map(|path| format!("  handler  {}\n", path.display())));
     for topic in crate::cluster::control_topics(&config) {
         broker.create_topic(&topic, 1)?;
@@ -189,15 +189,15 @@ fn reload_news(snapshot: &Snapshot) -> Vec<String> {
             .iter()
             .map(|key| format!("`{key}` takes effect only after a restart.")),
     );
-    for handler in snapshot.subscriptions.iter().map(|each| &each.handler) {
+    for SubscriptionSnapshot { name, handler, .. } in &snapshot.subscriptions {
         news.extend(handler.refusal.iter().map(|(_, reason)| {
-            format!("The handler was refused, and the old one carries on: {reason}")
+            format!("The handler of `{name}` was refused, and the old one carries on: {reason}")
         }));
-        if handler.loads > 0 && handler.refusal.is_none() {
+        if handler.loads > 0 && handler.refusal.is_none() && handler.canary.is_none() {
             news.push(format!(
                 "Version {} of the handler runs ({}).",
                 handler.loads + 1,
-                handler.hash
+                handler.version.as_deref().unwrap_or_default()
             ));
         }
     }

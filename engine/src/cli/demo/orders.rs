@@ -8,6 +8,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::Scenario;
+use super::canary::CostlyDeploy;
 use crate::cli::{Error, summary};
 use crate::kafka::{self, EmbeddedBroker, Outgoing};
 use crate::node::{MessageOutcome, Snapshot};
@@ -21,6 +22,7 @@ const MAX_BACKLOG: u64 = 5000;
 
 pub struct Orders {
     folder: TempDir,
+    deploy: CostlyDeploy,
     start: Instant,
     made: u64,
     /// Orders that were due, but left out because of the backlog.
@@ -40,11 +42,13 @@ impl Orders {
                 std::fs::write(
                     folder.path().join("wasmill.toml"),
                     CONFIG.replace("BROKER", &broker.address()),
-                )
-                .map(|()| folder)
+                )?;
+                Ok((CostlyDeploy::new(folder.path())?, folder))
             });
+        let (deploy, folder) = folder.map_err(Error::failed("cannot write the demo's files"))?;
         Ok(Self {
-            folder: folder.map_err(Error::failed("cannot write the demo's files"))?,
+            folder,
+            deploy,
             start: Instant::now(),
             made: 0,
             forgone: 0,
@@ -102,6 +106,9 @@ impl Scenario for Orders {
                 },
             )?;
         }
+        self.deploy.step(snapshot).map_err(|error| {
+            kafka::Error::other(format!("cannot write the demo's files: {error}"))
+        })?;
         Ok(Some(status_line(snapshot)))
     }
 }

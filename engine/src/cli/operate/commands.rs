@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar};
 
-use super::{Format, connect, text};
+use super::{Format, connect, text, user};
 use crate::cli::logging::SCREEN;
 use crate::cli::{Error, note};
 use crate::cluster::wire::{ALL, Action};
@@ -67,10 +67,23 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         offset: i64,
     },
-    /// Go back to the previous version of a handler, on every node
+    /// Trust a handler's canary now, and run it on all partitions
+    Promote {
+        #[arg(value_name = "SUB")]
+        subscription: String,
+        #[command(flatten)]
+        sending: SendOptions,
+    },
+    /// End a canary, or go back to an earlier version of a handler, on every node
     Rollback {
         #[arg(value_name = "SUB")]
         subscription: String,
+        /// A version's id, its label, or the hash of its code [default: the one before]
+        #[arg(long, value_name = "VERSION")]
+        to: Option<String>,
+        /// Go to it even if the engine has refused it. It is then on probation again
+        #[arg(long, requires = "to")]
+        force: bool,
         #[command(flatten)]
         sending: SendOptions,
     },
@@ -155,12 +168,26 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
             scoped!(Seek, scope, to: to.clone(), dry_run: *dry_run, resume: *resume, unless_past: *unless_past)
         }
         Command::Skip { scope, offset } => scoped!(Skip, scope, offset: *offset),
+        Command::Promote {
+            subscription,
+            sending,
+        } => (
+            Action::Promote {
+                subscription: subscription.clone(),
+                version: None,
+            },
+            sending,
+        ),
         Command::Rollback {
             subscription,
+            to,
+            force,
             sending,
         } => (
             Action::Rollback {
                 subscription: subscription.clone(),
+                to: to.clone(),
+                force: *force,
             },
             sending,
         ),
@@ -185,16 +212,10 @@ pub async fn send(
     }: &SendOptions,
 ) -> Result<(), Error> {
     let operator = connect(path, Purpose::Command).await?;
-    let user = std::env::var("USER")
-        .unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
-    let who = Some(format!(
-        "{user}@{}",
-        rustix::system::uname().nodename().to_string_lossy()
-    ));
     let id = operator
         .send(CommandRequest {
             action,
-            who,
+            who: Some(user()),
             why: why.clone(),
             timeout_ms: Some(millis(*timeout)),
         })

@@ -2,9 +2,11 @@
 
 mod commands;
 mod constraints;
+mod deploy;
 mod letters;
 mod status;
 mod text;
+mod versions;
 
 use std::path::Path;
 use std::time::Duration;
@@ -22,6 +24,10 @@ pub enum Command {
     Status(status::Options),
     /// Show the history of commands
     Commands(commands::History),
+    /// Put a handler's code in Kafka, and wait until every node runs it or has refused it
+    Deploy(deploy::Options),
+    /// Show the versions of a subscription's handler, and what became of each
+    Versions(versions::Options),
     #[command(flatten)]
     Send(commands::Command),
     /// List, redrive or discard a subscription's dead letters
@@ -70,6 +76,8 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
     match command {
         Command::Status(options) => status::run(path, options).await,
         Command::Commands(options) => commands::history(path, options).await,
+        Command::Deploy(options) => deploy::run(path, options).await,
+        Command::Versions(options) => versions::run(path, options).await,
         Command::Send(command) => commands::run(path, command).await,
         Command::Dlq(command) => letters::run(path, command).await,
         Command::Constraints(command) => constraints::run(path, command).await,
@@ -84,7 +92,17 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
     }
 }
 
-async fn connect(path: &Path, purpose: Purpose) -> Result<Operator, Error> {
+/// Who gives a command, for the history.
+fn user() -> String {
+    let user = std::env::var("USER")
+        .unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
+    format!(
+        "{user}@{}",
+        rustix::system::uname().nodename().to_string_lossy()
+    )
+}
+
+pub(super) async fn connect(path: &Path, purpose: Purpose) -> Result<Operator, Error> {
     let link = Link::open(Config::load_for_operator(path)?.into(), purpose)
         .map_err(Error::failed("cannot start"))?;
     let _ = tokio::time::timeout(

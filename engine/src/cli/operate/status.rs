@@ -9,7 +9,7 @@ use indicatif::HumanCount;
 use super::text::{ago, span, table, word};
 use super::{Format, connect};
 use crate::cli::{Error, say};
-use crate::cluster::status::{Partition, Status, Subscription};
+use crate::cluster::status::{OnNode, Partition, Status, Subscription};
 use crate::cluster::wire::PartitionState;
 use crate::cluster::{Purpose, time_text};
 
@@ -156,7 +156,7 @@ fn subscription(each: &Subscription, now: i64) -> String {
         };
         lines.push(format!("plan: {nodes} ({})", placement.why));
     }
-    let by_node = |read: fn(&crate::cluster::status::OnNode) -> &String| {
+    let by_node = |read: fn(&OnNode) -> String| {
         Vec::from_iter(
             each.nodes
                 .iter()
@@ -164,15 +164,30 @@ fn subscription(each: &Subscription, now: i64) -> String {
         )
         .join(", ")
     };
-    lines.extend(
-        each.definitions_differ
-            .then(|| format!("definitions differ: {}", by_node(|node| &node.definition))),
-    );
-    lines.extend(each.nodes.first().map(|first| match each.handlers_differ {
-        true => format!("handlers differ: {}", by_node(|node| &node.handler.hash)),
-        false => format!("handler: {}", first.handler.hash),
+    lines.extend(each.definitions_differ.then(|| {
+        format!(
+            "definitions differ: {}",
+            by_node(|node| node.definition.clone())
+        )
     }));
+    lines.extend(each.nodes.first().map(|first| match each.handlers_differ {
+        true => format!("handlers differ: {}", by_node(handler)),
+        false => format!("handler: {}", handler(first)),
+    }));
+    let canaries = each.nodes.iter().flat_map(|node| &node.handler.canary);
+    let mut findings =
+        canaries.filter_map(|canary| Some((&canary.version, canary.finding.as_ref()?)));
+    lines.extend(
+        findings
+            .next()
+            .map(|(version, finding)| format!("canary: version {version}; {finding}")),
+    );
     for node in &each.nodes {
+        if let Some(why) = &node.handler.waiting {
+            let why = why.lines().next().unwrap_or_default();
+            lines.push(format!("{} takes no partitions: {why}", node.node));
+            continue;
+        }
         let refusal = node
             .handler
             .refusal
@@ -206,6 +221,20 @@ fn subscription(each: &Subscription, now: i64) -> String {
         "no partitions",
     ));
     lines.join("\n").replace('\n', "\n  ")
+}
+
+/// A node of the first release reports no version.
+fn handler(OnNode { handler, .. }: &OnNode) -> String {
+    let label = handler.label.as_ref().map(|label| format!(", {label:?}"));
+    match &handler.version {
+        Some(version) => format!(
+            "{} (version {version}{})",
+            handler.hash,
+            label.unwrap_or_default()
+        ),
+        None if handler.hash.is_empty() => "none".into(),
+        None => handler.hash.clone(),
+    }
 }
 
 fn partition(

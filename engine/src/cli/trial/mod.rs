@@ -6,14 +6,17 @@ pub mod lines;
 pub mod verdict;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use wasmill_core::policy::cost::Cost;
 
 use super::Error;
-use crate::config::{self, Problems};
-use crate::handler::{Lease, Loader, VersionFactory};
+use crate::cluster::Purpose;
+use crate::config::{self, Config, Location, Problems, Registries};
+use crate::handler::code::{CodeTopic, Sources, Wasm};
+use crate::handler::{Lease, Loader, Refusal, Spec, VersionFactory};
 use crate::sandbox::Message;
 use verdict::{CallError, Verdict};
 
@@ -25,14 +28,27 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// `name` is for the handler's log lines.
     pub async fn load(
         loader: &Arc<Loader>,
         name: &str,
         config: config::Handler,
+        (config_path, subscription): (&Path, &str),
     ) -> Result<Self, Error> {
         let factory = VersionFactory::new(name.into(), loader);
         let refused = |why| Problems::from(config.refused(why));
-        let version = factory.load(config.clone()).await.map_err(refused)?;
+        let wasm = match &config.location {
+            Location::Cluster(_) => {
+                deployed_code(config_path, subscription, &config.location).await?
+            }
+            location => Sources::default().read(location).await,
+        };
+        let wasm = wasm.map_err(refused)?;
+        let spec = Spec::new(&wasm.sha256, &config);
+        let version = factory
+            .make(spec, wasm, config.clone())
+            .await
+            .map_err(refused)?;
         let lease = version
             .pool
             .lease()
@@ -93,6 +109,49 @@ impl Trial {
         unused
             .filter_map(|(name, _)| name.strip_prefix("matched:").map(Into::into))
             .collect()
+    }
+}
+
+/// The code that the subscription is to run, which after a rollback is not the last that was deployed.
+async fn deployed_code(
+    config_path: &Path,
+    subscription: &str,
+    location: &Location,
+) -> Result<Result<Wasm, Refusal>, Error> {
+    let link = super::operate::connect(config_path, Purpose::Status)
+        .await?
+        .link;
+    let (uploads, history) = {
+        let view = link.view();
+        (
+            view.uploads.clone(),
+            view.versions.get(subscription).cloned().unwrap_or_default(),
+        )
+    };
+    let sources = Sources {
+        topic: CodeTopic::of(&link.config),
+        uploads,
+    };
+    if let Some(wanted) = history.wanted().and_then(|id| history.get(id)) {
+        match sources.fetch(location, &wanted.spec.sha256).await {
+            Err(Refusal::NotHere) => {}
+            fetched => return Ok(fetched),
+        }
+    }
+    Ok(sources.read(location).await)
+}
+
+/// A handler that is named on the command line. The config has the credentials of registries.
+pub fn locate(argument: &Path, config_path: &Path) -> Result<Location, Error> {
+    let parse = |registries: &Registries| {
+        Location::parse(argument, registries, Path::to_owned)
+            .map_err(|error| Error::Usage(format!("{error}\n  help: {}", error.help())))
+    };
+    match parse(&Registries::default())? {
+        Location::Registry(_) if config_path.exists() => {
+            parse(&Config::load_for_operator(config_path)?.registries)
+        }
+        location => Ok(location),
     }
 }
 

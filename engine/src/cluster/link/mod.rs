@@ -211,10 +211,10 @@ impl Link {
                 ("retention.ms", millis.to_string()),
             ]
         };
-        let mut settings = vec![
-            ("message.timestamp.type", "LogAppendTime".into()),
-            ("max.message.bytes", MAX_RECORD_BYTES.into()),
-        ];
+        let mut settings = vec![("message.timestamp.type", "LogAppendTime".into())];
+        if topic != Topic::Code {
+            settings.push(("max.message.bytes", MAX_RECORD_BYTES.into()));
+        }
         // Kafka neither deletes nor compacts the segment that it is writing.
         settings.push((
             "segment.ms",
@@ -231,6 +231,11 @@ impl Link {
             }
             Topic::Reports => settings.extend(kept(REMEMBER_MS as u128)),
             Topic::State => settings.push(("cleanup.policy", "compact".into())),
+            // Tombstones are tiny beside the chunks that they remove, and must start a cleaning all the same.
+            Topic::Code => settings.extend([
+                ("cleanup.policy", "compact".into()),
+                ("min.cleanable.dirty.ratio", "0".into()),
+            ]),
         }
         settings
     }
@@ -241,23 +246,8 @@ impl Link {
         let mut needed = Vec::new();
         let mut cause = None;
         for topic in self.topics() {
-            let name = self.topic_name(topic);
-            let settings = self.settings(topic);
-            let created = queries
-                .partitions(&name)
-                .map(drop)
-                .or_else(|error| match self.purpose {
-                    Purpose::Node | Purpose::Command => queries.create_topic(
-                        &name,
-                        self.config.commanding.replication_factor,
-                        &settings,
-                    ),
-                    Purpose::Status | Purpose::History => Err(error),
-                });
-            if let Err(error) = created {
-                let settings =
-                    Vec::from_iter(settings.iter().map(|(key, value)| format!("{key}={value}")));
-                needed.push(format!("{name} ({})", settings.join(", ")));
+            if let Err(error) = self.ensure_topic(topic, queries) {
+                needed.push(self.describe_topic(topic));
                 cause = Some(error);
             }
         }
@@ -265,6 +255,35 @@ impl Link {
             Some(cause) => Err(TopicsUnavailable { cause, needed }),
             None => Ok(()),
         })
+    }
+
+    /// It blocks.
+    pub(super) fn ensure_topic(&self, topic: Topic, queries: &Queries) -> Result<(), Error> {
+        let name = self.topic_name(topic);
+        queries
+            .partitions(&name)
+            .map(drop)
+            .or_else(|error| match self.purpose {
+                Purpose::Node | Purpose::Command => queries.create_topic(
+                    &name,
+                    self.config.commanding.replication_factor,
+                    &self.settings(topic),
+                ),
+                Purpose::Status | Purpose::History => Err(error),
+            })
+    }
+
+    /// Its name, with the settings that it should have.
+    pub(super) fn describe_topic(&self, topic: Topic) -> String {
+        let settings = self
+            .settings(topic)
+            .into_iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        format!(
+            "{} ({})",
+            self.topic_name(topic),
+            Vec::from_iter(settings).join(", ")
+        )
     }
 
     /// Where to start reading a topic whose records lie in `first..end`.
@@ -277,7 +296,7 @@ impl Link {
         queries: &Queries,
     ) -> Result<Offset, Error> {
         let start = match (topic, self.purpose) {
-            (Topic::State, _) => first,
+            (Topic::State | Topic::Code, _) => first,
             (Topic::Commands, Purpose::Command) => end,
             (Topic::Commands, _) => Offset(end.0 - 100_000),
             (Topic::Reports, _) => {

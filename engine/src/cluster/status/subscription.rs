@@ -26,11 +26,9 @@ fn placement(
 ) -> Option<Placement> {
     let plan = view.plan.as_ref()?;
     let nodes = Vec::from_iter(plan.nodes_of(name)?.map(String::from));
-    let able = Vec::from_iter(
-        holders
-            .iter()
-            .filter(|(last_report, _)| takes_part(last_report, now)),
-    );
+    let able = Vec::from_iter(holders.iter().filter(|(last_report, report)| {
+        takes_part(last_report, now) && report.handler.waiting.is_none()
+    }));
     let constraint = view.constraints.find(
         name,
         &able
@@ -134,6 +132,7 @@ pub(super) fn describe(view: &View, name: &str, listing: &Listing<'_>, now: i64)
     nodes.sort_by(|a, b| a.node.cmp(&b.node));
     let differ =
         |read: fn(&OnNode) -> &String| BTreeSet::from_iter(nodes.iter().map(read)).len() > 1;
+    let versions = BTreeSet::from_iter(nodes.iter().flat_map(|node| &node.handler.version));
     let missing = BTreeSet::from_iter(alive().flat_map(|(_, report)| &report.missing_topics));
     let Rates { rate, failure_rate } = rates(nodes.iter().flat_map(|node| &node.work));
     Subscription {
@@ -147,7 +146,7 @@ pub(super) fn describe(view: &View, name: &str, listing: &Listing<'_>, now: i64)
         failure_rate,
         placement: placement(view, name, &listing.holders, now),
         definitions_differ: differ(|node| &node.definition),
-        handlers_differ: differ(|node| &node.handler.hash),
+        handlers_differ: differ(|node| &node.handler.hash) || versions.len() > 1,
         nodes,
         partitions: partitions.into_values().collect(),
         ..Subscription::default()

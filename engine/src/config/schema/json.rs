@@ -6,7 +6,7 @@ use schemars::transform::transform_subschemas;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::config::values::{Attempts, Listen, Name, Size, Span, StartFrom};
+use crate::config::values::{Attempts, Listen, Name, Percent, Size, Span, StartFrom};
 
 pub fn json_schema() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
@@ -66,6 +66,7 @@ spell! {
     Span: |span| in_units(span.0.as_millis() as usize, &[(86_400_000, "d"), (60_000, "m"), (1000, "s")], "ms"),
     Size: |size| in_units(size.0, &[(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")], "B"),
     Attempts: |attempts| attempts.0.map_or("unlimited".into(), Into::into),
+    Percent: |share| format!("{}%", share.0 * 100.0).into(),
     Name: |name| name.0.clone().into(),
     Listen: |listen| listen.0.to_string().into(),
     StartFrom: |start| match *start {

@@ -39,6 +39,8 @@ pub struct File {
     pub workload: Workload,
     #[serde(default)]
     pub http: Http,
+    #[serde(default)]
+    pub oci: Oci,
     /// Keys for every subscription that does not set them itself.
     #[serde(default, rename = "defaults")]
     _defaults: Subscription,
@@ -82,7 +84,7 @@ pub struct Node {
     /// The longest a [stop](operating.md#stopping) may take. Keep it below your supervisor's grace period. Takes 1s or
     /// more.
     pub shutdown_timeout: Span,
-    /// Keeps [compiled code and last good handlers](hot-reload.md#nodestate_dir). Default: a folder in the user's cache
+    /// Keeps [compiled code and earlier versions](versions.md#nodestate_dir). Default: a folder in the user's cache
     /// folder.
     pub state_dir: Option<PathBuf>,
     /// The most compiled code to keep in `node.state_dir`.
@@ -196,7 +198,7 @@ pub struct Http {
     pub max_connections_per_destination: NonZeroU32,
     /// The time to open a connection. Takes 1ms or more.
     pub connect_timeout: Span,
-    /// PEM files of private authorities, trusted beside the system's.
+    /// PEM files of private CA certificates, trusted beside the system's, for handlers' requests and for OCI registries.
     #[serde(deserialize_with = "one_or_many")]
     pub ca_file: Vec<PathBuf>,
 }
@@ -209,4 +211,33 @@ impl Default for Http {
             ca_file: Vec::new(),
         }
     }
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Oci {
+    /// How often the tag of an [`oci://` handler](versions.md#oci-registries) is looked up again. Takes 1s or more.
+    pub refresh: Span,
+    /// A table for each host, such as `[oci.registries."ghcr.io"]`, with `username` and `password`, and `tls`, which is
+    /// `true` unless the host is loopback.
+    pub registries: BTreeMap<String, Registry>,
+}
+
+impl Default for Oci {
+    fn default() -> Self {
+        Self {
+            refresh: Span::seconds(30),
+            registries: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Registry {
+    pub username: Option<String>,
+    /// Or an access token.
+    pub password: Option<String>,
+    /// With `false`, the credentials and the code travel as plain HTTP.
+    pub tls: Option<bool>,
 }

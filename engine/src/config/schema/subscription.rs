@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use wasmill_core::policy::canary::{self, Share};
 
 use super::{FreeForm, HUNDRED};
 use crate::config::http::HttpOrigin;
 use crate::config::topics::{TopicGlob, TopicTemplate, Topics};
-use crate::config::values::{Attempts, Rate, Size, Span, StartFrom, one_or_many};
+use crate::config::values::{Attempts, Percent, Rate, Size, Span, StartFrom, one_or_many};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -20,7 +21,8 @@ pub struct Subscription {
     /// internal topics, and those that the subscription writes. Required.
     #[schemars(with = "Option<Vec<String>>")]
     pub topics: Option<Topics>,
-    /// The [`.wasm` file](handlers.md), or a [built-in handler](plugins.md) such as `"builtin:filter"`. Required.
+    /// The [`.wasm` file](handlers.md), a [built-in handler](plugins.md) such as `"builtin:filter"`,
+    /// [`"cluster:NAME"`](versions.md#deploying-through-kafka), or [`"oci://HOST/REPOSITORY:TAG"`](versions.md#oci-registries). Required.
     pub handler: Option<String>,
     /// The consumer group. Two subscriptions cannot share one. Set it before you rename a subscription, or the offsets
     /// stay behind. Takes 1 to 249 characters. Default: `"<node.cluster>.<NAME>"`.
@@ -49,8 +51,9 @@ pub struct Subscription {
     pub max_poll_interval: Span,
     /// The most tries, [over the whole cluster](concurrency.md#rate-limits), such as `"400/s"` or `"30/min"`.
     pub rate_limit: Option<Rate>,
-    /// Successes before a new version is [trusted](hot-reload.md#probation). 0 means no rollback.
+    /// Successes before a new version is [trusted](versions.md#probation). 0 means no rollback.
     pub probation: u32,
+    pub rollout: Rollout,
     pub adaptive_iterator: AdaptiveIterator,
     pub limits: Limits,
     pub retry: Retry,
@@ -83,6 +86,7 @@ impl Default for Subscription {
             max_poll_interval: Span::seconds(300),
             rate_limit: None,
             probation: 100,
+            rollout: Rollout::default(),
             adaptive_iterator: AdaptiveIterator::default(),
             limits: Limits::default(),
             retry: Retry::default(),
@@ -142,6 +146,55 @@ impl Default for AdaptiveIterator {
 pub enum Marking {
     Async,
     Sync,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rollout {
+    /// The share of each topic's partitions that a new version takes first, as a [canary](versions.md#canaries), such as
+    /// `"10%"`. It is rounded up. Default: none, so all partitions at once.
+    pub canary: Option<Percent>,
+    /// The least time before a canary is promoted.
+    #[serde(rename = "for")]
+    pub duration: Span,
+    /// Nothing is decided before the canary and the old version have each had this many calls. Takes 1 or more.
+    pub min_calls: NonZeroU32,
+    /// How much more often the canary's calls may fault than the old version's, in percentage points.
+    pub max_extra_faults: Percent,
+    /// The same for `reject`.
+    pub max_extra_rejects: Percent,
+    /// The same for `retry` and `unavailable`.
+    pub max_extra_retries: Percent,
+    /// The most fuel for each byte of input, as a multiple of the old version's. Takes 1 or more.
+    pub max_fuel_ratio: f64,
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self {
+            canary: None,
+            duration: Span::seconds(300),
+            min_calls: HUNDRED,
+            max_extra_faults: Percent(0.01),
+            max_extra_rejects: Percent(0.01),
+            max_extra_retries: Percent(0.05),
+            max_fuel_ratio: 1.5,
+        }
+    }
+}
+
+impl Rollout {
+    pub fn policy(&self) -> Option<canary::Rollout> {
+        Some(canary::Rollout {
+            share: Share::new(self.canary?.0),
+            duration: self.duration.0,
+            min_calls: self.min_calls.get().into(),
+            max_extra_faults: self.max_extra_faults.0,
+            max_extra_rejects: self.max_extra_rejects.0,
+            max_extra_retries: self.max_extra_retries.0,
+            max_fuel_ratio: self.max_fuel_ratio,
+        })
+    }
 }
 
 /// What one call may use.

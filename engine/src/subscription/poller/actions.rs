@@ -3,7 +3,6 @@
 use std::ops::ControlFlow;
 
 use wasmill_core::pipeline::{Action, Ending, Event};
-use wasmill_core::policy::probation::AfterFault;
 
 use super::Poller;
 use crate::kafka::Error;
@@ -57,11 +56,7 @@ impl Poller {
             Action::CancelRun(id) => self.runs.cancel(id),
             Action::Succeeded(version) => version.report_success(handler),
             Action::JudgeFault { fault, version } => {
-                let verdict = match handler.faulted(version.handler()) {
-                    AfterFault::Blame => AfterFault::Blame,
-                    AfterFault::TryCurrent => AfterFault::TryCurrent,
-                    AfterFault::TryGood(_) => AfterFault::TryGood(()),
-                };
+                let verdict = handler.faulted(version.handler());
                 self.handle(Event::FaultJudged(fault, verdict));
             }
             Action::RollBack { version, reason } => handler.roll_back(version.handler(), &reason),

@@ -26,7 +26,7 @@ use super::payload::{Message, Payloads};
 use super::resources::Priority;
 use super::{Ending, Shared, Status};
 use crate::config::Client;
-use crate::handler::Version;
+use crate::handler::Running;
 use crate::kafka::{self, Consumer, Error, TopicPartition, Waker};
 use fetcher::Fetcher;
 use log::Log;
@@ -117,7 +117,7 @@ struct Poller {
     producers: Producers,
     queries: BackgroundQueries,
     runs: Runs,
-    versions: watch::Receiver<Arc<Version>>,
+    versions: watch::Receiver<Running>,
     log: Log,
 
     replies: BTreeMap<CommandId, Reply>,
@@ -165,7 +165,7 @@ impl Poller {
             queries: BackgroundQueries::new(shared, consumer.queries()),
             fetcher: Fetcher::new(consumer),
             runs: Runs::new(shared),
-            versions: shared.handler.versions(),
+            versions: shared.handler.running(),
             log: Log::new(shared.config.name.clone(), now),
             replies: BTreeMap::new(),
             commands_taken: 0,

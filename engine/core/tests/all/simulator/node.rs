@@ -10,7 +10,7 @@ use wasmill_core::pipeline::{
     Action, Answer, Config, Ending, Event, MessageEvent, Notice, Pipeline, Query, RedriveEvent,
     RedriveStep,
 };
-use wasmill_core::policy::probation::{AfterFault, Probation};
+use wasmill_core::policy::probation::{Backup, Probation};
 use wasmill_core::sink::BatchId;
 use wasmill_core::{ClientError, ErrorKind};
 
@@ -69,8 +69,8 @@ impl World {
                     number: 0,
                     is_broken: false,
                 },
+                Backup::None,
                 0,
-                None,
             ))),
             letters: VecDeque::new(),
             is_stopping: false,
@@ -294,11 +294,7 @@ impl World {
                 }
             }
             Action::JudgeFault { fault, version } => {
-                let verdict = match node.probation.borrow().faulted(&version.build) {
-                    AfterFault::Blame => AfterFault::Blame,
-                    AfterFault::TryCurrent => AfterFault::TryCurrent,
-                    AfterFault::TryGood(_) => AfterFault::TryGood(()),
-                };
+                let verdict = node.probation.borrow_mut().faulted(&version.build);
                 node.pipeline
                     .handle(Event::FaultJudged(fault, verdict), self.now);
             }

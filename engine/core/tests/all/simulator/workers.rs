@@ -9,6 +9,7 @@ use wasmill_core::counters::CallOutcome;
 use wasmill_core::lane::{CallResult, Outcome, RUN_TIME, Run, RunId, RunReport};
 use wasmill_core::pipeline::Event;
 use wasmill_core::policy::cost::Cost;
+use wasmill_core::policy::probation::Backup;
 use wasmill_core::policy::retry::HandlerFailure;
 
 use super::payload::{Build, Failure, Message, Models, Output, Undecided, Version};
@@ -36,10 +37,13 @@ impl World {
             is_broken,
         };
         for id in self.node_ids() {
-            self.nodes[&id]
-                .probation
-                .borrow_mut()
-                .deploy(build, PROBATION);
+            let mut probation = self.nodes[&id].probation.borrow_mut();
+            let good = match probation.remaining() {
+                0 => Backup::Ready(*probation.current()),
+                _ => probation.backup().clone(),
+            };
+            probation.switch(build, good, PROBATION);
+            drop(probation);
             self.deliver(id, Event::HandlerChanged);
         }
     }
@@ -115,12 +119,12 @@ impl World {
     fn version(&self, id: NodeId, second_opinion: bool) -> Version {
         let shared = &self.nodes[&id].probation;
         let mut probation = shared.borrow_mut();
-        let build = if second_opinion {
-            probation.good().unwrap().version
-        } else {
-            *probation.current()
-        };
-        let counts = !second_opinion && probation.began(&build);
+        let good = probation
+            .second_opinion()
+            .filter(|_| second_opinion)
+            .copied();
+        let build = good.unwrap_or(*probation.current());
+        let counts = good.is_none() && probation.began(&build);
         let undecided = counts.then(|| Undecided {
             probation: shared.clone(),
             build,
@@ -132,11 +136,11 @@ impl World {
     }
 
     pub(super) fn roll_back(&mut self, id: NodeId, version: &Version) {
-        if self.nodes[&id]
-            .probation
-            .borrow_mut()
-            .roll_back(&version.build, PROBATION)
-        {
+        let probation = self.nodes[&id].probation.clone();
+        let mut probation = probation.borrow_mut();
+        if probation.condemns(&version.build) {
+            let good = *probation.backup().version().unwrap();
+            probation.switch(good, Backup::None, 0);
             self.after(Duration::ZERO, Timer::Deliver(id, Event::HandlerChanged));
         }
     }
