@@ -54,9 +54,17 @@ pub(super) struct Cursor {
     position: Position,
     /// The consumer must be told that position, at this time. Nothing is read from it until then.
     seek_due: Option<Instant>,
-    /// When to fetch from the position again, to see whether a gap there is real.
-    recheck_due: Option<Instant>,
-    is_rechecked: bool,
+    doubt: Option<Doubt>,
+    /// The position has been fetched from again, to see whether the log really has nothing below this.
+    rechecked_to: Option<Offset>,
+}
+
+/// A gap at the position that has been seen once.
+struct Doubt {
+    end: Offset,
+    /// Otherwise it reaches to the end of the log, and may grow.
+    ends_at_record: bool,
+    recheck_due: Instant,
 }
 
 impl Cursor {
@@ -66,8 +74,8 @@ impl Cursor {
         Self {
             position,
             seek_due,
-            recheck_due: None,
-            is_rechecked: false,
+            doubt: None,
+            rechecked_to: None,
         }
     }
 
@@ -82,7 +90,8 @@ impl Cursor {
     /// Moves past an item, if it is the next or follows a real gap. `log_start` is as of the last fetch.
     ///
     /// When librdkafka finds a truncation, it drops all that it had fetched, messages below the cut
-    /// included. So a gap is believed only if no leader was elected in it, or if it is seen twice.
+    /// included. So a gap is believed only if no leader was elected in it, or if it is seen twice,
+    /// and is no longer the second time.
     pub fn step(
         &mut self,
         item: &Fetched<impl Message>,
@@ -102,25 +111,35 @@ impl Cursor {
             },
         };
         let is_same_leader = !is_end && next.leader_epoch <= self.position.leader_epoch;
-        let is_believed = is_same_leader || self.is_rechecked || Some(found) <= log_start;
+        let is_believed = is_same_leader || Some(found) <= self.rechecked_to.max(log_start);
         let step = match self.position.offset.filter(|&expected| expected != found) {
             None => Step::Next,
             Some(expected) if found < expected => return Step::Back(expected),
             Some(expected) if is_believed => Step::AfterGap(expected),
             Some(_) => {
-                let due = if is_end {
-                    self.recheck_due.unwrap_or(now + RECHECK_END_AFTER)
-                } else {
-                    now
-                };
-                self.recheck_due = Some(due);
+                self.doubt_gap(found, is_end, now);
                 return Step::AfterDoubtfulGap;
             }
         };
         self.position = next;
-        self.recheck_due = None;
-        self.is_rechecked = false;
+        self.doubt = None;
+        self.rechecked_to = None;
         step
+    }
+
+    fn doubt_gap(&mut self, found: Offset, is_end: bool, now: Instant) {
+        let doubt = self.doubt.get_or_insert(Doubt {
+            end: found,
+            ends_at_record: false,
+            recheck_due: now + RECHECK_END_AFTER,
+        });
+        if !doubt.ends_at_record {
+            doubt.end = found;
+        }
+        if !is_end {
+            doubt.ends_at_record = true;
+            doubt.recheck_due = now;
+        }
     }
 
     pub fn restart(&mut self, position: Position, now: Instant) {
@@ -155,8 +174,8 @@ impl Cursor {
 
     /// Where the consumer is to be sent, if that is due.
     pub fn take_seek<P: Payloads>(&mut self, out: &mut Outbox<P>) -> Option<Position> {
-        if self.recheck_due.take_if(|due| out.is_due(*due)).is_some() {
-            self.is_rechecked = true;
+        if let Some(doubt) = self.doubt.take_if(|doubt| out.is_due(doubt.recheck_due)) {
+            self.rechecked_to = Some(doubt.end);
             self.realign(out.now);
         }
         self.seek_due

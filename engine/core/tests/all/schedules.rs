@@ -307,3 +307,9 @@ fn a_seed_replays_exactly() {
         assert_eq!(play(seed), play(seed));
     }
 }
+
+/// A gap was fetched again, and a second truncation made the consumer drop what it had found there.
+#[test]
+fn a_gap_that_has_grown_since_it_was_doubted_is_not_believed() {
+    play(48_871);
+}
