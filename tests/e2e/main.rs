@@ -30,4 +30,5 @@ mod security;
 mod shutdown;
 mod status;
 mod topics;
+mod versions;
 mod workload;

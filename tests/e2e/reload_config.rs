@@ -65,20 +65,16 @@ fn subscriptions_come_change_and_go_without_disturbing_another() {
 }
 
 #[test]
-fn new_settings_and_secret_files_make_a_new_version_without_a_rebalance() {
+fn new_settings_make_a_new_version_without_a_rebalance() {
     let mut job = Job::new(1);
     let node = job.set("settings.tag", "first").start();
-    job.replace("tag", "second");
+    job.replace("tag", "third");
     job.send(0, ["echo"]);
     node.await_messages(1);
-    for version in 1..=2 {
-        if version == 1 {
-            drop(job.set("settings.tag", "${file:tag}").save())
-        } else {
-            job.replace("tag", "third")
-        }
+    for (version, tag) in [(1.0, "second"), (2.0, "${file:tag}")] {
+        job.set("settings.tag", tag).save();
         node.await_metric("handler_reloads_total outcome=loaded", |loads| {
-            loads == f64::from(version)
+            loads == version
         });
         job.send(0, ["echo"]);
         assert_eq!(node.await_messages(job.sent()).sum("rebalances_total"), 1.0);

@@ -7,6 +7,7 @@ mod job;
 mod kafka;
 mod node;
 mod project;
+mod registry;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,6 +21,7 @@ pub use job::Job;
 pub use kafka::{Kafka, Record};
 pub use node::{Exit, Metrics, Node};
 pub use project::{Project, checkout};
+pub use registry::Registry;
 pub use rustix::process::Signal;
 
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -36,7 +38,7 @@ pub fn handler(name: &str, target: &str) -> PathBuf {
         .join(format!("{name}.wasm"))
 }
 
-/// The probe as another version. `flaw` is `none`, `crash`, `deny`, or `fixed` for the `unmended` command.
+/// The probe as another version. `flaw` is `none`, `crash`, `deny`, `slow`, or `fixed` for the `unmended` command.
 pub fn probe(version: u32, flaw: &str) -> Vec<u8> {
     let mut wasm = std::fs::read(handler("probe", "wasm32-wasip2")).unwrap();
     for (old, new) in [

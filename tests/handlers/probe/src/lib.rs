@@ -49,6 +49,7 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     let number: u64 = argument.parse().unwrap_or(0);
     match mark(&FLAW) {
         "crash" => panic!("this version is broken"),
+        "slow" => burn(10_000),
         "deny" => return Err(Failure::reject("this version rejects all")),
         _ => {}
     }
