@@ -114,6 +114,9 @@ impl State {
         if history.marked_by(&command.id, MarkKind::Restored).is_none() {
             self.set_mark(target, MarkKind::Restored, self.commanded(command));
         }
+        if self.entry(&id).is_some_and(Entry::is_forced) {
+            return;
+        }
         for entry in left {
             if self.objection(&entry.spec.id(), &self.config).is_none() {
                 self.set_mark(&entry.spec, MarkKind::RolledBack, self.commanded(command));

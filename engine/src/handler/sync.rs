@@ -199,6 +199,7 @@ fn take_over_from_absent_version(state: &mut State, view: &ClusterView<'_>) -> b
         .unwrap_or_default();
     let has_it = |peer: &&Report| peer.configured.as_deref() == Some(wanted) || peer.runs(wanted);
     let takes_over = own.id != wanted
+        && state.current().is_some_and(|current| current.id == own.id)
         && state.refused.is_none()
         && state
             .entry(&own.id)

@@ -84,6 +84,12 @@ impl<S> Entry<S> {
             .or(self.standing(MarkKind::RolledBack))
     }
 
+    /// An operator has overruled the engine's refusal.
+    pub fn is_forced(&self) -> bool {
+        let refused_at = self.at(MarkKind::Refused);
+        refused_at.is_some() && self.at(MarkKind::Restored) > refused_at
+    }
+
     /// It needs no probation.
     pub fn is_good(&self) -> bool {
         self.at(MarkKind::Good) > self.at(MarkKind::Refused) && self.refusal().is_none()
@@ -268,9 +274,15 @@ impl<S: Clone> History<S> {
     }
 
     /// A node runs its own version, if it has one that it may run, whichever is wanted. So nodes
-    /// whose files differ never pull each other back and forth.
+    /// whose files differ never pull each other back and forth. Only a forced version comes before its
+    /// own, which is not refused then, since the forced one may well fail again.
     pub fn choose(&self, own: Option<&str>, is_at_hand: impl Fn(&str) -> bool) -> Option<Choice> {
-        let mut candidates = own.into_iter().chain(self.wanted()).chain(self.fallbacks());
+        let wanted = self.wanted();
+        let forced = wanted.filter(|id| self.get(id).is_some_and(Entry::is_forced));
+        let mut candidates = [forced, own, wanted]
+            .into_iter()
+            .flatten()
+            .chain(self.fallbacks());
         let version = candidates.find(|id| is_at_hand(id))?;
         let backup = self.fallbacks().find(|&id| id != version && is_at_hand(id));
         Some(Choice {

@@ -54,7 +54,11 @@ fn a_refusal_outlasts_a_later_proposal_and_a_later_pass() {
 #[test]
 fn a_refused_version_that_is_forced_back_goes_on_probation() {
     let history = history(&[("v1", GOOD), ("v2", &[Proposed, Good, Refused, Restored])]);
-    assert_eq!(history.wanted(), Some("v2"));
+    let choice = history.choose(Some("v1"), |_| true).unwrap();
+    assert_eq!(
+        (&*choice.version, choice.backup.as_deref()),
+        ("v2", Some("v1"))
+    );
     assert!(!history.get("v2").unwrap().is_good());
 }
 

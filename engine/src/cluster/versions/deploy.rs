@@ -98,6 +98,9 @@ impl Operator {
         upload.offsets = Some(start.0..self.end_of_code_topic(&queries).await?.0);
         upload.at = self.link.view().next_time(now());
         self.link.write(&Record::Upload(upload.clone())).await?;
+        self.link
+            .read_back(|view| view.uploads.get(&upload.id) == Some(&upload))
+            .await;
         Ok(upload)
     }
 
