@@ -15,7 +15,7 @@ images:
 
 configMapGenerator:
   - name: wasmill
-    # List small .wasm files here too. A ConfigMap holds 1 MiB in all.
+    # List small .wasm files here too. A ConfigMap holds 1 MiB in all; `wasmill deploy` takes 128 MiB.
     files:
       - wasmill.toml
     options:

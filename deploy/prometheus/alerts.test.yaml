@@ -144,6 +144,8 @@ tests:
       - { series: 'wasmill_handler_refused{instance="a", subscription="s", hash="abc", reason="one"}', values: 1x5 }
       - { series: 'wasmill_handler_refused{instance="b", subscription="s", hash="abc", reason="two"}', values: 1x5 }
       - { series: 'wasmill_handler_refused{instance="a", subscription="sound"}', values: 0x5 }
+      - { series: 'wasmill_handler_waiting{instance="a", subscription="s", reason="one"}', values: 1x10 }
+      - { series: 'wasmill_handler_waiting{instance="b", subscription="s"}', values: 0x10 }
       - { series: 'wasmill_config_refused{instance="a", reason="one"}', values: 1x5 }
       - { series: 'wasmill_config_refused{instance="b", reason="one"}', values: 1 stale }
       - { series: 'wasmill_config_refused{instance="b"}', values: _ 0x4 }
@@ -160,6 +162,11 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations: { summary: "a refused its config, and may not survive a restart." }
+      - eval_time: 10m
+        alertname: WasmillHandlerMissing
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, subscription: s }
+            exp_annotations: { summary: a has no version of s to run. }
       - eval_time: 1h
         alertname: WasmillRestartNeeded
         exp_alerts:

@@ -88,6 +88,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The new handler of {{ $labels.subscription }} was refused or rolled back."
+      - alert: WasmillHandlerMissing
+        expr: max by (job, instance, subscription) (wasmill_handler_waiting) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has no version of {{ $labels.subscription }} to run."
       - alert: WasmillConfigRefused
         expr: max by (job, instance) (wasmill_config_refused) == 1
         for: 2m

@@ -8,6 +8,7 @@ mod command;
 mod contender;
 mod control;
 mod data;
+mod deploy;
 mod idle;
 mod languages;
 mod latency;
@@ -25,7 +26,7 @@ mod throughput;
 const PARTITIONS: i32 = 4;
 
 fn main() {
-    let parts: [(&str, fn()); 19] = [
+    let parts: [(&str, fn()); 20] = [
         ("empty", throughput::empty),
         ("transform", throughput::transform),
         ("builtins", builtins::run),
@@ -40,6 +41,7 @@ fn main() {
         ("memory", memory::run),
         ("prediction", prediction::run),
         ("reload", reload::run),
+        ("deploy", deploy::run),
         ("languages", languages::run),
         ("command", command::run),
         ("push", push::run),

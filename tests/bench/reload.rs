@@ -8,7 +8,7 @@ use crate::spread;
 
 const SWAPS: u32 = 15;
 
-fn now() -> f64 {
+pub fn now() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() * 1000.0
 }
 

@@ -165,3 +165,71 @@ fn release_2() {
             .contains(r#""total_cents":900"#)
     );
 }
+
+#[test]
+fn release_3() {
+    let (kafka, folder) = (Kafka::shared(), tempfile::tempdir().unwrap());
+    let config = folder.path().join("wasmill.toml");
+    std::fs::copy(checkout("tests/compat/3/wasmill.toml"), &config).unwrap();
+    for topic in [".code", ".state", "-orders", "-orders-priced"] {
+        kafka.create_topic(&format!("compat-3{topic}"), 1, &[]);
+    }
+    send_records(&kafka, &checkout("tests/compat/3/records.jsonl"));
+    let code = |name| std::fs::read(checkout("tests/compat/1").join(name)).unwrap();
+    let uploads = kafka.read("compat-3.state");
+    let mut ids = Vec::from_iter(
+        uploads
+            .iter()
+            .filter_map(|record| record.key_text().strip_prefix("upload/")),
+    );
+    ids.dedup();
+    for (id, name) in ids.iter().zip(["handler.wasm", "rolled-back.wasm"]) {
+        kafka.send(
+            "compat-3.code",
+            [Record::new(0, format!("{id}/0"), code(name))],
+        );
+    }
+    let runs_the_good_version = |outputs: usize| {
+        kafka.send(
+            "compat-3-orders",
+            [Record::new(0, "k", r#"{"id":1,"quantity":2,"price":450}"#)],
+        );
+        let log = Node::start(&config, &["run", "--until-end"])
+            .wait()
+            .expect_code(0)
+            .log;
+        assert!(
+            !log.contains("passed over") && !log.contains("rolled back to"),
+            "{log}"
+        );
+        assert_eq!(kafka.read("compat-3-orders-priced").len(), outputs);
+        let listed = Node::start(&config, &["versions", "orders", "--json"])
+            .wait()
+            .stdout;
+        let listed: Value = serde_json::from_str(&listed).unwrap();
+        let labels = Vec::from_iter(
+            listed["versions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|each| &each["label"]),
+        );
+        assert_eq!(
+            (labels, &listed["wanted"]),
+            (vec![&json!("v2"), &json!("v1")], &json!("ad64de076f0a"))
+        );
+    };
+    runs_the_good_version(1);
+
+    // And now from the disk alone.
+    kafka.delete_topic("compat-3.state");
+    let stored = std::fs::read(checkout("tests/compat/3/orders.last-good")).unwrap();
+    std::fs::write(
+        folder
+            .path()
+            .join("state/handlers/compat-3/orders.last-good"),
+        stored,
+    )
+    .unwrap();
+    runs_the_good_version(2);
+}
