@@ -54,7 +54,7 @@ fn a_dead_letter_keeps_the_message_and_says_where_it_came_from() {
             keep.then(|| ("key".into(), value.into())).unzip()
         );
         assert_eq!(
-            dead.headers[..dead.headers.len() - 7],
+            dead.headers[..dead.headers.len() - 8],
             own[..usize::from(keep)]
         );
         let notes = ["topic", "partition", "offset", "subscription", "attempts"]

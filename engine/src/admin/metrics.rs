@@ -52,7 +52,10 @@ fn plain_label(text: &str) -> String {
 }
 
 fn waiting(snapshot: &Snapshot) -> Vec<(Labels, Sample)> {
-    let stuck = snapshot.waiting.iter().filter(|each| each.is_stuck());
+    let stuck = snapshot
+        .waiting
+        .iter()
+        .filter(|each| each.availability.is_stuck());
     let stuck = stuck.map(|each| (&each.name, &*each.reason, 1));
     let running = snapshot
         .subscriptions

@@ -46,7 +46,10 @@ async fn until_end(mut session: Session) -> Result<(), Error> {
     session
         .watch(|node| {
             let snapshot = node.snapshot();
-            let stuck = snapshot.waiting.iter().find(|each| each.is_stuck());
+            let stuck = snapshot
+                .waiting
+                .iter()
+                .find(|each| each.availability.is_stuck());
             obstacle = stuck.map(|each| format!("subscription `{}`: {}", each.name, each.reason));
             if let Some(progress) = snapshot.progress() {
                 bar.set_length(progress.total);

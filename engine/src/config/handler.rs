@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use wasmill_core::policy::canary::Rollout;
 
-use super::{HttpOrigin, Limits, Location, Origin, Problem, Secrets, builtin, topics};
+use super::{HttpOrigin, Limits, Location, Origin, Problem, Secrets, topics};
 
 /// All that makes a version of a handler but for its code, and how a new version is tried.
 #[derive(Clone, PartialEq)]
@@ -21,6 +21,8 @@ pub struct Handler {
     /// Those of `allow.http`, and those with the one that `builtin:http-push` is granted.
     pub(super) listed_origins: Vec<HttpOrigin>,
     pub allowed_origins: Vec<HttpOrigin>,
+    /// It is `builtin:http-push`, which may reach the origin of its `url` even if `allow.http` does not list it.
+    pub(super) reaches_url: bool,
     pub probation: u32,
     pub rollout: Option<Rollout>,
     pub secrets: Secrets,
@@ -45,13 +47,16 @@ impl Handler {
     /// A handler that is named on the command line, with the terms of `like` or else the defaults.
     pub fn alone(location: Location, like: Option<&Self>) -> Self {
         let origin = Origin::file(location.to_string().as_ref());
+        let reaches_url = location.is_http_push();
         match like {
             Some(like) => Self {
+                reaches_url,
                 location,
                 origin,
                 ..like.clone()
             },
             None => Self {
+                reaches_url,
                 location,
                 origin,
                 settings: "{}".into(),
@@ -76,13 +81,12 @@ impl Handler {
         }
     }
 
-    /// `builtin:http-push` may reach the origin of its `url`, even if `allow.http` does not list it.
     pub(super) fn url_origin(&self, settings: &str) -> Option<HttpOrigin> {
         #[derive(Deserialize)]
         struct Push {
             url: String,
         }
-        if self.location != Location::Builtin(builtin::HTTP_PUSH) {
+        if !self.reaches_url {
             return None;
         }
         let Push { url } = serde_json::from_str(settings).ok()?;

@@ -94,6 +94,10 @@ impl Location {
         }
     }
 
+    pub(super) fn is_http_push(&self) -> bool {
+        *self == Self::Builtin(builtin::HTTP_PUSH)
+    }
+
     /// Its code arrives apart from the config, so a config is never refused for it.
     pub fn is_remote(&self) -> bool {
         matches!(self, Self::Cluster(_) | Self::Registry(_))

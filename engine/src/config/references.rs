@@ -8,10 +8,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::secrets::{Secrets, has_password, is_secret_name};
+use super::secrets::{Secrets, is_secret_name};
 
 /// No config nests deeper, so nothing below this can be a reference.
 const MAX_DEPTH: usize = 200;
+const SECRET_WORDS: [&str; 9] = [
+    "auth",
+    "bearer",
+    "cookie",
+    "dsn",
+    "keys",
+    "salt",
+    "sig",
+    "signature",
+    "webhook",
+];
+const NUMERIC_SECRETS: [&str; 7] = [
+    "key", "pass", "passcode", "password", "pwd", "secret", "token",
+];
 
 /// The pointer of a member or an item of `parent`.
 pub(super) fn pointer(parent: &str, key: &str) -> String {
@@ -28,13 +42,41 @@ pub(super) fn strip(
     let stripped = rewrite(settings, &mut |pointer, key, value| {
         let text = serde_json::from_str::<String>(value).unwrap_or_default();
         let is_reference = also.contains(pointer)
-            || (is_secret_name(key) && !matches!(value, "true" | "false"))
-            || has_password(&text)
+            || is_named_as_secret(key, value)
+            || has_credentials(&text)
             || secrets.hide(&text) != text;
         references.extend(is_reference.then(|| pointer.to_owned()));
         is_reference.then(|| "null".into())
     });
     (stripped, references)
+}
+
+/// What is stored is kept for long, so this suspects more names than the hiding of log text does.
+fn suggests_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
+    is_secret_name(&name) || words.any(|word| SECRET_WORDS.contains(&word))
+}
+
+/// A number such as `max_tokens` or `token_ttl` is about secrets at most.
+fn is_named_as_secret(key: &str, json: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    match json.bytes().next() {
+        Some(b't' | b'f') => false,
+        Some(b'-' | b'0'..=b'9') => NUMERIC_SECRETS.iter().any(|word| key.ends_with(word)),
+        _ => suggests_secret(&key),
+    }
+}
+
+/// Whether the text is a URL with a user, or with a parameter such as `api_key`.
+fn has_credentials(text: &str) -> bool {
+    let Some((_, rest)) = text.split_once("://") else {
+        return false;
+    };
+    let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let authority = location.split('/').next().unwrap_or_default();
+    let mut parameters = query.split('&').filter_map(|pair| pair.split_once('='));
+    authority.contains('@') || parameters.any(|(name, _)| suggests_secret(name))
 }
 
 /// Fails with a reference that `own` has no value for. Nothing is expanded.
@@ -129,6 +171,25 @@ mod tests {
             r#"{"a/b":["x",null],"bypass":true,"db":null,"n":1.10000000000000000001,"region":null,"tokens":null}"#
         );
         assert_eq!(fill(&json, &references, SETTINGS).unwrap(), SETTINGS);
+    }
+
+    #[test]
+    fn a_literal_secret_is_known_by_its_name_or_its_url() {
+        let references = |json: serde_json::Value| {
+            strip(&json.to_string(), &Secrets::default(), &BTreeSet::new()).1
+        };
+        for secret in [
+            json!({ "headers": { "Cookie": "a" } }),
+            json!({ "headers": { "X-Auth": "a" } }),
+            json!({ "api_keys": ["a"] }),
+            json!({ "password": 1234 }),
+            json!({ "url": "https://host/x?page=1&api_key=a" }),
+            json!({ "url": "https://a@host" }),
+        ] {
+            assert_eq!(references(secret.clone()).len(), 1, "{secret}");
+        }
+        let plain = json!({ "max_tokens": 5, "author": "a", "url": "https://host/@a?from=kafka" });
+        assert_eq!(references(plain), BTreeSet::new());
     }
 
     #[test]

@@ -24,15 +24,6 @@ pub fn is_secret_name(name: &str) -> bool {
         || name.ends_with("pem")
 }
 
-/// Whether the text is a URL such as `postgres://user:password@host`.
-pub fn has_password(text: &str) -> bool {
-    let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
-    let authority = after_scheme.split('/').next().unwrap_or_default();
-    authority
-        .rsplit_once('@')
-        .is_some_and(|(user, _)| user.contains(':'))
-}
-
 /// Values to blank out of text that a handler or a library wrote.
 #[derive(Clone, Default, PartialEq)]
 pub struct Secrets(Arc<[String]>);

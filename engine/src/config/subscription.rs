@@ -167,6 +167,7 @@ pub(super) fn resolve(
             on_failure,
         },
         handler: Handler {
+            reaches_url: location.is_http_push(),
             location,
             origin: handler_origin.clone(),
             settings: String::new(),

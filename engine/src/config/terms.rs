@@ -19,6 +19,8 @@ pub struct Terms {
     references: BTreeSet<String>,
     allow_topics: Vec<String>,
     allow_http: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    reaches_url: bool,
     timeout_micros: u64,
     fuel: Option<NonZeroU64>,
     memory_bytes: usize,
@@ -54,8 +56,11 @@ impl Terms {
         // That format lists the origin that `builtin:http-push` is granted, as the last.
         let mut allow_http = self.allow_http;
         let granted = own.and_then(|own| own.url_origin(&self.settings));
-        allow_http.pop_if(|last| granted.is_some_and(|origin| origin.to_string() == *last));
+        let reaches_url = allow_http
+            .pop_if(|last| granted.is_some_and(|origin| origin.to_string() == *last))
+            .is_some();
         Self {
+            reaches_url,
             settings,
             references,
             allow_http,
@@ -115,6 +120,7 @@ impl Handler {
                 .iter()
                 .map(ToString::to_string)
                 .collect(),
+            reaches_url: self.reaches_url,
             timeout_micros: timeout.0.as_micros() as u64,
             fuel,
             memory_bytes: memory.0,
@@ -134,6 +140,7 @@ impl Handler {
             limits: terms.limits().ok_or(TermsError::Damaged)?,
             allowed_topics: parse_all(&terms.allow_topics)?,
             listed_origins: parse_all(&terms.allow_http)?,
+            reaches_url: terms.reaches_url,
             ..self.clone()
         };
         if provenance == Provenance::Cluster {
@@ -141,7 +148,7 @@ impl Handler {
             handler
                 .listed_origins
                 .retain(|origin| self.allowed_origins.contains(origin));
-            let url = self.url_origin(&settings);
+            let url = handler.url_origin(&settings);
             if let Some(origin) = url.filter(|origin| !self.allowed_origins.contains(origin)) {
                 return Err(TermsError::UrlNotAllowed(origin));
             }

@@ -3,7 +3,7 @@
 use tracing::{error, info, warn};
 use wasmill_core::cluster::versions::{Entry, Mark, MarkKind, VersionId};
 
-use super::state::{Refused, Running, State};
+use super::state::{Failure, Refused, Running, State};
 use super::{Refusal, Spec, now_millis};
 
 #[derive(PartialEq)]
@@ -87,7 +87,10 @@ impl State {
     }
 
     fn announce_refusal(&mut self, is_logged: bool) {
-        let refusal = self.refusal();
+        let mut refusal = self.refusal();
+        if let Some((warning, (_, why))) = self.fallback_problem().zip(refusal.as_mut()) {
+            *why = format!("{warning}; {why}");
+        }
         let waiting = self
             .probation
             .is_none()
@@ -100,7 +103,7 @@ impl State {
                     _,
                 ) => why.to_string(),
                 (_, Some((_, why))) => {
-                    format!("no good version is within reach, and its own does not run: {why}")
+                    format!("it has no version to run: {why}")
                 }
                 (_, None) => "no version is within reach".into(),
             });
@@ -133,6 +136,18 @@ impl State {
             }
             self.report.waiting = waiting;
         }
+    }
+
+    /// Why the version that stands in for the node's own cannot be loaded, now or after a restart.
+    fn fallback_problem(&self) -> Option<String> {
+        let running = self.current().map(|version| &*version.id);
+        let id = running.or(self.stored.history.wanted())?;
+        let is_own = self.configured.as_ref().is_some_and(|own| own.id == id);
+        let Failure { why, .. } = self.failures.get(id).filter(|_| !is_own)?;
+        Some(match running {
+            Some(_) => format!("the fallback {id} runs, but would not after a restart: {why}"),
+            None => format!("the fallback {id} cannot run: {why}"),
+        })
     }
 
     /// The hash of what is configured, and why that is not what runs.

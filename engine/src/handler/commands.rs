@@ -8,7 +8,7 @@ use std::sync::Arc;
 use wasmill_core::cluster::versions::{Entry, Mark, MarkKind, VersionId};
 
 use super::state::State;
-use super::{Handler, History, Refusal, Spec};
+use super::{Handler, History, Refusal, Spec, now_millis};
 
 /// Shorter than this, the start of an id is more likely a slip.
 const MIN_PREFIX: usize = 4;
@@ -37,6 +37,8 @@ pub enum CommandError {
     Unusable(VersionId, Refusal),
     #[error("there is nothing to promote: {0} is good already")]
     GoodAlready(VersionId),
+    #[error("a later deploy or command has overtaken it")]
+    Overtaken,
     #[error("{0} is no longer the wanted version")]
     NotWanted(VersionId),
 }
@@ -101,6 +103,14 @@ impl State {
         }
     }
 
+    /// Loading may take long, and what was deployed meanwhile must not be rolled back.
+    fn is_overtaken(&self, command: &Command, began_at: i64) -> bool {
+        let history = &self.stored.history;
+        let target = history.marked_by(&command.id, MarkKind::Restored);
+        let restored = target.and_then(|id| history.get(id)?.mark(MarkKind::Restored));
+        history.wanted_at() > Some(restored.map_or(began_at, |mark| mark.at))
+    }
+
     /// The wanted version is refused, and so is this node's own, or it would go on running that.
     fn restore(&mut self, target: &Spec, command: &Command) {
         let (history, id) = (&self.stored.history, target.id());
@@ -133,11 +143,11 @@ impl Handler {
         to: Option<&str>,
         force: bool,
     ) -> Result<String, CommandError> {
-        let (target, loaded) = {
+        let (target, loaded, began_at) = {
             let state = &self.inner.lock().state;
             let target = state.rollback_target(command, to, force)?;
             let loaded = state.loaded.get(&target).cloned();
-            (target, loaded)
+            (target, loaded, state.stored.history.next_time(now_millis()))
         };
         let version = match loaded {
             Some(version) => Ok(version),
@@ -147,11 +157,17 @@ impl Handler {
 
         let inner = &mut *self.inner.lock();
         let state = &mut inner.state;
+        if state.is_overtaken(command, began_at) {
+            return Err(CommandError::Overtaken);
+        }
         let before = state.current().map(|current| current.id.clone());
         state.failures.remove(&target);
         state.loaded.insert(target.clone(), version.clone());
         state.restore(&version.spec, command);
         self.settle(inner);
+        if inner.state.current() != Some(&version) {
+            return Err(CommandError::Overtaken);
+        }
         Ok(match before.filter(|before| *before != target) {
             Some(before) => format!("rolled back from {before} to {target}"),
             None => format!("runs {target}"),

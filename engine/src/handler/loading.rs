@@ -206,6 +206,27 @@ impl Handler {
         self.factory.make(spec, wasm, config).await
     }
 
+    /// Whether the version that runs would start with the secrets in `config`.
+    pub(super) async fn try_secrets(&self, config: &config::Handler) -> Result<(), Refusal> {
+        let renewed = {
+            let state = &self.inner.lock().state;
+            let renew = |version: &Arc<Version>| {
+                let provenance = state.provenance(&version.spec);
+                Some((
+                    version.clone(),
+                    config.with_terms(&version.spec.terms, provenance).ok()?,
+                ))
+            };
+            state.current().and_then(renew)
+        };
+        if let Some((version, config)) = renewed {
+            self.factory
+                .make(version.spec.clone(), version.wasm.clone(), config)
+                .await?;
+        }
+        Ok(())
+    }
+
     pub(super) fn start_fetching(self: &Arc<Self>, inner: &mut Inner, id: VersionId) {
         if inner
             .tasks

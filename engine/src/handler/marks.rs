@@ -42,17 +42,17 @@ impl State {
             .filter(|upload| Some(upload.at) > history.wanted_at());
         let is_changed =
             std::mem::take(&mut self.is_newly_configured) && history.wanted() != Some(&own.id);
+        let mut restored = None;
         if let Some(entry) = entry.filter(|entry| entry.refusal().is_some()) {
             // Deploying it again overrules an operator's rollback, but not what the engine has found.
             let refused_at = entry.refusal().map(|mark| mark.at);
             let overrules = |upload: &&Upload| {
                 Some(upload.at) > refused_at && entry.standing(MarkKind::Refused).is_none()
             };
-            if let Some(mark) = deployed.filter(overrules).map(upload_mark) {
-                self.set_mark(&own.spec, MarkKind::Restored, mark.clone());
-                self.set_mark(&own.spec, MarkKind::Proposed, mark);
-            }
-            return;
+            let Some(upload) = deployed.filter(overrules) else {
+                return;
+            };
+            restored = Some(upload_mark(upload));
         }
         if deployed.is_none() && !is_changed && entry.and_then(Entry::wanted_at).is_some() {
             return;
@@ -68,9 +68,13 @@ impl State {
             };
         }
         let has_baseline = history.fallbacks().any(|id| id != own.id);
-        let needs_canary = !entry.is_some_and(Entry::is_good) && history.wanted() != Some(&own.id);
+        let is_new = history.wanted() != Some(&own.id);
         self.set_mark(&own.spec, MarkKind::Proposed, mark);
-        if self.config.rollout.is_some() && has_baseline && needs_canary {
+        if let Some(mark) = restored {
+            self.set_mark(&own.spec, MarkKind::Restored, mark);
+        }
+        let is_good = self.entry(&own.id).is_some_and(Entry::is_good);
+        if self.config.rollout.is_some() && has_baseline && is_new && !is_good {
             self.add_mark(&own.spec, MarkKind::Canary, "");
         }
     }

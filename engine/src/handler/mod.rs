@@ -63,6 +63,13 @@ pub enum Availability {
     Lacking,
 }
 
+impl Availability {
+    /// Whether it has no version, and that is more than a matter of time.
+    pub fn is_stuck(self) -> bool {
+        matches!(self, Self::NotDeployed | Self::Lacking)
+    }
+}
+
 struct Inner {
     state: State,
     tasks: Tasks,
@@ -189,6 +196,9 @@ impl Handler {
     pub async fn prepare(&self, config: &config::Handler) -> Result<Option<Configured>, Refusal> {
         let present = self.inner.lock().state.config.clone();
         let is_same = present.location == config.location && present.terms() == config.terms();
+        if is_same && present.settings != config.settings {
+            self.try_secrets(config).await?;
+        }
         if is_same || config.location.is_remote() {
             return Ok(None);
         }

@@ -133,13 +133,16 @@ impl State {
         }
     }
 
-    /// The config that this version runs under here.
-    pub fn config_of(&self, spec: &Spec) -> Result<config::Handler, TermsError> {
-        let provenance = match self.stored.own.contains(&spec.id()) {
+    pub fn provenance(&self, spec: &Spec) -> Provenance {
+        match self.stored.own.contains(&spec.digest()) {
             true => Provenance::ThisNode,
             false => Provenance::Cluster,
-        };
-        self.config.with_terms(&spec.terms, provenance)
+        }
+    }
+
+    /// The config that this version runs under here.
+    pub fn config_of(&self, spec: &Spec) -> Result<config::Handler, TermsError> {
+        self.config.with_terms(&spec.terms, self.provenance(spec))
     }
 
     /// Code that is in memory already.
@@ -161,7 +164,7 @@ impl State {
             sha256: configured.spec.sha256.clone(),
         });
         self.is_newly_configured |= earlier.is_some_and(|earlier| earlier.id != id);
-        self.stored.own.insert(id.clone());
+        self.stored.own.insert(configured.spec.digest());
         self.failures.remove(&id);
         self.loaded
             .extend(configured.version.take().map(|version| (id, version)));
@@ -247,16 +250,15 @@ impl State {
         let is_known = |id: &VersionId| {
             history.get(id).is_some() || configured.as_ref().is_some_and(|last| last.id == *id)
         };
-        own.retain(is_known);
+        own.retain(|digest| is_known(&Spec::id_of(digest)));
         self.failures.retain(|id, _| is_known(id));
     }
 
     fn backup_of(&self, id: &str, backup: Option<&str>) -> Backup<Arc<Version>> {
-        let is_good = |other: &str| other != id && self.entry(other).is_some_and(Entry::is_good);
         match backup.and_then(|backup| self.loaded.get(backup)).cloned() {
             Some(version) if self.is_canary(id) => Backup::Baseline(version),
             Some(version) => Backup::Ready(version),
-            None if self.stored.history.fallbacks().any(is_good) => Backup::OutOfReach,
+            None if self.stored.history.has_good_besides(id) => Backup::OutOfReach,
             None => Backup::None,
         }
     }
@@ -294,9 +296,13 @@ impl State {
         }
     }
 
-    /// The last one that was read, whatever came of it.
+    /// The last one that was read, whether it started or not.
     pub fn last_upload(&self) -> Option<&Upload> {
         match &self.refused {
+            Some(Refused {
+                why: Refusal::Unreachable(_),
+                ..
+            }) => None,
             Some(refused) => refused.upload.as_ref(),
             None => self.configured.as_ref()?.upload.as_ref(),
         }

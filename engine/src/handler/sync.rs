@@ -47,6 +47,8 @@ pub(super) struct Exchange {
 pub(super) struct Meter {
     /// The cluster's canary, and when it began.
     pub canary: Option<(VersionId, i64)>,
+    /// When this node learnt of that. A mark may be from a clock that is ahead.
+    seen_at: i64,
     /// The other version that runs here.
     old: Option<VersionId>,
     pub traffic: Comparison,
@@ -65,6 +67,7 @@ impl Meter {
             } = std::mem::take(&mut self.traffic);
             old_before += old;
             self.traffic.old_before = old_before;
+            self.seen_at = now_millis();
         }
         let old = state.report.version.clone().filter(|id| Some(id) != new);
         if old != self.old {
@@ -138,7 +141,13 @@ impl Handler {
         exchange.finding = None;
         let (canary, mut traffic) = {
             let meter = self.meter.lock();
-            (meter.canary.clone(), meter.traffic)
+            (
+                meter
+                    .canary
+                    .clone()
+                    .map(|(id, at)| (id, at.min(meter.seen_at))),
+                meter.traffic,
+            )
         };
         let (Some((id, began_at)), Some(rollout), Some(probation)) =
             (canary, state.config.rollout, &state.probation)

@@ -27,9 +27,19 @@ impl Spec {
         }
     }
 
+    pub fn digest(&self) -> String {
+        format!(
+            "{:x}",
+            Sha256::digest(serde_json::to_vec(self).unwrap_or_default())
+        )
+    }
+
     pub fn id(&self) -> VersionId {
-        let json = serde_json::to_vec(self).unwrap_or_default();
-        format!("{:.12x}", Sha256::digest(json))
+        Self::id_of(&self.digest())
+    }
+
+    pub(super) fn id_of(digest: &str) -> VersionId {
+        format!("{digest:.12}")
     }
 
     /// For one from outside.

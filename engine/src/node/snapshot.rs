@@ -35,16 +35,6 @@ pub struct Waiting {
     pub reason: String,
 }
 
-impl Waiting {
-    /// Whether it is more than a matter of time.
-    pub fn is_stuck(&self) -> bool {
-        matches!(
-            self.availability,
-            Availability::NotDeployed | Availability::Lacking
-        )
-    }
-}
-
 pub struct SubscriptionSnapshot {
     pub name: Arc<str>,
     /// Other nodes run it, and this one waits for their end.

@@ -174,7 +174,7 @@ impl RunningSubscriptions {
                 Some(wanted) if running.config().needs_restart_for(&wanted.config) => {
                     "changed, so it restarts"
                 }
-                Some(wanted) if wanted.handler.availability() == Availability::Lacking => {
+                Some(wanted) if wanted.handler.availability().is_stuck() => {
                     "no version of its handler may run here, so it stops"
                 }
                 Some(_) => continue,

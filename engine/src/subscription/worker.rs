@@ -199,7 +199,13 @@ impl Caller {
     fn report(&mut self, call_under_way: bool) {
         let results = std::mem::take(&mut self.results);
         if !self.run.second_opinion {
-            let traffic = traffic(&results, &self.messages[self.reported..], self.run.attempt);
+            let traffic = match self.run.is_retry {
+                true => Traffic {
+                    repeats: results.len() as u64,
+                    ..Traffic::default()
+                },
+                false => traffic(&results, &self.messages[self.reported..]),
+            };
             self.worker
                 .shared
                 .handler
@@ -318,7 +324,7 @@ fn input<'a>(
 }
 
 /// What a canary is judged by.
-fn traffic(results: &[CallResult<Output>], messages: &[Message], attempt: u32) -> Traffic {
+fn traffic(results: &[CallResult<Output>], messages: &[Message]) -> Traffic {
     let mut traffic = Traffic::default();
     for (result, message) in results.iter().zip(messages) {
         let Some(cost) = result.cost else { continue };
@@ -330,9 +336,7 @@ fn traffic(results: &[CallResult<Output>], messages: &[Message], attempt: u32) -
             }
             Outcome::Failed(HandlerFailure::Reject, _) => traffic.rejects += 1,
             Outcome::Failed(..) => traffic.retries += 1,
-            Outcome::Faulted(..) | Outcome::NoInstance(_) => {
-                traffic.faults += u64::from(attempt == 1)
-            }
+            Outcome::Faulted(..) | Outcome::NoInstance(_) => traffic.faults += 1,
         }
     }
     traffic

@@ -121,10 +121,15 @@ fn a_canary_outlives_its_nodes_and_ends_by_hand() {
     job.operate(&["rollback", "s"]);
     assert_eq!(on_canary(&job, 1), [""; 0]);
 
-    deploy(&job, &good(2), "v3").expect_code(0);
+    assert!(
+        deploy(&job, &good(1), "v2")
+            .expect_code(0)
+            .stdout
+            .contains("canary")
+    );
     job.operate(&["promote", "s", "--why", "in a hurry"]);
     assert_eq!(on_canary(&job, 1), ["0", "1", "2", "3"]);
-    assert!(reason(&job, &["good", "good", "rolled_back"]).contains("in a hurry"));
+    assert!(reason(&job, &["good", "good"]).contains("in a hurry"));
     job.assert_each_once_in_order();
 }
 

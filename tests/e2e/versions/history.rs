@@ -1,6 +1,6 @@
 //! One history for the cluster, with handlers that are files.
 
-use wasmill_tests::{hash, probe};
+use wasmill_tests::{Endpoint, Job, Reply, hash, probe};
 
 use super::{await_states, good, handle, job, node, prove};
 
@@ -155,6 +155,12 @@ fn a_fault_that_no_version_here_can_judge_is_held_until_the_version_is_promoted(
     job.send(0, ["panic poison"]);
     second.await_metric("partition_stuck", |stuck| stuck == 1.0);
     second.await_log("held until the version is promoted");
+    // A version that has proved nothing is no judge of the next.
+    job.replace("handler.wasm", good(2));
+    let traps = second
+        .await_handler(&good(2))
+        .sum("calls_total outcome=trap");
+    second.await_metric("calls_total outcome=trap", |count| count > traps + 1.0);
     assert_eq!(job.dead_letters(), []);
     job.operate(&["promote", "s"]);
     second.await_messages(1);
@@ -176,4 +182,23 @@ fn a_lost_state_topic_gets_the_history_back_from_a_node() {
     job.kafka.delete_topic(&format!("{}.state", job.cluster));
     let _again = node(&mut job, "a");
     await_states(&job, &["good"]);
+}
+
+#[test]
+fn http_push_keeps_its_url_as_the_fallback_of_a_file() {
+    let endpoint = Endpoint::start(|_| Reply::new(200));
+    let mut job = Job::pushing(1, &endpoint);
+    job.set("probation", 1)
+        .set("retry.attempts", 1)
+        .send(0, ["one"]);
+    let node = job.start();
+    node.await_log("has passed probation");
+    job.replace("handler.wasm", probe(1, "crash"));
+    job.set("handler", "handler.wasm")
+        .unset("settings.url")
+        .save();
+    node.await_handler(&probe(1, "crash"));
+    job.send(0, ["two"]);
+    node.await_messages(2);
+    assert_eq!((endpoint.count(), job.dead_letters().len()), (2, 0));
 }

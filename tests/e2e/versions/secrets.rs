@@ -131,3 +131,23 @@ fn the_first_releases_store_keeps_its_versions_and_loses_its_secrets() {
         ],
     );
 }
+
+#[test]
+fn a_secret_that_init_refuses_and_one_that_a_fallback_lacks_are_both_reported() {
+    let mut job = job(1);
+    let node = job.set("settings.token", "first-secret").start();
+    prove(&job, &["good"]);
+    job.set("settings.token", 5).save();
+    node.await_metric("config_refused", |refused| refused == 1.0);
+
+    job.unset("settings.token").save();
+    node.await_log("a version cannot be loaded");
+    job.replace("handler.wasm", probe(1, "crash"));
+    node.await_handler(&probe(1, "crash"));
+    assert_eq!(handle(&job, 1), "0000");
+    wait_until("the warning", || {
+        job.command(&["status"])
+            .stdout
+            .contains("would not after a restart")
+    });
+}

@@ -118,7 +118,7 @@ impl<S> Entry<S> {
     }
 
     fn trust(&self) -> Trust {
-        if self.is_good() || self.mark(MarkKind::Restored).is_some() {
+        if self.is_good() || (self.mark(MarkKind::Restored).is_some() && !self.is_forced()) {
             Trust::Trusted
         } else if self.mark(MarkKind::Worked).is_some() {
             Trust::Worked
@@ -266,6 +266,12 @@ impl<S: Clone> History<S> {
         Some(id)
     }
 
+    pub fn has_good_besides(&self, id: &str) -> bool {
+        self.0
+            .iter()
+            .any(|(other, entry)| other != id && entry.is_good())
+    }
+
     /// The versions whose code should stay at hand.
     pub fn worth_keeping(&self) -> impl Iterator<Item = &S> {
         let newest = self.newest_first().into_iter().map(|(id, _)| id);
@@ -284,7 +290,15 @@ impl<S: Clone> History<S> {
             .flatten()
             .chain(self.fallbacks());
         let version = candidates.find(|id| is_at_hand(id))?;
-        let backup = self.fallbacks().find(|&id| id != version && is_at_hand(id));
+        let backups = || {
+            self.fallbacks()
+                .filter(|&id| id != version && is_at_hand(id))
+        };
+        // A fault is blamed on the message if the backup fails too, so no less than a good one will do where one exists.
+        let backup = match self.has_good_besides(version) {
+            true => backups().find(|id| self.get(id).is_some_and(Entry::is_good)),
+            false => backups().next(),
+        };
         Some(Choice {
             version: version.into(),
             backup: backup.map(Into::into),

@@ -72,6 +72,7 @@ impl<P: Payloads> Lane<P> {
             partition: self.partition.clone(),
             messages: Vec::with_capacity(offsets.len()),
             attempt: 1,
+            is_retry,
             second_opinion: false,
             rejects_are_final: cx.retry.on_failure != OnFailure::Block,
             output_room: self

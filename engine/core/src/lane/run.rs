@@ -24,6 +24,8 @@ pub struct Run<P: Payloads> {
     pub partition: TopicPartition,
     pub messages: Vec<P::Message>,
     pub attempt: u32,
+    /// Its one message has been tried before, whether or not that spent an attempt.
+    pub is_retry: bool,
     /// The last good version is to be called, to learn whether the message or the new version is at fault.
     pub second_opinion: bool,
     pub(super) rejects_are_final: bool,

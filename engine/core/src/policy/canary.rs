@@ -44,11 +44,10 @@ impl Share {
     }
 }
 
-/// How one version's calls have ended.
+/// How one version's calls have ended. Only a message's first try counts, so that a poisonous one counts once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, Serialize)]
 pub struct Traffic {
     pub calls: u64,
-    /// On a message's first attempt, so that one poisonous message counts once.
     pub faults: u64,
     pub rejects: u64,
     /// `unavailable` counts too.
@@ -56,6 +55,8 @@ pub struct Traffic {
     /// These two are of the calls that succeeded.
     pub fuel: u64,
     pub bytes: u64,
+    /// The later tries.
+    pub repeats: u64,
 }
 
 /// The figures may come from other nodes, so they saturate.
@@ -67,6 +68,7 @@ impl AddAssign for Traffic {
         self.retries = self.retries.saturating_add(other.retries);
         self.fuel = self.fuel.saturating_add(other.fuel);
         self.bytes = self.bytes.saturating_add(other.bytes);
+        self.repeats = self.repeats.saturating_add(other.repeats);
     }
 }
 
@@ -108,6 +110,15 @@ impl Rollout {
         let Comparison { new, mut old, .. } = *comparison;
         if old.calls < self.min_calls {
             old += comparison.old_before;
+        }
+        // A canary that is stuck on its first message never gets a second.
+        let tries = new.calls.saturating_add(new.repeats);
+        let has_only_retried = new.calls > 0 && new.retries == new.calls && tries >= self.min_calls;
+        if has_only_retried && comparison.old.calls >= self.min_calls && old.retries < old.calls / 2
+        {
+            return Verdict::RollBack(format!(
+                "the canary has asked to retry every message in {tries} tries, while the old version works"
+            ));
         }
         if new.calls.min(old.calls) < self.min_calls {
             return Verdict::Wait(format!(

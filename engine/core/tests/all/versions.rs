@@ -93,6 +93,11 @@ fn a_node_runs_its_own_version_or_else_the_best_that_it_has() {
     assert_eq!(choose(None, &all).unwrap(), r#"v3 Some("v2")"#);
     assert_eq!(choose(None, &["v1"]).unwrap(), "v1 None");
     assert_eq!(choose(None, &[]), None);
+    assert_eq!(
+        choose(Some("v4"), &["v3", "v4"]).unwrap(),
+        "v4 None",
+        "v3 is unproven"
+    );
 }
 
 #[test]
@@ -272,5 +277,22 @@ fn neither_chance_nor_an_outage_that_hits_both_condemns_a_canary() {
     assert!(matches!(
         judge(down, down, calls(1_000_000), 61),
         Verdict::Promote(_)
+    ));
+}
+
+#[test]
+fn one_message_that_is_retried_for_long_condemns_only_a_canary_that_has_handled_none() {
+    let retried = |first_tries| Traffic {
+        retries: 1,
+        repeats: 500,
+        ..calls(first_tries)
+    };
+    assert!(matches!(
+        judge(retried(150), calls(150), calls(0), 61),
+        Verdict::Promote(_)
+    ));
+    assert!(matches!(
+        judge(retried(1), calls(150), calls(0), 1),
+        Verdict::RollBack(_)
     ));
 }

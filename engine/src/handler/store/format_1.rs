@@ -96,7 +96,7 @@ fn convert(
         };
         at += 1;
         stored.history.set(&spec.id(), spec, kind, mark);
-        stored.own.insert(spec.id());
+        stored.own.insert(spec.digest());
     };
     let good = spec(sha256, past.terms);
     add(&good, MarkKind::Proposed, "it was the last good version");

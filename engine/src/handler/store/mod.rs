@@ -23,8 +23,8 @@ const EXTENSION: &str = "last-good";
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 pub struct Stored {
     pub history: History,
-    /// The versions that this node's own config has made.
-    pub own: BTreeSet<VersionId>,
+    /// The versions that this node's own config has made, by their whole digests, since an id is short enough to forge.
+    pub own: BTreeSet<String>,
     pub configured: Option<LastConfigured>,
 }
 
