@@ -9,7 +9,7 @@ import { theme } from "./lib/storage.js";
 import { commandsPage } from "./pages/commands.js";
 import { constraintsPage } from "./pages/constraints.js";
 import { controlsPage } from "./pages/controls.js";
-import { handlersPage } from "./pages/handlers.js";
+import { handlersPage } from "./pages/handlers/page.js";
 import { healthPage } from "./pages/health.js";
 import { lettersPage } from "./pages/letters/page.js";
 import { messagesPage } from "./pages/messages/page.js";

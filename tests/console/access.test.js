@@ -6,7 +6,7 @@ import { button, card, confirmAndClose, consoleTests, field, goTo, preview, rowO
 import { Cluster } from "./cluster.js";
 
 const ACTIONS =
-  /^(Pause|Resume|Change offset|Skip|Trace|Quiet|Wake|Stop|Roll back|(Redrive|Discard)( all)?|Forget|Add a constraint|Change|Remove)$/;
+  /^(Pause|Resume|Change offset|Skip|Trace|Quiet|Wake|Stop|Roll back( to this)?|Promote|(Redrive|Discard)( all)?|Forget|Add a constraint|Change|Remove)$/;
 
 async function assertNoActions(page, origin) {
   const pages = {

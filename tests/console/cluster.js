@@ -1,13 +1,13 @@
 // Real nodes on fresh topics. Each subscription runs the probe on a topic of its own.
 
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { copyFile, mkdtemp, rm, writeFile } from "node:fs/promises";
+import { copyFile, mkdtemp, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { inspect } from "node:util";
+import { inspect, promisify } from "node:util";
 import kafkajs from "kafkajs";
 
 const { WASMILL_BIN, WASMILL_TEST_BROKERS, CARGO_TARGET_DIR } = process.env;
@@ -25,6 +25,14 @@ export async function until(what, check) {
   }
 }
 
+/** The probe with other marks, and so another hash. Its flaws are `crash`, `deny`, `slow` and `fixed`. */
+async function probe(version, flaw = "none") {
+  const wasm = await readFile(PROBE);
+  wasm.write(`<version:${String(version).padStart(4, "0")}>`, wasm.indexOf("<version:0000>"));
+  wasm.write(`<flaw:${flaw.padEnd(5)}>`, wasm.indexOf("<flaw:none >"));
+  return wasm;
+}
+
 /** It runs where the plan says, and both its partitions have an owner. */
 export function isSettled({ partitions, placement, nodes }) {
   const running = nodes.filter((each) => each.work);
@@ -34,6 +42,8 @@ export function isSettled({ partitions, placement, nodes }) {
     running.every((each) => each.work.ready)
   );
 }
+
+const awaitsCode = ({ nodes }) => nodes.some((node) => node.handler.waiting);
 
 export class Cluster {
   name = `c${randomBytes(4).toString("hex")}`;
@@ -71,13 +81,13 @@ export class Cluster {
     const keysOf = (id) => Object.entries(keys).filter(([key]) => (onlyOn[key.split(".")[1]] ?? id) === id);
     await Promise.all(nodes.map((id) => this.#startNode(id, Object.fromEntries(keysOf(id)))));
     await this.untilStatus("every node, and an owner for each partition", (status) => {
-      const placed = status.subscriptions.filter((each) => !each.placement?.missing);
+      const placed = status.subscriptions.filter((each) => !each.placement?.missing && !awaitsCode(each));
       return status.nodes.length === nodes.length && placed.length > 0 && placed.every(isSettled);
     });
   }
 
   async #startNode(id, keys) {
-    const config = join(this.folder, `${id}.toml`);
+    const config = this.config(id);
     const entries = Object.entries({ ...keys, "node.id": id, "node.state_dir": `state-${id}` });
     await writeFile(
       config,
@@ -116,6 +126,33 @@ export class Cluster {
 
   handler(subscription) {
     return join(this.folder, `${subscription}.wasm`);
+  }
+
+  config(node) {
+    return join(this.folder, `${node}.toml`);
+  }
+
+  /** Replaces the subscription's file, and waits until every node has loaded it. */
+  async replaceHandler(subscription, version, flaw) {
+    const file = this.handler(subscription);
+    const loads = new Map((await this.subscription(subscription)).nodes.map((each) => [each.node, each.handler.loads]));
+    await writeFile(`${file}.new`, await probe(version, flaw));
+    await rename(`${file}.new`, file);
+    await this.untilSubscription(subscription, "the reload", ({ nodes }) =>
+      nodes.every(({ node, handler }) => handler.loads > loads.get(node)),
+    );
+  }
+
+  /** Runs `wasmill deploy` with a probe, for the subscriptions whose handler is `cluster:NAME`. */
+  async deploy(name, { version, flaw, label, why = "" }) {
+    const file = join(this.folder, "deployed.wasm");
+    await writeFile(file, await probe(version, flaw));
+    const flags = ["-c", this.config(this.firstNode), "--label", label, "--why", why, "--timeout", "60s"];
+    await promisify(execFile)(WASMILL_BIN, ["deploy", name, file, ...flags]);
+  }
+
+  async versions(subscription) {
+    return (await this.call("GET", `/api/v1/subscriptions/${subscription}/versions`)).body;
   }
 
   /** Each message is a value, or an object with its key, value and headers. */

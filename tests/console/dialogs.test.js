@@ -93,6 +93,7 @@ test("Enter never confirms a step that loses data", "#/health/blocking", async (
     await preview(page);
     await page.getByLabel("Skip these messages").check();
   };
+  await cluster.replaceHandler("s", 1);
   const steps = [
     ["health/blocking", button(page, "Skip")],
     ["health/blocking", inHeading(page, "Change offset"), consentToSkip],

@@ -1,9 +1,8 @@
 // Dead letters, and the handler versions that mend them.
 
 import assert from "node:assert/strict";
-import { readFile, rename, writeFile } from "node:fs/promises";
 import { MARKUP, assertNoMarkup, button, card, confirmAndClose, consoleTests, field, rowOf, see } from "./browser.js";
-import { Cluster, PROBE, until } from "./cluster.js";
+import { Cluster, until } from "./cluster.js";
 
 const cluster = new Cluster();
 const test = consoleTests(cluster, {
@@ -51,11 +50,7 @@ test("letters are redriven to a mended handler, which is then rolled back", "#/h
   await cluster.send("plain", 0, "unmended 1", "unmended 2", `log ${MARKUP}`);
   await see(card(page, "Recent errors and log lines"), MARKUP);
   await cluster.untilOutputs("plain", 1);
-  const wasm = await readFile(PROBE);
-  wasm.write("<flaw:fixed>", wasm.indexOf("<flaw:none >"));
-  await writeFile(`${cluster.handler("plain")}.new`, wasm);
-  await rename(`${cluster.handler("plain")}.new`, cluster.handler("plain"));
-  await cluster.untilSubscription("plain", "the reload", ({ nodes }) => nodes.every((node) => node.handler.loads > 0));
+  await cluster.replaceHandler("plain", 0, "fixed");
   await see(card(page, "Reloads and rollbacks"), "loaded");
 
   await page.goto(`${cluster.origin}/#/dead-letters/plain`);

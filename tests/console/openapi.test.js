@@ -15,7 +15,7 @@ const ajv = new Ajv({ strict: false, allErrors: true, validateFormats: false }).
 const cluster = new Cluster();
 const succeeded = new Set();
 const top = { "admin.token": "write-secret", "admin.read_token": "read-secret" };
-const subscriptions = { s: { "retry.attempts": "unlimited" }, gone: {} };
+const subscriptions = { s: { "retry.attempts": "unlimited", "rollout.canary": "50%" }, gone: {} };
 before(() => cluster.start({ nodes: ["a", "b"], subscriptions, top, onlyOn: { s: "a", gone: "b" } }));
 after(() => cluster.stop());
 
@@ -107,7 +107,16 @@ test("every operation is served, and fits its schemas", async () => {
   await send({ kind: "redrive", subscription, limit: 1 });
   assert.equal((await send({ kind: "discard", subscription, letters: { error: "it" } })).progress.discarded, 1);
   await exchange(404, "POST", "/api/v1/commands", { body: { action: { kind: "cancel", subscription } } });
+  await cluster.replaceHandler("s", 1);
+  const { wanted, previous } = await exchange(200, "GET", "/api/v1/subscriptions/s/versions");
+  assert.equal((await send({ kind: "rollback", subscription, to: previous, force: true })).state, "done");
   await send({ kind: "rollback", subscription });
+  await cluster.replaceHandler("s", 2);
+  const canary = await until("a canary", async () => (await cluster.versions("s")).canary);
+  assert.notEqual(canary.version, wanted);
+  await exchange(200, "GET", "/api/v1/subscriptions/s/versions");
+  await exchange(200, "GET", "/api/v1/status");
+  assert.equal((await send({ kind: "promote", subscription, version: canary.version })).state, "done");
   await exchange(202, "POST", "/api/v1/commands", { body: { action: { kind: "wake", node: "absent" } } });
   const { next } = await exchange(200, "GET", "/api/v1/commands?limit=2");
   await exchange(200, "GET", `/api/v1/commands?before=${next}`);
@@ -137,6 +146,7 @@ test("errors are as documented, and no other method is served", async () => {
   });
   await exchange(404, "GET", "/api/v1/commands/absent");
   await exchange(404, "GET", "/api/v1/subscriptions/absent/offsets");
+  await exchange(404, "GET", "/api/v1/subscriptions/absent/versions");
   await exchange(413, "POST", "/api/v1/commands", { body: { why: "x".repeat(66_000) } });
   for (const [path, methods] of Object.entries(file.paths)) {
     const address = path.replace(/\{\w+\}/g, "x");

@@ -1,20 +1,8 @@
-// Rolling a subscription back, and forgetting one.
+// Forgetting a subscription.
 
 import { path, request } from "../lib/api.js";
 import { href, route } from "../lib/route.js";
 import { changeDialog } from "./change.js";
-import { commandDialog } from "./command.js";
-
-/** @param {string} subscription */
-export function rollback(subscription) {
-  commandDialog(`Roll back ${subscription}`, () => ({
-    actions: [{ kind: "rollback", subscription }],
-    effect:
-      "Every node switches to the handler's previous version, between two messages, and refuses the present one from then on. A node that knows no earlier version says so.",
-    confirm: "Roll back",
-    dangerous: true,
-  }));
-}
 
 /** @param {string} subscription */
 export function forget(subscription) {

@@ -7,7 +7,7 @@ import { operatorName } from "./storage.js";
 /** @import { Query } from "./api.js" */
 /** @import { Feed } from "./feeds.js" */
 /** @import { Change, Command, Constraints, Forecast, History, Letters, Messages, Node } from "wasmill-openapi" */
-/** @import { Partition, Range, ReadableTopic, Sample, Session, Status, Subscription } from "wasmill-openapi" */
+/** @import { Partition, Range, ReadableTopic, Sample, Session, Status, Subscription, Versions } from "wasmill-openapi" */
 
 /** @returns {Feed<Session>} */
 export const session = () => watch("api/v1/session", { every: 15_000, timeout: 8000 });
@@ -21,6 +21,8 @@ export const constraints = () => watch("workload-constraints", { every: 3000 });
 export const history = (before) => watch(`api/v1/commands${before && path`?before=${before}`}`, { every: 2000 });
 /** @param {string} id @returns {Feed<Command>} */
 export const command = (id) => watch(path`api/v1/commands/${id}`, { every: 400, until: hasEnded });
+/** @param {string} name @returns {Feed<Versions>} */
+export const versions = (name) => watch(path`api/v1/subscriptions/${name}/versions`, { every: 2000, timeout: 8000 });
 /** @param {Change} body @returns {Feed<Forecast>} */
 export const forecast = (body) => watch("api/v1/forecast", { body, every: 2000, timeout: 8000, delay: 200 });
 
@@ -59,6 +61,13 @@ export const hasEnded = ({ state }) => state !== "requested" && state !== "accep
 export const isAlive = ({ state }) => state !== "stopped" && state !== "vanished";
 /** A pause does not hide that it is stuck. @param {Partition} partition */
 export const partitionState = ({ state, trouble }) => (trouble?.stuck ? "stuck" : state);
+
+/** Those that have the subscription. The API then takes no command that names a version. @param {string} name */
+export function firstReleaseNodes(name) {
+  const { nodes = [], subscriptions = [] } = status().data ?? {};
+  const holders = subscriptions.find((each) => each.name === name)?.nodes.map(({ node }) => node) ?? [];
+  return nodes.filter((node) => !node.command_set && holders.includes(node.id)).map((node) => node.id);
+}
 
 /** Of partitions and subscriptions, the worst first. */
 export const STATES = [

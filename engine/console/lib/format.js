@@ -5,6 +5,7 @@ export const UNKNOWN = "unknown";
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const share = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 3 });
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 
@@ -12,6 +13,8 @@ const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeS
 export const count = (value) => (value == null ? NONE : whole.format(value));
 /** @param {number | null | undefined} value */
 export const compact = (value) => (value == null ? NONE : short.format(Math.round(value * 100) / 100));
+/** @param {number} fraction */
+export const percent = (fraction) => share.format(fraction);
 /** Without separators, so it can be pasted into a command. @param {number | null | undefined} value */
 export const offset = (value) => String(value ?? NONE);
 /** @param {number} perSecond */

@@ -3,6 +3,7 @@
 import { allPartitions, isAlive } from "../lib/cluster.js";
 import { age, count, place, some } from "../lib/format.js";
 import { href } from "../lib/route.js";
+import { versionsDiffer } from "./version.js";
 
 /** @import { PartitionRow } from "../lib/cluster.js" */
 /** @import { Node, Status, Subscription } from "wasmill-openapi" */
@@ -64,23 +65,40 @@ function* ofNode(node, now) {
     yield { ...about, tone: "warn", label: "config refused", text: node.config_refusal };
 }
 
+/** A sentence for each reason that nodes have no version to run. @param {Subscription} subscription */
+function whyWaiting({ nodes }) {
+  const reasons = new Set(nodes.flatMap((node) => node.handler.waiting ?? []));
+  return [...reasons].map((reason) => {
+    const waiting = nodes.filter((node) => node.handler.waiting === reason).map(({ node }) => node);
+    return `It takes no partitions on ${some(waiting)}: ${reason}.`;
+  });
+}
+
 /** @param {Subscription} subscription */
-export const whyNotRunning = ({ nodes }) =>
-  nodes.length
+const waitsEverywhere = ({ nodes }) => nodes.length > 0 && nodes.every((node) => node.handler.waiting);
+
+/** @param {Subscription} subscription */
+export function whyNotRunning(subscription) {
+  const { nodes } = subscription;
+  if (waitsEverywhere(subscription)) return whyWaiting(subscription).join(" ");
+  return nodes.length
     ? `It is in the config of ${some(nodes.map(({ node }) => node))}, but is not assigned or has not started.`
     : "No living node has it in its config.";
+}
 
 /** @param {Subscription} subscription @returns {Generator<Concern>} */
 function* ofSubscription(subscription) {
   const { name, nodes, partitions, placement, missing_topics: absent } = subscription;
   const on = (/** @type {string} */ page) => ({ title: name, href: href(page, name) });
   const [unowned, paused] = [partitions.filter((each) => !each.owner), partitions.filter((each) => each.paused)];
-  const refusing = nodes.filter((node) => node.handler.refusal);
+  const refusing = nodes.filter((node) => node.handler.refusal && !node.handler.waiting);
   const joining = nodes.filter((node) => node.work && !node.work.ready).map((node) => node.node);
 
-  if (!subscription.running)
+  for (const text of whyWaiting(subscription))
+    yield { ...on("handlers"), tone: subscription.running ? "warn" : "bad", label: "waiting", text };
+  if (!subscription.running && !waitsEverywhere(subscription))
     yield { ...on("health"), tone: "bad", label: "not running", text: whyNotRunning(subscription) };
-  else if (unowned.length)
+  if (subscription.running && unowned.length)
     yield {
       ...on("health"),
       tone: "bad",
@@ -105,7 +123,7 @@ function* ofSubscription(subscription) {
       text: `On ${some(refusing.map((node) => node.node))}: ${refusing[0].handler.refusal?.[1]}`,
     };
   }
-  if (subscription.handlers_differ)
+  if (versionsDiffer(nodes))
     yield {
       ...on("handlers"),
       tone: "warn",

@@ -40,7 +40,9 @@ export function describe(action) {
     case "skip":
       return `Skip offset ${action.offset} in ${scopeText(action)}`;
     case "rollback":
-      return `Roll back ${action.subscription}`;
+      return `Roll back ${action.subscription}${action.to ? ` to ${action.to}` : ""}${action.force ? ", by force" : ""}`;
+    case "promote":
+      return `Promote ${action.version ?? "the wanted version"} of ${action.subscription}`;
     case "redrive":
     case "discard": {
       const { kind, subscription, limit, letters = {} } = action;

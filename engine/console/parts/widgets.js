@@ -10,10 +10,10 @@ import { href } from "../lib/route.js";
 /** @typedef {"good" | "warn" | "bad" | "info" | "plain"} Tone */
 
 const TONES = Object.entries({
-  good: ["running", "done", "loaded", "handled"],
+  good: ["running", "done", "loaded", "handled", "good", "promoted"],
   warn: ["retrying", "probing", "stopping", "expired", "rolled_back", "probation", "warn", "unknown", "waiting"],
   bad: ["stuck", "unowned", "vanished", "failed", "refused", "error", "not_running", "failed_again"],
-  info: ["paused", "quiet", "joining", "requested", "accepted", "leader", "pending"],
+  info: ["paused", "quiet", "joining", "requested", "accepted", "leader", "pending", "canary", "wanted"],
 });
 
 /** @param {string} state @param {string} [text] */

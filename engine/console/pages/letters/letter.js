@@ -22,7 +22,8 @@ function letterCard(letter) {
     Message: `${place(message)} at offset ${message.offset}`,
     Key: inline(letter.key),
     Failed: [letter.at != null && `${dateAndTime(letter.at)}, `, `after ${plural(message.attempts, "attempt")}`],
-    Handler: code(message.handler),
+    Version: message.version && code(message.version),
+    Code: code(message.handler),
     Id: code(letter.id),
     Headers: headerLines(letter.headers),
   });

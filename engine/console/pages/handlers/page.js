@@ -1,15 +1,20 @@
 // Which versions run, what their calls cost, and what became of other versions.
 
-import { rollback } from "../dialogs/subscription.js";
-import { mayCommand } from "../lib/cluster.js";
-import { h } from "../lib/dom.js";
-import { NONE, compact, count, duration, some, sum } from "../lib/format.js";
-import { logCard } from "../parts/log.js";
-import { tableCard } from "../parts/table.js";
-import { ago, badge, button, code, empty, heading, link, missing, muted, notice, tiles } from "../parts/widgets.js";
+import { rollback } from "../../dialogs/versions.js";
+import { mayCommand, versions } from "../../lib/cluster.js";
+import { h } from "../../lib/dom.js";
+import { NONE, compact, count, duration, sum } from "../../lib/format.js";
+import { logCard } from "../../parts/log.js";
+import { tableCard } from "../../parts/table.js";
+import { runningVersions } from "../../parts/version.js";
+import { ago, badge, button, code, empty, heading, link, loaded } from "../../parts/widgets.js";
+import { missing, muted, notice, tiles } from "../../parts/widgets.js";
+import { canaryCard } from "./canary.js";
+import { changesCard } from "./changes.js";
+import { historyCard } from "./history.js";
 
-/** @import { Column } from "../parts/table.js" */
-/** @import { HandlerEvent, OnNode, Status, Subscription, Work } from "wasmill-openapi" */
+/** @import { Column } from "../../parts/table.js" */
+/** @import { OnNode, Status, Work } from "wasmill-openapi" */
 /** @typedef {{ name: string, nodes: OnNode[] }} Group A subscription's nodes, or one of them. */
 
 /** @param {Group} group @param {Exclude<keyof Work, "ready" | "probing">} field */
@@ -45,60 +50,17 @@ const COSTS = [
   },
 ];
 
-/** @param {Group} group */
-function versions({ nodes }) {
-  const hashes = [...new Set(nodes.map((node) => node.handler.hash))];
-  const remaining = Math.max(0, ...nodes.map((node) => (node.work ? node.handler.probation_remaining : 0)));
-  return h(
-    "div.chips",
-    null,
-    hashes.length ? hashes.map(code) : NONE,
-    hashes.length > 1 && badge("warn", "differ"),
-    remaining > 0 && badge("probation", `probation: ${remaining} to go`),
-  );
-}
-
-/** @param {Group} group */
+/** Why nothing runs, or else why the configured version does not. @param {Group} group */
 function refusal({ nodes }) {
+  const waiting = nodes.find((node) => node.handler.waiting)?.handler.waiting;
+  if (waiting) return h("div.trouble", null, muted("It waits, and takes no partitions"), h("pre", null, waiting));
   const [hash, why] = nodes.find((node) => node.handler.refusal)?.handler.refusal ?? [];
-  return why && h("div.trouble", null, muted(`The configured version ${hash} does not run`), h("pre", null, why));
+  const title = `The configured version${hash ? `, with code ${hash},` : ""} does not run`;
+  return why && h("div.trouble", null, muted(title), h("pre", null, why));
 }
 
-/** The same change on several nodes is one row. @param {Subscription[]} subscriptions */
-function changesCard(subscriptions) {
-  /** @type {Map<string, HandlerEvent & { key: string, name: string, nodes: string[] }>} */
-  const changes = new Map();
-  for (const { name, nodes } of subscriptions) {
-    for (const { node, handler } of nodes) {
-      handler.events.forEach((event, index) => {
-        const what = (/** @type {HandlerEvent} */ { kind, hash, reason }) => `${name} ${kind} ${hash} ${reason}`;
-        const key = `${what(event)} ${handler.events.slice(index).filter((later) => what(later) === what(event)).length}`;
-        changes.set(key, { ...event, key, name, nodes: [...(changes.get(key)?.nodes ?? []), node] });
-      });
-    }
-  }
-  return tableCard("Reloads and rollbacks", {
-    id: "e",
-    rows: [...changes.values()],
-    key: (row) => row.key,
-    text: (row) => `${row.key} ${row.nodes.join(" ")}`,
-    none: empty("No changes", "Each node still runs the version that it started with."),
-    sort: "-When",
-    pageSize: 10,
-    columns: [
-      { name: "When", cell: (row) => ago(row.at * 1000), sort: (row) => row.at },
-      subscriptions.length > 1 && {
-        name: "Subscription",
-        cell: (row) => link("handlers", row.name),
-        sort: (row) => row.name,
-      },
-      { name: "Change", cell: (row) => badge(row.kind), sort: (row) => row.kind },
-      { name: "Version", cell: (row) => code(row.hash) },
-      { name: "Nodes", cell: (row) => some(row.nodes) },
-      { name: "Reason", kind: "wide", cell: (row) => (row.reason ? h("pre", null, row.reason) : NONE) },
-    ],
-  });
-}
+/** @param {OnNode} node */
+const searchText = ({ handler: { version, label, hash, canary } }) => [version, label, hash, canary?.version].join(" ");
 
 /** @param {Status} status @param {string} name */
 function handlerPage(status, name) {
@@ -106,7 +68,12 @@ function handlerPage(status, name) {
   if (!subscription) return missing("subscription", name, ["handlers", "Handlers"]);
   const seconds = (/** @type {"predicted_seconds" | "actual_seconds"} */ field) =>
     duration(total(subscription, field) * 1000);
-  const about = ["Figures count from when each node began to run it · ", link("health", name, "Partitions")];
+  const locations = new Set(subscription.nodes.map((node) => node.handler.location).filter(Boolean));
+  const about = [
+    [...locations].map((location) => [code(location), " · "]),
+    "Figures count from when each node began to run it · ",
+    link("health", name, "Partitions"),
+  ];
   return [
     heading(name, about, mayCommand() && button("Roll back", () => rollback(name), { class: "risky" }), [
       "handlers",
@@ -128,6 +95,7 @@ function handlerPage(status, name) {
         `${seconds("predicted_seconds")} against ${seconds("actual_seconds")}`,
       ],
     ),
+    loaded(versions(name), "the versions", (history) => [canaryCard(history), historyCard(history)]),
     tableCard("On each node", {
       id: "h",
       rows: subscription.nodes.map((node) => ({ name: node.node, nodes: [node] })),
@@ -145,8 +113,8 @@ function handlerPage(status, name) {
           ],
           sort: (row) => row.name,
         },
-        { name: "Version", cell: versions },
-        { name: "Since", cell: (row) => ago(row.nodes[0].handler.since * 1000) },
+        { name: "Version", kind: "wide", cell: runningVersions },
+        { name: "Since", cell: ({ nodes: [{ handler }] }) => (handler.hash ? ago(handler.since * 1000) : NONE) },
         subscription.definitions_differ && {
           name: "Config",
           cell: (row) => code(row.nodes[0].definition.slice(0, 12)),
@@ -163,12 +131,12 @@ function handlerPage(status, name) {
 export function handlersPage(status, name) {
   if (name) return handlerPage(status, name);
   return [
-    heading("Handlers", "The version that runs, and what a call costs. Open one to see it on each node."),
+    heading("Handlers", "The version that runs, and what a call costs. Open one for its history and its nodes."),
     tableCard("Versions and costs", {
       id: "h",
       rows: /** @type {Group[]} */ (status.subscriptions),
       key: (row) => row.name,
-      text: (row) => `${row.name} ${row.nodes.map((node) => node.handler.hash).join(" ")}`,
+      text: (row) => `${row.name} ${row.nodes.map(searchText).join(" ")}`,
       detail: refusal,
       none: empty("No subscriptions"),
       pageSize: 20,
@@ -179,7 +147,7 @@ export function handlersPage(status, name) {
           cell: (row) => h("strong", null, link("handlers", row.name)),
           sort: (row) => row.name,
         },
-        { name: "Version", cell: versions },
+        { name: "Version", kind: "wide", cell: runningVersions },
         ...COSTS,
       ],
     }),
