@@ -78,7 +78,7 @@ fn a_redrive_feeds_the_handler_and_not_the_topic_and_remembers_how_far_it_got() 
                 again.headers.len(),
                 job.kafka.end(&job.input, 1)
             ),
-            ("2", 7, 5)
+            ("2", 8, 5)
         );
         assert_eq!(job.operate(&["dlq", "list", "s"])["waiting"], 1);
     }

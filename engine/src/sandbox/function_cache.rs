@@ -28,6 +28,9 @@ pub struct FunctionCache {
 impl FunctionCache {
     /// The same for all components that have the same interpreter. `None` if it does not look like one.
     pub fn name_for(wasm: &[u8]) -> Option<String> {
+        if !Parser::is_component(wasm) {
+            return None;
+        }
         let mut hash = None;
         let mut data_bytes = 0;
         for payload in Parser::new(0).parse_all(wasm) {
@@ -39,7 +42,7 @@ impl FunctionCache {
                 _ => {}
             }
         }
-        let hash = hash.filter(|_| Parser::is_component(wasm) && data_bytes >= SNAPSHOT_BYTES)?;
+        let hash = hash.filter(|_| data_bytes >= SNAPSHOT_BYTES)?;
         Some(format!("{:x}", hash.finalize()))
     }
 

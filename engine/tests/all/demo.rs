@@ -5,11 +5,18 @@ use sha2::{Digest, Sha256};
 use crate::project::Project;
 
 #[test]
-fn the_demo_handles_orders_and_dead_letters_the_poisonous_ones() {
+fn the_demo_handles_orders_dead_letters_the_poisonous_ones_and_refuses_a_costly_canary() {
     let outcome = Project::new().run(&["demo", "--duration", "15s"]);
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
     assert!(
         outcome.stdout.contains("in memory") && outcome.stdout.contains("http://127.0.0.1:"),
+        "{}",
+        outcome.stdout
+    );
+    assert!(
+        outcome
+            .stdout
+            .contains("times the old version's fuel for each byte"),
         "{}",
         outcome.stdout
     );

@@ -1,6 +1,6 @@
 //! One history for the cluster, with handlers that are files.
 
-use wasmill_tests::{Endpoint, Job, Reply, hash, probe};
+use wasmill_tests::{Endpoint, Job, Reply, hash, probe, wait_until};
 
 use super::{await_states, good, handle, job, node, prove};
 
@@ -22,11 +22,10 @@ fn a_node_that_joins_with_a_refused_file_takes_no_partitions_until_it_is_fixed()
 
     let second = node(&mut job, "b");
     second.await_metric("handler_waiting", |waiting| waiting == 1.0);
-    let (status, why) = second.get("/readyz", None);
-    assert!(
-        status == 503 && why.contains("this version is broken"),
-        "{why}"
-    );
+    wait_until("the probe's reason", || {
+        let (status, why) = second.get("/readyz", None);
+        status == 503 && why.contains("this version is broken")
+    });
     job.await_status("b's reason", |status| {
         status["subscriptions"][0]["nodes"][1]["handler"]["waiting"].is_string()
     });

@@ -9,7 +9,7 @@ const SUBSCRIPTION: &str = "anonymous-orders";
 const CONFIG: &str = include_str!("anonymous.toml");
 const RULES: &str = r#"drop = ["email"]"#;
 /// No order has these fields, and each search for one reads the whole message.
-const COSTLY_RULES: &str = r#"drop = ["email", "$..phone"]"#;
+const COSTLY_RULES: &str = r#"drop = ["email", "$..phone", "$..address", "$..iban", "$..card"]"#;
 
 pub struct CostlyDeploy {
     path: PathBuf,
