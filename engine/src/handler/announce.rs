@@ -113,17 +113,23 @@ impl State {
             && let Some((refused, reason)) = &refusal
         {
             let (path, handler) = (&self.report.location, &self.report.hash);
+            let version = match &self.refused {
+                Some(refused) => refused.spec.as_ref().map(Spec::id),
+                None => self.report.configured.clone(),
+            };
             if self.probation.is_some() {
                 warn!(
                     subscription,
                     path,
                     refused,
+                    refused_version = version,
                     handler,
                     reason,
                     "a handler was refused; the one that runs carries on"
                 );
             }
-            self.report.note("refused", refused, None, reason);
+            self.report
+                .note("refused", refused, version.as_deref(), reason);
             self.report.refusals += 1;
         }
         self.report.refusal = refusal;

@@ -43,21 +43,24 @@ pub enum CommandError {
     NotWanted(VersionId),
 }
 
-/// By the start of its id, by its label, or by the start of its code's hash. Of several with that label or code, the latest.
+/// By its id, by its label, or by the start of its id or of its code's hash. Of several with that label or code, the latest.
 fn find_version<'a>(history: &'a History, name: &str) -> Result<&'a str, CommandError> {
     let entries = history.newest_first();
+    let those = |is_meant: &dyn Fn(&str, &Entry<Spec>) -> bool| {
+        let meant = entries.iter().filter(|(id, entry)| is_meant(id, entry));
+        Vec::from_iter(meant.map(|&(id, _)| id))
+    };
     let starts = |text: &str| name.len() >= MIN_PREFIX && text.starts_with(name);
-    let labelled = entries
-        .iter()
-        .find(|(_, entry)| entry.label() == Some(name));
-    let by_id = Vec::from_iter(entries.iter().filter(|(id, _)| starts(id)));
-    let by_code = entries.iter().find(|(_, entry)| starts(&entry.spec.sha256));
-    match labelled.or(by_id.first().copied()).or(by_code) {
-        Some(_) if labelled.is_none() && by_id.len() > 1 => {
-            Err(CommandError::Ambiguous(name.into()))
-        }
-        Some((id, _)) => Ok(id),
-        None => Err(CommandError::Unknown(name.into())),
+    let exact = those(&|id, _| id == name);
+    let labelled = those(&|_, entry| entry.label() == Some(name));
+    if let Some(id) = exact.first().or(labelled.first()) {
+        return Ok(id);
+    }
+    let by_code = those(&|_, entry| starts(&entry.spec.sha256));
+    match (&those(&|id, _| starts(id))[..], &by_code[..]) {
+        ([id], _) | ([], [id, ..]) => Ok(id),
+        ([], []) => Err(CommandError::Unknown(name.into())),
+        _ => Err(CommandError::Ambiguous(name.into())),
     }
 }
 

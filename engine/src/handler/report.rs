@@ -21,6 +21,7 @@ pub struct Report {
     pub label: Option<String>,
     /// Seconds since the Unix epoch.
     pub since: u64,
+    /// In a canary, that of the new version.
     pub probation_remaining: u32,
     /// The hash of what is configured and why it does not run, for as long as it does not.
     pub refusal: Option<(String, String)>,
