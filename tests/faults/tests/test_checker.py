@@ -4,11 +4,12 @@ import unittest
 from dataclasses import dataclass, replace
 
 from faults.checker import Checker, Commit, Rule
-from faults.messages import ID_HEADER, PARTITIONS, SUBSCRIPTIONS, compose, identify
+from faults.messages import DEPLOYED, FILE_SUBSCRIPTIONS, ID_HEADER, PARTITIONS, SUBSCRIPTIONS, TAG, compose, identify
 
-BY_PARTITION, BY_KEY, UNORDERED = SUBSCRIPTIONS
+BY_PARTITION, BY_KEY, UNORDERED = FILE_SUBSCRIPTIONS
 SEED, SENT = 7, 3000
 WRITTEN, COMMITTED = 1000, 2000
+OLD, NEW = b"0000", b"0001"
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,19 @@ class History:
 
     def __init__(self, subscription=BY_PARTITION):
         self.checker = Checker(subscription, SEED, epoch=0)
+        self.checker.allow_version(OLD)
         self.records = [self.record_of(offset) for offset in self.checker.send(0, SENT)]
         self.commits = [Commit(0, SENT // 2, COMMITTED), Commit(0, SENT, COMMITTED)]
 
-    def record_of(self, offset):
+    def record_of(self, offset, version=OLD):
         subscription = self.checker.subscription
         identity = identify(subscription, 0, offset)
         key, value, dead = compose(SEED, identity, 0)
         notes = {"topic": subscription.input, "partition": 0, "offset": offset, "subscription": subscription.name}
-        notes |= {"attempts": 1, "error": "no", "handler": "0123456789ab"}
+        notes |= {"attempts": 1, "error": "no", "handler": "0123456789ab", "version": "ba9876543210"}
         letter = [(f"wasmill.{name}", str(note).encode()) for name, note in notes.items()]
-        return Record(dead, key, value, [(ID_HEADER, identity), *(letter if dead else [])])
+        added = [("tag", TAG.encode()), ("version", version), ("attempt", b"1")] if subscription.is_deployed else []
+        return Record(dead, key, value, [(ID_HEADER, identity), *(letter if dead else added)])
 
     def first(self, dead):
         return next(index for index, record in enumerate(self.records) if record.dead == dead)
@@ -118,7 +121,7 @@ class Contents(unittest.TestCase):
 
 class Order(unittest.TestCase):
     def test_each_ordering_forbids_just_what_it_promises(self):
-        forbidden = {(BY_PARTITION, True), (BY_PARTITION, False), (BY_KEY, True)}
+        forbidden = {(BY_PARTITION, True), (BY_PARTITION, False), (BY_KEY, True), (DEPLOYED, True)}
         for subscription in SUBSCRIPTIONS:
             for same_key in (True, False):
                 history = History(subscription)
@@ -172,6 +175,42 @@ class Commits(unittest.TestCase):
         history = History()
         del history.commits[-1]
         self.assertEqual(history.broken(), {Rule.LAG: 1})
+
+
+class Versions(unittest.TestCase):
+    def after_a_deploy(self):
+        """The nodes have settled on the new version, and the old one handles one more message."""
+        history = History(DEPLOYED)
+        history.checker.allow_version(NEW)
+        history.checker.require_version(NEW)
+        first, second = history.checker.send(0, 2)
+        history.records += [history.record_of(first, NEW), history.record_of(second, OLD)]
+        history.commits.append(Commit(0, SENT + 2, COMMITTED))
+        return history
+
+    def test_a_version_that_was_not_deployed_must_not_run(self):
+        history = History(DEPLOYED)
+        offset = history.first(dead=False)
+        history.records[offset] = history.record_of(offset, NEW)
+        self.assertEqual(history.broken(), {Rule.WRONG_VERSION: 1})
+
+    def test_a_replaced_version_may_handle_only_what_was_sent_before(self):
+        history = self.after_a_deploy()
+        history.checker.require_version(NEW)
+        self.assertEqual(history.broken(), {Rule.WRONG_VERSION: 1})
+        self.assertEqual(history.checker.partitions_handled_by(NEW), [0])
+
+    def test_a_rollback_or_a_rough_fault_lets_it_run_again(self):
+        for allow in (lambda checker: checker.allow_version(OLD), Checker.allow_earlier_versions):
+            history = self.after_a_deploy()
+            allow(history.checker)
+            self.assertEqual(history.broken(), {})
+
+    def test_an_output_that_names_no_version_is_altered(self):
+        history = History(DEPLOYED)
+        offset = history.first(dead=False)
+        history.change(offset, headers=history.records[offset].headers[:1])
+        self.assertEqual(history.broken(), {Rule.ALTERED: 1})
 
 
 class Retention(unittest.TestCase):

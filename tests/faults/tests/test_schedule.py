@@ -25,6 +25,16 @@ class Schedule(unittest.TestCase):
         for seed in SEEDS:
             self.assertCountEqual([fault.kind for fault in faults_of(schedule.short(seed))], whole)
 
+    def test_a_short_run_has_the_slow_kinds_only_by_name(self):
+        names = {kind.name for kind in schedule.select(["gentle", "rough", "killed-upload"], is_long=False)}
+        self.assertLessEqual({"deploy", "rollback", "leader-kill-in-canary", "killed-upload"}, names)
+        self.assertNotIn("costly-canary", names)
+
+    def test_in_a_short_run_no_fault_excuses_the_rebalance_of_another(self):
+        for seed in SEEDS:
+            for episode in schedule.short(seed):
+                self.assertEqual({fault.kind.keeps_groups for fault in episode.faults}, {episode.keeps_groups})
+
     def test_a_long_run_has_its_count_and_every_kind_alone(self):
         for seed in SEEDS:
             episodes = schedule.long(seed, 200)

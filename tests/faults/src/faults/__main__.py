@@ -51,7 +51,7 @@ def parse() -> argparse.Namespace:
 
 
 def plan(options: argparse.Namespace) -> list[schedule.Episode]:
-    kinds = schedule.select(options.only)
+    kinds = schedule.select(options.only, is_long=options.length == "long")
     if options.length == "long" and kinds:
         return schedule.long(options.seed, options.faults, kinds)
     return schedule.short(options.seed, kinds)

@@ -68,10 +68,16 @@ class Campaign:
             cluster.ledger.allow_repeats(cluster.ledger.committed())
         for episode in episodes:
             say(f"  {episode}")
+            rebalances = cluster.ledger.rebalances.copy()
+            if not gentle:
+                cluster.releases.allow_earlier()
             seconds = inject.play(cluster, episode)
             healed = time.monotonic()
             cluster.settle()
             self.figures.recoveries.append(time.monotonic() - healed)
+            if episode.keeps_groups:
+                rebalanced = cluster.ledger.rebalances - rebalances
+                require(not rebalanced, f"{episode} caused a rebalance of {', '.join(rebalanced)}")
             self.figures.episodes.append(episode)
             self._sample()
             took = ", ".join(f"{each:.1f}" for each in seconds)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from faults.messages import DEPLOYED
+
 VETERAN = "node-1"
 """It is never restarted, so a leak has the whole run to show."""
 MORTALS = ("node-2", "node-3")
@@ -23,25 +25,39 @@ class Kind:
     """What else it needs for itself. Two faults with the same claim could undo each other, or wait for each other."""
     part_of: str = ""
     """Another kind that does all that this one does, so that a short run needs only that one."""
+    keeps_groups: bool = False
+    """It must cause no rebalance."""
+    long_only: bool = False
+    """A short run has it only if it is asked for by name."""
 
 
 COMMANDS = ("pause", "quiet", "trace")
+VERSIONS = (DEPLOYED.name,)
 
 KINDS = (
     Kind("sigterm", True, 8, MORTALS),
     Kind("join-and-leave", True, 6, (GUEST,)),
-    Kind("reload-handler", True, 5, NODES),
+    Kind("reload-handler", True, 5, NODES, keeps_groups=True),
     Kind("reload-config", True, 6, NODES),
-    Kind("unloadable-handler", True, 3, NODES),
-    Kind("crashing-handler", True, 4, NODES),
-    Kind("broken-config", True, 3, NODES),
-    Kind("state-full", True, 2, NODES),
-    Kind("state-read-only", True, 2, NODES),
+    Kind("unloadable-handler", True, 3, NODES, keeps_groups=True),
+    Kind("crashing-handler", True, 4, NODES, keeps_groups=True),
+    Kind("broken-config", True, 3, NODES, keeps_groups=True),
+    Kind("state-full", True, 2, NODES, keeps_groups=True),
+    Kind("state-read-only", True, 2, NODES, keeps_groups=True),
     Kind("pause", True, 4, on_subscriptions=True, claims=("pause",)),
     Kind("quiet", True, 4, NODES, claims=("quiet",)),
-    Kind("trace", True, 3, NODES, claims=("trace",)),
+    Kind("trace", True, 3, NODES, claims=("trace",), keeps_groups=True),
+    Kind("deploy", True, 4, claims=VERSIONS, keeps_groups=True, part_of="rollback"),
+    Kind("rollback", True, 3, claims=VERSIONS, keeps_groups=True),
+    Kind("rollback-to", True, 2, claims=VERSIONS, keeps_groups=True, long_only=True),
+    Kind("costly-canary", True, 3, claims=VERSIONS, keeps_groups=True, long_only=True),
+    Kind("crashing-deploy", True, 3, claims=VERSIONS, keeps_groups=True, long_only=True),
+    Kind("crashing-deploy-and-join", True, 2, (GUEST,), claims=VERSIONS, long_only=True),
+    Kind("killed-upload", True, 2, claims=(*VERSIONS, "network"), keeps_groups=True, long_only=True),
     Kind("sigkill", False, 14, MORTALS),
     Kind("sigstop", False, 8, NODES),
+    # Any node may be the leader, and a fault of the brokers or the network could change which one is.
+    Kind("leader-kill-in-canary", False, 8, claims=(*VERSIONS, *NODES, GUEST, "network", "brokers")),
     Kind("broker-restart", False, 3, claims=("brokers",)),
     Kind("broker-kill", False, 4, claims=("brokers",)),
     Kind("brokers-down", False, 1, claims=("brokers",), part_of="start-without-brokers"),

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from faults.messages import ID_HEADER, PARTITIONS, Subscription, compose, identify
+from faults.messages import ID_HEADER, PARTITIONS, TAG, Subscription, compose, identify
 
 Headers = Sequence[tuple[str, bytes | str | None]]
 EXAMPLES_PER_RULE = 5
@@ -23,6 +23,7 @@ class Rule(enum.Enum):
     EARLY_COMMIT = "a commit passed unfinished work"
     BACKWARD_COMMIT = "a commit went backwards"
     FALSE_GAP = "a gap was reported where nothing was deleted"
+    WRONG_VERSION = "a message was handled by a version that must not run"
     LAG = "lag was left"
 
 
@@ -43,6 +44,10 @@ class Partition:
         self.reported_gaps: list[range] = []
         self.refused: list[range] = []
         self.unrepeatable_below = sys.maxsize
+        self.version_limits: dict[bytes, int] = {}
+        """For each version that was deployed, the offset from which it must handle no more."""
+        self.versions_seen: set[bytes] = set()
+        self.latest_version = b""
 
     @property
     def sent(self) -> int:
@@ -81,11 +86,13 @@ class Checker:
         number, offset = place
         partition, identity = self.partitions[number], identify(self.subscription, number, offset)
         sent_key, sent_value, doomed = compose(self._seed, identity, number)
-        intact = self._is_letter_of(headers, number, offset) if dead else len(headers) == 1
+        intact = self._is_letter_of(headers, number, offset) if dead else self._is_output(headers)
         if key != sent_key or value != sent_value or headers[0][1] != identity or not intact:
             self._break(Rule.ALTERED, f"{number}@{offset} became {key!r} = {value!r} with {headers}")
         if dead != doomed:
             self._break(Rule.MISROUTED, f"{number}@{offset}, {sent_value!r}, was written with {headers}")
+        if intact and not dead and self.subscription.is_deployed:
+            self._take_version(dict(headers)["version"], number, offset)
 
         if partition.first_written[offset]:
             self.repeats += 1
@@ -155,6 +162,26 @@ class Checker:
         for partition, offset in zip(self.partitions, from_offsets, strict=True):
             partition.unrepeatable_below = offset
 
+    def allow_version(self, version: bytes) -> None:
+        """It is about to be deployed, or rolled back to."""
+        for partition in self.partitions:
+            partition.version_limits[version] = sys.maxsize
+
+    def allow_earlier_versions(self) -> None:
+        """A node that starts without a control connection runs what its disk says, which may be out of date."""
+        for partition in self.partitions:
+            partition.version_limits = dict.fromkeys(partition.version_limits, sys.maxsize)
+
+    def require_version(self, wanted: bytes) -> None:
+        """No other version may handle what is sent from now on."""
+        for partition in self.partitions:
+            for version, limit in partition.version_limits.items():
+                if version != wanted:
+                    partition.version_limits[version] = min(limit, partition.sent)
+
+    def partitions_handled_by(self, version: bytes) -> list[int]:
+        return [number for number, partition in enumerate(self.partitions) if version in partition.versions_seen]
+
     def begin_refusal(self) -> None:
         """Kafka is about to refuse outputs. One that is refused at first may arrive after newer ones."""
         for partition in self.partitions:
@@ -186,6 +213,20 @@ class Checker:
         was_sent = name == self._name and 0 <= number < PARTITIONS and 0 <= offset < self.partitions[number].sent
         return (number, offset) if was_sent else None
 
+    def _take_version(self, version: bytes | str | None, number: int, offset: int) -> None:
+        partition = self.partitions[number]
+        if not isinstance(version, bytes) or offset >= partition.version_limits.get(version, 0):
+            return self._break(Rule.WRONG_VERSION, f"{number}@{offset} by {version!r}")
+        partition.versions_seen.add(version)
+        partition.latest_version = version
+        return None
+
+    def _is_output(self, headers: Headers) -> bool:
+        if not self.subscription.is_deployed:
+            return len(headers) == 1
+        names = [name for name, _ in headers[1:]]
+        return names == ["tag", "version", "attempt"] and headers[1][1] == TAG.encode()
+
     def _is_letter_of(self, headers: Headers, partition: int, offset: int) -> bool:
         expected = {
             "wasmill.topic": self.subscription.input.encode(),
@@ -194,7 +235,7 @@ class Checker:
             "wasmill.subscription": self._name,
         }
         notes = dict(headers[1:])
-        others = {"wasmill.attempts", "wasmill.error", "wasmill.handler"}
+        others = {"wasmill.attempts", "wasmill.error", "wasmill.handler", "wasmill.version"}
         return notes.keys() == expected.keys() | others and expected.items() <= notes.items()
 
     def _break(self, rule: Rule, detail: str) -> None:

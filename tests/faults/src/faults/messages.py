@@ -6,12 +6,16 @@ from zlib import crc32
 PARTITIONS = 6
 KEYS_PER_PARTITION = 32
 ID_HEADER = "id"
+TAG = "deployed"
+"""With this setting, the probe adds the headers `tag`, `version` and `attempt` to its outputs."""
 
 
 @dataclass(frozen=True)
 class Subscription:
     name: str
     ordering: str
+    is_deployed: bool = False
+    """Its code comes from `wasmill deploy`, and not from a file."""
 
     @property
     def input(self) -> str:
@@ -30,11 +34,13 @@ class Subscription:
         return f"wasmill.{self.name}"
 
 
-SUBSCRIPTIONS = (
+FILE_SUBSCRIPTIONS = (
     Subscription("by-partition", "partition"),
     Subscription("by-key", "key"),
     Subscription("unordered", "none"),
 )
+DEPLOYED = Subscription("deployed", "key", is_deployed=True)
+SUBSCRIPTIONS = (*FILE_SUBSCRIPTIONS, DEPLOYED)
 
 
 def identify(subscription: Subscription, partition: int, offset: int) -> bytes:

@@ -39,6 +39,10 @@ class Episode:
     def gentle(self) -> bool:
         return all(fault.kind.gentle for fault in self.faults)
 
+    @property
+    def keeps_groups(self) -> bool:
+        return all(fault.kind.keeps_groups for fault in self.faults)
+
     def __str__(self) -> str:
         return " + ".join(map(str, self.faults))
 
@@ -51,7 +55,9 @@ def short(seed: int, kinds: Sequence[Kind] = KINDS) -> list[Episode]:
     # Those that fit in least are placed first.
     for kind in sorted(random.sample(kinds, len(kinds)), key=lambda kind: -len(kind.claims) - kind.on_subscriptions):
         for faults in episodes:
-            if faults[0].kind.gentle == kind.gentle and (fault := _fit(random, kind, faults, everywhere=True)):
+            # A fault that may repeat work or cause a rebalance would excuse one that must not.
+            is_alike = (faults[0].kind.gentle, faults[0].kind.keeps_groups) == (kind.gentle, kind.keeps_groups)
+            if is_alike and (fault := _fit(random, kind, faults, everywhere=True)):
                 faults.append(fault)
                 break
         else:
@@ -80,9 +86,13 @@ def warm_up() -> Episode:
     return Episode((Fault(kind, VETERAN, subscriptions=(), broker=1, partition=0, after=0, lasts=0),))
 
 
-def select(names: Collection[str]) -> list[Kind]:
+def select(names: Collection[str], is_long: bool = True) -> list[Kind]:
     """The kinds that are named, by themselves or as `gentle` or `rough`."""
-    return [kind for kind in KINDS if kind.name in names or ("gentle" if kind.gentle else "rough") in names]
+
+    def is_in_named_stage(kind: Kind) -> bool:
+        return ("gentle" if kind.gentle else "rough") in names and (is_long or not kind.long_only)
+
+    return [kind for kind in KINDS if kind.name in names or is_in_named_stage(kind)]
 
 
 def _gentle_first(episodes: list[list[Fault]]) -> list[Episode]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from faults.inject import brokers, commands, network, processes, reloads, topics
+from faults.inject import brokers, commands, deploys, leaders, network, processes, reloads, topics
 from faults.inject.scene import Scene
 from faults.rig.cluster import Cluster
 from faults.schedule import Episode
@@ -22,8 +22,16 @@ ACTIONS: dict[str, Callable[[Scene], None]] = {
     "pause": commands.pause,
     "quiet": commands.quiet,
     "trace": commands.trace,
+    "deploy": deploys.good,
+    "rollback": deploys.rollback,
+    "rollback-to": deploys.rollback_to,
+    "costly-canary": deploys.costly,
+    "crashing-deploy": deploys.crashing,
+    "crashing-deploy-and-join": deploys.crashing_and_join,
+    "killed-upload": deploys.killed_upload,
     "sigkill": processes.sigkill,
     "sigstop": processes.sigstop,
+    "leader-kill-in-canary": leaders.kill_in_canary,
     "broker-restart": brokers.restart_one,
     "broker-kill": brokers.kill_one,
     "brokers-down": brokers.all_down,

@@ -8,19 +8,19 @@ from faults.rig.node import operate
 from faults.rig.watch import NotYet, require
 
 
+def attempt(scene: Scene, *arguments: str) -> Any:
+    """Another fault may make a command fail, which raises `NotYet`. By itself it has to work at once."""
+    done = operate(scene.cluster.binary, scene.cluster.operator_config, *arguments, "--json")
+    if done.returncode == 0:
+        return json.loads(done.stdout)
+    problem = f"`wasmill {' '.join(arguments)}` exited with {done.returncode}: {done.stderr} {done.stdout:.1500}"
+    require(done.returncode == 1 and not (scene.episode.gentle and len(scene.episode.faults) == 1), problem)
+    raise NotYet(problem)
+
+
 def send(scene: Scene, *arguments: str) -> Any:
-    """Another fault may make a command fail, and then it is sent again. By itself it has to work at once."""
-    cluster = scene.cluster
-
-    def attempt() -> Any:
-        done = operate(cluster.binary, cluster.operator_config, *arguments, "--json", "--timeout=10s")
-        if done.returncode == 0:
-            return json.loads(done.stdout)
-        problem = f"`wasmill {' '.join(arguments)}` exited with {done.returncode}: {done.stderr} {done.stdout:.1500}"
-        require(done.returncode == 1 and not (scene.episode.gentle and len(scene.episode.faults) == 1), problem)
-        raise NotYet(problem)
-
-    return scene.until(f"{arguments[0]} is done", attempt)
+    """Sends it until it works."""
+    return scene.until(f"{arguments[0]} is done", lambda: attempt(scene, *arguments, "--timeout=10s"))
 
 
 def send_to_each(scene: Scene, command: str) -> None:

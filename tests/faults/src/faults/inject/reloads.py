@@ -1,22 +1,22 @@
 """New handlers and configs, good and broken, and a `state_dir` that cannot be written."""
 
 from faults.inject.scene import Scene
-from faults.messages import SUBSCRIPTIONS
+from faults.messages import FILE_SUBSCRIPTIONS, Subscription
 from faults.rig import config
 from faults.rig.node import CONFIG, HANDLER, STATE
 from faults.rig.probe import short_hash
 
 
 def _await_trust(scene: Scene, wasm: bytes) -> None:
-    node, count = scene.node, len(SUBSCRIPTIONS)
-    scene.until(
-        "the version runs and has passed probation",
-        lambda: (
-            node.metric("handler_info", short_hash(wasm)) == [1] * count
-            and node.metric("handler_probation_remaining") == [0] * count
-            and not any(node.metric("handler_refused"))
-        ),
-    )
+    def is_trusted(subscription: Subscription) -> bool:
+        node, label = scene.node, f'subscription="{subscription.name}"'
+        return (
+            node.metric("handler_info", label, short_hash(wasm)) == [1]
+            and node.metric("handler_probation_remaining", label) == [0]
+            and not any(node.metric("handler_refused", label))
+        )
+
+    scene.until("the version runs and has passed probation", lambda: all(map(is_trusted, FILE_SUBSCRIPTIONS)))
 
 
 def good_handler(scene: Scene) -> None:
@@ -30,7 +30,7 @@ def _bad_handler(scene: Scene, wasm: bytes, complaint: str) -> None:
     _await_trust(scene, good)
     logged = scene.listen()
     scene.node.write(HANDLER, wasm)
-    scene.await_on_each_subscription(logged, complaint)
+    scene.await_on_each_subscription(logged, complaint, among=FILE_SUBSCRIPTIONS)
     scene.keep_up()
     scene.node.write(HANDLER, good)
     _await_trust(scene, good)

@@ -1,10 +1,10 @@
 """What a fault is carried out in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from faults.messages import SUBSCRIPTIONS
+from faults.messages import SUBSCRIPTIONS, Subscription
 from faults.rig.cluster import Cluster
 from faults.rig.node import Event, Node
 from faults.schedule import Episode, Fault
@@ -34,8 +34,10 @@ class Scene:
         marks = {node: len(node.events) for node in nodes}
         return lambda text: [event for node, mark in marks.items() for event in node.logged(mark, text)]
 
-    def await_on_each_subscription(self, logged: Callable[[str], list[Event]], text: str) -> None:
-        names = {each.name for each in self.fault.subscriptions or SUBSCRIPTIONS}
+    def await_on_each_subscription(
+        self, logged: Callable[[str], list[Event]], text: str, among: Sequence[Subscription] = SUBSCRIPTIONS
+    ) -> None:
+        names = {each.name for each in self.fault.subscriptions or among}
         self.until(
             f"each subscription logs {text!r}", lambda: names <= {event.get("subscription") for event in logged(text)}
         )

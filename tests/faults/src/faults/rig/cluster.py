@@ -11,10 +11,11 @@ from faults.rig.admin import Admin
 from faults.rig.brokers import set_up_cluster
 from faults.rig.feed import Feed
 from faults.rig.ledger import Ledger
-from faults.rig.node import CONFIG, HANDLER, Node
+from faults.rig.node import CONFIG, HANDLER, Node, operate
 from faults.rig.probe import Probe
 from faults.rig.proxy import Proxy
 from faults.rig.reader import SINK_PARTITIONS, Reader
+from faults.rig.releases import Releases
 from faults.rig.watch import NotYet, Watch, require
 
 
@@ -43,6 +44,9 @@ class Cluster:
 
         self.operator_config = folder / "operator.toml"
         self.operator_config.write_text(config.for_operator(",".join(routes), protocol))
+        self.releases = Releases(folder / "releases", probe, self.ledger)
+        first = operate(binary, self.operator_config, *self.releases.wanted.deploy_arguments)
+        require(first.returncode == 0, f"the first deploy exited with {first.returncode}: {first.stderr}")
         self.nodes = {name: Node(name, folder / name, binary, self.watch) for name in (*NODES, GUEST)}
         for name, node in self.nodes.items():
             stack.callback(node.destroy)
@@ -86,6 +90,8 @@ class Cluster:
         self.watch.until("the groups have committed the backlog", has_caught_up)
         self.watch.until("every node is ready", lambda: all(node.is_ready() for node in self.members))
         self.watch.until("every node has partitions of every subscription", self._is_balanced)
+        self.watch.until("every node runs the wanted version", lambda: self.releases.is_wanted_on(self.members))
+        self.releases.require_wanted()
         with self.ledger.lock:
             commits = {checker: checker.take_commits() for checker in self.ledger.checkers.values()}
         self.reader.catch_up()
@@ -113,8 +119,8 @@ class Cluster:
 
     def _is_balanced(self) -> bool:
         for members in self.ledger.members.values():
-            owners, counts = [name for name, count in members if count], [count for _, count in members]
-            if owners != list(NODES) or len(members) != len(NODES) or sum(counts) != PARTITIONS:
+            # An uneven split is a rebalance under way, which the next episode must not be blamed for.
+            if members != [(name, PARTITIONS // len(NODES)) for name in NODES]:
                 raise NotYet(f"a group has {members}")
         return True
 

@@ -1,12 +1,24 @@
 """The config of the nodes under test. Its timeouts are short, so that a fault is noticed and healed in seconds."""
 
 from faults.catalog import NODES
-from faults.messages import SUBSCRIPTIONS
+from faults.messages import PARTITIONS, SUBSCRIPTIONS, TAG
 from faults.rig.brokers import PASSWORD, USER
 from faults.rig.node import HANDLER, STATE
 
 SESSION_SECONDS = 6
 """Under the classic protocol. Under the other, tests/kafka/cluster.properties sets it."""
+CODE_NAME = "probe"
+CODE_TOPIC = "wasmill.code"
+CANARY_PARTITIONS = PARTITIONS // 2
+# The input's own failures fall on the canary's partitions by chance, and must not get a good version rolled back.
+DEPLOYED_HANDLER = f"""handler = "cluster:{CODE_NAME}"
+settings.tag = "{TAG}"
+rollout.canary = "{100 * CANARY_PARTITIONS // PARTITIONS}%"
+rollout.for = "4s"
+rollout.max_extra_faults = "10%"
+rollout.max_extra_rejects = "10%"
+rollout.max_extra_retries = "10%"
+"""
 
 
 def for_operator(brokers: str, protocol: str) -> str:
@@ -31,7 +43,7 @@ topics = ["{each.input}"]
 output = "{each.output}"
 dead_letter = "{each.dead_letter}"
 ordering = "{each.ordering}"
-"""
+{DEPLOYED_HANDLER if each.is_deployed else ""}"""
         for each in SUBSCRIPTIONS
     )
     return f"""{for_operator(brokers, protocol)}

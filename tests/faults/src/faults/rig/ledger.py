@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 
 from faults.checker import Checker
 from faults.messages import SUBSCRIPTIONS
@@ -20,6 +21,8 @@ class Ledger:
         self._consumer_groups = {each.group: ConsumerGroup() for each in SUBSCRIPTIONS}
         self.lock = threading.Lock()
         self.members: dict[str, Members] = {each.group: [] for each in SUBSCRIPTIONS}
+        self.rebalances: Counter[str] = Counter()
+        """By group. One rebalance may count several times."""
         self.checkers = {each: Checker(each, seed, epoch=int(time.time() - 1) * 1000) for each in SUBSCRIPTIONS}
 
     def sent(self) -> dict[Place, int]:
@@ -49,9 +52,14 @@ class Ledger:
         if isinstance(news, list):
             if self._protocol == "classic":
                 self.members[group] = news
+                self.rebalances[group] += 1
         elif self._protocol == "consumer":
             self._consumer_groups[group].apply(news)
-            self.members[group] = self._consumer_groups[group].members()
+            members = self._consumer_groups[group].members()
+            # A member's record is also written when it only learns the epoch of a rebalance that is over.
+            if members != self.members[group]:
+                self.rebalances[group] += 1
+            self.members[group] = members
 
     def take_event(self, event: Event) -> None:
         if event["message"] == GAP_MESSAGE:

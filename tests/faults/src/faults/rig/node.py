@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -46,6 +47,11 @@ class Node:
         draft.write_bytes(content)
         draft.replace(self.folder / name)
 
+    def empty_disk(self) -> None:
+        assert not self._process, f"{self.name} is running"
+        shutil.rmtree(self.folder / STATE)
+        (self.folder / STATE).mkdir(mode=0o700)
+
     def start(self) -> None:
         command = [*OWN_MOUNTS, str(self._binary), "run", "--log-format=json", "--log-level=info"]
         self._may_exit, self._address = False, ""
@@ -64,7 +70,7 @@ class Node:
         assert process, f"{self.name} is not running"
         process.send_signal(number)
         self._watch.until(f"{self.name} exits", lambda: not self._follower.is_alive())
-        self._process = None
+        self._process, self._address = None, ""
         return process.wait()
 
     def destroy(self) -> None:
@@ -83,7 +89,9 @@ class Node:
         return [event for event in self.events[since:] if text in event["message"]]
 
     def get(self, path: str) -> tuple[int, str]:
-        connection = http.client.HTTPConnection(self._address, timeout=5)
+        if not (address := self._address):
+            raise NotYet(f"{self.name} has no admin port open")
+        connection = http.client.HTTPConnection(address, timeout=5)
         try:
             connection.request("GET", path)
             response = connection.getresponse()
@@ -99,13 +107,13 @@ class Node:
             raise NotYet(f"{self.name}: {reasons.strip()}")
         return True
 
-    def metric(self, name: str, label: str = "") -> list[float]:
-        """The values of those of its series whose labels have this text."""
+    def metric(self, name: str, *texts: str) -> list[float]:
+        """The values of those of its series whose labels have all these texts."""
         status, text = self.get("/metrics")
         if status != 200:
             raise NotYet(f"{self.name} has no metrics yet")
         series = re.findall(rf"^wasmill_{name}(\{{.*\}})? (\S+)$", text, re.MULTILINE)
-        return [float(value) for labels, value in series if label in labels]
+        return [float(value) for labels, value in series if all(each in labels for each in texts)]
 
     def process_status(self) -> dict[str, str]:
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
