@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 /// Older versions are forgotten. A refused one would only be refused once more.
 const REMEMBERED: usize = 32;
-/// How many fallbacks a node tries, and how many of the latest versions keep their code.
-const WITHIN_REACH: usize = 5;
+/// How many of the latest versions keep their code, and how many of the best fallbacks.
+const WITH_CODE: usize = 5;
 
 pub type VersionId = String;
 
@@ -216,17 +216,15 @@ impl<S: Clone> History<S> {
             self.set(id, spec, kind, mark.clone());
         }
         let newest = self.newest_first().into_iter().map(|(id, _)| id);
-        let kept = newest.take(REMEMBERED).chain(self.fallbacks());
+        let kept = newest
+            .take(REMEMBERED)
+            .chain(self.fallbacks().take(WITH_CODE));
         let kept = BTreeSet::from_iter(kept.map(String::from));
         self.0.retain(|id, _| kept.contains(id));
     }
 
     /// What is to run where the configured version cannot, the best first.
     pub fn fallbacks(&self) -> impl Iterator<Item = &str> {
-        self.all_fallbacks().take(WITHIN_REACH)
-    }
-
-    fn all_fallbacks(&self) -> impl Iterator<Item = &str> {
         let mut entries = self.newest_first();
         entries.retain(|(_, entry)| {
             entry.wanted_at().is_some() && entry.refusal().is_none() && entry.canary().is_none()
@@ -252,7 +250,7 @@ impl<S: Clone> History<S> {
     pub fn previous(&self) -> Option<&str> {
         let proposed_at = |id: &str| self.get(id)?.at(MarkKind::Proposed);
         let present = proposed_at(self.wanted()?);
-        self.all_fallbacks().find(|id| proposed_at(id) < present)
+        self.fallbacks().find(|id| proposed_at(id) < present)
     }
 
     /// The version that this command has given a mark of this kind.
@@ -275,7 +273,9 @@ impl<S: Clone> History<S> {
     /// The versions whose code should stay at hand.
     pub fn worth_keeping(&self) -> impl Iterator<Item = &S> {
         let newest = self.newest_first().into_iter().map(|(id, _)| id);
-        let ids = newest.take(WITHIN_REACH).chain(self.fallbacks());
+        let ids = newest
+            .take(WITH_CODE)
+            .chain(self.fallbacks().take(WITH_CODE));
         ids.filter_map(|id| Some(&self.get(id)?.spec))
     }
 

@@ -11,6 +11,8 @@ use crate::PartitionId;
 /// A rate counts as higher only by this many standard errors. It is looked at many times, and
 /// should not be condemned for one unlucky look.
 const SIGNIFICANCE: f64 = 3.0;
+/// Of fewer failures than this, a standard error says too little.
+const MIN_FAILURES: u64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rollout {
@@ -141,7 +143,7 @@ impl Rollout {
                 rates.new * 100.0,
                 rates.old * 100.0
             );
-            if rates.excess() > SIGNIFICANCE * rates.standard_error {
+            if new_count >= MIN_FAILURES && rates.excess() > SIGNIFICANCE * rates.standard_error {
                 return Verdict::RollBack(finding);
             }
             doubt = Some(format!("{finding}, which may yet be chance"));

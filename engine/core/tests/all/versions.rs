@@ -101,6 +101,14 @@ fn a_node_runs_its_own_version_or_else_the_best_that_it_has() {
 }
 
 #[test]
+fn a_nodes_own_good_version_backs_its_next_however_many_others_have_come_since() {
+    let mut history = history(&[("own", GOOD)]);
+    (0..10).for_each(|number| add(&mut history, &format!("elsewhere{number}"), GOOD));
+    let choice = history.choose(Some("next"), |id| !id.starts_with("elsewhere"));
+    assert_eq!(choice.unwrap().backup.as_deref(), Some("own"));
+}
+
+#[test]
 fn the_last_good_version_outlasts_any_number_of_refused_ones() {
     let mut long = history(&[("good", GOOD)]);
     (0..100).for_each(|number| add(&mut long, &format!("bad{number}"), &[Proposed, Refused]));
@@ -270,6 +278,14 @@ fn neither_chance_nor_an_outage_that_hits_both_condemns_a_canary() {
         },
     );
     assert!(matches!(judge(new, old, calls(0), 61), Verdict::Wait(why) if why.contains("chance")));
+    let few = Traffic {
+        rejects: 2,
+        ..calls(100)
+    };
+    assert!(matches!(
+        judge(few, calls(900), calls(0), 61),
+        Verdict::Wait(_)
+    ));
     let down = Traffic {
         retries: 400,
         ..calls(500)
