@@ -37,7 +37,7 @@ pub fn run() {
     }
     // A call takes about a tenth of a millisecond, and its output is the time at which it ended.
     for partition in 0..3 {
-        job.send(partition, repeat_n("clock 100000", 400_000));
+        job.send(partition, repeat_n("clock 300000", 400_000));
     }
     let rebalances = || {
         nodes

@@ -301,6 +301,7 @@ impl Member {
         }
         let announce = async {
             drop(self.exit.write().await);
+            self.share_versions(self.link().config.has_control());
             self.report(Some(NodeState::Stopped)).await;
             self.leave_catalog().await;
             while !self

@@ -95,7 +95,20 @@ impl RunningSubscriptions {
 
     /// Starts and stops subscriptions whose handlers have come or gone.
     pub fn follow_handlers(self: &Arc<Self>) {
-        self.reconcile(&mut self.state.lock());
+        let state = &mut *self.state.lock();
+        let is_out_of_step = |(name, wanted): (&Arc<str>, &Wanted)| {
+            let availability = wanted.handler.availability();
+            match state.running.get(name) {
+                Some(running) => availability.is_stuck() && !running.is_stopping(),
+                None => {
+                    availability == Availability::Ready
+                        && self.role(&state.assignment, name).is_some()
+                }
+            }
+        };
+        if state.wanted.iter().any(is_out_of_step) {
+            self.reconcile(state);
+        }
     }
 
     /// The subscriptions that have not started for want of a handler.

@@ -53,6 +53,15 @@ const MISTAKES: &[&str] = &[
     "[subscriptions.more]\ntopics = [\"a\"]\nhandler = \"orders.wasm\"\ngroup = \"wasmill.orders\"",
     "[subscriptions.more]\ntopics = \"a\"\nhandler = \"orders.wasm\"\nsettings.max_total = \"${API_TOKEN}\"",
     "[subscriptions.\"a b\"]\ntopics = [\"a\"]\nhandler = \"orders.wasm\"",
+    "rollout.canary = 10",
+    "rollout.canary = \"100%\"",
+    "rollout.for = \"5m\"",
+    "rollout.canary = \"10%\"\nprobation = 0",
+    "[subscriptions.more]\ntopics = \"a\"\nhandler = \"cluster:a b\"",
+    "[subscriptions.more]\ntopics = \"a\"\nhandler = \"cluster:a\"\n[commanding]\nactive = false\n[workload]\nactive = false",
+    "[subscriptions.more]\ntopics = \"a\"\nhandler = \"oci://shop/pricing\"",
+    "[subscriptions.more]\ntopics = \"a\"\nhandler = \"oci://ada:hunter2@localhost/pricing\"",
+    "[oci.registries.\"ghcr.io\"]\npassword = \"hunter2\"",
     "output = 1.5\n[subscriptions.more]\nhandler = \"orders.wasm\"",
 ];
 

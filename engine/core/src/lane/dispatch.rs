@@ -16,6 +16,8 @@ use crate::policy::retry::OnFailure;
 pub(super) const MAX_RUN: usize = 1024;
 /// A run ends once its outputs are this large.
 const MAX_RUN_OUTPUT: usize = 1 << 20;
+/// With several runs at once, the poller must track every key. For calls this short, that takes as long as a second worker saves.
+const TRIVIAL_CALL: Duration = Duration::from_micros(1);
 
 /// A run that a worker has, or will get.
 pub(super) struct ActiveRun {
@@ -129,7 +131,10 @@ impl<P: Payloads> Lane<P> {
         let fitting = each
             .map_or(1, |each| (RUN_TIME.as_secs_f64() / each) as usize)
             .max(1);
-        let room = self.room_for_run(cx).min(permit.max_messages).min(fitting);
+        let room = self
+            .room_for_run(each, cx)
+            .min(permit.max_messages)
+            .min(fitting);
         if room == 0 {
             return offsets;
         }
@@ -161,12 +166,13 @@ impl<P: Payloads> Lane<P> {
         offsets
     }
 
-    /// How many messages may start, as far as workers and the sink are concerned.
-    fn room_for_run(&self, cx: &mut Context<P>) -> usize {
+    /// How many messages may start, as far as workers and the sink are concerned. `each` is a call's seconds.
+    fn room_for_run(&self, each: Option<f64>, cx: &mut Context<P>) -> usize {
         let is_in_turn = self.settings.ordering == Ordering::Partition;
-        // A further run would only queue for a worker, and would cost the tracking of every key.
-        let is_surplus = cx.packed_runs >= cx.workers + cx.workers.div_ceil(2)
-            && self.runs.iter().any(|run| run.is_packed);
+        let would_queue = cx.packed_runs >= cx.workers + cx.workers.div_ceil(2);
+        let is_trivial = self.settings.ordering == Ordering::Key
+            && each.is_some_and(|each| each < TRIVIAL_CALL.as_secs_f64());
+        let is_surplus = (would_queue || is_trivial) && self.runs.iter().any(|run| run.is_packed);
         if (is_in_turn && !self.runs.is_empty()) || is_surplus {
             return 0;
         }
