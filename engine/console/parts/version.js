@@ -29,7 +29,9 @@ export function runningVersions({ nodes }) {
   const handlers = nodes.map((node) => node.handler);
   const running = new Map(handlers.filter((each) => each.hash).map((each) => [each.version ?? each.hash, each]));
   const canaries = new Set(handlers.flatMap(({ canary }) => (canary?.is_running ? [canary.version] : [])));
-  const remaining = Math.max(0, ...nodes.map((node) => (node.work ? node.handler.probation_remaining : 0)));
+  // A canary's probation is no news beside its own badge, and never ends on a node without any of its partitions.
+  const onProbation = nodes.filter((node) => node.work && !node.handler.canary);
+  const remaining = Math.max(0, ...onProbation.map((node) => node.handler.probation_remaining));
   const isWaiting = handlers.some((each) => each.waiting);
   return h(
     "div.chips.versions",
