@@ -291,10 +291,10 @@ impl World {
         self.after_latency(Timer::Deliver(id, Event::Answer(answer)));
     }
 
-    pub(super) fn commit(&mut self, id: NodeId, commits: Vec<OffsetCommit>) {
+    pub(super) fn commit(&mut self, id: NodeId, was_member: bool, commits: Vec<OffsetCommit>) {
         let mut stored = Offsets::new();
         let mut failure = None;
-        if !self.coordinator.is_member(id) {
+        if !was_member || !self.coordinator.is_member(id) {
             failure = Some(ClientError::new(ErrorKind::NotAMember, "unknown member"));
         } else if self.broker.failing_commits > 0 {
             self.broker.failing_commits -= 1;

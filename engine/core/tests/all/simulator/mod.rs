@@ -138,7 +138,12 @@ enum Timer {
     Deliver(NodeId, Event<Models>),
     Fetch(NodeId),
     Answer(NodeId, Query),
-    Commit(NodeId, Vec<OffsetCommit>),
+    /// A request names the membership that it was sent under, so joining again does not make it valid.
+    Commit {
+        id: NodeId,
+        was_member: bool,
+        commits: Vec<OffsetCommit>,
+    },
     Produce(ProduceRequest),
     Work(NodeId, RunId),
     Expel(NodeId),
@@ -277,7 +282,11 @@ impl World {
             Timer::Deliver(id, event) => self.deliver(id, event),
             Timer::Fetch(id) => self.fetch(id),
             Timer::Answer(id, query) => self.answer(id, query),
-            Timer::Commit(id, commits) => self.commit(id, commits),
+            Timer::Commit {
+                id,
+                was_member,
+                commits,
+            } => self.commit(id, was_member, commits),
             Timer::Produce(request) => self.produce(request),
             Timer::Work(id, run) => self.work(id, run),
             Timer::Expel(id) => self.expel(id),

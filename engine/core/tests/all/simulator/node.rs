@@ -265,7 +265,11 @@ impl World {
                 while self.deliver_chunk(id, partition.partition.0 as usize) {}
                 self.nodes.get_mut(&id).unwrap().consumer.pause(&partition);
             }
-            Action::Commit(commits) => self.after_latency(Timer::Commit(id, commits)),
+            Action::Commit(commits) => self.after_latency(Timer::Commit {
+                id,
+                was_member: self.coordinator.is_member(id),
+                commits,
+            }),
             Action::Produce(batches) => batches.into_iter().for_each(|batch| self.send(id, batch)),
             Action::Query(query) => {
                 if let Query::OutputTopic { .. } = query {
