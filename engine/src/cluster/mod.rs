@@ -34,7 +34,7 @@ pub use link::{Link, Purpose, control_topics};
 pub use member::{ClusterMetrics, Member};
 pub use operator::{Operator, Refusal};
 pub use seek::Range;
-pub use send::CommandRequest;
+pub use send::{CommandRequest, MAX_TEXT_CHARACTERS};
 pub use wasmill_core::cluster::command::State;
 
 pub use crate::node::now_millis as now;

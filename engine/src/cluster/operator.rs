@@ -207,9 +207,7 @@ impl Operator {
         question: impl FnOnce(&SubscriptionInfo) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let known = self.know(subscription)?;
-        tokio::task::spawn_blocking(move || question(&known))
-            .await
-            .map_err(|error| Refusal::Unavailable(error.to_string()))?
+        blocking(move || question(&known)).await
     }
 
     /// The command as it stands once it has ended, or after `patience`.
@@ -261,4 +259,13 @@ impl Operator {
             .map(|command| view.judge(command, as_of))
             .collect())
     }
+}
+
+/// Runs work that waits for the brokers, off the async threads.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Refusal::Unavailable(error.to_string()))?
 }

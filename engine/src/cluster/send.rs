@@ -11,7 +11,7 @@ use super::{list, new_id, now};
 
 const USUAL_TIMEOUT_MS: u64 = 30_000;
 const MAX_TIMEOUT_MS: u64 = 3_600_000;
-const MAX_TEXT_CHARACTERS: usize = 1024;
+pub const MAX_TEXT_CHARACTERS: usize = 1024;
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Order")]

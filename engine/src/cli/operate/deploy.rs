@@ -9,14 +9,13 @@ use super::text::{table, word};
 use super::{Format, connect, user};
 use crate::cli::logging::SCREEN;
 use crate::cli::{Error, note};
-use crate::cluster::Purpose;
 use crate::cluster::versions::{Deployment, NodeOutcome};
+use crate::cluster::{MAX_TEXT_CHARACTERS, Purpose};
 use crate::config::Name;
 use crate::handler::Refusal;
 use crate::handler::code::Wasm;
 
 const MAX_LABEL_CHARACTERS: usize = 100;
-const MAX_WHY_CHARACTERS: usize = 1024;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,10 +44,10 @@ pub struct Options {
 pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     let is_label = |label: &String| (1..=MAX_LABEL_CHARACTERS).contains(&label.chars().count());
     if !options.label.as_ref().is_none_or(is_label)
-        || options.why.chars().count() > MAX_WHY_CHARACTERS
+        || options.why.chars().count() > MAX_TEXT_CHARACTERS
     {
         return Err(Error::Usage(format!(
-            "--label takes 1 to {MAX_LABEL_CHARACTERS} characters, and --why {MAX_WHY_CHARACTERS} at most"
+            "--label takes 1 to {MAX_LABEL_CHARACTERS} characters, and --why {MAX_TEXT_CHARACTERS} at most"
         )));
     }
     let wasm = read(&options.file).await.map_err(|why| {

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::cluster::operator::blocking;
 use crate::cluster::view::View;
 use crate::cluster::wire::{HandlerReport, Record, Topic};
 use crate::cluster::{Operator, Refusal, new_id, now};
 use crate::config::Location;
 use crate::handler::code::{CHUNK_BYTES, Upload, Wasm, latest_upload};
-use crate::kafka::{self, Edge, Offset, Queries, Reader, TopicPartition};
+use crate::kafka::{Edge, Offset, Queries, Reader, TopicPartition};
 
 /// The control producer gives a record up after 10 seconds, so no more than these may wait.
 const CHUNKS_IN_FLIGHT: usize = 4;
@@ -106,7 +107,7 @@ impl Operator {
 
     async fn create_code_topic(&self, queries: &Queries) -> Result<(), Refusal> {
         let (link, queries) = (self.link.clone(), queries.clone());
-        let created = blocking(move || link.ensure_topic(Topic::Code, &queries)).await;
+        let created = blocking(move || Ok(link.ensure_topic(Topic::Code, &queries)?)).await;
         created.map_err(|error| {
             let topic = self.link.describe_topic(Topic::Code);
             Refusal::Unavailable(format!(
@@ -123,7 +124,7 @@ impl Operator {
             let (queries, ids) = (queries.clone(), [id.clone()]);
             let end = blocking(move || {
                 queries.partitions(&ids[0].topic)?;
-                queries.offsets(&ids, Edge::Latest)
+                Ok(queries.offsets(&ids, Edge::Latest)?)
             });
             match end.await {
                 Ok(mut ends) => return Ok(ends.remove(&id).unwrap_or_default()),
@@ -163,13 +164,6 @@ impl Operator {
         }
         Ok(())
     }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, kafka::Error> + Send + 'static,
-) -> Result<T, Refusal> {
-    let ended = tokio::task::spawn_blocking(work).await;
-    Ok(ended.map_err(|error| Refusal::Unavailable(error.to_string()))??)
 }
 
 impl View {
