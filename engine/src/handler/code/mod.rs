@@ -37,7 +37,7 @@ impl Wasm {
     }
 
     /// For bytes that must have this SHA-256.
-    fn verified(bytes: Vec<u8>, sha256: &str) -> Result<Self, Refusal> {
+    pub(super) fn verified(bytes: Vec<u8>, sha256: &str) -> Result<Self, Refusal> {
         let wasm = Self::new(bytes);
         if *wasm.sha256 != *sha256 {
             return Err(Refusal::Damaged);

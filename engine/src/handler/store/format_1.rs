@@ -64,10 +64,7 @@ fn convert(
     let line_end = content.iter().position(|&byte| byte == b'\n');
     let (head, wasm) = content.split_at(line_end.ok_or_else(|| damaged(()))? + 1);
     let Head { sha256, past } = serde_json::from_slice(head).map_err(damaged)?;
-    let wasm = Wasm::new(wasm.into());
-    if *wasm.sha256 != sha256 {
-        return Err(damaged(()));
-    }
+    let wasm = Wasm::verified(wasm.into(), &sha256).map_err(damaged)?;
 
     // What happened in the cluster since the file was written must count as later.
     let written_at = store

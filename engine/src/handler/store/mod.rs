@@ -81,13 +81,12 @@ impl Store {
     /// `None` unless it is there, and whole.
     pub fn code(&self, sha256: &str) -> Option<Wasm> {
         let path = self.code_folder().join(sha256);
-        let wasm = Wasm::new(files::read(&path).ok()??);
-        if *wasm.sha256 != *sha256 {
+        let wasm = Wasm::verified(files::read(&path).ok()??, sha256).ok();
+        if wasm.is_none() {
             // It would be taken for a stored copy, and never be written again.
             let _ = std::fs::remove_file(path);
-            return None;
         }
-        Some(wasm)
+        wasm
     }
 
     pub fn has(&self, wasm: &Wasm) -> bool {
