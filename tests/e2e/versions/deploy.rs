@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use wasmill_tests::{Job, Record, hash, meanwhile, probe};
+use wasmill_tests::{Job, Record, hash, meanwhile, probe, wait_until};
 
 use super::{await_states, deploy, good, handle, node, prove};
 
@@ -65,6 +65,11 @@ fn a_subscription_waits_for_its_code_and_later_deploys_reach_loaded_nodes_withou
     nodes
         .iter()
         .for_each(|node| _ = node.await_metric("partitions", |count| count == 1.0));
+    // The node that gave partitions up may not have seen the last round yet. One that commits has.
+    for partition in 0..3 {
+        job.send(partition, ["echo"]);
+        wait_until("a commit", || job.committed(partition) == Some(1));
+    }
     let before = rebalances();
     meanwhile(
         3000,
