@@ -6,7 +6,7 @@ option(WASMILL_TESTS "Build the SDK's own native tests" OFF)
 
 # An object library, since a linker would leave the exports in an archive: nothing calls them.
 add_library(wasmill OBJECT
-  src/answer.c src/arena.c src/bytes.c src/call.c src/glue.c
+  src/answer.c src/arena.c src/batch.c src/bytes.c src/call.c src/glue.c
   src/http_error.c src/http_request.c src/http_response.c src/http_wasi.c
   src/json_get.c src/json_parse.c src/json_token.c src/json_view.c src/json_write.c
   src/pack.c src/record.c src/result.c src/testing.c)
@@ -20,10 +20,11 @@ endif()
 
 if(WASMILL_TESTS)
   enable_testing()
-  add_executable(wasmill_tests tests/main.c tests/handler.c tests/http.c tests/json.c tests/view.c)
-  # A program has one handler, so these tests are a program of their own.
-  add_executable(wasmill_pack_tests tests/pack.c)
-  foreach(program wasmill_tests wasmill_pack_tests)
+  add_executable(wasmill_tests tests/main.c tests/check.c tests/handler.c tests/http.c tests/json.c tests/view.c)
+  # A program has one handler, so each of these is a program of its own.
+  add_executable(wasmill_pack_tests tests/pack.c tests/layout.c)
+  add_executable(wasmill_batch_tests tests/batch.c tests/check.c tests/layout.c)
+  foreach(program wasmill_tests wasmill_pack_tests wasmill_batch_tests)
     target_link_libraries(${program} PRIVATE wasmill::wasmill)
     add_test(NAME ${program} COMMAND ${program})
   endforeach()

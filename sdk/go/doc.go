@@ -2,8 +2,8 @@
 
 // Package wasmill is for writing wasmill handlers in Go.
 //
-// A handler is a main package that calls [Register] from an init function. Build it with
-// `wasmill build`, or with:
+// A handler is a main package that calls [Register] or [RegisterBatch] from an init function. Build it
+// with `wasmill build`, or with:
 //
 //	GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o handler.wasm .
 //

@@ -28,7 +28,7 @@ func exportInit(address, length uint32) unsafe.Pointer {
 	settings, _ := abi.Enter(address, length)
 
 	var err error
-	if instance.handle, err = start(string(settings)); err != nil {
+	if instance.handler, err = start(string(settings)); err != nil {
 		initError = validUTF8(err.Error())
 		initResult.failed = true
 		initResult.address = uint32(uintptr(unsafe.Pointer(unsafe.StringData(initError))))
@@ -43,6 +43,18 @@ func exportHandle(address, length uint32) {
 	defer leave()
 	pack, owned := abi.Enter(address, length)
 	instance.serve(pack, owned, host.Finish)
+}
+
+//lint:ignore U1000 The engine calls it.
+//go:wasmexport wasmill:plugin/batch-handler@2.0.0#takes-batches
+func exportTakesBatches() bool { return takesBatches }
+
+//lint:ignore U1000 The engine calls it.
+//go:wasmexport wasmill:plugin/batch-handler@2.0.0#handle-batch
+func exportHandleBatch(address, length uint32) {
+	defer leave()
+	pack, owned := abi.Enter(address, length)
+	instance.serveBatch(pack, owned, host.Finish)
 }
 
 // leave ends an export, and turns a panic into a report and a trap.

@@ -17,8 +17,15 @@ type Validator interface {
 
 type handleFunc func(Message) ([]Output, error)
 
-// registered turns the settings, as JSON, into the function that handles messages.
-var registered func(settings string) (handleFunc, error)
+// handler is the author's function, bound to its settings.
+type handler struct {
+	handle handleFunc
+	// handleBatch is nil unless it came from RegisterBatch.
+	handleBatch batchFunc
+}
+
+// registered turns the settings, as JSON, into the handler.
+var registered func(settings string) (handler, error)
 
 // Register makes handle the program's handler. Call it once, from an init function: main never runs.
 //
@@ -31,16 +38,20 @@ var registered func(settings string) (handleFunc, error)
 //
 //go:noinline
 func Register[S any](handle func(settings S, message Message) ([]Output, error)) {
-	if registered != nil {
-		panic("wasmill.Register was called twice")
-	}
-	registered = func(text string) (handleFunc, error) {
+	register(func(text string) (handler, error) {
 		settings, err := ParseSettings[S](text)
 		if err != nil {
-			return nil, err
+			return handler{}, err
 		}
-		return func(message Message) ([]Output, error) { return handle(settings, message) }, nil
+		return handler{handle: func(message Message) ([]Output, error) { return handle(settings, message) }}, nil
+	})
+}
+
+func register(bind func(settings string) (handler, error)) {
+	if registered != nil {
+		panic("wasmill.Register or RegisterBatch was called twice: a program has one handler")
 	}
+	registered = bind
 }
 
 // ParseSettings decodes and validates settings as a new instance does. It is for a handler's tests.
@@ -61,9 +72,9 @@ func ParseSettings[S any](text string) (S, error) {
 	return settings, nil
 }
 
-func start(settings string) (handleFunc, error) {
+func start(settings string) (handler, error) {
 	if registered == nil {
-		return nil, errors.New("there is no handler: call wasmill.Register from func init, since main never runs")
+		return handler{}, errors.New("there is no handler: call wasmill.Register from func init, since main never runs")
 	}
 	return registered(settings)
 }

@@ -16,7 +16,7 @@ import (
 // again in source, which is the text or has it as a part.
 func unmarshal(text []byte, target any, source []byte) error {
 	if holdsAny(reflect.TypeOf(target)) && hasNumber(text, mayBeRounded) {
-		if s := spellingsOf(source); s != nil && len(s.ambiguous) > 0 {
+		if s := spellingsOf(source); s != nil && s.anyMayStayNumber() {
 			if err := unmarshalNumbers(text, target); err != nil {
 				return err
 			}

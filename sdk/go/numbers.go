@@ -18,7 +18,7 @@ import (
 // In an `any`, a handler sees each number as a float64. So that it is passed on as it was written,
 // WithJSON looks up its spelling in the message, and puts that back where the value is unchanged.
 
-// handling is the value of the message that is being handled.
+// handling is the value of the message that is being handled. It is nil in a batch handler.
 var handling []byte
 
 // spellings tells how the numbers of one JSON text were written.
@@ -83,11 +83,22 @@ func (s *spellings) toFloats(v reflect.Value) {
 			v.SetMapIndex(key, settable)
 		}
 	case reflect.Interface:
-		if number, ok := v.Interface().(json.Number); ok && !s.isUntraceable(number) {
+		if number, ok := v.Interface().(json.Number); ok && !s.staysNumber(number) {
 			v.Set(reflect.ValueOf(floatOf(number)))
 		}
 		s.toFloats(v.Elem())
 	}
+}
+
+// staysNumber reports whether a number is read as a json.Number. In a batch handler each long one is, since
+// an output that gathers several messages has no one text in which to look up the digits.
+func (s *spellings) staysNumber(number json.Number) bool {
+	return s.isUntraceable(number) || takesBatches && isLong(number)
+}
+
+// anyMayStayNumber is false if staysNumber is false of each number of the text.
+func (s *spellings) anyMayStayNumber() bool {
+	return len(s.ambiguous) > 0 || takesBatches && len(s.long) > 0
 }
 
 func (s *spellings) isUntraceable(number json.Number) bool {

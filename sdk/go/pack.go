@@ -18,6 +18,9 @@ const (
 	noTimestamp = math.MinInt64
 	noPartition = math.MinInt32
 
+	// The index of an answer for a whole batch.
+	allMessages = math.MaxUint32
+
 	answerDone = 0
 	// A failure's code is this plus its Kind.
 	answerFirstFailure = 1

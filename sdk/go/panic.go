@@ -40,8 +40,8 @@ func panicReport(value any) string {
 	return report
 }
 
-// isEntry reports whether a frame is the SDK's own, from below the handler. Register is never
-// inlined, so that its closures keep this name.
+// isEntry reports whether a frame is the SDK's own, from below the handler. Register and RegisterBatch
+// are never inlined, so that their closures keep those names.
 func isEntry(frame runtime.Frame) bool {
 	return strings.HasPrefix(frame.Function, "wasmill.export") || strings.HasPrefix(frame.Function, "wasmill.Register")
 }

@@ -55,7 +55,8 @@ func (m Message) Text() (string, error) {
 
 // JSON decodes the value into target, as [encoding/json.Unmarshal] does. A tombstone, or a value that does not
 // fit, is rejected. In an `any` or a map[string]any, a number is a json.Number if it is too large for a
-// float64, or if only its last digits tell it from another.
+// float64, or if only its last digits tell it from another. In a batch handler, so is any long number
+// that a float64 would round.
 func (m Message) JSON(target any) error {
 	if err := m.checkText(); err != nil {
 		return err
@@ -98,7 +99,8 @@ func (o Output) WithText(text string) Output {
 }
 
 // WithJSON returns a copy whose value is the JSON form of value, with no HTML escaping.
-// In maps and slices, a float64 that came from the message is spelt as it was there.
+// In maps and slices, a float64 that came from the message is spelt as it was there. In a batch
+// handler, that needs an output from [Message.Output].
 // A [View] is written as it stands. A value that has no JSON form is rejected.
 func (o Output) WithJSON(value any) (Output, error) {
 	source := o.Value

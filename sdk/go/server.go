@@ -5,7 +5,7 @@ const maxKeptAnswer = 64 << 10
 
 // server runs a handler on packs. It keeps what one pack can reuse from the one before.
 type server struct {
-	handle handleFunc
+	handler
 	reader packReader
 	answer []byte
 }
@@ -27,4 +27,29 @@ func (s *server) serve(pack []byte, owned bool, finish func(index uint32, answer
 		}
 	}
 	s.reader.close()
+}
+
+// serveBatch handles all messages of a pack in one call, and then answers for each or for all.
+func (s *server) serveBatch(pack []byte, owned bool, finish func(index uint32, answer []byte) bool) {
+	s.reader.open(pack, owned)
+	messages := make([]Message, s.reader.left)
+	for index := range messages {
+		s.reader.next(&messages[index])
+	}
+	// The messages are copies, so the collector can free the pack while the handler runs.
+	s.reader.close()
+
+	results, err := s.handleBatch.call(messages)
+	answer := s.answer
+	if results == nil {
+		answer = appendAnswer(answer[:0], nil, err)
+		finish(allMessages, answer)
+	}
+	for index, result := range results {
+		answer = appendAnswer(answer[:0], result.Outputs, result.Err)
+		finish(uint32(index), answer)
+	}
+	if cap(answer) <= maxKeptAnswer {
+		s.answer = answer
+	}
 }

@@ -95,11 +95,11 @@ func TestSettingsAreCheckedAtTheStart(t *testing.T) {
 	if _, err := ParseSettings[*limits]("{}"); err == nil {
 		t.Error("a pointer to settings was not validated")
 	}
-	handle, err := start(`{"limit":2}`)
+	started, err := start(`{"limit":2}`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if outputs, _ := handle(Message{}); len(outputs) != 2 {
+	if outputs, _ := started.handle(Message{}); len(outputs) != 2 {
 		t.Errorf("got %v", outputs)
 	}
 }

@@ -18,7 +18,8 @@ install_go() {
 }
 
 lint_go() (
-  local projects=(sdk/templates/go tests/{conformance,http,workloads}/go tests/workloads/go-view) module project unformatted
+  local projects=(sdk/templates/{,batch/}go tests/{conformance,conformance/batch,http,workloads}/go tests/workloads/go-view)
+  local module project unformatted
   for module in examples/*/go.mod; do
     projects+=("${module%/go.mod}")
   done
@@ -31,7 +32,8 @@ lint_go() (
   check_go_module sdk/go || exit
   for project in "${projects[@]}"; do
     mkdir -p "$copies/$project/.wasmill/sdk"
-    cp "$project"/go.mod "$project"/*.go "$copies/$project"
+    # The batch starter has no go.mod of its own.
+    cp "${project/templates\/batch/templates}"/go.mod "$project"/*.go "$copies/$project"
     ln -s "$PWD/sdk/go" "$copies/$project/.wasmill/sdk/go"
     check_go_module "$copies/$project" || exit
   done

@@ -1,7 +1,7 @@
-// Write wasmill handlers in C: define `wm_init` and `wm_handle`.
+// Write wasmill handlers in C: define `wm_init`, and either `wm_handle` or a `WM_BATCH_HANDLER`.
 //
 // Nothing that the SDK gives you is yours to free. What it gives during `wm_init` lasts as long as
-// the instance. What it gives during `wm_handle` lasts until that call returns.
+// the instance. What it gives during `wm_handle`, or a batch, lasts until that call returns.
 //
 // SPDX-License-Identifier: MIT OR Apache-2.0
 #ifndef WASMILL_H
@@ -79,6 +79,27 @@ WM_MUST_USE wm_result wm_after(uint32_t milliseconds, wm_result failure);
             return wm_tried_;                         \
         }                                             \
     } while (0)
+
+// Handles one message or more, of one partition, in order. It returns `wm_results()`, or one outcome for
+// all: a failure, which drops what was emitted and added, or `wm_done()`, if nothing was.
+typedef wm_result wm_batch_function(const wm_message *messages, size_t count);
+
+// Write `WM_BATCH_HANDLER(function);` in place of a `wm_handle`, to run under `[batch]`.
+// Without `[batch]`, the function gets one message at a time.
+#define WM_BATCH_HANDLER(function)                   \
+    wm_result wm_handle(const wm_message *message) { \
+        return wm_handle_as_batch(message);          \
+    }                                                \
+    wm_batch_function *wm_batch_handler = (function)
+
+// Gives the batch's next message its result. Its outputs are those emitted since the result before.
+void wm_add_result(wm_result result);
+// Each message has the result that was added for it. Too few or too many results are a fault.
+WM_MUST_USE wm_result wm_results(void);
+
+// Only for `WM_BATCH_HANDLER`.
+extern wm_batch_function *wm_batch_handler;
+wm_result wm_handle_as_batch(const wm_message *message);
 
 // The value as text. A tombstone, or a value that is not UTF-8, is rejected.
 WM_MUST_USE wm_result wm_message_text(const wm_message *message, wm_bytes *text);

@@ -97,6 +97,14 @@ void wm_answer_end(wm_packed_answer *answer, const wm_result *result) {
     put(at + sizeof head, reason);
 }
 
+void wm_answer_reopen(wm_packed_answer *answer, wm_bytes done) {
+    wm_done_head head;
+    memcpy(&head, done.data, sizeof head);
+    answer->size = 0;
+    answer->output_count = head.output_count;
+    put(extend(answer, done.size), done);
+}
+
 void wm_answer_trim(wm_packed_answer *answer) {
     if (answer->capacity > KEPT_SIZE) {
         free(answer->data);

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-static bool handling;
-static wm_packed_answer answer;
+bool wm_handling;
+wm_packed_answer wm_answer_now;
 
 static void check_name(const char *name, const char *what) {
     if (!name || !wm_utf8_valid(wm_str(name))) {
@@ -13,7 +13,7 @@ static void check_name(const char *name, const char *what) {
 }
 
 void wm_emit(wm_output output) {
-    if (!handling) {
+    if (!wm_handling) {
         wm_panic("wm_emit: only wm_handle can emit");
     }
     for (size_t i = 0; i < output.header_count; i++) {
@@ -22,10 +22,10 @@ void wm_emit(wm_output output) {
     if (output.topic) {
         check_name(output.topic, "the topic");
     }
-    wm_answer_add(&answer, &output);
+    wm_answer_add(&wm_answer_now, &output);
 }
 
-static void conclude(wm_result *result) {
+void wm_conclude(wm_result *result) {
     // An instance never exits, so nothing else would flush what it printed.
     (void)fflush(stdout);
     if ((unsigned)result->outcome > WM_UNAVAILABLE) {
@@ -40,19 +40,19 @@ wm_result wm_call_init(wm_bytes settings) {
     const wm_json *json = wm_json_parse(wm_copy(settings), &error);
     wm_result result =
         wm_json_is(json, WM_JSON_OBJECT) ? wm_init(json) : wm_reject("cannot read the settings: %s", error);
-    conclude(&result);
+    wm_conclude(&result);
     wm_arena_keep();
     return result;
 }
 
 wm_result wm_call_handle(const wm_message *message, wm_bytes *packed) {
-    wm_answer_begin(&answer);
-    handling = true;
+    wm_answer_begin(&wm_answer_now);
+    wm_handling = true;
     wm_result result = wm_handle(message);
-    handling = false;
-    conclude(&result);
-    wm_answer_end(&answer, &result);
-    *packed = (wm_bytes){answer.data, answer.size};
+    wm_handling = false;
+    wm_conclude(&result);
+    wm_answer_end(&wm_answer_now, &result);
+    *packed = (wm_bytes){wm_answer_now.data, wm_answer_now.size};
     return result;
 }
 
@@ -66,6 +66,6 @@ void wm_call_pack(char *bytes, bool (*finish)(uint32_t index, const char *answer
         // Before `finish`, so that each message pays for freeing what it took.
         wm_arena_reset();
         goes_on = finish(index, packed.data, packed.size);
-        wm_answer_trim(&answer);
+        wm_answer_trim(&wm_answer_now);
     }
 }

@@ -1,4 +1,4 @@
-// The canonical ABI of the world in wit/v2/plugin.wit.
+// The canonical ABI of the world `batch-plugin` in wit/v2/plugin.wit.
 #include "pack.h"
 
 #ifdef __wasm__
@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define HANDLER "wasmill:plugin/handler@2.0.0#"
+#define BATCH_HANDLER "wasmill:plugin/batch-handler@2.0.0#"
 #define EXPORT(name) __attribute__((export_name(name)))
 #define IMPORT(name) __attribute__((import_module("wasmill:plugin/host@2.0.0"), import_name(name)))
 
@@ -75,6 +76,16 @@ EXPORT(HANDLER "init") const init_result *wm_export_init(char *settings, size_t 
 EXPORT(HANDLER "handle") void wm_export_handle(char *pack, size_t size) {
     (void)size;
     wm_call_pack(pack, wm_import_finish);
+    free(pack);
+}
+
+EXPORT(BATCH_HANDLER "takes-batches") bool wm_export_takes_batches(void) {
+    return wm_batch_handler != NULL;
+}
+
+EXPORT(BATCH_HANDLER "handle-batch") void wm_export_handle_batch(char *pack, size_t size) {
+    (void)size;
+    wm_call_batch_pack(pack, wm_import_finish);
     free(pack);
 }
 

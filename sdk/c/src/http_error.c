@@ -10,7 +10,7 @@ static const struct {
     {WM_UNAVAILABLE, "its name was not found"},              // DNS-error
     {WM_UNAVAILABLE, "its name was not found"},              // destination-not-found
     {WM_UNAVAILABLE, "there is no route to it"},             // destination-unavailable
-    {WM_RETRY, "its address is prohibited"},                 // destination-IP-prohibited
+    {WM_RETRY, "its address is not allowed by `allow.networks`"}, // destination-IP-prohibited
     {WM_UNAVAILABLE, "there is no route to it"},             // destination-IP-unroutable
     {WM_UNAVAILABLE, "the connection was refused"},          // connection-refused
     {WM_UNAVAILABLE, "the connection was closed"},           // connection-terminated

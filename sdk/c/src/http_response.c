@@ -85,7 +85,7 @@ wm_result wm_http_ensure_success(const wm_http_response *response) {
         return wm_done();
     }
     wm_result failure = wm_reject("%s answered %d", origin_of(response), status);
-    if (status == 429 || (status >= 502 && status <= 504)) {
+    if (status == 401 || status == 429 || (status >= 502 && status <= 504)) {
         failure.outcome = WM_UNAVAILABLE;
     } else if (status == 408 || (status >= 500 && status < 600)) {
         failure.outcome = WM_RETRY;

@@ -7,6 +7,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are copied as they lie in memory");
 
 #define WM_ABSENT UINT32_MAX
+#define WM_ALL_MESSAGES UINT32_MAX
 #define WM_NO_TIMESTAMP INT64_MIN
 #define WM_NO_PARTITION INT32_MIN
 
@@ -75,12 +76,36 @@ void wm_answer_begin(wm_packed_answer *answer);
 void wm_answer_add(wm_packed_answer *answer, const wm_output *output);
 // A failure replaces the outputs.
 void wm_answer_end(wm_packed_answer *answer, const wm_result *result);
+// Goes on from `done`, which is a copy of an answer that ended as done.
+void wm_answer_reopen(wm_packed_answer *answer, wm_bytes done);
 // Gives back the memory of an answer that was large.
 void wm_answer_trim(wm_packed_answer *answer);
+
+// The answer that `wm_emit` adds to, which it may only while `wm_handling` is set.
+extern wm_packed_answer wm_answer_now;
+extern bool wm_handling;
+// Checks a result of the author's, gives it a reason that is UTF-8, and flushes what was printed.
+void wm_conclude(wm_result *result);
 
 // Calls `wm_handle`, the same for the engine and for a native test. `*answer` lasts until the next call.
 wm_result wm_call_handle(const wm_message *message, wm_bytes *answer);
 // Handles the messages of a pack until `finish` returns false.
 void wm_call_pack(char *bytes, bool (*finish)(uint32_t index, const char *answer, size_t size));
+
+// An answer in the arena.
+typedef struct {
+    wm_result result;
+    wm_bytes packed;
+} wm_held_answer;
+
+typedef struct {
+    bool is_for_all; // Then there is one answer, and otherwise one for each message.
+    const wm_held_answer *answers;
+} wm_batch_answers;
+
+// Calls the batch function, the same for the engine and for a native test.
+wm_batch_answers wm_call_batch(const wm_message *messages, size_t count);
+// Handles a pack as one batch.
+void wm_call_batch_pack(char *bytes, bool (*finish)(uint32_t index, const char *answer, size_t size));
 
 #endif

@@ -138,17 +138,43 @@ static wm_answer read_answer(wm_result result, wm_bytes packed) {
     return (wm_answer){result, outputs, head.output_count};
 }
 
-wm_answer wm_test_handle(wm_message message) {
-    wm_arena_reset();
+static wm_message as_delivered(wm_message message) {
     // Copied, to be followed by a NUL as in the engine.
     message.headers = copy_headers(message.headers, message.header_count);
     message.key = wm_copy(message.key);
     message.value = wm_copy(message.value);
     message.topic = message.topic ? message.topic : "test";
     message.attempt = message.attempt ? message.attempt : 1;
+    return message;
+}
+
+wm_answer wm_test_handle(wm_message message) {
+    wm_arena_reset();
+    message = as_delivered(message);
     wm_bytes packed;
     const wm_result result = wm_call_handle(&message, &packed);
     return read_answer(result, packed);
+}
+
+const wm_answer *wm_test_handle_batch(const wm_message *messages, size_t count) {
+    if (!wm_batch_handler) {
+        wm_panic("wm_test_handle_batch: there is no WM_BATCH_HANDLER");
+    }
+    if (!count) {
+        wm_panic("wm_test_handle_batch: a batch has at least one message");
+    }
+    wm_arena_reset();
+    wm_message *delivered = wm_alloc_array(count, sizeof *delivered);
+    for (size_t i = 0; i < count; i++) {
+        delivered[i] = as_delivered(messages[i]);
+    }
+    const wm_batch_answers held = wm_call_batch(delivered, count);
+    wm_answer *answers = wm_alloc_array(count, sizeof *answers);
+    for (size_t i = 0; i < count; i++) {
+        const wm_held_answer *answer = &held.answers[held.is_for_all ? 0 : i];
+        answers[i] = read_answer(answer->result, answer->packed);
+    }
+    return answers;
 }
 
 #endif

@@ -66,11 +66,21 @@ static void allocate_too_much(void) {
     *(char *)wm_alloc(SIZE_MAX) = 0;
 }
 
+static void add_a_result_outside_a_batch(void) {
+    wm_add_result(wm_done());
+}
+
+static void send_a_batch(void) {
+    (void)wm_test_handle_batch(&(wm_message){0}, 1);
+}
+
 void test_handler(void) {
     settings_are_checked();
     outputs_are_copied_and_keep_their_headers();
     a_failure_drops_the_outputs_and_has_a_valid_reason();
     memory_is_reused_and_the_settings_outlive_it();
     CHECK(panics(emit_outside_a_call, "only wm_handle"));
+    CHECK(panics(add_a_result_outside_a_batch, "only a batch handler"));
+    CHECK(panics(send_a_batch, "no WM_BATCH_HANDLER"));
     CHECK(panics(allocate_too_much, "out of memory"));
 }

@@ -89,11 +89,11 @@ static wm_result answered(int status, const char *retry_after) {
 }
 
 static void statuses_and_errors_have_their_outcomes(void) {
-    const int statuses[][4] = {
-        [WM_DONE] = {200, 201, 204, 299},
-        [WM_RETRY] = {408, 500, 501, 599},
-        [WM_REJECT] = {199, 302, 404, 600},
-        [WM_UNAVAILABLE] = {429, 502, 503, 504},
+    const int statuses[][5] = {
+        [WM_DONE] = {200, 201, 202, 204, 299},
+        [WM_RETRY] = {408, 500, 501, 505, 599},
+        [WM_REJECT] = {199, 302, 403, 404, 600},
+        [WM_UNAVAILABLE] = {401, 429, 502, 503, 504},
     };
     for (unsigned outcome = 0; outcome < COUNT(statuses); outcome++) {
         for (size_t i = 0; i < COUNT(*statuses); i++) {
@@ -103,6 +103,8 @@ static void statuses_and_errors_have_their_outcomes(void) {
     }
     const wm_result denied = wm_http_failure("http://a", WM_HTTP_REQUEST_DENIED);
     CHECK(denied.outcome == WM_RETRY && strstr(denied.reason, "allow.http"));
+    const wm_result prohibited = wm_http_failure("http://a", 4); // destination-IP-prohibited
+    CHECK(prohibited.outcome == WM_RETRY && strstr(prohibited.reason, "not allowed by `allow.networks`"));
     CHECK(wm_http_failure("http://a", WM_HTTP_RESPONSE_INCOMPLETE).outcome == WM_UNAVAILABLE);
 }
 

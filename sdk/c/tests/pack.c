@@ -1,70 +1,8 @@
-// Packs of several messages, and their answers. The bytes are spelled out here, apart from the SDK's structs.
+// Packs of several messages, and their answers.
 #include "../src/pack.h"
-#include "check.h"
+#include "layout.h"
 
 #include <stdlib.h>
-
-typedef struct {
-    char data[1024];
-    size_t size;
-} buffer;
-
-static void number(buffer *to, int64_t value, size_t size) {
-    for (size_t i = 0; i < size; i++) {
-        to->data[to->size++] = (char)((uint64_t)value >> 8 * i);
-    }
-}
-
-static void length(buffer *to, const char *text) {
-    number(to, text ? (int64_t)strlen(text) : -1, 4);
-}
-
-static void bytes(buffer *to, const char *text) {
-    while (text && *text) {
-        to->data[to->size++] = *text++;
-    }
-}
-
-typedef struct {
-    const char *topic;
-    const char *key;
-    const char *value;
-    const char *headers[2][2];
-} record;
-
-// What a message and an output have in common.
-static void fields(buffer *to, record from) {
-    const int count = !!from.headers[0][0] + !!from.headers[1][0];
-    length(to, from.topic);
-    length(to, from.key);
-    length(to, from.value);
-    number(to, count, 4);
-    bytes(to, from.topic);
-    bytes(to, from.key);
-    for (int i = 0; i < count; i++) {
-        length(to, from.headers[i][0]);
-        length(to, from.headers[i][1]);
-        bytes(to, from.headers[i][0]);
-        bytes(to, from.headers[i][1]);
-    }
-    bytes(to, from.value);
-}
-
-// With no more room than is asked for, so that a sanitizer sees any use of more.
-static char *pack_of(const record *records, size_t count) {
-    buffer pack = {0};
-    number(&pack, (int64_t)count, 4);
-    for (size_t i = 0; i < count; i++) {
-        number(&pack, 0x1000000fe + (int64_t)i, 8);
-        number(&pack, i % 2 ? INT64_MIN : -5, 8);
-        number(&pack, 7, 4);
-        number(&pack, 1 + (int64_t)i, 4);
-        fields(&pack, records[i]);
-    }
-    char *exact = malloc(pack.size + 1);
-    CHECK(exact);
-    return memcpy(exact, pack.data, pack.size);
-}
 
 static bool is(wm_bytes found, const char *text) {
     return text ? wm_equals(found, text) && found.data[found.size] == '\0' : !found.data && !found.size;
@@ -137,25 +75,6 @@ static bool answers_are(const buffer *expected, const record *records, size_t co
     free(pack);
     return handled == stop_after && answers.size == expected->size &&
            memcmp(answers.data, expected->data, answers.size) == 0;
-}
-
-static void done(buffer *to, int outputs) {
-    number(to, 0, 4);
-    number(to, outputs, 4);
-}
-
-static void echo(buffer *to, record message) {
-    number(to, INT64_MIN, 8);
-    number(to, INT32_MIN, 4);
-    message.topic = NULL;
-    fields(to, message);
-}
-
-static void failure(buffer *to, int kind, int64_t after, const char *reason) {
-    number(to, kind, 4);
-    number(to, after, 4);
-    length(to, reason);
-    bytes(to, reason);
 }
 
 static void messages_are_answered_until_finish_returns_false(void) {

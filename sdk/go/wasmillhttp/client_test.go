@@ -53,9 +53,9 @@ func TestARequestArrivesWholeAndItsAnswerIsRead(t *testing.T) {
 
 func TestAStatusDecidesTheOutcome(t *testing.T) {
 	for want, statuses := range map[wasmill.Kind][]int{
-		wasmill.KindUnavailable: {429, 502, 503, 504},
+		wasmill.KindUnavailable: {401, 429, 502, 503, 504},
 		wasmill.KindRetry:       {408, 500, 501, 599},
-		wasmill.KindReject:      {302, 400, 404, 600},
+		wasmill.KindReject:      {302, 400, 403, 404, 600},
 	} {
 		for _, status := range statuses {
 			stub(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -160,6 +160,9 @@ func TestErrorCodesAreInTheOrderOfTheirDefinition(t *testing.T) {
 		err := failureOf("https://api.test", errorCode(code))
 		if wasmill.KindOf(err) != want || strings.Contains(err.Error(), "allow.http") != (match[1] == "HTTP-request-denied") {
 			t.Errorf("%s gave %v: %v", match[1], wasmill.KindOf(err), err)
+		}
+		if strings.Contains(err.Error(), "not allowed by `allow.networks`") != (match[1] == "destination-IP-prohibited") {
+			t.Errorf("%s gave %v", match[1], err)
 		}
 	}
 }

@@ -24,7 +24,7 @@ var errorCodes = [...]struct {
 	{"its name was not found", true},
 	{"its name was not found", true},
 	{"there is no route to it", true},
-	{"its address is prohibited", false},
+	{"its address is not allowed by `allow.networks`", false},
 	{"there is no route to it", true},
 	{"the connection was refused", true},
 	connectionTerminated: {"the connection was closed", true},

@@ -50,7 +50,7 @@ func exchange(ctx context.Context, o *outgoing) (*incoming, error) {
 	response := answer.handle(24)
 	defer dropResponse(response)
 	received := &incoming{status: int(responseStatus(response)), header: readHeader(response)}
-	received.body, err = readBody(response)
+	received.body, err = readBody(ctx, response)
 	return received, err
 }
 
@@ -137,16 +137,21 @@ func readHeader(response handle) http.Header {
 	return header
 }
 
-// readBody never waits for the network, since the engine has the whole body before it gives a response.
-func readBody(response handle) ([]byte, error) {
+// readBody may wait for the network, since the status and the headers can arrive first.
+func readBody(ctx context.Context, response handle) ([]byte, error) {
 	body := open(responseConsume, response)
 	defer dropIncomingBody(body)
 	stream := open(incomingBodyStream, body)
 	defer dropInput(stream)
+	arrival := inputSubscribe(stream)
+	defer dropPollable(arrival)
 
 	var whole bytes.Buffer
 	var read returnArea
 	for !read.isError(0) {
+		if err := wait(ctx, arrival); err != nil {
+			return nil, err
+		}
 		read = call(func(result unsafe.Pointer) {
 			inputBlockingRead(stream, abi.ResultSpace, result)
 			if !shared.isError(0) {

@@ -155,6 +155,9 @@ func dropOutput(stream handle)
 //go:wasmimport wasi:io/streams@0.2.0 [method]input-stream.blocking-read
 func inputBlockingRead(stream handle, length uint64, result unsafe.Pointer)
 
+//go:wasmimport wasi:io/streams@0.2.0 [method]input-stream.subscribe
+func inputSubscribe(stream handle) handle
+
 //go:wasmimport wasi:io/streams@0.2.0 [resource-drop]input-stream
 func dropInput(stream handle)
 

@@ -15,14 +15,14 @@ import (
 
 // CheckStatus returns nil for a 2xx response, and a [wasmill.Failure] for any other.
 //
-// 429, 502, 503 and 504 mean unavailable, and 408 and other 5xx mean retry, each with the wait in Retry-After.
+// 401, 429, 502, 503 and 504 mean unavailable, and 408 and other 5xx mean retry, each with the wait in Retry-After.
 // The rest, redirects included, are rejected. The reason leaves out the body, which may echo a secret.
 func CheckStatus(response *http.Response) error {
 	status, fail := response.StatusCode, wasmill.Reject
 	switch {
 	case status/100 == 2:
 		return nil
-	case status == 429 || 502 <= status && status <= 504:
+	case status == 401 || status == 429 || 502 <= status && status <= 504:
 		fail = wasmill.Unavailable
 	case status == 408 || status/100 == 5:
 		fail = wasmill.Retry

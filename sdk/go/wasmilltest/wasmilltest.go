@@ -1,6 +1,7 @@
 //go:build !wasip1
 
-// Package wasmilltest lets a handler's native tests read what it logs and counts, and answer its HTTP requests.
+// Package wasmilltest lets a handler's native tests read what it logs and counts, answer its HTTP requests,
+// and run a batch.
 package wasmilltest
 
 import (

@@ -13,7 +13,7 @@ typedef struct {
     // The longest wait for the connection, the response, and each piece of its body. The engine's limits
     // still apply, and with 0 they alone do.
     uint32_t timeout_ms;
-    bool status_only; // Leaves the response's body empty, so that one that is cut short is no failure.
+    bool status_only; // Leaves the response's body empty, so that one that is cut short or too large is no failure.
 } wm_http_request;
 
 typedef struct {
@@ -35,10 +35,10 @@ void wm_http_set_json(wm_http_request *request, wm_bytes json);
 WM_MUST_USE const char *wm_http_encode(wm_bytes bytes);
 
 // Any status is a response, and no redirect is followed. A server that cannot be reached is `unavailable`, a
-// malformed request a reject, and a timeout, an origin that is not allowed or any other error a retry.
+// malformed request a reject, and a timeout, an origin or address that is not allowed or any other error a retry.
 WM_MUST_USE wm_result wm_http_send(wm_http_request request, wm_http_response *response);
 
-// Passes 2xx. 429, 502, 503 and 504 are `unavailable`, and 408 and other 5xx a retry, each with the wait in
+// Passes 2xx. 401, 429, 502, 503 and 504 are `unavailable`, and 408 and other 5xx a retry, each with the wait in
 // `Retry-After`. The rest, redirects included, are rejected.
 WM_MUST_USE wm_result wm_http_ensure_success(const wm_http_response *response);
 // The value of the first header with this name, in any case. It is absent if there is none.

@@ -5,7 +5,7 @@
 #include "../wasmill.h"
 #include "http.h"
 
-// Valid until the next `wm_test_init` or `wm_test_handle`.
+// Valid until the next `wm_test_init`, `wm_test_handle` or `wm_test_handle_batch`.
 typedef struct {
     wm_result result;
     const wm_output *outputs;
@@ -16,6 +16,8 @@ typedef struct {
 wm_result wm_test_init(const char *settings);
 // Calls `wm_handle`. The message and what it points to must not come from an earlier call's memory.
 wm_answer wm_test_handle(wm_message message);
+// Calls the `WM_BATCH_HANDLER` with one message or more, and returns `count` answers. An outcome for all is in each.
+const wm_answer *wm_test_handle_batch(const wm_message *messages, size_t count);
 // What was logged since `wm_test_init`, as lines of the form "warn: text\n".
 const char *wm_test_log(void);
 uint64_t wm_test_counter(const char *name);
