@@ -38,7 +38,8 @@ lint_js() {
   copy="$(mktemp -d "$js_tools/lint.XXXXXX")"
   cp tests/toolchains/js/* "$copy"
   tar -c --exclude=node_modules --exclude=.wasmill --exclude='*.wasm' \
-    sdk/js sdk/templates/{js,ts} tests/{conformance,http,workloads}/js tests/commands/assemblyscript examples |
+    sdk/js sdk/templates/{,batch/}{js,ts} tests/{conformance,conformance/batch,http,workloads}/js \
+    tests/commands/assemblyscript examples |
     tar -x -C "$copy"
   mkdir "$copy/node_modules"
   ln -s ../sdk/js "$copy/node_modules/wasmill"

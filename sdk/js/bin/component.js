@@ -11,16 +11,19 @@ const WIT = ["../../wit/v2/plugin.wit", "../../wit/wasi/http.wit"].map((path) =>
 const NUMBERS = new URL("../src/numbers.wat", import.meta.url);
 const WORLD = `
 interface numbers { has-odd-number: func(pointer: u32, length: u32) -> bool; }
-world js { include plugin; import wasi:http/outgoing-handler@0.2.0; import numbers; }`;
+world js { include batch-plugin; import wasi:http/outgoing-handler@0.2.0; import numbers; }`;
 
 /**
  * Runs after the generated bindings, in their scope. Those copy each list twice, measure each string
- * in a loop and wrap each call in promises, so this gives the SDK the bare imports and the bare export.
+ * in a loop and wrap each call in promises, so this gives the SDK the bare imports and the bare exports.
  * They also keep the arguments of an import until the export returns, which is now a whole pack later.
  */
 const BARE_BINDINGS = `
 function export_handler_2_0_0$handle(pointer, length) {
   return handler200Handle(pointer, length);
+}
+function export_batchHandler_2_0_0$handleBatch(pointer, length) {
+  return batchHandler200HandleBatch(pointer, length);
 }
 {
   const reallocate = $realloc;

@@ -1,19 +1,20 @@
 // The root of the bundle.
 
-/** @import { Handler } from "wasmill" */
+/** @import { BatchHandler, Handler } from "wasmill" */
 /** @import { Scope } from "./glue.js" */
 import { finish, releaseArguments } from "wasmill:abi";
 // Ahead of the handler, whose libraries may keep the `fetch` that they find as they load.
 import { allowRequests, endRequests } from "./fetch.js";
-import { buffer, hasOddNumber, host, packAt } from "./memory.js";
+import { buffer, hasOddNumber, host, prepareBuffer } from "./memory.js";
 import authored from "wasmill:handler";
 import { bind } from "./glue.js";
 import { searchWith } from "./numbers.js";
+import { openPack, readPack } from "./pack.js";
 import { buildFacts, describeCrash } from "./trace.js";
 
 const DONE = Promise.resolve();
 
-const bound = bind(/** @type {Handler} */ (authored), {
+const bound = bind(/** @type {Handler | BatchHandler} */ (authored), {
   host,
   buffer,
   finish,
@@ -47,7 +48,8 @@ export const handler = {
    * @param {number} length
    */
   handle(pointer, length) {
-    const pack = packAt(pointer, length);
+    prepareBuffer(pointer, length);
+    const pack = openPack(buffer, pointer);
     if (mayDefer) return bound.handleAsync(pack, scope);
     try {
       bound.handle(pack);
@@ -55,5 +57,20 @@ export const handler = {
     } catch (report) {
       return Promise.reject(report);
     }
+  },
+};
+
+export const batchHandler = {
+  takesBatches: bound.takesBatches,
+
+  /**
+   * @param {number} pointer
+   * @param {number} length
+   */
+  async handleBatch(pointer, length) {
+    prepareBuffer(pointer, length);
+    const messages = readPack(buffer, pointer);
+    if (mayDefer) await bound.handleBatchAsync(messages, scope);
+    else bound.handleBatch(messages);
   },
 };

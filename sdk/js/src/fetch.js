@@ -3,11 +3,15 @@
 
 import { abortion, refusal } from "./http.js";
 import { abandonAll } from "./reactor.js";
+import { Semaphore } from "./semaphore.js";
 import { exchange } from "./wasi-http.js";
 
 const BODILESS = new Set([204, 205, 304]);
 const MAX_TIMER_MS = 2 ** 31 - 1;
+/** The engine fails an instance's requests beyond this many, which a request for each message of a batch would soon reach. */
+const MAX_REQUESTS = 32;
 
+const requests = new Semaphore(MAX_REQUESTS);
 let handling = false;
 /** @type {ReturnType<typeof setTimeout>[]} */
 const timeouts = [];
@@ -16,7 +20,7 @@ export function allowRequests() {
   handling = true;
 }
 
-/** Ends the requests and timeouts that a message left behind. Each holds handles, of which an instance has a limited number. */
+/** Ends the requests and timeouts that a call left behind. Each holds handles, of which an instance has a limited number. */
 export function endRequests() {
   handling = false;
   while (timeouts.length > 0) clearTimeout(timeouts.pop());
@@ -32,10 +36,13 @@ async function send(input, init) {
   const request = new Request(input, { ...init, headers: checked(given, url.origin), signal: undefined });
   const headers = [...request.headers];
   const body = new Uint8Array(request.body === null ? new ArrayBuffer(0) : await request.arrayBuffer());
-  try {
+  const start = () => {
     signal?.throwIfAborted();
     if (!handling) throw new TypeError("`fetch` works only while `handle` runs");
-    return toResponse(await exchange({ method: request.method, url, headers, body }, signal ?? undefined), url);
+    return exchange({ method: request.method, url, headers, body }, signal ?? undefined);
+  };
+  try {
+    return toResponse(await requests.run(start, signal ?? undefined), url);
   } catch (error) {
     throw signal?.aborted && error === signal.reason ? abortion(url.origin, error) : error;
   }

@@ -1,17 +1,20 @@
 // Runs a handler over the messages of a pack. `entry.js` connects it to the engine.
 
-/** @import { Handler, Output, Outputs } from "wasmill" */
+/** @import { BatchHandler, Handler, Message, Output, Outputs } from "wasmill" */
 /** @import { AnswerBuffer } from "./answer.js" */
-/** @import { Failure } from "./failure.js" */
+/** @import { Answer, BatchAnswer } from "./batch.js" */
 /** @import { Host } from "./host.js" */
-/** @import { WireOutput } from "./output.js" */
 /** @import { PackReader } from "./pack.js" */
 import { soleOutputWriter, writeFailure, writeOutputs } from "./answer.js";
+import { answerBatch, answerBatchAsync } from "./batch.js";
 import { reasonOf } from "./failure.js";
-import { defineHandler, readSettings } from "./handler.js";
+import { forOneMessage, readSettings, takesBatches } from "./handler.js";
 import { connect } from "./host.js";
 import { failureOf } from "./http.js";
 import { checkOutput, toWire } from "./output.js";
+
+/** The index of an answer for all messages of a batch: 0xFFFFFFFF, as a signed number. */
+const ALL = -1;
 
 const { isArray } = Array;
 
@@ -27,15 +30,16 @@ const { isArray } = Array;
  * Surrounds each call of a handler that may leave work behind.
  * @typedef {object} Scope
  * @property {() => void} enter
- * @property {() => Promise<void>} leave Resolves when nothing of the message is left to run.
+ * @property {() => Promise<void>} leave Resolves when nothing of the call is left to run.
  */
 
 /**
- * @param {Handler} handler
+ * @param {Handler | BatchHandler} authored
  * @param {Runtime} runtime
  */
-export function bind(handler, { host, buffer, finish, describeCrash }) {
-  defineHandler(handler);
+export function bind(authored, { host, buffer, finish, describeCrash }) {
+  const handler = forOneMessage(authored);
+  const batchHandler = /** @type {BatchHandler} */ (authored);
   const writeSoleOutput = soleOutputWriter(buffer);
   /** @type {unknown} */
   let settings;
@@ -50,6 +54,18 @@ export function bind(handler, { host, buffer, finish, describeCrash }) {
     return failure;
   }
 
+  /** @type {(index: number, answer: Answer) => void} */
+  function send(index, answer) {
+    const length = isArray(answer) ? writeOutputs(buffer, answer) : writeFailure(buffer, answer);
+    finish(index, buffer.start, length);
+  }
+
+  /** @param {BatchAnswer} answer */
+  function sendBatch(answer) {
+    if ("all" in answer) return send(ALL, answer.all);
+    for (let index = 0; index < answer.each.length; index++) send(index, answer.each[index]);
+  }
+
   return {
     /**
      * Throws text, which the bindings take as the `err` of the result.
@@ -58,7 +74,7 @@ export function bind(handler, { host, buffer, finish, describeCrash }) {
     init(json) {
       connect(host);
       try {
-        settings = readSettings(handler, json);
+        settings = readSettings(authored, json);
       } catch (error) {
         throw reasonOf(error);
       }
@@ -91,7 +107,7 @@ export function bind(handler, { host, buffer, finish, describeCrash }) {
     async handleAsync(readMessage, scope) {
       for (let index = 0; ; index++) {
         const message = readMessage();
-        /** @type {WireOutput[] | Failure} */
+        /** @type {Answer} */
         let result;
         scope.enter();
         try {
@@ -103,6 +119,28 @@ export function bind(handler, { host, buffer, finish, describeCrash }) {
         const length = isArray(result) ? writeOutputs(buffer, result) : writeFailure(buffer, result);
         if (!finish(index, buffer.start, length)) return;
       }
+    },
+
+    takesBatches: () => takesBatches(authored),
+
+    /**
+     * For a batch handler that is done when it returns.
+     * @param {Message[]} messages
+     */
+    handleBatch(messages) {
+      sendBatch(answerBatch(batchHandler, messages, settings, declined));
+    },
+
+    /**
+     * For a batch handler that may return promises, or start work that it does not wait for.
+     * @param {Message[]} messages
+     * @param {Scope} scope
+     */
+    async handleBatchAsync(messages, scope) {
+      scope.enter();
+      const answer = await answerBatchAsync(batchHandler, messages, settings, declined);
+      await scope.leave();
+      sendBatch(answer);
     },
   };
 }

@@ -1,4 +1,5 @@
-/** @import { Handler } from "wasmill" */
+/** @import { BatchHandler, Handler } from "wasmill" */
+import { oneAtATime } from "./batch.js";
 import { check } from "./schema.js";
 
 /**
@@ -7,13 +8,39 @@ import { check } from "./schema.js";
  */
 export function defineHandler(handler) {
   if (typeof handler?.handle !== "function") {
-    throw new TypeError("a handler module must have `export default defineHandler({ handle(message) { ... } })`");
+    throw new TypeError(
+      "a handler module must have `export default defineHandler({ handle(message) { ... } })`, or use `defineBatchHandler`",
+    );
   }
   return handler;
 }
 
 /**
- * @param {Handler<never>} handler
+ * @template {BatchHandler<never>} H
+ * @param {H} handler
+ */
+export function defineBatchHandler(handler) {
+  if (!takesBatches(handler)) {
+    throw new TypeError("a batch handler module must have `export default defineBatchHandler({ handleBatch(messages) { ... } })`");
+  }
+  return handler;
+}
+
+/** @type {(handler: unknown) => handler is BatchHandler} */
+export function takesBatches(handler) {
+  return typeof Object(handler).handleBatch === "function";
+}
+
+/**
+ * What to call with one message: the handler itself, unless it has only a batch function.
+ * @param {Handler | BatchHandler} handler
+ */
+export function forOneMessage(handler) {
+  return takesBatches(handler) && !("handle" in handler) ? oneAtATime(handler) : defineHandler(/** @type {Handler} */ (handler));
+}
+
+/**
+ * @param {Pick<Handler, "settings">} handler
  * @param {string} json The subscription's `settings` table.
  */
 export function readSettings(handler, json) {

@@ -3,7 +3,8 @@
 /** @import { ResponseHead } from "wasmill" */
 import { Failure, MAX_CAUSES, Reject, Retry, Unavailable } from "./failure.js";
 
-const BUSY = new Set([429, 502, 503, 504]);
+/** An expired credential (401) is no fault of the message, and as a reject it would dead-letter every one. */
+const UNAVAILABLE = new Set([401, 429, 502, 503, 504]);
 const HTTP_DATE = /^[A-Z][a-z]{2,8},? .+ \d\d:\d\d:\d\d (GMT|\d{4})$/;
 
 /** The cases of wasi:http's `error-code` that show the other end to be down. */
@@ -23,6 +24,7 @@ const DOWN = new Set([
 ]);
 const PLAIN_WORDS = new Map([
   ["HTTP-request-denied", "it was denied; the subscription's `allow.http` must list that origin"],
+  ["destination-IP-prohibited", "its address is not allowed by `allow.networks`"],
   ["HTTP-request-body-size", "its body is too large"],
   ["HTTP-response-body-size", "the response's body is too large"],
   ["HTTP-response-timeout", "the response timed out"],
@@ -44,7 +46,7 @@ export function ensureOk(response) {
   const { status, url } = response;
   if (status >= 200 && status < 300) return response;
   const reason = `${url ? new URL(url).origin : "the server"} answered ${status}`;
-  if (BUSY.has(status)) throw new Unavailable(reason, { afterMs: retryAfterMs(response) });
+  if (UNAVAILABLE.has(status)) throw new Unavailable(reason, { afterMs: retryAfterMs(response) });
   if (status === 408 || (status >= 500 && status < 600)) throw new Retry(reason, { afterMs: retryAfterMs(response) });
   throw new Reject(reason);
 }

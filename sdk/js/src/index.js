@@ -1,5 +1,5 @@
 export { Failure, Reject, Retry, Unavailable } from "./failure.js";
-export { defineHandler } from "./handler.js";
+export { defineBatchHandler, defineHandler } from "./handler.js";
 export { count, log } from "./host.js";
 export { ensureOk, retryAfterMs } from "./http.js";
 export { Message } from "./message.js";

@@ -4,7 +4,6 @@
 /** @import { Host } from "./host.js" */
 import { count, free, hasOddNumber as searchMemory, log, memory, reallocate } from "wasmill:abi";
 import { MAX_BYTES_PER_UNIT } from "./answer.js";
-import { openPack } from "./pack.js";
 
 const LEVELS = { debug: 0, info: 1, warn: 2, error: 3 };
 const MIN_BUFFER = 16_384;
@@ -35,16 +34,15 @@ export const buffer = {
 };
 
 /**
- * Starts on the pack that `handle` was given.
+ * Makes the buffer ready for an export's call, with views that reach the pack that it was given.
  * @param {number} pointer
  * @param {number} length
  */
-export function packAt(pointer, length) {
+export function prepareBuffer(pointer, length) {
   // The runtime has freed the last buffer, with all else that was allocated during an export.
   const start = (buffer.start = reallocate(0, 0, ALIGNMENT, MIN_BUFFER));
   buffer.end = start + MIN_BUFFER;
   if (pointer + length > reach || start + MIN_BUFFER > reach) extendReach();
-  return openPack(buffer, pointer);
 }
 
 /** @param {Uint8Array} bytes */

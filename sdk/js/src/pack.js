@@ -32,6 +32,19 @@ const MESSAGE = Message.prototype;
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /**
+ * Reads all messages of a pack, which overwrites it.
+ * @param {Views} views
+ * @param {number} start
+ */
+export function readPack(views, start) {
+  const count = views.view.getUint32(start, true);
+  const readMessage = openPack(views, start);
+  const messages = [];
+  for (let index = 0; index < count; index++) messages[index] = readMessage();
+  return messages;
+}
+
+/**
  * The count is skipped, since `finish` says when the pack has ended. Reading overwrites the pack.
  * @param {Views} views
  * @param {number} start

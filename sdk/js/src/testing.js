@@ -1,6 +1,9 @@
 /** @import * as api from "wasmill/testing" */
-import { readSettings } from "./handler.js";
+/** @import { WireOutput } from "./output.js" */
+import { answerBatchAsync } from "./batch.js";
+import { defineBatchHandler, forOneMessage, readSettings } from "./handler.js";
 import { connect } from "./host.js";
+import { failureOf } from "./http.js";
 import { Message } from "./message.js";
 import { toWire } from "./output.js";
 
@@ -18,7 +21,27 @@ connect({
 export async function run(handler, message, settings = {}) {
   const checked = readSettings(handler, JSON.stringify(settings));
   const input = new Message(message);
-  const outputs = toWire(await handler.handle(input, checked), input);
+  return toMessages(toWire(await forOneMessage(handler).handle(input, checked), input));
+}
+
+/** @type {typeof api.runBatch} */
+export async function runBatch(handler, messages, settings = {}) {
+  const checked = readSettings(defineBatchHandler(handler), JSON.stringify(settings));
+  const inputs = messages.map((fields) => new Message(fields));
+  const answer = await answerBatchAsync(handler, inputs, checked, declined);
+  const answers = "all" in answer ? inputs.map(() => answer.all) : answer.each;
+  return answers.map((each) => (Array.isArray(each) ? toMessages(each) : each));
+}
+
+/** @param {unknown} error */
+function declined(error) {
+  const failure = failureOf(error);
+  if (!failure) throw error;
+  return failure;
+}
+
+/** @param {WireOutput[]} outputs */
+function toMessages(outputs) {
   return outputs.map(({ topic = "", partition = -1, ...rest }) => new Message({ topic, partition, ...rest }));
 }
 

@@ -10,7 +10,7 @@ const head = (status, headers) => ({ status, headers: new Headers(headers), url:
 test("a status becomes a failure that names only the origin", () => {
   const response = new Response(null, { status: 204 });
   assert.equal(ensureOk(response), response);
-  const kinds = { Unavailable: [429, 502, 503, 504], Retry: [408, 500, 501, 599], Reject: [101, 302, 400, 404, 600] };
+  const kinds = { Unavailable: [401, 429, 502, 503, 504], Retry: [408, 500, 501, 599], Reject: [101, 302, 400, 403, 404, 600] };
   for (const [name, statuses] of Object.entries(kinds)) {
     for (const status of statuses) {
       assert.throws(() => ensureOk(head(status)), { name, message: `https://api.test:8443 answered ${status}` });
@@ -40,6 +40,7 @@ test("the errors of fetch are standard ones that stand for failures", () => {
     assert.ok(of(code) instanceof Retry, code);
   }
   assert.match(String(of("HTTP-request-denied")), /http:\/\/a .*`allow.http`/);
+  assert.match(String(of("destination-IP-prohibited")), /^Retry: .*address is not allowed by `allow.networks`/);
   assert.ok(failureOf(refusal("no")) instanceof Reject);
   assert.ok(failureOf(abortion("http://a", new DOMException("", "TimeoutError"))) instanceof Retry);
   assert.equal(failureOf(new TypeError("a bug")), undefined);

@@ -4,29 +4,10 @@ import { test } from "node:test";
 import { Reject, Retry, Unavailable } from "wasmill";
 import { bind } from "../src/glue.js";
 import { openPack } from "../src/pack.js";
+import { ABSENT, bytesOf, NO_PARTITION, NO_TIMESTAMP, packedViews, viewsOf } from "./layout.js";
 
-const ABSENT = -1;
-const NO_TIMESTAMP = [0, -(2 ** 31)];
-const NO_PARTITION = -(2 ** 31);
-
-/** Lays out numbers as 32-bit words, and strings as UTF-8. @param {(number | string)[]} fields */
-const bytesOf = (...fields) =>
-  Buffer.concat(fields.map((field) => (typeof field === "string" ? Buffer.from(field) : Buffer.from(Int32Array.of(field).buffer))));
-
-/** @param {Uint8Array} content */
-function viewsOf(content) {
-  const bytes = new Uint8Array(content);
-  return { bytes, view: new DataView(bytes.buffer), words: new Int32Array(bytes.buffer, 0, bytes.length >> 2) };
-}
-
-/** Messages of the topic `t`, with one header and no key. @param {string[]} values */
-function packOf(values) {
-  const messages = values.flatMap((value, index) => {
-    const [topicLength, topic] = index === 0 ? [1, "t"] : [ABSENT, ""];
-    return [index, 0, 7, 0, 3, 2, topicLength, ABSENT, Buffer.byteLength(value), 1, topic, 1, ABSENT, "h", value];
-  });
-  return openPack(viewsOf(bytesOf(values.length, ...messages)), 0);
-}
+/** @param {string[]} values */
+const packOf = (values) => openPack(packedViews(values), 0);
 
 /**
  * The answers to a pack, of which the engine wants `wanted`. Both loops must give the same.

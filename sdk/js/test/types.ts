@@ -1,10 +1,10 @@
 // Checked by tsc and never run.
 import type * as declared from "wasmill";
-import { defineHandler, type Message } from "wasmill";
+import { defineBatchHandler, defineHandler, type Message, Reject } from "wasmill";
 import * as written from "../src/index.js";
 
 // The declarations are written by hand, so hold the code to them.
-written satisfies Omit<typeof declared, "defineHandler">;
+written satisfies Omit<typeof declared, "defineHandler" | "defineBatchHandler">;
 
 defineHandler({
   settings: { limit: "integer", label: "string?", pattern: (text: string) => new RegExp(text) },
@@ -18,3 +18,15 @@ defineHandler({
 
 // @ts-expect-error: an output needs `value` or `json`
 defineHandler({ handle: (message: Message) => ({ key: message.key }) });
+
+defineBatchHandler({
+  settings: { limit: "integer" },
+  handleBatch(messages, settings) {
+    settings satisfies { limit: number };
+    if (messages.length > settings.limit) return;
+    return [messages[0].toOutput(), [{ value: "v" }], null, new Reject("no"), Promise.resolve({ json: 1 })];
+  },
+});
+
+// @ts-expect-error: a batch needs an array, with an outcome for each message
+defineBatchHandler({ handleBatch: (messages) => messages[0].toOutput() });

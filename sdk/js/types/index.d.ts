@@ -83,6 +83,27 @@ export function defineHandler<const S extends Schema = (table: unknown) => Recor
   handler: Handler<Infer<S>> & { settings?: S },
 ): Handler<Infer<S>>;
 
+/** What became of one message of a batch: its outputs, or an error, which means what it would if it were thrown for that message alone. */
+export type Outcome = Outputs | Error;
+
+/** An outcome for each message, in order, or nothing if all are done with no outputs. A promise that rejects fails only its own message. */
+export type Outcomes = readonly (Outcome | Promise<Outcome>)[] | null | undefined | void;
+
+export interface BatchHandler<Settings = unknown> {
+  /** What the subscription's `settings` table must be. If it is not, the engine refuses the handler. */
+  settings?: Schema;
+  /**
+   * Gets one message or more, of one partition, in order. Without `[batch]` it gets one at a time.
+   * Throw a `Failure` to decline them all. Anything else thrown is a fault of the whole batch.
+   */
+  handleBatch(messages: readonly Message[], settings: Settings): Outcomes | Promise<Outcomes>;
+}
+
+/** Like `defineHandler`, for a handler that takes many messages in one call. */
+export function defineBatchHandler<const S extends Schema = (table: unknown) => Record<string, unknown>>(
+  handler: BatchHandler<Infer<S>> & { settings?: S },
+): BatchHandler<Infer<S>>;
+
 /**
  * What a JSON value must be: the name of a type, with `?` if it may be absent or null; an object
  * or a one-item array of schemas; a function that returns the value to use, or throws; or a
@@ -157,7 +178,7 @@ export interface ResponseHead {
 }
 
 /**
- * Returns a 2xx response, and throws for any other. 429, 502, 503 and 504 are `Unavailable`, and 408
+ * Returns a 2xx response, and throws for any other. 401, 429, 502, 503 and 504 are `Unavailable`, and 408
  * and other 5xx `Retry`, each with the wait in `Retry-After`. The rest, redirects included, are `Reject`.
  */
 export function ensureOk<R extends ResponseHead>(response: R): R;

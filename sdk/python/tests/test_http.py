@@ -53,7 +53,11 @@ class Responses(unittest.TestCase):
     def test_statuses(self) -> None:
         for status in (200, 204, 299):
             self.assertEqual(Response(status).raise_for_status().status, status)
-        kinds = {Unavailable: (429, 502, 503, 504), Retry: (408, 500, 501, 599), Reject: (101, 302, 400, 404, 600)}
+        kinds = {
+            Unavailable: (401, 429, 502, 503, 504),
+            Retry: (408, 500, 501, 599),
+            Reject: (101, 302, 400, 403, 404, 600),
+        }
         for kind, statuses in kinds.items():
             for status in statuses:
                 with stub_http(Response(status)), self.assertRaises(Failure) as caught:
@@ -86,3 +90,8 @@ class Responses(unittest.TestCase):
         for code in ("connection-read-timeout", "http-request-denied", "http-response-body-size", "internal-error"):
             self.assertIsInstance(failure("http://a", code), Retry)
         self.assertRegex(failure("http://a", "http-request-denied").reason, "http://a .*`allow.http`")
+
+    def test_a_prohibited_address_is_a_retry_that_names_the_setting(self) -> None:
+        prohibited = failure("http://a", "destination-ip-prohibited")
+        self.assertIsInstance(prohibited, Retry)
+        self.assertIn("address is not allowed by `allow.networks`", prohibited.reason)

@@ -32,9 +32,9 @@ class Settings:
     rules: dict[str, Rule] = field(default_factory=dict)
 
 
-def plugin(handle: object) -> Plugin:
+def plugin(**functions: object) -> Plugin:
     module = ModuleType("handler")
-    vars(module)["handle"] = handle
+    vars(module).update(functions)
     return Plugin(module)
 
 
@@ -42,7 +42,9 @@ def read(**settings: object) -> object:
     def handle(settings: Settings, message: Message) -> Settings:
         return settings
 
-    return plugin(handle).bind(json.dumps(settings))(Message(None))
+    bound = plugin(handle=handle).bind(json.dumps(settings))
+    assert bound.handle
+    return bound.handle(Message(None))
 
 
 class SettingsTest(unittest.TestCase):
@@ -66,18 +68,37 @@ class SettingsTest(unittest.TestCase):
             self.assertEqual(str(caught.exception), expected)
 
     def test_a_handler_without_settings_refuses_any(self) -> None:
-        plugin(lambda message: None).bind("{}")
+        plugin(handle=lambda message: None).bind("{}")
         with self.assertRaisesRegex(ValueError, "unknown field `a`"):
-            plugin(lambda message: None).bind('{"a":1}')
+            plugin(handle=lambda message: None).bind('{"a":1}')
 
 
 class HandleTest(unittest.TestCase):
     def test_a_wrong_signature_is_refused(self) -> None:
         async def later(message: Message) -> None: ...
 
-        for handle in [None, later, lambda: None, lambda a, b, c: None]:
-            with self.assertRaisesRegex(TypeError, "must define"):
-                plugin(handle)
+        self.assertRaisesRegex(TypeError, "must define", plugin)
+        for function in [None, later, lambda: None, lambda a, b, c: None]:
+            self.assertRaisesRegex(TypeError, "must define", plugin, handle=function)
+            self.assertRaisesRegex(TypeError, "must define", plugin, handle_batch=function)
+
+    def test_a_batch_function_gets_its_settings(self) -> None:
+        def handle_batch(settings: Settings, messages: list[Message]) -> object:
+            return settings, messages
+
+        bound = plugin(handle_batch=handle_batch).bind('{"name":"n"}')
+        assert bound.handle_batch
+        self.assertEqual(bound.handle_batch([Message("a")]), (Settings("n"), [Message("a")]))
+        self.assertIsNone(bound.handle)
+
+    def test_beside_handle_only_a_matching_function_takes_batches(self) -> None:
+        def handle(message: Message) -> None: ...
+
+        self.assertIsNone(plugin(handle=handle).bind("{}").handle_batch)
+        self.assertIsNotNone(plugin(handle=handle, handle_batch=lambda messages: None).bind("{}").handle_batch)
+        for helper in [7, lambda url, rows: None, lambda a, b, c: None]:
+            bound = plugin(handle=handle, handle_batch=helper).bind("{}")
+            self.assertEqual((bound.handle, bound.handle_batch), (handle, None))
 
     def test_a_long_crash_report_keeps_the_exception_in_what_the_engine_shows(self) -> None:
         try:

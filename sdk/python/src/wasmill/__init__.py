@@ -9,10 +9,14 @@ A project's `handler.py` defines `handle(settings, message)`, or `handle(message
     def handle(settings: Settings, message: Message) -> list[Output]:
         return [message.to_output().with_value(f"{settings.greeting}, {message.text()}")]
 
+A batch handler defines `handle_batch(settings, messages)` instead. It returns an `Outcome` for each message, or
+answers for all of them: it returns `None`, or raises a failure.
+
 A handler is a plain function, so its tests run in any Python.
 """
 
 from . import http
+from ._batch import Outcome
 from ._failure import Failure, Reject, Retry, Unavailable
 from ._host import Level, count, log
 from ._record import Header, Message, Output
@@ -23,6 +27,7 @@ __all__ = [
     "Header",
     "Level",
     "Message",
+    "Outcome",
     "Output",
     "Reject",
     "Retry",

@@ -1,12 +1,14 @@
 """Writes what became of one message in the contract's layout."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from struct import Struct
 
 from ._failure import Reject, Retry, Unavailable
 from ._host import encodable
 from ._pack import ABSENT, NO_TIMESTAMP
 from ._record import Output, to_bytes
+
+Finish = Callable[[int, bytes], bool]
 
 _DONE = 0
 _RETRY = 1
@@ -28,11 +30,11 @@ def done(result: object) -> bytes:
     """The answer for what `handle` returned or yielded. Raises `TypeError` unless that is outputs or `None`."""
     if result is None:
         return _NO_OUTPUTS
-    outputs = result if type(result) is list else _listed(result)
+    outputs = result if type(result) is list else listed(result)
     parts = [_ONE_OUTPUT if len(outputs) == 1 else _done_head(_DONE, len(outputs))]
     for output in outputs:
         if not isinstance(output, Output):
-            raise TypeError(f"`handle` gave a {type(output).__name__} where an Output belongs")
+            raise TypeError(f"the handler gave a {type(output).__name__} where an Output belongs")
         # The fields can be assigned to, so they may no longer be bytes.
         key = output.key
         if key is not None and type(key) is not bytes:
@@ -71,11 +73,11 @@ def failed(failure: Reject | Retry | Unavailable) -> bytes:
     return _failure_head(kind, wait, len(reason)) + reason
 
 
-def _listed(result: object) -> list[object]:
+def listed(result: object) -> list[object]:
     if isinstance(result, Output):
         return [result]
     if not isinstance(result, Iterable) or isinstance(result, str | bytes | dict):
-        raise TypeError(f"`handle` must return outputs or None, not {type(result).__name__}")
+        raise TypeError(f"the handler must give outputs or None for a message, not {type(result).__name__}")
     return list(result)
 
 

@@ -8,12 +8,13 @@ from componentize_py_types import Err
 from wit_world import exports
 from wit_world.imports import host
 
-from . import _crash, _exchange, _host, _plugin, _snapshot, _wasi_http
+from . import _batch, _crash, _exchange, _host, _plugin, _snapshot, _wasi_http
 from ._host import Level, encodable
 
 logging.root.setLevel(logging.INFO)
 _PLUGIN = _plugin.Plugin(_snapshot.load_handler())
-_handle: _plugin.Handle
+_handle: _plugin.Handle | None
+_handle_batch: _batch.HandleBatch | None
 
 
 class _Engine:
@@ -36,14 +37,14 @@ class _LogBridge(logging.Handler):
 
 class Handler(exports.Handler):
     def init(self, settings: str) -> None:
-        global _handle
+        global _handle, _handle_batch
         _snapshot.thaw()
         _host.sink = _Engine()
         _exchange.send = _wasi_http.send
         if not logging.root.handlers:
             logging.root.addHandler(_LogBridge())
         try:
-            _handle = _PLUGIN.bind(settings)
+            _handle, _handle_batch = _PLUGIN.bind(settings)
         except ValueError as error:
             raise Err(encodable(str(error))) from None
         except BaseException as error:
@@ -51,7 +52,22 @@ class Handler(exports.Handler):
 
     def handle(self, pack: bytes) -> None:
         try:
-            _plugin.serve(pack, _handle, host.finish)
+            if _handle is not None:
+                _plugin.serve(pack, _handle, host.finish)
+            elif _handle_batch is not None:
+                _batch.serve_singly(pack, _handle_batch, host.finish)
+        except BaseException as error:
+            _abort(error)
+
+
+class BatchHandler(exports.BatchHandler):
+    def takes_batches(self) -> bool:
+        return _handle_batch is not None
+
+    def handle_batch(self, pack: bytes) -> None:
+        assert _handle_batch is not None, "the engine asks `takes_batches` first"
+        try:
+            _batch.serve(pack, _handle_batch, host.finish)
         except BaseException as error:
             _abort(error)
 

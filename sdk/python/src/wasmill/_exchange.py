@@ -31,6 +31,7 @@ _DOWN = {
 }
 _PLAIN_WORDS = {
     "http-request-denied": "it was denied; the subscription's `allow.http` must list that origin",
+    "destination-ip-prohibited": "its address is not allowed by `allow.networks`",
     "http-request-body-size": "its body is too large",
     "http-response-body-size": "the response's body is too large",
     "http-response-timeout": "the response timed out",
@@ -141,13 +142,14 @@ class Response:
     def raise_for_status(self) -> Self:
         """Returns a 2xx response, and raises for any other.
 
-        429, 502, 503 and 504 are `Unavailable`, and 408 and other 5xx `Retry`, each with the wait in `Retry-After`.
-        The rest, redirects included, are `Reject`.
+        401, 429, 502, 503 and 504 are `Unavailable`, and 408 and other 5xx `Retry`, each with the wait in
+        `Retry-After`. The rest, redirects included, are `Reject`.
         """
         if 200 <= self.status < 300:
             return self
         reason = f"{self.origin} answered {self.status}"
-        if self.status in (429, 502, 503, 504):
+        # An expired credential is no fault of the message, and as a reject it would dead-letter every one.
+        if self.status in (401, 429, 502, 503, 504):
             raise Unavailable(reason, after=self.retry_after)
         if self.status == 408 or 500 <= self.status < 600:
             raise Retry(reason, after=self.retry_after)

@@ -1,20 +1,23 @@
-"""The author's `handle` function: its signature, its settings and its calls."""
+"""The author's `handle` or `handle_batch` function: its signature, its settings and its calls."""
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 from . import _json
-from ._answer import done, failed
+from ._answer import Finish, done, failed
+from ._batch import HandleBatch
 from ._failure import Reject, Retry, Unavailable
 from ._pack import messages
 from ._record import Message
 from ._shape import reader
 
 Handle = Callable[[Message], object]
-Finish = Callable[[int, bytes], bool]
+
+_USAGE = "handler.py must define `handle(settings, message)` or `handle_batch(settings, messages)`"
 
 
 @dataclass
@@ -22,30 +25,57 @@ class _NoSettings:
     pass
 
 
+class _Function:
+    """One of the author's two functions. Raises `TypeError` if it is missing or has a wrong signature."""
+
+    def __init__(self, module: ModuleType, name: str) -> None:
+        function = getattr(module, name, None)
+        if not callable(function):
+            raise TypeError(_USAGE)
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{_USAGE}, without `async`")
+        parameters = list(inspect.signature(function).parameters)
+        if len(parameters) not in (1, 2):
+            raise TypeError(f"{_USAGE}, with or without `settings`, not `{name}({', '.join(parameters)})`")
+        self._function: Callable[..., object] = function
+        self.shape: Any = get_type_hints(function).get(parameters[0], Any) if len(parameters) == 2 else _NoSettings
+
+    def bind(self, settings: object) -> Callable[[Any], object]:
+        function = self._function
+        # Not `partial`: a call from Python to Python stays in the interpreter's loop, which is cheaper.
+        return function if self.shape is _NoSettings else lambda given: function(settings, given)
+
+
+class Bound(NamedTuple):
+    """The functions with their settings. There is at least one."""
+
+    handle: Handle | None
+    handle_batch: HandleBatch | None
+
+
 class Plugin:
     """Made while the handler is built, so that a wrong signature fails the build."""
 
     def __init__(self, module: ModuleType) -> None:
-        usage = "handler.py must define `handle(settings, message)` or `handle(message)`"
-        handle = getattr(module, "handle", None)
-        if not callable(handle):
-            raise TypeError(usage)
-        if inspect.iscoroutinefunction(handle) or inspect.isasyncgenfunction(handle):
-            raise TypeError(f"{usage}, without `async`")
-        parameters = list(inspect.signature(handle).parameters)
-        if len(parameters) not in (1, 2):
-            raise TypeError(f"{usage}, not `handle({', '.join(parameters)})`")
-        self._handle: Callable[..., object] = handle
-        self._takes_settings = len(parameters) == 2
-        shape: Any = get_type_hints(handle).get(parameters[0], Any) if self._takes_settings else _NoSettings
-        self._read_settings = reader(shape, closed=True)
+        self._handle: _Function | None = None
+        self._handle_batch: _Function | None = None
+        if hasattr(module, "handle"):
+            main = self._handle = _Function(module, "handle")
+            # Beside `handle`, a `handle_batch` that does not match it is just a helper with that name.
+            with suppress(TypeError, ValueError, NameError):
+                batch = _Function(module, "handle_batch")
+                self._handle_batch = batch if batch.shape == main.shape else None
+        else:
+            main = self._handle_batch = _Function(module, "handle_batch")
+        self._read_settings = reader(main.shape, closed=True)
 
-    def bind(self, settings: str) -> Handle:
+    def bind(self, settings: str) -> Bound:
         """Raises `ValueError` if the settings do not fit."""
         value = self._read_settings(_json.parse(settings))
-        handle = self._handle
-        # Not `partial`: a call from Python to Python stays in the interpreter's loop, which is cheaper.
-        return (lambda message: handle(value, message)) if self._takes_settings else handle
+        return Bound(
+            handle=self._handle.bind(value) if self._handle else None,
+            handle_batch=self._handle_batch.bind(value) if self._handle_batch else None,
+        )
 
 
 def serve(pack: bytes, handle: Handle, finish: Finish) -> None:
