@@ -5,6 +5,7 @@
 //!
 //! This crate is an implementation detail of the `wasmill` binary, not a library to build on.
 
+mod clock;
 pub mod cluster;
 pub mod counters;
 mod error;

@@ -1,13 +1,21 @@
 //! What the machines carry without looking inside. The engine and the simulator each bring their own.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use crate::policy::destinations::Destination;
 use crate::{KeyHash, Offset, PartitionId, TopicPartition};
 
 pub trait Payloads: Sized {
     type Message: Message;
     type Output: Output;
     type Version: Version;
+
+    /// The version that would be called now for a message of this partition.
+    fn current_version(&self, partition: &TopicPartition) -> Option<Self::Version>;
+
+    /// Where that version will send the message, if that differs from one message to the next.
+    fn destination(version: &Self::Version, message: &Self::Message) -> Option<Arc<Destination>>;
 
     fn dead_letter(
         &self,
@@ -30,6 +38,8 @@ pub trait Message: Clone {
     fn timestamp(&self) -> Option<i64>;
     /// That of the leader which appended it.
     fn leader_epoch(&self) -> Option<i32>;
+    /// Whether the two were consumed from one partition. Within a lane, only dead letters can differ.
+    fn has_same_source(&self, other: &Self) -> bool;
     /// Takes a copy of its bytes, so that it no longer keeps its whole batch in memory.
     fn detach(&mut self);
 }
@@ -51,6 +61,8 @@ pub trait Output: PartialEq {
 pub trait Version: Clone {
     /// Whether probation is waiting to hear how the calls ended.
     fn is_on_probation(&self) -> bool;
+    /// The time that one call may take.
+    fn timeout(&self) -> Duration;
     /// A failure's reason as it may be shown: without secrets, and not too long.
     fn presentable(&self, reason: &str) -> Arc<str>;
 }

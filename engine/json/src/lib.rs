@@ -8,9 +8,11 @@ mod children;
 mod number;
 mod path;
 mod scan;
+mod url;
 mod value;
 
 pub use children::{Child, Children};
 pub use number::Number;
 pub use path::{Path, PathError};
+pub use url::{FillError, FilledUrl, TemplateError, UrlTemplate};
 pub use value::{Document, Json, Kind, TooDeep};

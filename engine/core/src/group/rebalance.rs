@@ -173,6 +173,9 @@ impl<P: Payloads> Group<P> {
         let mut is_at_rest = true;
         for partition in ids.iter().filter_map(|id| self.partitions.get(id)) {
             let (lane, cx) = lanes.get_mut(partition.generation);
+            if !is_late {
+                lane.send_open_batch();
+            }
             lane.close(cx);
             if is_late && lane.cancel(cx) {
                 cx.out

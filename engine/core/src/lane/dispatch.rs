@@ -1,16 +1,18 @@
 //! Which messages make the next run.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::entry::{Entry, State};
 use super::run::{RUN_TIME, Run, RunId};
 use super::schedule::Limits;
-use super::{Context, Lane, Ordering};
+use super::{Context, Lane, Ordering, screening};
 use crate::Offset;
 use crate::payload::{Message, Payloads};
 use crate::pipeline::{Action, Notice};
 use crate::policy::admission::Permit;
+use crate::policy::destinations::{Destination, PATIENCE};
 use crate::policy::retry::OnFailure;
 
 pub(super) const MAX_RUN: usize = 1024;
@@ -30,6 +32,12 @@ pub(super) struct ActiveRun {
     pub in_calls: Duration,
     pub reported: usize,
     pub is_probe: bool,
+    /// That of all its messages.
+    pub destination: Option<Arc<Destination>>,
+    /// When it began, the destination was taking other messages.
+    pub was_accepting: bool,
+    /// It has waited long for its destination.
+    pub is_slow: bool,
     pub second_opinion: bool,
     /// It has several messages, and is expected to keep a worker busy until it ends.
     pub is_packed: bool,
@@ -41,23 +49,38 @@ impl<P: Payloads> Lane<P> {
         if self.cancelled || self.awaits_commit() || self.writes.awaited.is_some() {
             return false;
         }
-        let id = RunId {
-            generation: self.generation,
-            serial: cx.runs_started,
-        };
-        let retry = self.due_retry(cx);
+        self.screen(cx);
+        let id = self.next_run_id(cx);
+        let retry = self
+            .due_retry(cx)
+            .filter(|&offset| self.may_call(offset, cx));
         let mut offsets = VecDeque::new();
         if retry.is_none() || !self.retry_is_next {
-            offsets = self.fill_run(id, permit, cx);
+            offsets = match self.settings.batch {
+                Some(batch) => self.fill_batch(id, batch, permit, cx),
+                None => self.fill_run(id, permit, cx),
+            };
         }
         self.retry_is_next = !offsets.is_empty();
         let retry = retry.filter(|&offset| offsets.is_empty() && self.begin_retry(offset, id));
-        offsets.extend(retry);
+        if let Some(first) = retry {
+            offsets = match self.settings.batch {
+                Some(batch) => self.fill_retry_batch(id, first, batch, permit, cx),
+                None => [first].into(),
+            };
+        }
         if offsets.is_empty() {
             return false;
         }
         self.launch(id, offsets, retry.is_some(), permit, cx);
         true
+    }
+
+    pub(super) fn next_run_id(&self, cx: &Context<P>) -> RunId {
+        RunId {
+            generation: self.generation,
+            serial: cx.runs_started,
+        }
     }
 
     fn launch(
@@ -69,11 +92,16 @@ impl<P: Payloads> Lane<P> {
         cx: &mut Context<P>,
     ) {
         let now = cx.out.now;
+        let is_batch = self.settings.batch.is_some();
+        let is_packed = offsets.len() > 1 && !is_batch;
+        let first = self.window.get(offsets[0]);
+        let destination = first.and_then(|entry| entry.destination.clone());
         let mut run = Run {
             id,
             partition: self.partition.clone(),
             messages: Vec::with_capacity(offsets.len()),
             attempt: 1,
+            is_batch,
             is_retry,
             second_opinion: false,
             rejects_are_final: cx.retry.on_failure != OnFailure::Block,
@@ -98,11 +126,21 @@ impl<P: Payloads> Lane<P> {
             }
         }
         // A failing key's backoff delays no other message, but a failing partition's does.
-        let has_waited =
-            self.runs.is_empty() && (!is_retry || self.settings.ordering == Ordering::Partition);
+        // A batch's wait to fill says nothing of how long a backlog would take.
+        let has_waited = self.runs.is_empty()
+            && match is_retry {
+                true => self.settings.ordering == Ordering::Partition,
+                false => !is_batch,
+            };
+        if destination.is_some() && self.settings.ordering == Ordering::Key {
+            cx.out.wake_at(now + PATIENCE);
+        }
+        let probes_destination = destination
+            .as_ref()
+            .is_some_and(|destination| cx.destinations.started(destination, now));
         cx.admission.started(offsets.len(), now);
         cx.runs_started += 1;
-        cx.packed_runs += usize::from(offsets.len() > 1);
+        cx.packed_runs += usize::from(is_packed);
         self.runs.push(ActiveRun {
             id,
             started_at: now,
@@ -113,9 +151,12 @@ impl<P: Payloads> Lane<P> {
             },
             in_calls: Duration::ZERO,
             reported: 0,
-            is_probe: permit.is_probe,
+            is_probe: permit.is_probe || probes_destination,
+            is_slow: false,
+            was_accepting: cx.breaker(destination.as_deref()).is_accepting(),
+            destination,
             second_opinion: run.second_opinion,
-            is_packed: offsets.len() > 1,
+            is_packed,
             offsets,
         });
         cx.out.push(Action::StartRun(run));
@@ -129,6 +170,7 @@ impl<P: Payloads> Lane<P> {
         }
         let each = self.iterator.predict_call(self.unhandled.mean_size());
         let fitting = each
+            .filter(|_| !self.has_destinations)
             .map_or(1, |each| (RUN_TIME.as_secs_f64() / each) as usize)
             .max(1);
         let room = self
@@ -142,19 +184,19 @@ impl<P: Payloads> Lane<P> {
         let limits = self.limits(cx);
         let started_end = self.started_end();
         let now = cx.out.now;
+        let rules = self.settings.age;
+        let is_screened = self.is_screened();
         let mut is_over_budget = false;
         self.schedule.fill(id, &limits, |offset| {
             // One with records in the sink cannot know yet which of them to leave out.
             let Some(entry) = self.window.get(offset).filter(|entry| entry.in_sink == 0) else {
                 return false;
             };
-
+            if is_screened && screening::obstacle(entry, rules, cx).is_some() {
+                return false;
+            }
             if offsets.is_empty() {
-                let is_optional = !entry.leading && offset >= started_end;
-                is_over_budget = is_optional
-                    && !self
-                        .iterator
-                        .fits(entry.message.size(), entry.polled_at, now);
+                is_over_budget = offset >= started_end && entry.is_over_budget(&self.iterator, now);
             }
             let is_taken = !is_over_budget && offsets.len() < room;
             offsets.extend(is_taken.then_some(offset));
@@ -184,12 +226,12 @@ impl<P: Payloads> Lane<P> {
         })
     }
 
-    fn limits(&mut self, cx: &mut Context<P>) -> Limits {
+    pub(super) fn limits(&mut self, cx: &mut Context<P>) -> Limits {
         let is_held_back = self.metadata_use.is_full || self.failure_streak.holds_back(&mut cx.out);
         let below = match self.gaps_until {
             _ if self.is_open() && is_held_back => self.started_end(),
             _ if self.is_open() => Offset(i64::MAX),
-            Some(_) => self.handled_end,
+            Some(_) => self.gaps_end(),
             None => Offset(0),
         };
         match self.settings.ordering {
@@ -226,7 +268,7 @@ impl<P: Payloads> Lane<P> {
     }
 
     /// The budget would be overrun, so the waiting messages are dropped, to be fetched again.
-    fn stop_iterator(&mut self, from: Offset, cx: &mut Context<P>) {
+    pub(super) fn stop_iterator(&mut self, from: Offset, cx: &mut Context<P>) {
         let is_dropped = |(offset, entry): &(Offset, &Entry<P>)| {
             *offset >= from && entry.state == State::Waiting
         };
@@ -258,6 +300,13 @@ impl<P: Payloads> Lane<P> {
         self.spent_bytes = 0;
     }
 
+    /// A lane that is paused or closing starts only the messages below this.
+    fn gaps_end(&self) -> Offset {
+        let is_blocked = self.settings.ordering == Ordering::Partition && !self.failing.is_empty();
+        let last_batch = self.batching.last_batch_end.filter(|_| !is_blocked);
+        self.handled_end.max(last_batch.unwrap_or_default())
+    }
+
     /// Whether a lane that is paused or closing still has something to start, now or after a backoff.
     pub(super) fn has_gap_to_start(&self) -> bool {
         let Some(until) = self.gaps_until else {
@@ -266,8 +315,9 @@ impl<P: Payloads> Lane<P> {
         let is_waiting = self
             .schedule
             .lowest_candidate()
-            .is_some_and(|offset| offset < self.handled_end);
+            .is_some_and(|offset| offset < self.gaps_end());
         let mut retries = self.retries.iter().take_while(|&&(due, _)| due < until);
-        (is_waiting && !self.is_stalled()) || retries.any(|&(_, offset)| self.may_retry(offset))
+        (is_waiting && !self.is_stalled())
+            || retries.any(|&(_, offset)| self.may_retry(offset, None))
     }
 }

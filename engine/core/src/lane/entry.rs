@@ -3,10 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::AgeRules;
+use super::iterator::AdaptiveIterator;
 use super::schedule::ChainKey;
 use crate::counters::MessageOutcome;
-use crate::payload::Payloads;
+use crate::payload::{Message, Payloads};
+use crate::pipeline::Outbox;
 use crate::policy::Suspicion;
+use crate::policy::destinations::Destination;
 use crate::policy::retry::Tries;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,7 @@ impl State {
 pub(super) struct Entry<P: Payloads> {
     pub message: P::Message,
     pub chain: ChainKey,
+    pub destination: Option<Arc<Destination>>,
     pub state: State,
     pub polled_at: Instant,
     /// It entered an idle lane. It runs whatever its cost, or none ever might.
@@ -57,6 +62,21 @@ impl<P: Payloads> Entry<P> {
             .get_or_insert_with(|| Box::new(History::new(now)))
     }
 
+    /// Its tries so far, with the ttl counted as the rules say.
+    pub fn tries(&self, rules: AgeRules, out: &Outbox<P>) -> Tries {
+        let history = self.history.as_ref();
+        let mut tries = history.map_or(Tries::new(out.now), |history| history.tries);
+        if let Some(age) = out.age_of(&self.message).filter(|_| rules.starts_ttl) {
+            tries.set_age(age, out.now);
+        }
+        tries
+    }
+
+    /// Whether its call would end later than the budget of the poll that brought it.
+    pub fn is_over_budget(&self, iterator: &AdaptiveIterator, now: Instant) -> bool {
+        !self.leading && !iterator.fits(self.message.size(), self.polled_at, now)
+    }
+
     pub fn attempt(&self) -> u32 {
         self.history
             .as_ref()
@@ -78,6 +98,10 @@ pub(super) struct History<P: Payloads> {
     pub skip_requested: bool,
     /// Kafka has refused one of its outputs before, and may again.
     pub was_refused: bool,
+    /// Its destination has answered it with a 403 before.
+    pub was_forbidden: bool,
+    /// Names the half of a failed batch that it was put in. It joins no other messages from then on.
+    pub half: Option<u64>,
     /// Outputs that Kafka has. If another try makes them again, they are not written again.
     pub stored: Vec<P::Output>,
     pub unsent: Vec<P::Output>,
@@ -95,6 +119,8 @@ impl<P: Payloads> History<P> {
             dead_letter_cause: None,
             skip_requested: false,
             was_refused: false,
+            was_forbidden: false,
+            half: None,
             stored: Vec::new(),
             unsent: Vec::new(),
         }

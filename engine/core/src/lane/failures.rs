@@ -11,15 +11,16 @@ use crate::counters::MessageOutcome;
 use crate::payload::{Payloads, Version};
 use crate::pipeline::{Action, FaultId, MessageEvent, Notice, Outbox};
 use crate::policy::Suspicion;
+use crate::policy::destinations::Contact;
 use crate::policy::probation::AfterFault;
-use crate::policy::retry::{HandlerFailure, Tries, Verdict};
+use crate::policy::retry::{HandlerFailure, OnFailure, Tries, Verdict};
 
 /// The pause between tries at something that is not the message's fault.
 pub(super) const STALL: Duration = Duration::from_secs(1);
 /// A wait or an outage that a hand-over does not sit out.
-const LONG: Duration = Duration::from_secs(10);
+pub(super) const LONG: Duration = Duration::from_secs(10);
 /// Where attempts cannot run out, a message counts as stuck from this one on.
-const STUCK_FROM_ATTEMPT: u32 = 5;
+pub(super) const STUCK_FROM_ATTEMPT: u32 = 5;
 /// When so many messages fail with no success between them, new ones wait for so long.
 const LONG_STREAK: usize = 1000;
 const STREAK_PAUSE: Duration = Duration::from_secs(5);
@@ -133,12 +134,7 @@ impl<P: Payloads> Lane<P> {
         } else {
             Failure::Fault
         };
-        let attempt = Try {
-            version: &suspect.version,
-            second_opinion: false,
-            waited: false,
-            age: None,
-        };
+        let attempt = Try::of(&suspect.version);
         self.blame(offset, failure, suspect.reason, &attempt, cx);
     }
 
@@ -156,7 +152,10 @@ impl<P: Payloads> Lane<P> {
             return;
         };
         let number = entry.attempt();
+        let destination = entry.destination.clone();
+        let tries = entry.tries(self.settings.age, &cx.out);
         let history = entry.history(now);
+        history.tries = tries;
         if history.skip_requested {
             return self.skip_as_commanded(offset, cx);
         }
@@ -182,16 +181,21 @@ impl<P: Payloads> Lane<P> {
             }
         };
         let unavailable = matches!(failure, HandlerFailure::Unavailable { .. });
-        let alone = unavailable && cx.admission.breaker.is_alone(&mut history.suspicion);
-        if unavailable && !alone && cx.admission.breaker.unavailable(attempt.waited, now) {
-            cx.out.notice(Notice::HandlerUnavailable(error.clone()));
+        let jitter = attempt.jitter.unwrap_or_else(|| cx.random.f64());
+        let verdict = history.tries.judge(&cx.retry, failure, now, jitter);
+        // A request that times out spends an attempt. But it also holds a call that other destinations could use.
+        let is_outage =
+            unavailable || (destination.is_some() && attempt.contact == Contact::Unanswered);
+        let destination = destination.as_deref();
+        let alone = is_outage && cx.breaker(destination).is_alone(&mut history.suspicion);
+        if is_outage && !alone {
+            let has_expired = self.settings.age.starts_ttl
+                && matches!(verdict, Verdict::DeadLetter | Verdict::Skip);
+            cx.note_outage(destination, &error, attempt, has_expired);
         }
         let is_long_outage = unavailable && now > history.since + LONG;
         let unlimited = !unavailable && cx.retry.attempts.is_none();
-        let (wait, stuck) = match history
-            .tries
-            .judge(&cx.retry, failure, now, cx.random.f64())
-        {
+        let (wait, stuck) = match verdict {
             Verdict::RetryAfter(wait) if unavailable => {
                 self.tell(offset, MessageEvent::StillUnavailable(error.clone()), cx);
                 (wait, alone)
@@ -208,19 +212,9 @@ impl<P: Payloads> Lane<P> {
                 (wait, unlimited && number >= STUCK_FROM_ATTEMPT)
             }
             Verdict::BlockFor(wait) => (wait, true),
-            Verdict::Skip => {
-                self.tell(
-                    offset,
-                    MessageEvent::Skipped {
-                        attempt: number,
-                        error,
-                    },
-                    cx,
-                );
-                cx.out.observe_age(attempt.age);
-                return self.finish(offset, MessageOutcome::Skipped, cx);
+            Verdict::Skip | Verdict::DeadLetter => {
+                return self.give_up(offset, number, error, attempt, cx);
             }
-            Verdict::DeadLetter => return self.dead_letter(offset, number, error, attempt, cx),
         };
         let stuck = stuck || wait > cx.retry.max_backoff.max(LONG);
         let retry = Retry {
@@ -238,6 +232,27 @@ impl<P: Payloads> Lane<P> {
             retry,
             cx,
         );
+    }
+
+    /// Ends a message as `on_failure` says, which is not to block. `number` is that of its last attempt.
+    pub(super) fn give_up(
+        &mut self,
+        offset: Offset,
+        number: u32,
+        error: Arc<str>,
+        attempt: &Try<'_, P::Version>,
+        cx: &mut Context<P>,
+    ) {
+        if cx.retry.on_failure != OnFailure::Skip {
+            return self.dead_letter(offset, number, error, attempt, cx);
+        }
+        let event = MessageEvent::Skipped {
+            attempt: number,
+            error,
+        };
+        self.tell(offset, event, cx);
+        cx.out.observe_age(attempt.age);
+        self.finish(offset, MessageOutcome::Skipped, cx);
     }
 
     fn wait(&mut self, offset: Offset, problem: Problem, retry: Retry, cx: &mut Context<P>) {
@@ -294,10 +309,11 @@ impl<P: Payloads> Lane<P> {
             .iter()
             .take_while(|&&(due, _)| cx.out.is_due(due));
         due.map(|&(_, offset)| offset)
-            .find(|&offset| self.may_retry(offset))
+            .find(|&offset| self.may_retry(offset, None))
     }
 
-    pub(super) fn may_retry(&self, offset: Offset) -> bool {
+    /// Alone, or after what `run` has taken so far.
+    pub(super) fn may_retry(&self, offset: Offset, run: Option<RunId>) -> bool {
         let Some(entry) = self.window.get(offset) else {
             return false;
         };
@@ -308,7 +324,7 @@ impl<P: Payloads> Lane<P> {
         !self.paused
             && (!self.closing || is_worth_finishing)
             && entry.in_sink == 0
-            && self.schedule.is_next(offset, entry.chain)
+            && self.schedule.is_next(offset, entry.chain, run)
     }
 
     pub(super) fn begin_retry(&mut self, offset: Offset, run: RunId) -> bool {

@@ -1,13 +1,15 @@
 //! Which of the fetched messages a lane takes.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::entry::{Entry, State};
 use super::iterator::TimeRoom;
 use super::schedule::ChainKey;
-use super::{Lane, OVERHEAD, Ordering};
+use super::{Context, Lane, OVERHEAD, Ordering};
 use crate::payload::{Message, Payloads};
+use crate::policy::destinations::Destination;
 use crate::{KeyHash, Offset};
 
 /// More than this of messages that could run buys no speed.
@@ -95,8 +97,9 @@ impl<P: Payloads> Lane<P> {
     pub fn take_from(
         &mut self,
         staged: &mut Staged<P::Message>,
-        now: Instant,
+        cx: &mut Context<P>,
     ) -> Result<(), Diverged> {
+        self.is_full = false;
         if staged.is_empty() || !self.is_open() || self.unread.has_moved() {
             return Ok(());
         }
@@ -105,6 +108,8 @@ impl<P: Payloads> Lane<P> {
             self.iterator
                 .room(moving, moving * self.unhandled.mean_size()),
         );
+        let version = cx.payloads.current_version(&self.partition);
+        let rules = self.settings.age;
         let mut last = None;
         while let Some(item) = staged.items.front() {
             let message = match item {
@@ -121,8 +126,16 @@ impl<P: Payloads> Lane<P> {
                 }
             };
             let is_wanted = self.unread.wants(message) && !self.holds_already(message.offset());
-            if is_wanted && !self.admits(message.size(), &mut time) {
-                break;
+            if is_wanted {
+                let mut is_early = |delay| self.delay.holds(message, delay, &mut cx.out);
+                if rules.delay.is_some_and(&mut is_early) {
+                    break;
+                }
+                let takes_time = !rules.is_too_old(message, &cx.out);
+                if !self.admits(message.size(), takes_time.then_some(&mut time)) {
+                    self.is_full = true;
+                    break;
+                }
             }
             let may_be_overtaken =
                 message.offset() < self.finished_end && self.unread.is_listed(message.offset());
@@ -133,7 +146,10 @@ impl<P: Payloads> Lane<P> {
                     message.detach();
                 }
                 last = Some(message.offset());
-                self.add(message, may_be_overtaken, now);
+                let destination = version
+                    .as_ref()
+                    .and_then(|version| P::destination(version, &message));
+                self.add(message, destination, may_be_overtaken, cx.out.now);
             }
         }
         if let Some(entry) = last.and_then(|last| self.window.get_mut(last)) {
@@ -147,8 +163,10 @@ impl<P: Payloads> Lane<P> {
     }
 
     /// A lane that has nothing to do takes one message, whatever it costs and however large it is.
-    fn admits(&self, size: usize, time: &mut TimeRoom) -> bool {
-        let is_in_time = time.take(size, &self.iterator) || self.moving() == 0;
+    /// It always has time to fill a batch. `time` is `None` for a message that will not be called.
+    fn admits(&self, size: usize, time: Option<&mut TimeRoom>) -> bool {
+        let is_in_time = time.is_none_or(|time| time.take(size, &self.iterator))
+            || self.moving() < self.least_intake();
         let fits =
             self.unhandled.count == 0 || self.bytes_held() + size + OVERHEAD <= self.credit.input;
         is_in_time && fits && !self.has_ample_input()
@@ -165,10 +183,21 @@ impl<P: Payloads> Lane<P> {
             0 => self.bytes_held(),
             _ => moving * (self.unhandled.mean_size() + OVERHEAD),
         };
-        bytes >= AMPLE_INPUT && moving >= 2 * width
+        let fills_batches = self.settings.batch.is_none_or(|batch| {
+            moving / (2 * width) >= self.batching.size
+                || moving * self.unhandled.mean_size() / (2 * width) >= batch.max_bytes
+        });
+        bytes >= AMPLE_INPUT && moving >= 2 * width && fills_batches
     }
 
-    fn add(&mut self, message: P::Message, may_be_overtaken: bool, now: Instant) {
+    fn add(
+        &mut self,
+        message: P::Message,
+        destination: Option<Arc<Destination>>,
+        may_be_overtaken: bool,
+        now: Instant,
+    ) {
+        self.has_destinations |= destination.is_some();
         let offset = message.offset();
         let size = message.size();
         let chain: ChainKey = match self.settings.ordering {
@@ -179,6 +208,7 @@ impl<P: Payloads> Lane<P> {
         let entry = Entry {
             message,
             chain,
+            destination,
             state: State::Waiting,
             polled_at: now,
             leading: self.moving() == 0,
@@ -211,11 +241,15 @@ impl<P: Payloads> Lane<P> {
     /// Whether it has room for as much work again as it has.
     pub fn is_hungry(&self) -> bool {
         let moving = self.moving();
-        let has_time =
-            moving == 0 || self.iterator.room(2 * moving, 2 * self.unhandled.bytes) >= 0.0;
+        let has_time = moving < self.least_intake()
+            || self.iterator.room(2 * moving, 2 * self.unhandled.bytes) >= 0.0;
         let room = self.credit.input.saturating_sub(self.bytes_held());
         let has_bytes = room >= moving * (self.unhandled.mean_size() + OVERHEAD);
-        self.is_open() && has_time && has_bytes && !self.has_ample_input()
+        self.is_open()
+            && has_time
+            && has_bytes
+            && !self.has_ample_input()
+            && !self.delay.is_waiting()
     }
 
     /// Notes where the log ended at the last fetch.

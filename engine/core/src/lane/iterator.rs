@@ -7,7 +7,7 @@ use crate::policy::cost::{Cost, CostModel, blend};
 /// The part of the budget that a lane fills. The rest absorbs ordinary error in the prediction,
 /// so that only a real spike ends in a seek.
 const FILL: f64 = 0.5;
-const MAX_CHAIN: usize = 32;
+pub(super) const MAX_CHAIN: usize = 32;
 
 /// `max_poll_interval` less `safety_margin` percent.
 pub fn budget(max_poll_interval: Duration, safety_margin: u8) -> Duration {

@@ -5,24 +5,32 @@
 //! | File | Step |
 //! |---|---|
 //! | `intake.rs` | It is taken, if the lane has room in bytes and in time. |
+//! | `delay.rs` | Under `delay`, that waits until it is old enough. |
+//! | `screening.rs` | It is skipped, given up or held without a call, if it is too old or its destination is down. |
 //! | `dispatch.rs` | It joins a run, which a worker takes at once. |
+//! | `batch.rs` | Under `[batch]`, that run is one call, which is split if it fails as a whole. |
 //! | `results.rs` | The worker reports how its call ended. |
+//! | `outages.rs` | The circuit breakers hear of that. |
 //! | `failures.rs` | If it failed, it waits for another try, or is given up. |
 //! | `writes.rs` | Its outputs or its dead letter go to the sink, and are acknowledged. |
 //! | `refusals.rs` | If they cannot be written, they wait, or the message fails after all. |
 //! | `progress.rs` | It is finished, and a checkpoint says so. |
 
+mod batch;
 mod checkpoint;
+mod delay;
 mod dispatch;
 mod entry;
 mod failures;
 mod intake;
 mod iterator;
+mod outages;
 mod progress;
 mod refusals;
 mod results;
 mod run;
 mod schedule;
+mod screening;
 mod set;
 mod skip;
 mod status;
@@ -34,11 +42,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use batch::BatchLimits;
 pub use checkpoint::Checkpoint;
 pub use intake::Fetched;
 pub(crate) use intake::{Diverged, Staged};
 pub use iterator::budget;
-pub use run::{CallResult, Outcome, RUN_TIME, Run, RunId, RunReport};
+pub use run::{BatchCall, CallResult, Outcome, RUN_TIME, Run, RunId, RunReport};
 pub(crate) use set::{Context, Lanes};
 pub use status::{FailingMessage, LaneTrace, MessageTrace};
 
@@ -81,6 +90,20 @@ pub struct Settings {
     pub clean_after_yielding: bool,
     /// Whether a stuck key's messages may be dropped, to be read again later.
     pub defers_keys: bool,
+    /// `None` is one message for each call.
+    pub batch: Option<BatchLimits>,
+    pub age: AgeRules,
+}
+
+/// What goes by a message's timestamp.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct AgeRules {
+    /// No message runs before it is this old.
+    pub delay: Option<Duration>,
+    /// Older ones are skipped.
+    pub max_age: Option<Duration>,
+    /// The retry policy's ttl counts from the timestamp.
+    pub starts_ttl: bool,
 }
 
 /// A lane's shares of the node's buffer, in bytes.
@@ -132,9 +155,15 @@ pub(crate) struct Lane<P: Payloads> {
     spent_bytes: usize,
     /// Messages taken, or seen to lie ahead, since the end of the log was last met.
     behind_by: u64,
+    pub delay: delay::Delay,
+    /// The last message that it was offered found no room.
+    is_full: bool,
+    /// It has had a message with a destination of its own.
+    has_destinations: bool,
 
     schedule: Schedule,
     runs: Vec<ActiveRun>,
+    batching: batch::Batching,
     /// The most messages for the next run. It shrinks when runs are cut short, as by failures.
     run_limit: usize,
     /// Since when the lane has had no run.
@@ -195,8 +224,12 @@ impl<P: Payloads> Lane<P> {
             writing: Load::default(),
             spent_bytes: 0,
             behind_by: 0,
+            delay: delay::Delay::default(),
+            is_full: false,
+            has_destinations: false,
             schedule: Schedule::default(),
             runs: Vec::new(),
+            batching: batch::Batching::new(settings.batch),
             run_limit: dispatch::MAX_RUN,
             idle_since: now,
             retry_is_next: true,
@@ -222,6 +255,9 @@ impl<P: Payloads> Lane<P> {
     fn advance(&mut self, cx: &mut Context<P>) {
         if !self.cancelled {
             self.resubmit_stalled(cx);
+            self.screen(cx);
+            self.pass_slow_keys(cx);
+            self.delay.advance(&mut cx.out);
             self.free_memory();
             self.measure_metadata(cx);
             self.gaps_until.take_if(|until| cx.out.is_due(*until));
@@ -268,7 +304,7 @@ impl<P: Payloads> Lane<P> {
         }
         let was_busy = self.is_busy();
         for run in self.runs.drain(..) {
-            cx.admission.ended();
+            cx.run_ended(&run);
             cx.out.push(Action::CancelRun(run.id));
         }
         cx.sink.abandon(self.generation);

@@ -74,7 +74,7 @@ impl<P: Payloads> Lane<P> {
             });
         }
         let mut keys = self.unread.keys();
-        for (key, from) in self.long_failing_chains() {
+        for (key, from) in self.long_chains() {
             keys.entry(key)
                 .and_modify(|known| *known = from.min(*known))
                 .or_insert(from);
@@ -108,10 +108,10 @@ impl<P: Payloads> Lane<P> {
     }
 
     /// Each with the offset from which all of its messages are unfinished.
-    fn long_failing_chains(&self) -> BTreeMap<KeyHash, Offset> {
+    fn long_chains(&self) -> BTreeMap<KeyHash, Offset> {
         let chains = self
             .has_keys()
-            .then(|| self.schedule.long_failing_chains(LONG_CHAIN));
+            .then(|| self.schedule.long_chains(LONG_CHAIN));
         let mut chains = BTreeMap::from_iter(chains.into_iter().flatten());
         if chains.is_empty() {
             return chains;
@@ -165,7 +165,10 @@ impl<P: Payloads> Lane<P> {
             return;
         }
         self.resume_recovered_keys();
-        let behind_failing = self.schedule.held_up().saturating_sub(self.failing.len());
+        let behind_failing = self
+            .schedule
+            .in_failing_chains()
+            .saturating_sub(self.failing.len());
         if behind_failing > 0
             && behind_failing * (self.unhandled.mean_size() + OVERHEAD) >= self.deferral_threshold()
         {
@@ -242,7 +245,7 @@ impl<P: Payloads> Lane<P> {
             }
         }
         let is_held_up = |entry: &Entry<P>| match entry.chain {
-            Some(key) => self.schedule.is_failing(key),
+            Some(key) => self.schedule.is_passed(key),
             None => matches!(entry.state, State::Failing | State::Stalled(_)),
         };
         let length = self

@@ -179,10 +179,8 @@ impl<P: Payloads> Lane<P> {
         self.rewind_chain(chain, offset, cx);
         self.return_to_unhandled(offset);
         let attempt = Try {
-            version: &version,
             second_opinion,
-            waited: false,
-            age: None,
+            ..Try::of(&version)
         };
         self.fail(offset, Failure::Fault, &refusal.to_string(), &attempt, cx);
     }

@@ -1,16 +1,17 @@
 //! What a worker's report means for the messages of its run.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::dispatch::MAX_RUN;
+use super::dispatch::{ActiveRun, MAX_RUN};
 use super::entry::State;
 use super::failures::Failure;
-use super::run::{CallResult, Outcome, RunReport};
+use super::run::{BatchCall, CallResult, Outcome, RunReport};
 use super::{Context, Lane};
 use crate::Offset;
 use crate::counters::CallOutcome;
 use crate::payload::{Message, Payloads};
-use crate::pipeline::Notice;
+use crate::policy::destinations::Contact;
 use crate::policy::retry::HandlerFailure;
 
 /// A call that was suspended for longer than this has waited on the host, as for a request.
@@ -22,6 +23,23 @@ pub(super) struct Try<'a, V> {
     pub second_opinion: bool,
     pub waited: bool,
     pub age: Option<f64>,
+    pub contact: Contact,
+    /// For the backoff. The messages of a batch share theirs, so that they are due together.
+    pub jitter: Option<f64>,
+}
+
+impl<'a, V> Try<'a, V> {
+    /// For a failure that is not a call's own result.
+    pub fn of(version: &'a V) -> Self {
+        Self {
+            version,
+            second_opinion: false,
+            waited: false,
+            age: None,
+            contact: Contact::None,
+            jitter: None,
+        }
+    }
 }
 
 impl<P: Payloads> Lane<P> {
@@ -43,40 +61,20 @@ impl<P: Payloads> Lane<P> {
             self.run_limit = (2 * self.run_limit).min(MAX_RUN);
         }
 
-        for result in report.results {
-            let (Some(offset), Some(version)) = (run.offsets.pop_front(), &report.version) else {
-                break;
-            };
-            let cost = result.cost.unwrap_or_default();
-            run.in_calls += cost.time();
-            run.reported += 1;
-            let attempt = Try {
-                version,
-                second_opinion: run.second_opinion,
-                waited: cost.waiting > WAITED,
-                age: result.age,
-            };
-            let is_answer = matches!(
-                result.outcome,
-                Outcome::Done(_) | Outcome::Failed(HandlerFailure::Reject, _)
-            );
-            if run.is_probe
-                && is_answer
-                && cx
-                    .admission
-                    .breaker
-                    .probe_answered(attempt.waited, cx.out.now)
-            {
-                cx.out.notice(Notice::HandlerAvailable);
+        match (&report.version, report.batch) {
+            (None, _) => {}
+            (Some(version), None) => self.take_calls(&mut run, report.results, version, cx),
+            (Some(version), Some(call)) => {
+                self.take_batch(&mut run, call, report.results, version, cx);
             }
-            self.take_result(offset, result, &attempt, cx);
         }
+        self.reconsider_open_batch();
 
         if report.call_under_way {
             run.is_packed = false;
             return self.runs.push(run);
         }
-        cx.admission.ended();
+        cx.run_ended(&run);
         if run.reported > 0 {
             let delay = cx
                 .out
@@ -89,8 +87,98 @@ impl<P: Payloads> Lane<P> {
         self.idle_since = cx.out.now;
     }
 
+    fn take_calls(
+        &mut self,
+        run: &mut ActiveRun,
+        results: Vec<CallResult<P::Output>>,
+        version: &P::Version,
+        cx: &mut Context<P>,
+    ) {
+        for result in results {
+            let Some(offset) = run.offsets.pop_front() else {
+                break;
+            };
+            let attempt = Try {
+                second_opinion: run.second_opinion,
+                waited: result.cost.is_some_and(|cost| cost.waiting > WAITED),
+                age: result.age,
+                contact: result.contact,
+                ..Try::of(version)
+            };
+            self.take_result(offset, run, result, &attempt, cx);
+        }
+    }
+
+    /// Once a message needs another call, the later ones of its chain are called again after it,
+    /// whatever was said of them. Otherwise they would overtake it.
+    fn take_batch(
+        &mut self,
+        run: &mut ActiveRun,
+        call: BatchCall,
+        results: Vec<CallResult<P::Output>>,
+        version: &P::Version,
+        cx: &mut Context<P>,
+    ) {
+        let Some(first) = results.first() else { return };
+        let count = results.len();
+        let size = |&offset: &Offset| Some(self.window.get(offset)?.message.size());
+        let mean_size = run.offsets.iter().filter_map(size).sum::<usize>() / count;
+        let waited = call.cost.waiting > WAITED;
+        if call.failed_as_whole && self.must_split(run, first, cx) {
+            cx.note_answer(run, first, waited);
+            cx.out.counters.count_call(label(&first.outcome));
+            for result in &results {
+                self.observe_cost(mean_size, run, result, cx);
+            }
+            self.split(run, cx);
+            return self.note_batch(call, count, mean_size, version, cx);
+        }
+
+        let jitter = Some(cx.random.f64());
+        let mut held_chains = BTreeSet::new();
+        for result in results {
+            let Some(offset) = run.offsets.pop_front() else {
+                break;
+            };
+            let retries_with_batch =
+                call.failed_as_whole && self.would_retry(offset, &result.outcome, cx);
+            if let Some(entry) = self.window.get_mut(offset) {
+                let is_behind = entry.chain.is_some_and(|key| held_chains.contains(&key));
+                entry.superseded |= is_behind && !retries_with_batch;
+            }
+            let attempt = Try {
+                version,
+                second_opinion: run.second_opinion,
+                waited,
+                age: result.age,
+                contact: result.contact,
+                jitter,
+            };
+            self.take_result(offset, run, result, &attempt, cx);
+            let unhandled = self.window.get(offset);
+            let unhandled = unhandled.filter(|entry| !entry.state.is_handled());
+            held_chains.extend(unhandled.and_then(|entry| entry.chain));
+        }
+        self.note_batch(call, count, mean_size, version, cx);
+    }
+
+    fn observe_cost(
+        &mut self,
+        size: usize,
+        run: &mut ActiveRun,
+        result: &CallResult<P::Output>,
+        cx: &mut Context<P>,
+    ) {
+        run.reported += 1;
+        if let Some(cost) = result.cost {
+            run.in_calls += cost.time();
+            let predicted = self.iterator.observe_call(size, cost);
+            cx.out.counters.count_cost(cost, predicted);
+        }
+    }
+
     /// A message of a run waits for its turn again.
-    fn give_back(&mut self, offset: Offset) {
+    pub(super) fn give_back(&mut self, offset: Offset) {
         let Some(entry) = self.window.get_mut(offset) else {
             return;
         };
@@ -109,27 +197,33 @@ impl<P: Payloads> Lane<P> {
     fn take_result(
         &mut self,
         offset: Offset,
-        result: CallResult<P::Output>,
+        run: &mut ActiveRun,
+        mut result: CallResult<P::Output>,
         attempt: &Try<'_, P::Version>,
         cx: &mut Context<P>,
     ) {
-        let Some(entry) = self.window.get_mut(offset) else {
+        if result.contact == Contact::Forbidden {
+            self.judge_forbidden(offset, run, &mut result, cx);
+        }
+        cx.note_answer(run, &result, attempt.waited);
+        let Some(entry) = self.window.get(offset) else {
             return;
         };
-        if let Some(cost) = result.cost {
-            let predicted = self.iterator.observe_call(entry.message.size(), cost);
-            cx.out.counters.count_cost(cost, predicted);
-            // A call with outputs is counted once it is known whether Kafka takes them.
-            let has_outputs =
-                matches!(&result.outcome, Outcome::Done(outputs) if !outputs.is_empty());
-            if !has_outputs || entry.superseded {
-                cx.out.counters.count_call(label(&result.outcome));
-            }
+        let chain = entry.chain;
+        let is_superseded = entry.superseded;
+        let size = entry.message.size();
+        if let Some(key) = chain.filter(|_| run.destination.is_some() && !run.is_slow) {
+            self.schedule.set_slow(key, false);
         }
-        if entry.superseded {
+        self.observe_cost(size, run, &result, cx);
+        // A call with outputs is counted once it is known whether Kafka takes them.
+        let has_outputs = matches!(&result.outcome, Outcome::Done(outputs) if !outputs.is_empty());
+        if result.cost.is_some() && (!has_outputs || is_superseded) {
+            cx.out.counters.count_call(label(&result.outcome));
+        }
+        if is_superseded {
             return self.give_back(offset);
         }
-        let chain = entry.chain;
         match result.outcome {
             Outcome::Done(outputs) => self.succeed(offset, outputs, attempt, cx),
             Outcome::Failed(failure, reason) => {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::counters::CallOutcome;
 use crate::payload::{Output, Payloads, Version};
 use crate::policy::cost::Cost;
+use crate::policy::destinations::Contact;
 use crate::policy::retry::HandlerFailure;
 use crate::sink::KnownTopics;
 use crate::{Generation, TopicPartition};
@@ -24,7 +25,9 @@ pub struct Run<P: Payloads> {
     pub partition: TopicPartition,
     pub messages: Vec<P::Message>,
     pub attempt: u32,
-    /// Its one message has been tried before, whether or not that spent an attempt.
+    /// They are for one call, if the version takes batches.
+    pub is_batch: bool,
+    /// They have been tried before, whether or not that spent an attempt.
     pub is_retry: bool,
     /// The last good version is to be called, to learn whether the message or the new version is at fault.
     pub second_opinion: bool,
@@ -74,6 +77,15 @@ pub struct CallResult<O> {
     pub cost: Option<Cost>,
     /// In seconds since the message's timestamp.
     pub age: Option<f64>,
+    pub contact: Contact,
+}
+
+/// One call that had all messages of its report. Each of their results has an even share of its cost.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchCall {
+    pub cost: Cost,
+    /// Every result is the same failure, which does not say which message is to blame.
+    pub failed_as_whole: bool,
 }
 
 /// The results of a run's next messages, in order. The lane takes back those that were not called.
@@ -82,7 +94,21 @@ pub struct RunReport<P: Payloads> {
     /// `None` only without results.
     pub version: Option<P::Version>,
     pub results: Vec<CallResult<P::Output>>,
+    pub batch: Option<BatchCall>,
     /// The next message is in a call that takes long, and a last report will follow. This keeps a
     /// slow call from holding up the results before it and the messages after it.
     pub call_under_way: bool,
+}
+
+impl<P: Payloads> RunReport<P> {
+    /// For a run that was recalled before its first call.
+    pub fn uncalled(id: RunId) -> Self {
+        Self {
+            id,
+            version: None,
+            results: Vec::new(),
+            batch: None,
+            call_under_way: false,
+        }
+    }
 }

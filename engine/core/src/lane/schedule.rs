@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::HashMap;
 
 use super::RunId;
+use super::iterator::MAX_CHAIN;
 use crate::{KeyHash, Offset};
 
 pub(super) type ChainKey = Option<KeyHash>;
@@ -29,6 +30,8 @@ struct Chain {
     parked: VecDeque<Parked>,
     /// One of its messages has been blocked, and none has been handled since.
     failing: bool,
+    /// Its destination has taken long to answer, and has not been quick since.
+    slow: bool,
 }
 
 impl Chain {
@@ -37,13 +40,26 @@ impl Chain {
         (self.running == 0 && !first.blocked).then_some(first.offset)
     }
 
-    fn held_up(&self) -> usize {
-        if self.failing {
-            self.running + self.parked.len()
-        } else {
-            0
+    /// Whether other chains go on past it, however many of its messages wait.
+    fn is_passed(&self) -> bool {
+        self.failing || self.slow
+    }
+
+    fn held_up(&self) -> HeldUp {
+        let count = self.running + self.parked.len();
+        HeldUp {
+            all: if self.is_passed() { count } else { 0 },
+            failing: if self.failing { count } else { 0 },
         }
     }
+}
+
+/// The messages of chains that are passed, and the blocked ones outside any chain.
+#[derive(Clone, Copy, Debug, Default)]
+struct HeldUp {
+    all: usize,
+    /// Those of failing chains.
+    failing: usize,
 }
 
 /// What [`Schedule::fill`] may put in a run.
@@ -51,7 +67,7 @@ pub(super) struct Limits {
     pub below: Offset,
     /// Nothing more is taken from the queue once a chain that moves has this many parked.
     pub max_parked: usize,
-    /// Whether the queue is read past the messages of a failing chain.
+    /// Whether the queue is read past the messages of a chain that fails or is slow.
     pub passes_failing: bool,
 }
 
@@ -66,8 +82,7 @@ pub(super) struct Schedule {
     /// its keys are only listed here, in order, and get their chains once that changes.
     lone_run: RunId,
     lone_keys: VecDeque<KeyHash>,
-    /// The messages of failing chains, and the blocked ones outside any chain.
-    held_up: usize,
+    held_up: HeldUp,
 }
 
 impl Schedule {
@@ -76,7 +91,11 @@ impl Schedule {
     }
 
     pub fn held_up(&self) -> usize {
-        self.held_up
+        self.held_up.all
+    }
+
+    pub fn in_failing_chains(&self) -> usize {
+        self.held_up.failing
     }
 
     /// The lowest of the messages that [`Schedule::fill`] would look at first.
@@ -178,7 +197,8 @@ impl Schedule {
                 return false;
             }
             chain.running += 1;
-        } else if chain.parked.len() < limits.max_parked || (chain.failing && limits.passes_failing)
+        } else if chain.parked.len() < limits.max_parked
+            || (chain.is_passed() && limits.passes_failing)
         {
             chain.parked.push_back(Parked {
                 offset,
@@ -187,7 +207,8 @@ impl Schedule {
         } else {
             return false;
         }
-        self.held_up += usize::from(chain.failing);
+        self.held_up.all += usize::from(chain.is_passed());
+        self.held_up.failing += usize::from(chain.failing);
         true
     }
 
@@ -212,7 +233,7 @@ impl Schedule {
                 chain.parked.insert(index, Parked { offset, blocked });
                 chain.failing |= blocked;
             }),
-            None if blocked => self.held_up += 1,
+            None if blocked => self.held_up.all += 1,
             None => _ = self.ready.insert(offset, None),
         }
     }
@@ -227,16 +248,17 @@ impl Schedule {
         self.first_before(offset, key).is_some()
     }
 
-    /// Whether a blocked message could run, as far as its chain is concerned.
-    pub fn is_next(&self, offset: Offset, key: ChainKey) -> bool {
+    /// Whether a blocked message could run, as far as its chain is concerned: alone, or next in `run`.
+    pub fn is_next(&self, offset: Offset, key: ChainKey, run: Option<RunId>) -> bool {
         let chain = key.and_then(|key| self.chains.get(&key));
-        chain.is_none_or(|chain| chain.running == 0) && !self.is_behind(offset, key)
+        chain.is_none_or(|chain| chain.running == 0 || Some(chain.run) == run)
+            && !self.is_behind(offset, key)
     }
 
     /// Takes a blocked message out: for another try in `run`, or else because it needs no more calls.
     pub fn take_blocked(&mut self, offset: Offset, key: ChainKey, run: Option<RunId>) {
         let Some(key) = key else {
-            self.held_up -= 1;
+            self.held_up.all -= 1;
             return;
         };
         self.change(key, |chain| {
@@ -260,9 +282,21 @@ impl Schedule {
         self.chains.get(&key).is_some_and(|chain| chain.failing)
     }
 
-    /// The failing chains with at least `length` parked messages, each with the first of those.
-    pub fn long_failing_chains(&self, length: usize) -> impl Iterator<Item = (KeyHash, Offset)> {
-        let is_long = move |chain: &Chain| chain.failing && chain.parked.len() >= length;
+    pub fn is_passed(&self, key: KeyHash) -> bool {
+        self.chains.get(&key).is_some_and(Chain::is_passed)
+    }
+
+    /// One of the chain's messages must be in a run.
+    pub fn set_slow(&mut self, key: KeyHash, slow: bool) {
+        self.change(key, |chain| chain.slow = slow);
+    }
+
+    /// The chains that are passed and have at least `length` parked messages, and those that have
+    /// grown beyond the usual while they were. Each comes with the first of those messages.
+    pub fn long_chains(&self, length: usize) -> impl Iterator<Item = (KeyHash, Offset)> {
+        let is_long = move |chain: &Chain| {
+            chain.parked.len() > MAX_CHAIN || (chain.is_passed() && chain.parked.len() >= length)
+        };
         let long = self.chains.iter().filter(move |(_, chain)| is_long(chain));
         long.filter_map(|(&key, chain)| Some((key, chain.parked.front()?.offset)))
     }
@@ -285,10 +319,12 @@ impl Schedule {
         self.chain_lone_run();
         let chain = self.chains.entry(key).or_default();
         let was_ready = chain.ready();
-        self.held_up -= chain.held_up();
+        let before = chain.held_up();
         change(chain);
         chain.failing |= chain.parked.front().is_some_and(|first| first.blocked);
-        self.held_up += chain.held_up();
+        let after = chain.held_up();
+        self.held_up.all = self.held_up.all + after.all - before.all;
+        self.held_up.failing = self.held_up.failing + after.failing - before.failing;
         if was_ready != chain.ready() {
             was_ready.map(|offset| self.ready.remove(&offset));
             self.ready

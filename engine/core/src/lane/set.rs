@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::dispatch::ActiveRun;
 use super::{Checkpoint, Credit, Lane, RunReport, Settings};
 use crate::partition::metadata;
 use crate::payload::Payloads;
 use crate::pipeline::{Config, FaultId, Outbox};
+use crate::policy::CircuitBreaker;
 use crate::policy::admission::{Admission, Denied};
+use crate::policy::destinations::{Destination, Destinations};
 use crate::policy::probation::AfterFault;
 use crate::policy::retry::RetryPolicy;
 use crate::sink::{BatchFailure, BatchId, Sink, TopicInfo};
@@ -28,6 +31,7 @@ pub(crate) struct Context<P: Payloads> {
     pub out: Outbox<P>,
     pub sink: Sink<P::Output>,
     pub admission: Admission,
+    pub destinations: Destinations,
     /// The most characters that the broker takes in a commit's metadata.
     pub metadata_limit: usize,
     pub(super) payloads: P,
@@ -39,6 +43,24 @@ pub(crate) struct Context<P: Payloads> {
     pub(super) packed_runs: usize,
     /// Records of lanes that have ended take up all the room for outputs.
     pub(super) sink_is_full: bool,
+}
+
+impl<P: Payloads> Context<P> {
+    /// Messages without a destination of their own share the subscription's.
+    pub(super) fn breaker(&mut self, destination: Option<&Destination>) -> &mut CircuitBreaker {
+        match destination {
+            Some(destination) => self.destinations.breaker(destination, self.out.now),
+            None => &mut self.admission.breaker,
+        }
+    }
+
+    pub(super) fn run_ended(&mut self, run: &ActiveRun) {
+        self.admission.ended();
+        if let Some(destination) = &run.destination {
+            self.destinations
+                .ended(destination, run.started_at, self.out.now);
+        }
+    }
 }
 
 pub(crate) struct Lanes<P: Payloads> {
@@ -57,6 +79,7 @@ impl<P: Payloads> Lanes<P> {
     pub fn new(config: &Config, payloads: P, out: Outbox<P>) -> Self {
         let mut random = fastrand::Rng::with_seed(config.seed);
         let cx = Context {
+            destinations: Destinations::new(config.lane.inflight, out.now),
             out,
             sink: Sink::new(config.sink, random.usize(..1 << 16)),
             admission: Admission::new(config.lane.inflight, config.rate_limit),
@@ -174,6 +197,7 @@ impl<P: Payloads> Lanes<P> {
 
     /// Starts the runs that may start, and sends the batches that are due.
     pub fn advance(&mut self) {
+        self.cx.destinations.prune(self.cx.out.now);
         self.lanes
             .values_mut()
             .for_each(|lane| lane.advance(&mut self.cx));

@@ -12,10 +12,10 @@ impl<P: Payloads> Lane<P> {
     /// Returns false if `offset` is neither. While the lane still holds it, ask again.
     pub fn skip(&mut self, offset: Offset, cx: &mut Context<P>) -> bool {
         let is_next = self.paused && !self.closing && self.committable() == Some(offset);
-        let run = self
-            .runs
-            .iter()
-            .position(|run| run.offsets.front() == Some(&offset));
+        let is_batch = self.settings.batch.is_some();
+        let run = self.runs.iter().position(|run| {
+            run.offsets.front() == Some(&offset) || (is_batch && run.offsets.contains(&offset))
+        });
         let Some(entry) = self.window.get_mut(offset) else {
             let is_next = is_next && self.unread.position() == Some(offset);
             if is_next {
@@ -29,7 +29,7 @@ impl<P: Payloads> Lane<P> {
                 self.schedule.remove(&[offset]);
                 self.finish(offset, MessageOutcome::Skipped, cx);
             }
-            (State::Running, Some(run)) if self.runs[run].offsets.len() == 1 => {
+            (State::Running, Some(run)) if is_batch || self.runs[run].offsets.len() == 1 => {
                 self.cancel_call(run, offset, cx)
             }
             // The worker may be past it, and cancelling the run would lose the results of other
@@ -60,13 +60,17 @@ impl<P: Payloads> Lane<P> {
         self.missed_skip.take()
     }
 
+    /// The other messages of a batch are called again.
     fn cancel_call(&mut self, run: usize, offset: Offset, cx: &mut Context<P>) {
         let Some(chain) = self.window.get(offset).map(|entry| entry.chain) else {
             return;
         };
-        cx.out
-            .push(Action::CancelRun(self.runs.swap_remove(run).id));
-        cx.admission.ended();
+        let run = self.runs.swap_remove(run);
+        cx.out.push(Action::CancelRun(run.id));
+        cx.run_ended(&run);
+        for &other in run.offsets.iter().rev().filter(|&&other| other != offset) {
+            self.give_back(other);
+        }
         self.idle_since = cx.out.now;
         self.skip_as_commanded(offset, cx);
         self.schedule.release(chain, true);

@@ -169,6 +169,9 @@ impl<P: Payloads> Partition<P> {
             self.staged.push(item);
             self.unreadable = None;
         }
+        if let Some(end) = watermarks.high {
+            lanes.get_mut(self.generation).0.delay.see_end(end);
+        }
         self.feed(lanes);
         if let Some(end) = watermarks.high {
             lanes.get_mut(self.generation).0.see_end(end);
@@ -263,7 +266,7 @@ impl<P: Payloads> Partition<P> {
     pub fn feed(&mut self, lanes: &mut Lanes<P>) {
         let (lane, cx) = lanes.get_mut(self.generation);
         let staged = self.staged.bytes();
-        let result = lane.take_from(&mut self.staged, cx.out.now);
+        let result = lane.take_from(&mut self.staged, cx);
         self.prefetch.taken_bytes += staged - self.staged.bytes();
         if staged > 0 {
             self.next_timestamp = self.staged.first_timestamp();

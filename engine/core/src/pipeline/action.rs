@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Notice, RedriveStep};
+use crate::clock::WallClock;
 use crate::counters::Counters;
 use crate::lane::{Run, RunId};
 use crate::partition::{CommandError, CommandId, CommandOutcome, Position};
-use crate::payload::Payloads;
+use crate::payload::{Message, Payloads};
 use crate::sink::BatchId;
 use crate::{ClientError, Generation, Offset, TopicPartition};
 
@@ -122,6 +123,7 @@ pub enum Ending {
 /// Where the machines put what they have decided, and how they know the time.
 pub(crate) struct Outbox<P: Payloads> {
     pub now: Instant,
+    pub(super) clock: WallClock,
     pub counters: Counters,
     pub(super) actions: VecDeque<Action<P>>,
     /// The earliest time that any machine is waiting for.
@@ -133,6 +135,10 @@ impl<P: Payloads> Outbox<P> {
     pub(super) fn new(now: Instant) -> Self {
         Self {
             now,
+            clock: WallClock {
+                reading: 0,
+                read_at: now,
+            },
             counters: Counters::default(),
             actions: VecDeque::new(),
             deadline: None,
@@ -165,6 +171,11 @@ impl<P: Payloads> Outbox<P> {
 
     pub fn log_error(&mut self, error: ClientError) {
         self.notice(Notice::KafkaError(error));
+    }
+
+    /// `None` if the message has no timestamp, or one in the future.
+    pub fn age_of(&self, message: &P::Message) -> Option<Duration> {
+        self.clock.age(message.timestamp(), self.now)
     }
 
     pub fn observe_age(&mut self, seconds: Option<f64>) {

@@ -21,11 +21,14 @@ pub use event::{Answer, CommittedOffsets, Event, Start, Survey};
 pub use notice::{MessageEvent, Notice};
 pub use redrive::{Interruption, RedriveEvent, RedriveStep};
 
+use crate::clock::WallClock;
 use crate::counters::Counters;
 use crate::group::{Goal, Group, Phase, Progress};
 use crate::lane::{self, LaneTrace, Lanes};
 use crate::partition::PartitionStatus;
 use crate::payload::Payloads;
+use crate::policy::Outage;
+use crate::policy::destinations::DownDestination;
 use crate::policy::retry::RetryPolicy;
 use crate::sink::{self, Batch, BatchId};
 use crate::{TopicIds, TopicPartition};
@@ -56,7 +59,8 @@ pub struct Status {
     pub phase: Phase,
     pub activity: &'static str,
     /// The handler said `unavailable`, and calls are slowed to probes.
-    pub probing: bool,
+    pub outage: Option<Outage>,
+    pub down_destinations: Vec<DownDestination>,
     /// This node's share of `rate_limit`, in tries a second.
     pub rate_limit: Option<f64>,
     pub partitions: Vec<PartitionStatus>,
@@ -129,7 +133,13 @@ impl<P: Payloads> Pipeline<P> {
                 lanes.buffer = buffer;
                 self.prefetch_budget = prefetch;
             }
-            Event::Holds(holds) => group.set_holds(holds, lanes),
+            Event::Holds(holds) => {
+                lanes.cx.out.clock = WallClock {
+                    reading: holds.clock,
+                    read_at: now,
+                };
+                group.set_holds(holds, lanes);
+            }
             Event::Command(partition, instruction) => match group.partitions.get_mut(&partition) {
                 Some(partition) => partition.take_command(instruction, lanes),
                 None => lanes.cx.out.push(Action::Reply(instruction.id, None)),
@@ -249,7 +259,8 @@ impl<P: Payloads> Pipeline<P> {
         Status {
             phase: self.group.phase(),
             activity: self.group.activity(),
-            probing: admission.breaker.next_probe().is_some(),
+            outage: admission.breaker.outage().cloned(),
+            down_destinations: self.lanes.cx.destinations.down(),
             rate_limit: admission.rate(),
             partitions: self
                 .group

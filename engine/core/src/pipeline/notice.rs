@@ -42,6 +42,11 @@ pub enum Notice<M> {
     },
     HandlerUnavailable(Arc<str>),
     HandlerAvailable,
+    DestinationDown {
+        name: Arc<str>,
+        reason: Arc<str>,
+    },
+    DestinationUp(Arc<str>),
     Message {
         partition: TopicPartition,
         message: M,
@@ -56,5 +61,6 @@ pub enum MessageEvent {
     Stuck(Arc<str>),
     Skipped { attempt: u32, error: Arc<str> },
     SkippedAsCommanded,
+    SkippedForAge,
     DeadLettered { attempt: u32, error: Arc<str> },
 }

@@ -12,6 +12,7 @@ use crate::pipeline::Action;
 use crate::{Generation, Offset, TopicPartition};
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
+const BATCH_WAIT: Duration = Duration::from_millis(200);
 /// A redrive that gets no further for this long ends.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The time that running calls get after a cancellation.
@@ -83,6 +84,13 @@ impl<P: Payloads> Redrive<P> {
             budget: None,
             defers_keys: false,
             sync_marking: false,
+            // The letters are all there, so a batch waits only for them to be read.
+            batch: settings.batch.map(|batch| lane::BatchLimits {
+                max_wait: batch.max_wait.min(BATCH_WAIT),
+                ..batch
+            }),
+            // Letters are old by nature, and an operator has asked for them.
+            age: lane::AgeRules::default(),
             ..settings
         };
         let generation = lanes.open(partition, settings, Some(&Checkpoint::at(start)));
@@ -114,7 +122,7 @@ impl<P: Payloads> Redrive<P> {
     pub fn advance(mut self, must_end: bool, lanes: &mut Lanes<P>) -> Option<Self> {
         let (lane, cx) = lanes.get_mut(self.generation);
         let now = cx.out.now;
-        if let Err(Diverged(offset)) = lane.take_from(&mut self.staged, now) {
+        if let Err(Diverged(offset)) = lane.take_from(&mut self.staged, cx) {
             self.interruption
                 .get_or_insert(Interruption::Truncated(offset));
         }

@@ -22,6 +22,8 @@ pub(crate) struct Admission {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Permit {
     pub max_messages: usize,
+    /// A batch may go ahead of the rate limit by a second, and is paid for afterwards.
+    pub max_batch: usize,
     pub is_probe: bool,
 }
 
@@ -68,6 +70,9 @@ impl Admission {
         let is_probe = next_probe.is_some();
         Ok(Permit {
             max_messages: if is_probe { 1 } else { available },
+            max_batch: self
+                .rate()
+                .map_or(usize::MAX, |rate| available.max(rate as usize)),
             is_probe,
         })
     }

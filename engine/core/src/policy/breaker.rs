@@ -1,5 +1,6 @@
-//! Slows a subscription to single probes while something that its handler needs is down.
+//! Slows calls to single probes while something that they need is down.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const FIRST_PROBE_GAP: Duration = Duration::from_millis(100);
@@ -10,10 +11,16 @@ pub(crate) const MAX_PROBE_GAP: Duration = Duration::from_secs(2);
 pub struct CircuitBreaker {
     outage: Option<Outage>,
     recoveries: u64,
+    /// The serials of the latest run that was accepted, and of the latest in which a message was first forbidden.
+    accepted: Option<u64>,
+    forbidden: Option<u64>,
 }
 
-#[derive(Debug)]
-struct Outage {
+#[derive(Clone, Debug)]
+pub struct Outage {
+    pub since: Instant,
+    /// That of the last call which failed.
+    pub reason: Arc<str>,
     next_probe: Instant,
     gap: Duration,
     /// The last call that failed had waited on the host, as for a request.
@@ -28,6 +35,15 @@ pub struct Suspicion {
 }
 
 impl CircuitBreaker {
+    pub fn outage(&self) -> Option<&Outage> {
+        self.outage.as_ref()
+    }
+
+    /// Whether it has nothing to remember.
+    pub fn is_blank(&self) -> bool {
+        self.outage.is_none() && self.recoveries == 0 && self.forbidden.is_none()
+    }
+
     /// `None` unless calls are slowed to probes.
     pub fn next_probe(&self) -> Option<Instant> {
         self.outage.as_ref().map(|outage| outage.next_probe)
@@ -41,15 +57,24 @@ impl CircuitBreaker {
     }
 
     /// A call said `unavailable`. Returns whether that started the probing.
-    pub fn unavailable(&mut self, waited: bool, now: Instant) -> bool {
+    pub fn unavailable(&mut self, reason: &Arc<str>, waited: bool, now: Instant) -> bool {
         let started = self.outage.is_none();
         let outage = self.outage.get_or_insert(Outage {
+            since: now,
+            reason: reason.clone(),
             next_probe: now + FIRST_PROBE_GAP,
             gap: FIRST_PROBE_GAP,
             is_remote: waited,
         });
         outage.is_remote = waited;
+        outage.reason = reason.clone();
         started
+    }
+
+    pub fn probe_at_once(&mut self, now: Instant) {
+        if let Some(outage) = &mut self.outage {
+            outage.next_probe = now;
+        }
     }
 
     /// A probe got an answer. Returns whether that ended the probing. One that never `waited` for a
@@ -65,6 +90,21 @@ impl CircuitBreaker {
         self.outage = None;
         self.recoveries += 1;
         true
+    }
+
+    pub fn note_accepted(&mut self, run: u64) {
+        self.accepted = self.accepted.max(Some(run));
+    }
+
+    /// A message has got its first 403.
+    pub fn note_forbidden(&mut self, run: u64) {
+        self.forbidden = self.forbidden.max(Some(run));
+    }
+
+    /// Whether a message was accepted that was sent after all those that are forbidden. A revoked
+    /// credential cannot look like that, so a further 403 is about its own message.
+    pub fn is_accepting(&self) -> bool {
+        self.accepted > self.forbidden
     }
 
     /// Whether a message that has just said `unavailable` is alone in that: it does so again and
@@ -85,8 +125,8 @@ mod tests {
     fn probes_thin_out_to_a_floor_and_one_success_restores_full_speed() {
         let start = Instant::now();
         let mut breaker = CircuitBreaker::default();
-        assert!(breaker.unavailable(true, start));
-        assert!(!breaker.unavailable(true, start));
+        assert!(breaker.unavailable(&"down".into(), true, start));
+        assert!(!breaker.unavailable(&"down".into(), true, start));
 
         let probes = [(); 7].map(|()| {
             let due = breaker.next_probe().unwrap();
@@ -109,10 +149,10 @@ mod tests {
         let now = Instant::now();
         let mut breaker = CircuitBreaker::default();
         let mut suspicion = Suspicion::default();
-        breaker.unavailable(true, now);
+        breaker.unavailable(&"down".into(), true, now);
         assert!((0..100).all(|_| !breaker.is_alone(&mut suspicion)));
         let mut again = || {
-            breaker.unavailable(true, now);
+            breaker.unavailable(&"down".into(), true, now);
             breaker.probe_answered(true, now);
             breaker.is_alone(&mut suspicion)
         };

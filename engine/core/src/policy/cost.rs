@@ -29,6 +29,15 @@ impl Cost {
     pub fn time(&self) -> Duration {
         self.running + self.waiting
     }
+
+    /// One message's part in the call for a batch of `count`.
+    pub fn share(&self, count: usize) -> Self {
+        Self {
+            fuel: self.fuel / count as u64,
+            running: self.running / count as u32,
+            waiting: self.waiting / count as u32,
+        }
+    }
 }
 
 /// The average size and fuel of the messages whose sizes share a power of two.

@@ -4,8 +4,11 @@ pub(crate) mod admission;
 mod breaker;
 pub mod canary;
 pub mod cost;
+pub mod destinations;
 pub mod probation;
 mod rate;
 pub mod retry;
+pub mod token;
 
-pub(crate) use breaker::Suspicion;
+pub use breaker::Outage;
+pub(crate) use breaker::{CircuitBreaker, Suspicion};

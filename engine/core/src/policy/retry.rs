@@ -24,7 +24,7 @@ pub struct RetryPolicy {
     pub backoff: Duration,
     pub multiplier: f64,
     pub max_backoff: Duration,
-    /// Counted from the first try.
+    /// Counted from the first try, unless [`Tries::set_age`] says otherwise.
     pub ttl: Option<Duration>,
     pub on_failure: OnFailure,
 }
@@ -71,6 +71,8 @@ pub enum Verdict {
 #[derive(Clone, Copy, Debug)]
 pub struct Tries {
     first: Instant,
+    /// How much of the ttl had passed by then.
+    prior_age: Duration,
     spent: u32,
     unavailable: u32,
 }
@@ -79,6 +81,7 @@ impl Tries {
     pub fn new(first: Instant) -> Self {
         Self {
             first,
+            prior_age: Duration::ZERO,
             spent: 0,
             unavailable: 0,
         }
@@ -87,6 +90,24 @@ impl Tries {
     /// The number of the coming attempt, from 1.
     pub fn attempt(&self) -> u32 {
         self.spent.saturating_add(1)
+    }
+
+    /// Has the ttl count from a time that lies `age` back, if that is before the first try.
+    pub fn set_age(&mut self, age: Duration, now: Instant) {
+        self.prior_age = age.saturating_sub(now.saturating_duration_since(self.first));
+    }
+
+    /// What is left of the ttl.
+    pub fn time_left(&self, policy: &RetryPolicy, now: Instant) -> Duration {
+        let age = self.prior_age + now.saturating_duration_since(self.first);
+        policy
+            .ttl
+            .map_or(Duration::MAX, |ttl| ttl.saturating_sub(age))
+    }
+
+    /// How many tries have failed, whether or not they spent an attempt.
+    pub fn failures(&self) -> u32 {
+        self.spent.saturating_add(self.unavailable)
     }
 
     /// Records a failure and decides what follows. `random` lies in `0.0..1.0`.
@@ -117,10 +138,7 @@ impl Tries {
                     None
                 }
             };
-        let age = now.saturating_duration_since(self.first);
-        let time_left = policy
-            .ttl
-            .map_or(Duration::MAX, |ttl| ttl.saturating_sub(age));
+        let time_left = self.time_left(policy, now);
         match (wait, policy.on_failure) {
             (Some(wait), _) if !time_left.is_zero() => Verdict::RetryAfter(wait.min(time_left)),
             (_, OnFailure::Block) => Verdict::BlockFor(policy.max_backoff),

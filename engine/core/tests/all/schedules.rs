@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use wasmill_core::Offset;
-use wasmill_core::lane::Ordering;
+use wasmill_core::lane::{BatchLimits, Ordering};
 use wasmill_core::policy::retry::OnFailure;
 
 use crate::simulator::{
@@ -70,11 +70,25 @@ fn setup(random: &mut Rng) -> Setup {
     setup
 }
 
+/// These have a generator of their own, so that they change no other choice of a seed.
+fn add_batches_and_ages(setup: &mut Setup, seed: u64) {
+    let random = &mut Rng::with_seed(!seed);
+    let lane = &mut setup.config.lane;
+    lane.batch = (seed % 3 == 2).then(|| BatchLimits {
+        max_messages: one_of(random, &[1, 3, 8, 500]),
+        max_bytes: one_of(random, &[450, 1 << 20, 1 << 20]),
+        max_wait: millis(one_of(random, &[0, 20, 1000])),
+    });
+    lane.age.delay = (seed % 11 == 0).then(|| millis(one_of(random, &[50, 1500])));
+    lane.age.max_age = (seed % 13 == 0).then(|| seconds(one_of(random, &[2, 5])));
+}
+
 struct Schedule {
     world: World,
     random: Rng,
     weather: Weather,
     keys: usize,
+    has_destinations: bool,
     /// It does that or seeks, since a seek's own commit cannot say which topic it is of.
     recreates_topic: bool,
 }
@@ -116,6 +130,15 @@ impl Schedule {
             script.flawed_outputs = random.usize(1..=3);
             script.time = script.time.min(millis(5));
         }
+        if self.has_destinations {
+            script.destination = Some(random.u32(8..12));
+            if script.failure == Failure::Unavailable {
+                script.failure = one_of(random, &[Failure::Unavailable, Failure::Unreachable]);
+            } else if script.failure == Failure::Retry {
+                script.failure = one_of(random, &[Failure::Retry, Failure::TimedOut]);
+            }
+        }
+        script.timestamp = Some(self.world.clock());
         script
     }
 
@@ -240,7 +263,9 @@ fn play(seed: u64) -> Vec<usize> {
             Weather::Upheaval,
         ],
     );
-    let mut world = World::new(setup(&mut random), random.u64(..));
+    let mut setup = setup(&mut random);
+    add_batches_and_ages(&mut setup, seed);
+    let mut world = World::new(setup, random.u64(..));
     if matches!(weather, Weather::Faults | Weather::Upheaval) {
         world.ledger.excuse(Leniency::Duplicates);
     }
@@ -250,6 +275,7 @@ fn play(seed: u64) -> Vec<usize> {
     let mut schedule = Schedule {
         world,
         keys: one_of(&mut random, &[2, 5, 50]),
+        has_destinations: seed % 4 == 0,
         recreates_topic: random.u8(..3) == 0,
         random,
         weather,

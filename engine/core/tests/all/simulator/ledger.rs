@@ -6,7 +6,7 @@
 //! 4. A slow handler never costs group membership.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wasmill_core::PartitionId;
 use wasmill_core::lane::{Checkpoint, Ordering};
@@ -46,6 +46,8 @@ struct Account {
     stored: Vec<u32>,
     letters: u32,
     is_given_up: bool,
+    /// It was in a batch behind a message of its chain that failed.
+    may_repeat: bool,
     /// It need not end: it was skipped, sought past or deleted.
     is_waived: bool,
     is_settled: bool,
@@ -64,6 +66,8 @@ pub struct Ledger {
 
     /// The message of each call, in the order in which they began.
     pub calls: Vec<usize>,
+    /// The same, call by call, with the time at which each began.
+    pub batches: Vec<(Instant, Vec<usize>)>,
     /// How many outputs each partition has got.
     pub outputs: BTreeMap<PartitionId, usize>,
     pub most_runs: usize,
@@ -86,6 +90,7 @@ impl Ledger {
             last_of_chain: BTreeMap::new(),
             last_output: BTreeMap::new(),
             calls: Vec::new(),
+            batches: Vec::new(),
             outputs: BTreeMap::new(),
             most_runs: 0,
             fetched: 0,
@@ -139,6 +144,10 @@ impl Ledger {
             .count()
     }
 
+    pub fn is_dead_lettered(&self, message: usize) -> bool {
+        self.accounts[message].letters > 0
+    }
+
     pub fn times_stored(&self, message: usize) -> &[u32] {
         &self.accounts[message].stored
     }
@@ -177,6 +186,7 @@ impl Ledger {
             stored: vec![0; message.script.outputs],
             letters: 0,
             is_given_up: false,
+            may_repeat: false,
             is_waived: false,
             is_settled: false,
         });
@@ -211,7 +221,9 @@ impl Ledger {
     pub(super) fn given_up(&mut self, message: &Message) {
         let account = &mut self.accounts[message.id];
         assert!(
-            account.failures > 0 || message.script.flaw.is_some(),
+            account.failures > 0
+                || message.script.flaw.is_some()
+                || self.config.retry.ttl.is_some(),
             "given up, though it never failed: {account:?}"
         );
         account.is_given_up = true;
@@ -225,12 +237,38 @@ impl Ledger {
         self.most_runs = self.most_runs.max(runs);
     }
 
-    pub(super) fn call_began(&mut self, message: &Message) {
+    pub(super) fn allow_repeat_after<'a>(
+        &mut self,
+        message: &Message,
+        mut failed: impl Iterator<Item = &'a Message>,
+    ) {
+        let chain = self.chain(message);
+        let is_behind = chain.is_some() && failed.any(|earlier| self.chain(earlier) == chain);
+        self.accounts[message.id].may_repeat |= is_behind;
+    }
+
+    pub(super) fn call_began(&mut self, messages: &[Message], now: Instant) {
+        assert!(messages.is_sorted_by_key(|message| message.offset));
+        let first = messages[0].script.destination;
+        assert!(messages.iter().all(|each| each.script.destination == first));
+        let limits = self.config.lane.batch.filter(|_| messages.len() > 1);
+        assert!(limits.is_none_or(|limits| {
+            messages.len() <= limits.max_messages
+                && messages.iter().map(|each| each.script.size).sum::<usize>() <= limits.max_bytes
+        }));
+        let ids = Vec::from_iter(messages.iter().map(|message| message.id));
+        for (index, message) in messages.iter().enumerate() {
+            self.message_called(message, &ids[..index]);
+        }
+        self.batches.push((now, ids));
+    }
+
+    fn message_called(&mut self, message: &Message, before_in_batch: &[usize]) {
         self.calls.push(message.id);
         let account = &self.accounts[message.id];
         if self.leniency == Leniency::Nothing {
             assert!(
-                account.successes == 0 && account.letters == 0,
+                (account.successes == 0 || account.may_repeat) && account.letters == 0,
                 "called again after it had ended: {account:?}"
             );
         }
@@ -240,7 +278,8 @@ impl Ledger {
                 "in two calls at once: {account:?}"
             );
         }
-        if let Some(previous) = account.previous.map(|previous| &self.accounts[previous]) {
+        let previous = account.previous.filter(|id| !before_in_batch.contains(id));
+        if let Some(previous) = previous.map(|previous| &self.accounts[previous]) {
             let is_handled = previous.successes > 0 || previous.is_given_up || previous.is_waived;
             assert!(
                 is_handled || self.leniency == Leniency::Disorder,

@@ -7,11 +7,13 @@
 //! | `coordinator.rs` | who owns which partition |
 //! | `consumer.rs` | librdkafka's consumer, with its queues |
 //! | `workers.rs` | the workers and the handler |
+//! | `batches.rs` | a handler that takes batches |
 //! | `node.rs` | the driver |
 //! | `ledger.rs` | the promises, which are checked at every call, output and commit |
 //!
 //! All chance comes from the seed, so a run replays exactly.
 
+mod batches;
 mod broker;
 mod consumer;
 mod coordinator;
@@ -69,6 +71,8 @@ pub struct Setup {
     pub latency: Duration,
     /// How long a run waits for a worker.
     pub contention: Duration,
+    /// What each message adds to the time of its batch.
+    pub time_per_item: Duration,
     /// The most messages of one partition in one fetch.
     pub fetch_messages: usize,
     /// Every rebalance revokes every partition.
@@ -88,6 +92,8 @@ impl Setup {
                 sync_marking: false,
                 clean_after_yielding: true,
                 defers_keys: true,
+                batch: None,
+                age: lane::AgeRules::default(),
             },
             sink: sink::Settings {
                 linger: Duration::ZERO,
@@ -122,6 +128,7 @@ impl Setup {
             prefetch: 32 << 20,
             latency: millis(2),
             contention: Duration::ZERO,
+            time_per_item: Duration::ZERO,
             fetch_messages: 1000,
             is_eager: false,
             ignores_spares: false,
@@ -160,6 +167,8 @@ pub struct World {
     pub counters: Counters,
     /// From here on, every call that could fail succeeds.
     pub is_handler_fixed: bool,
+    /// Tenants whose every call fails like this, and takes this long.
+    pub outages: BTreeMap<u32, (Failure, Duration)>,
     /// Print what happens, as when a seed is replayed.
     pub is_verbose: bool,
     began: Instant,
@@ -186,6 +195,7 @@ impl World {
             ledger: Ledger::new(&setup),
             counters: Counters::default(),
             is_handler_fixed: false,
+            outages: BTreeMap::new(),
             coordinator: Coordinator::new(setup.partitions),
             nodes: BTreeMap::new(),
             nodes_started: 0,
@@ -219,6 +229,18 @@ impl World {
         self.ledger
             .add(&message, self.broker.is_rewritten(&message));
         self.fetch_where_due();
+    }
+
+    /// The time of day, in milliseconds since the world began.
+    pub fn clock(&self) -> i64 {
+        (self.now - self.began).as_millis() as i64
+    }
+
+    fn holds(&self) -> Holds {
+        Holds {
+            clock: self.clock(),
+            ..self.holds.clone()
+        }
     }
 
     pub fn note(&self, what: std::fmt::Arguments<'_>) {
@@ -317,6 +339,12 @@ impl World {
         Some(own.next()?.messages.first()?.offset)
     }
 
+    pub fn down_destinations(&mut self) -> Vec<String> {
+        let statuses = self.nodes.values_mut().map(|node| node.pipeline.status());
+        let down = statuses.flat_map(|status| status.down_destinations);
+        down.map(|down| down.name.to_string()).collect()
+    }
+
     pub fn phases(&mut self) -> Vec<Phase> {
         self.nodes
             .values_mut()
@@ -367,12 +395,12 @@ impl World {
             .pauses
             .0
             .insert(Some(("in".into(), Some(partition as i32))), setting);
-        self.tell_all(|world| Event::Holds(world.holds.clone()));
+        self.tell_all(|world| Event::Holds(world.holds()));
     }
 
     pub fn set_quiet(&mut self, quiet: bool) {
         self.holds.quiet = quiet;
-        self.tell_all(|world| Event::Holds(world.holds.clone()));
+        self.tell_all(|world| Event::Holds(world.holds()));
     }
 
     pub fn seek(&mut self, partition: usize, offset: Offset) {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use wasmill_core::lane::{Fetched, RunId};
+use wasmill_core::payload::Message as _;
 use wasmill_core::pipeline::{
     Action, Answer, Config, Ending, Event, MessageEvent, Notice, Pipeline, Query, RedriveEvent,
     RedriveStep,
@@ -18,7 +19,7 @@ use super::broker::ProduceRequest;
 use super::consumer::Consumer;
 use super::payload::{Build, Message, Models, SharedProbation};
 use super::workers::RunTask;
-use super::{NodeId, Timer, World, input, seconds};
+use super::{NodeId, Timer, World, input, millis, seconds};
 
 /// A pipeline that asks for this many turns at one instant is spinning.
 const MAX_TURNS: usize = 10_000;
@@ -59,7 +60,7 @@ impl World {
             },
             self.now,
         );
-        pipeline.handle(Event::Holds(self.holds.clone()), self.now);
+        pipeline.handle(Event::Holds(self.holds()), self.now);
         let node = Node {
             pipeline,
             consumer: Consumer::default(),
@@ -88,8 +89,8 @@ impl World {
             return;
         };
         self.counters += node.pipeline.take_counters();
-        for message in node.runs.values().filter_map(|task| task.in_call) {
-            self.ledger.call_ended(&message, None);
+        for message in node.runs.values().flat_map(|task| &task.in_call) {
+            self.ledger.call_ended(message, None);
         }
     }
 
@@ -288,7 +289,12 @@ impl World {
                     .and_modify(|task| task.is_ending = true)
             }
             Action::CancelRun(run) => {
-                if let Some(message) = node.runs.remove(&run).and_then(|task| task.in_call) {
+                for message in node
+                    .runs
+                    .remove(&run)
+                    .into_iter()
+                    .flat_map(|task| task.in_call)
+                {
                     self.ledger.call_ended(&message, None);
                 }
             }
@@ -326,6 +332,15 @@ impl World {
                 event: MessageEvent::Skipped { .. },
                 ..
             }) => self.ledger.skipped(&message),
+            Action::Log(Notice::Message {
+                message,
+                event: MessageEvent::SkippedForAge,
+                ..
+            }) => {
+                let age = millis((self.clock() - message.timestamp().unwrap()) as u64);
+                assert!(age >= self.setup.config.lane.age.max_age.unwrap());
+                self.ledger.forget(&message);
+            }
             Action::Log(_) => {}
             Action::End(Ending::Leave { is_clean, .. }) => {
                 self.ledger.stopped(is_clean);

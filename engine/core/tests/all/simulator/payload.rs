@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_core::payload::{self, Cause, OwnInput};
+use wasmill_core::policy::destinations::Destination;
 use wasmill_core::policy::probation::Probation;
 use wasmill_core::{KeyHash, Offset, PartitionId, TopicPartition};
 
@@ -15,6 +16,10 @@ pub enum Failure {
     Reject,
     Unavailable,
     Trap,
+    /// These three are how a request can end: with a 403, with no connection, and with no answer in its time.
+    Forbidden,
+    Unreachable,
+    TimedOut,
     /// It is rejected without a call, as when its headers cannot be read.
     Unreadable,
 }
@@ -40,6 +45,10 @@ pub struct Script {
     /// That of its last `flawed_outputs`.
     pub flaw: Option<Flaw>,
     pub flawed_outputs: usize,
+    /// The tenant that it is posted to. Ten share an origin.
+    pub destination: Option<u32>,
+    /// `None` is as many milliseconds as its offset says.
+    pub timestamp: Option<i64>,
 }
 
 impl Script {
@@ -53,6 +62,8 @@ impl Script {
         output_size: 100,
         flaw: None,
         flawed_outputs: 1,
+        destination: None,
+        timestamp: None,
     };
 
     pub fn keyed(key: usize) -> Self {
@@ -103,13 +114,16 @@ impl payload::Message for Message {
         self.script.key.map(|key| key.to_string())
     }
 
-    /// A message is as many milliseconds younger than the first as its offset says.
     fn timestamp(&self) -> Option<i64> {
-        Some(self.offset.0)
+        Some(self.script.timestamp.unwrap_or(self.offset.0))
     }
 
     fn leader_epoch(&self) -> Option<i32> {
         Some(self.epoch)
+    }
+
+    fn has_same_source(&self, _: &Self) -> bool {
+        true
     }
 
     fn detach(&mut self) {}
@@ -185,6 +199,10 @@ impl payload::Version for Version {
         self.undecided.borrow().is_some()
     }
 
+    fn timeout(&self) -> Duration {
+        2 * super::BUDGET
+    }
+
     fn presentable(&self, reason: &str) -> Arc<str> {
         reason.into()
     }
@@ -199,6 +217,24 @@ impl payload::Payloads for Models {
     type Message = Message;
     type Output = Output;
     type Version = Version;
+
+    fn current_version(&self, _: &TopicPartition) -> Option<Version> {
+        Some(Version {
+            build: Build {
+                number: 0,
+                is_broken: false,
+            },
+            undecided: Rc::default(),
+        })
+    }
+
+    fn destination(_: &Version, message: &Message) -> Option<Arc<Destination>> {
+        let tenant = message.script.destination?;
+        Some(Arc::new(Destination {
+            name: format!("host-{}/{tenant}", tenant / 10).into(),
+            origin: format!("host-{}", tenant / 10).into(),
+        }))
+    }
 
     fn dead_letter(
         &self,

@@ -9,6 +9,7 @@ use wasmill_core::counters::CallOutcome;
 use wasmill_core::lane::{CallResult, Outcome, RUN_TIME, Run, RunId, RunReport};
 use wasmill_core::pipeline::Event;
 use wasmill_core::policy::cost::Cost;
+use wasmill_core::policy::destinations::Contact;
 use wasmill_core::policy::probation::Backup;
 use wasmill_core::policy::retry::HandlerFailure;
 
@@ -18,11 +19,11 @@ use super::{NodeId, OUTPUT, Timer, World};
 const PROBATION: u32 = 3;
 
 pub struct RunTask {
-    run: Run<Models>,
-    waiting: VecDeque<Message>,
-    /// The message whose call is under way.
-    pub in_call: Option<Message>,
-    version: Option<Version>,
+    pub run: Run<Models>,
+    pub waiting: VecDeque<Message>,
+    /// The message whose call is under way, or those of a batch.
+    pub in_call: Vec<Message>,
+    pub version: Option<Version>,
     results: Vec<CallResult<Output>>,
     elapsed: Duration,
     /// No further call is made.
@@ -55,7 +56,7 @@ impl World {
         let task = RunTask {
             run,
             waiting,
-            in_call: None,
+            in_call: Vec::new(),
             version: None,
             results: Vec::new(),
             elapsed: Duration::ZERO,
@@ -74,9 +75,15 @@ impl World {
         else {
             return;
         };
-        if let Some((message, version)) = task.in_call.take().zip(task.version.as_ref()) {
-            let result = self.result(&message, version.build);
-            task.elapsed += message.script.time;
+        if task.run.is_batch {
+            return self.work_on_batch(id, task);
+        }
+        if let Some((message, version)) = task.in_call.pop().zip(task.version.as_ref()) {
+            let failure = self.failure_of(&message);
+            let result = self.result(&message, failure, version.build);
+            self.ledger
+                .call_ended(&message, (!version.build.is_broken).then_some(failure));
+            task.elapsed += self.time_of(&message);
             task.is_ending |= !task
                 .run
                 .continues_after(version, &result.outcome, task.elapsed);
@@ -87,6 +94,7 @@ impl World {
                 id: run,
                 version: task.version,
                 results: task.results,
+                batch: None,
                 call_under_way: false,
             };
             return self.deliver(id, Event::RunReported(report));
@@ -98,25 +106,27 @@ impl World {
             "node {id} calls {} at {}/{}",
             message.id, message.partition, message.offset
         ));
-        self.ledger.call_began(&message);
-        task.in_call = Some(message);
-        let is_slow = message.script.time > RUN_TIME;
+        self.ledger.call_began(&[message], self.now);
+        task.in_call.push(message);
+        let time = self.time_of(&message);
+        let is_slow = time > RUN_TIME;
         let has_company = !task.waiting.is_empty() || !task.results.is_empty();
         let report = (is_slow && has_company).then(|| RunReport {
             id: run,
             version: task.version.clone(),
             results: std::mem::take(&mut task.results),
+            batch: None,
             call_under_way: true,
         });
         task.is_ending |= is_slow;
         self.nodes.get_mut(&id).unwrap().runs.insert(run, task);
-        self.after(message.script.time, Timer::Work(id, run));
+        self.after(time, Timer::Work(id, run));
         if let Some(report) = report {
             self.deliver(id, Event::RunReported(report));
         }
     }
 
-    fn version(&self, id: NodeId, second_opinion: bool) -> Version {
+    pub(super) fn version(&self, id: NodeId, second_opinion: bool) -> Version {
         let shared = &self.nodes[&id].probation;
         let mut probation = shared.borrow_mut();
         let good = probation
@@ -145,10 +155,29 @@ impl World {
         }
     }
 
-    fn result(&mut self, message: &Message, build: Build) -> CallResult<Output> {
+    fn outage_for(&self, message: &Message) -> Option<&(Failure, Duration)> {
+        self.outages.get(&message.script.destination?)
+    }
+
+    pub(super) fn time_of(&self, message: &Message) -> Duration {
+        self.outage_for(message)
+            .map_or(message.script.time, |&(_, time)| time)
+    }
+
+    pub(super) fn failure_of(&self, message: &Message) -> Option<Failure> {
         let script = message.script;
         let fails = !self.is_handler_fixed && self.ledger.failures(message) < script.failures;
-        let failure = fails.then_some(script.failure);
+        let outage = self.outage_for(message).map(|&(failure, _)| failure);
+        outage.or(fails.then_some(script.failure))
+    }
+
+    pub(super) fn result(
+        &self,
+        message: &Message,
+        failure: Option<Failure>,
+        build: Build,
+    ) -> CallResult<Output> {
+        let script = message.script;
         let output = |index| Output {
             topic: OUTPUT.into(),
             message: message.id,
@@ -164,28 +193,36 @@ impl World {
                 Outcome::Faulted(CallOutcome::Trap, "the build is broken".into())
             }
             None => Outcome::Done((0..script.outputs).map(output).collect()),
-            Some(Failure::Retry) => {
+            Some(Failure::Retry | Failure::TimedOut) => {
                 Outcome::Failed(HandlerFailure::Retry { after: None }, "later".into())
             }
             Some(Failure::Reject | Failure::Unreadable) => {
                 Outcome::Failed(HandlerFailure::Reject, "never".into())
             }
-            Some(Failure::Unavailable) => {
+            Some(Failure::Unavailable | Failure::Forbidden | Failure::Unreachable) => {
                 Outcome::Failed(HandlerFailure::Unavailable { after: None }, "down".into())
             }
             Some(Failure::Trap) => Outcome::Faulted(CallOutcome::Trap, "trapped".into()),
         };
-        self.ledger
-            .call_ended(message, (!build.is_broken).then_some(failure));
+        let time = self.time_of(message);
+        let waiting = script.destination.map_or(Duration::ZERO, |_| time);
         let cost = Cost {
-            fuel: script.time.as_nanos() as u64,
-            running: script.time,
-            waiting: Duration::ZERO,
+            fuel: (time - waiting).as_nanos() as u64,
+            running: time - waiting,
+            waiting,
+        };
+        let contact = match failure {
+            Some(Failure::Forbidden) => Contact::Forbidden,
+            Some(Failure::Unreachable) => Contact::Unreachable,
+            Some(Failure::TimedOut) => Contact::Unanswered,
+            _ if script.destination.is_some() => Contact::Answered,
+            _ => Contact::None,
         };
         CallResult {
             outcome,
             cost: (failure != Some(Failure::Unreadable)).then_some(cost),
             age: None,
+            contact,
         }
     }
 }
