@@ -43,7 +43,7 @@ groups:
         annotations:
           summary: "{{ $labels.subscription }} is stuck on {{ $labels.topic }}/{{ $labels.partition }}."
       - alert: WasmillHandlerUnavailable
-        expr: max by (job, subscription) (wasmill_probing) == 1
+        expr: max by (job, subscription) (wasmill_probing) == 1 or max by (job, subscription) (wasmill_destinations_down) > 0
         for: 10m
         labels: { severity: warning }
         annotations:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wasmill import Message, Output, Unavailable, count, http
+from wasmill import Message, Output, count, http
 
 
 @dataclass
@@ -32,11 +32,8 @@ def handle(settings: Settings, message: Message) -> Output:
 def locate(settings: Settings, address: Address) -> Position | None:
     headers = {"x-api-key": settings.api_key}
     response = http.get(f"{settings.origin}/search", params={"q": address.text}, headers=headers, timeout=10)
-    if response.status == 401:
-        # As a 4xx it would be a rejection, and an expired key would dead-letter every address.
-        raise Unavailable("the geocoder refuses the API key")
     if response.status == 404:
         count("not found")
         return None
-    # A 429 becomes `Unavailable`, with the wait that the API asks for.
+    # A 401 or a 429 becomes `Unavailable`, so an expired key or a used-up quota dead-letters no address.
     return response.raise_for_status().json(Position)

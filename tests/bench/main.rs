@@ -26,7 +26,7 @@ mod throughput;
 const PARTITIONS: i32 = 4;
 
 fn main() {
-    let parts: [(&str, fn()); 20] = [
+    let parts: [(&str, fn()); 21] = [
         ("empty", throughput::empty),
         ("transform", throughput::transform),
         ("builtins", builtins::run),
@@ -45,6 +45,7 @@ fn main() {
         ("languages", languages::run),
         ("command", command::run),
         ("push", push::run),
+        ("tenants", push::tenants),
         ("control", control::run),
         ("idle", idle::run),
     ];

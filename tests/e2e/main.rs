@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod admin;
+mod ages;
 mod api;
+mod batches;
 mod commands;
 mod compat;
 mod concurrency;
@@ -31,4 +33,5 @@ mod shutdown;
 mod status;
 mod topics;
 mod versions;
+mod webhooks;
 mod workload;

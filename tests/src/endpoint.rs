@@ -9,11 +9,12 @@ use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::{HeaderMap, Request, Response, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use tokio_rustls::rustls::{ServerConfig, crypto};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig, crypto};
 
 use crate::variable;
 
@@ -103,20 +104,14 @@ impl Endpoint {
         protocol: &str,
         answer: impl Fn(&Seen) -> Reply + Send + Sync + 'static,
     ) -> Self {
-        let pem = Path::new(&variable("WASMILL_TEST_CA")).with_file_name("server.pem");
-        let (chain, key) = (
-            vec![CertificateDer::from_pem_file(&pem).unwrap()],
-            PrivateKeyDer::from_pem_file(&pem),
-        );
-        #[allow(deprecated, reason = "it is the provider that the engine links")]
-        let builder = ServerConfig::builder_with_provider(crypto::ring::default_provider().into());
-        let builder = builder
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth();
-        let mut config = builder.with_single_cert(chain, key.unwrap()).unwrap();
-        config.alpn_protocols = vec![protocol.into()];
-        Self::listen(Some(Arc::new(config).into()), Box::new(answer))
+        Self::listen(Some(acceptor(protocol, false)), Box::new(answer))
+    }
+
+    /// With TLS, for clients that have a certificate from the test broker's CA.
+    pub fn with_client_certificates(
+        answer: impl Fn(&Seen) -> Reply + Send + Sync + 'static,
+    ) -> Self {
+        Self::listen(Some(acceptor("http/1.1", true)), Box::new(answer))
     }
 
     fn listen(tls: Option<TlsAcceptor>, answer: Box<dyn Fn(&Seen) -> Reply + Send + Sync>) -> Self {
@@ -125,7 +120,11 @@ impl Endpoint {
             .enable_all()
             .build()
             .unwrap();
-        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let _within = runtime.enter();
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        // Room for a thousand calls that connect at once.
+        let listener = socket.listen(2048).unwrap();
         let origin = format!(
             "{}://{}",
             if tls.is_some() { "https" } else { "http" },
@@ -152,6 +151,10 @@ impl Endpoint {
         }
     }
 
+    pub fn port(&self) -> &str {
+        self.origin.rsplit_once(':').unwrap().1
+    }
+
     pub fn seen(&self) -> Vec<Seen> {
         self.observed.seen.lock().unwrap().clone()
     }
@@ -159,6 +162,31 @@ impl Endpoint {
     pub fn count(&self) -> usize {
         self.observed.seen.lock().unwrap().len()
     }
+}
+
+fn acceptor(protocol: &str, verifies_clients: bool) -> TlsAcceptor {
+    let authority = variable("WASMILL_TEST_CA");
+    let pem = Path::new(&authority).with_file_name("server.pem");
+    let chain = vec![CertificateDer::from_pem_file(&pem).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(&pem).unwrap();
+    #[allow(deprecated, reason = "it is the provider that the engine links")]
+    let provider = Arc::new(crypto::ring::default_provider());
+    let verifier = if verifies_clients {
+        let mut roots = RootCertStore::empty();
+        roots
+            .add(CertificateDer::from_pem_file(authority).unwrap())
+            .unwrap();
+        let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        builder.build().unwrap()
+    } else {
+        WebPkiClientVerifier::no_client_auth()
+    };
+    let builder = ServerConfig::builder_with_provider(provider);
+    let builder = builder.with_safe_default_protocol_versions().unwrap();
+    let builder = builder.with_client_cert_verifier(verifier);
+    let mut config = builder.with_single_cert(chain, key).unwrap();
+    config.alpn_protocols = vec![protocol.into()];
+    Arc::new(config).into()
 }
 
 async fn serve(observed: Arc<Observed>, socket: TcpStream, tls: Option<TlsAcceptor>) {

@@ -37,10 +37,13 @@ impl Project {
     }
 
     pub fn new(language: &str) -> Self {
+        Self::new_with(language, &[])
+    }
+
+    pub fn new_with(language: &str, flags: &[&str]) -> Self {
         let project = Self::empty();
-        project
-            .run(&["new", project.folder.to_str().unwrap(), "--lang", language])
-            .expect_code(0);
+        let new = ["new", project.folder.to_str().unwrap(), "--lang", language];
+        project.run(&[&new, flags].concat()).expect_code(0);
         project
     }
 

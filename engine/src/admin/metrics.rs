@@ -306,6 +306,27 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
         one("probing", "1 while slowed to probes", |s| {
             Gauge(s.status.probing.into())
         }),
+        one(
+            "destinations_down",
+            "Destinations that get only probes",
+            |s| Gauge(s.status.down_destinations.len() as u64),
+        ),
+        counters(
+            "batch_duration_seconds",
+            "Time of a call for a batch",
+            |t| histogram(&t.batch_duration),
+        ),
+        counters("batch_messages", "Messages in those calls", |t| {
+            Count(t.batch_messages)
+        }),
+        counters(
+            "batch_splits",
+            "Batches that failed as a whole, and were split",
+            |t| Count(t.batch_splits),
+        ),
+        counters("too_old", "Messages skipped for `max_age`", |t| {
+            Count(t.too_old)
+        }),
         counters(
             "call_duration_seconds",
             "Running and waiting time of a call",

@@ -13,9 +13,18 @@ pub struct Options {
     /// The handler's language
     #[arg(long, value_name = "L")]
     lang: Language,
+    /// Start with a handler that takes batches
+    #[arg(long)]
+    batch: bool,
 }
 
-pub fn run(Options { folder, lang }: &Options) -> Result<(), Error> {
+pub fn run(
+    Options {
+        folder,
+        lang,
+        batch,
+    }: &Options,
+) -> Result<(), Error> {
     // What all the languages' package managers agree on.
     let is_name = |name: &&str| {
         let plain = name
@@ -49,7 +58,7 @@ pub fn run(Options { folder, lang }: &Options) -> Result<(), Error> {
         )));
     }
     let written = lang
-        .template(name)
+        .template(name, *batch)
         .try_for_each(|(path, text)| project::write(&folder.join(path), &text));
     written
         .and_then(|()| lang.install_sdk(folder))

@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
+use wasmill_core::policy::cost::Cost;
 
-use super::trial::verdict::Outcome;
+use super::trial::verdict::{Outcome, Verdict};
 use super::trial::{Costs, Trial, locate, with_settings};
 use super::{Error, note, say};
 use crate::config::{self, Config, Subscription};
-use crate::kafka::{self, Edge, Offset, Offsets, Reader, TopicPartition};
+use crate::kafka::{self, Edge, Offset, Offsets, Reader, Record, TopicPartition};
 use crate::sample::object::Object;
 use crate::sandbox::{Header, Message};
 
@@ -89,38 +90,35 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
         reader
             .open(&id, offsets)
             .map_err(|error| unreadable(&reader, error))?;
-        while let Some(record) = reader.next().map_err(|error| unreadable(&reader, error))? {
-            let mut repaired_keys = Vec::new();
-            let headers = Header::list(|| record.headers(), &mut repaired_keys);
-            let offset = record.offset;
-            let message = Message {
-                topic: &id.topic,
-                partition: id.partition.0,
-                offset: offset.0,
-                timestamp: record.timestamp,
-                key: record.key(),
-                value: record.value(),
-                headers: &headers,
-                attempt: 1,
-            };
-            let (old, old_cost) = configured.call(message, Some(&subscription)).await?;
-            let (new, new_cost) = candidate.call(message, Some(&subscription)).await?;
-            old_costs.add(old_cost);
-            new_costs.add(new_cost);
-            messages += 1;
-            if old.outcome != new.outcome || !old.same_outputs(&new) {
-                if old.outcome == new.outcome {
-                    different_outputs += 1;
-                } else {
-                    different_outcomes += 1;
+        loop {
+            let records = next_records(&mut reader, &subscription);
+            let records = records.map_err(|error| unreadable(&reader, error))?;
+            if records.is_empty() {
+                break;
+            }
+            let old = call(&mut configured, &id, &records, &subscription).await?;
+            let new = call(&mut candidate, &id, &records, &subscription).await?;
+            for (record, ((old, old_cost), (new, new_cost))) in
+                records.iter().zip(old.into_iter().zip(new))
+            {
+                let offset = record.offset;
+                old_costs.add(old_cost);
+                new_costs.add(new_cost);
+                messages += 1;
+                if old.outcome != new.outcome || !old.same_outputs(&new) {
+                    if old.outcome == new.outcome {
+                        different_outputs += 1;
+                    } else {
+                        different_outcomes += 1;
+                    }
+                    if examples.len() < options.show {
+                        examples.push((id.clone(), offset, old, new));
+                    }
+                } else if new.outcome != Outcome::Done {
+                    failed_in_both += 1;
+                    retried_in_both += usize::from(new.outcome == Outcome::Retry);
+                    first_failure.get_or_insert(new);
                 }
-                if examples.len() < options.show {
-                    examples.push((id.clone(), offset, old, new));
-                }
-            } else if new.outcome != Outcome::Done {
-                failed_in_both += 1;
-                retried_in_both += usize::from(new.outcome == Outcome::Retry);
-                first_failure.get_or_insert(new);
             }
         }
     }
@@ -184,6 +182,54 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
         (_, 0) => Ok(()),
         _ => Err(Error::Failed("the candidate behaves differently".into())),
     }
+}
+
+/// One record, or a batch's worth.
+fn next_records(
+    reader: &mut Reader,
+    subscription: &Subscription,
+) -> Result<Vec<Record>, kafka::Error> {
+    let max_bytes = subscription
+        .batch
+        .map_or(usize::MAX, |batch| batch.max_bytes);
+    let mut records = Vec::new();
+    let mut bytes = 0;
+    while records.len() < Trial::messages_at_once(Some(subscription))
+        && bytes < max_bytes
+        && let Some(record) = reader.next()?
+    {
+        bytes += record.size();
+        records.push(record);
+    }
+    Ok(records)
+}
+
+async fn call(
+    trial: &mut Trial,
+    partition: &TopicPartition,
+    records: &[Record],
+    subscription: &Subscription,
+) -> Result<Vec<(Verdict, Cost)>, Error> {
+    let mut repaired_keys = vec![Vec::new(); records.len()];
+    let headers = records.iter().zip(&mut repaired_keys);
+    let headers = headers.map(|(record, spare)| Header::list(|| record.headers(), spare));
+    let headers = Vec::from_iter(headers);
+    let messages = records
+        .iter()
+        .zip(&headers)
+        .map(|(record, headers)| Message {
+            topic: &partition.topic,
+            partition: partition.partition.0,
+            offset: record.offset.0,
+            timestamp: record.timestamp,
+            key: record.key(),
+            value: record.value(),
+            headers,
+            attempt: 1,
+        });
+    trial
+        .call(&Vec::from_iter(messages), Some(subscription))
+        .await
 }
 
 fn ranges(

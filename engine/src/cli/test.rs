@@ -1,5 +1,6 @@
 //! `wasmill test`
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -83,19 +84,31 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     let mut costs = Costs::default();
     let mut done = 0;
     let mut unmet = 0;
-    for (index, (line, sample)) in samples.iter().enumerate() {
-        let mut repaired_keys = Vec::new();
-        let message = Message {
-            topic: sample.topic.as_deref().unwrap_or(usual_topic),
-            partition: sample.partition.unwrap_or(0),
-            offset: sample.offset.unwrap_or(index as i64),
-            timestamp: sample.timestamp,
-            key: sample.key.as_ref().map(Bytes::as_slice),
-            value: sample.value.as_ref().map(Bytes::as_slice),
-            headers: &Header::list(|| sample.headers(), &mut repaired_keys),
-            attempt: sample.attempt.unwrap_or(1),
+    let mut repaired_keys = vec![Vec::new(); samples.len()];
+    let headers = samples.iter().zip(&mut repaired_keys);
+    let headers = headers.map(|((_, sample), spare)| Header::list(|| sample.headers(), spare));
+    let headers = Vec::from_iter(headers);
+    let messages = samples.iter().zip(&headers).zip(0..);
+    let messages = Vec::from_iter(messages.map(|(((_, sample), headers), index)| Message {
+        topic: sample.topic.as_deref().unwrap_or(usual_topic),
+        partition: sample.partition.unwrap_or(0),
+        offset: sample.offset.unwrap_or(index),
+        timestamp: sample.timestamp,
+        key: sample.key.as_ref().map(Bytes::as_slice),
+        value: sample.value.as_ref().map(Bytes::as_slice),
+        headers,
+        attempt: sample.attempt.unwrap_or(1),
+    }));
+    let mut parts = messages.chunks(Trial::messages_at_once(subscription.as_deref()));
+    let mut verdicts = VecDeque::new();
+    for (index, (line, _)) in samples.iter().enumerate() {
+        if verdicts.is_empty() {
+            let part = parts.next().unwrap_or_default();
+            verdicts.extend(trial.call(part, subscription.as_deref()).await?);
+        }
+        let Some((verdict, cost)) = verdicts.pop_front() else {
+            break;
         };
-        let (verdict, cost) = trial.call(message, subscription.as_deref()).await?;
         costs.add(cost);
         done += usize::from(verdict.outcome == Outcome::Done);
         let micros = cost.time().as_nanos() as f64 / 1000.0;

@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::wire::{FailingMessage, PartitionReport, PartitionState, SubscriptionReport, Work};
+use super::wire::{
+    DownDestination, FailingMessage, PartitionReport, PartitionState, SubscriptionReport, Work,
+};
 use crate::config;
 use crate::node::{HandlerReport, MessageOutcome, PartitionStatus, Phase, Snapshot, Status};
 
 /// Rates over less than this would be mostly noise.
+/// A report is one record, whose size is limited.
+const MAX_DESTINATIONS: usize = 20;
 const MIN_SPAN: Duration = Duration::from_millis(900);
 /// The end of a partition is read every 2 seconds. One that is older than this is not the present one.
 pub const STALE_AFTER: Duration = Duration::from_secs(10);
@@ -118,6 +122,16 @@ fn round(rate: f64) -> f64 {
     (rate.max(0.0) * 100.0).round() / 100.0
 }
 
+fn down_destinations(status: &Status) -> Vec<DownDestination> {
+    let listed = status.down_destinations.iter().take(MAX_DESTINATIONS);
+    let listed = listed.map(|down| DownDestination {
+        destination: format!("{:.300}", down.name),
+        since: super::now() - down.outage.since.elapsed().as_millis() as i64,
+        error: format!("{:.300}", down.outage.reason),
+    });
+    listed.collect()
+}
+
 fn work(status: &Status, before: Option<(&Work, Clocks)>, seconds: Option<f64>) -> Work {
     let counters = &status.counters;
     let mut work = Work {
@@ -133,6 +147,8 @@ fn work(status: &Status, before: Option<(&Work, Clocks)>, seconds: Option<f64>) 
         predicted_seconds: counters.predicted_seconds,
         actual_seconds: counters.actual_seconds,
         iterator_stops: counters.iterator_stops,
+        destinations_down: status.down_destinations.len() as u64,
+        down_destinations: down_destinations(status),
         ..before.map(|(work, _)| work.clone()).unwrap_or_default()
     };
     if let (Some((old, Clocks { running, measured })), Some(seconds)) = (before, seconds) {

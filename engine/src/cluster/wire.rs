@@ -470,6 +470,21 @@ pub struct Work {
     pub predicted_seconds: f64,
     pub actual_seconds: f64,
     pub iterator_stops: u64,
+    /// How many destinations of `builtin:http-push` get only probes.
+    #[serde(default)]
+    pub destinations_down: u64,
+    /// The first 20 of them, origins first.
+    #[serde(default)]
+    pub down_destinations: Vec<DownDestination>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+pub struct DownDestination {
+    /// An origin, or a URL with `...` for the parts of its path that have no placeholder.
+    pub destination: String,
+    /// In milliseconds since the Unix epoch.
+    pub since: i64,
+    pub error: String,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, JsonSchema, Serialize)]

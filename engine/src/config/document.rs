@@ -356,7 +356,7 @@ impl Node {
         below.chain(self.is_expanded.then(|| own.into())).collect()
     }
 
-    fn items(&self) -> &[Node] {
+    pub fn items(&self) -> &[Node] {
         match &self.value {
             Value::Array(items) => items,
             _ => &[],

@@ -4,7 +4,8 @@ use serde::de::DeserializeOwned;
 
 use super::values::{Attempts, Brokers, Listen, Name, Rate, Size};
 use super::{
-    HttpOrigin, Origin, Span, StartFrom, TopicScope, TopicTemplate, Topics, expand, reach,
+    AllowedOrigin, Network, Origin, Proxy, Push, Span, StartFrom, TopicScope, TopicTemplate,
+    Topics, expand, reach,
 };
 
 fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
@@ -20,7 +21,14 @@ pub fn config_value(text: &str) {
     read::<Name>(text);
     read::<Listen>(text);
     read::<Brokers>(text);
-    if let Some(origin) = read::<HttpOrigin>(text) {
+    read::<Network>(text);
+    read::<Proxy>(text);
+    if let Some(push) = Push::of(&serde_json::json!({ "url": text }).to_string()) {
+        push.fixed_origin();
+        let filled = push.url.fill(Some(text.as_bytes()), |_| Some(b"a"));
+        let _ = filled.map(|filled| (filled.url(), filled.shown()));
+    }
+    if let Some(origin) = read::<AllowedOrigin>(text) {
         assert_eq!(read(&origin.to_string()), Some(origin));
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
 use wasmill_core::policy::canary::Rollout;
 
-use super::{HttpOrigin, Limits, Location, Origin, Problem, Secrets, topics};
+use super::{
+    AllowedOrigin, Credentials, HttpOrigin, Limits, Location, Network, Origin, Problem, Proxy,
+    Push, Secrets, topics,
+};
 
 /// All that makes a version of a handler but for its code, and how a new version is tried.
 #[derive(Clone, PartialEq)]
@@ -19,10 +21,17 @@ pub struct Handler {
     pub limits: Limits,
     pub allowed_topics: Vec<topics::TopicGlob>,
     /// Those of `allow.http`, and those with the one that `builtin:http-push` is granted.
-    pub(super) listed_origins: Vec<HttpOrigin>,
-    pub allowed_origins: Vec<HttpOrigin>,
+    pub(super) listed_origins: Vec<AllowedOrigin>,
+    pub allowed_origins: Vec<AllowedOrigin>,
+    pub allowed_networks: Vec<Network>,
     /// It is `builtin:http-push`, which may reach the origin of its `url` even if `allow.http` does not list it.
     pub(super) reaches_url: bool,
+    /// What then follows from its settings.
+    pub push: Option<Push>,
+    /// It is called with batches, as long as the subscription has `[batch]`.
+    pub is_batched: bool,
+    pub credentials: Credentials,
+    pub proxy: Option<Proxy>,
     pub probation: u32,
     pub rollout: Option<Rollout>,
     pub secrets: Secrets,
@@ -65,6 +74,11 @@ impl Handler {
                 allowed_topics: Vec::new(),
                 listed_origins: Vec::new(),
                 allowed_origins: Vec::new(),
+                allowed_networks: Vec::new(),
+                push: None,
+                is_batched: false,
+                credentials: Credentials::default(),
+                proxy: None,
                 probation: 0,
                 rollout: None,
                 secrets: Secrets::default(),
@@ -74,23 +88,19 @@ impl Handler {
 
     pub fn with_settings(self, settings: String) -> Self {
         let listed = self.listed_origins.iter().cloned();
+        let granted = self.url_origin(&settings).map(AllowedOrigin::Exact);
         Self {
-            allowed_origins: listed.chain(self.url_origin(&settings)).collect(),
+            allowed_origins: listed.chain(granted).collect(),
+            push: Push::of(&settings).filter(|_| self.reaches_url),
             settings,
             ..self
         }
     }
 
     pub(super) fn url_origin(&self, settings: &str) -> Option<HttpOrigin> {
-        #[derive(Deserialize)]
-        struct Push {
-            url: String,
-        }
-        if !self.reaches_url {
-            return None;
-        }
-        let Push { url } = serde_json::from_str(settings).ok()?;
-        HttpOrigin::of(&url.parse().ok()?)
+        Push::of(settings)
+            .filter(|_| self.reaches_url)?
+            .fixed_origin()
     }
 
     /// The topic for an output that names `chosen`, where the subscription's `output` is `usual`.

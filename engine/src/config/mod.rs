@@ -1,6 +1,7 @@
 //! From `wasmill.toml` to checked types.
 
 pub mod builtin;
+mod credentials;
 mod de;
 mod document;
 mod expand;
@@ -11,6 +12,8 @@ mod http;
 mod location;
 mod problem;
 mod properties;
+mod proxy;
+mod push;
 mod reach;
 mod references;
 mod rules;
@@ -31,12 +34,15 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+pub use credentials::{Credentials, Identity, TokenRequest, crypto_provider};
 use document::Node;
 pub use handler::{DestinationError, Handler};
-pub use http::HttpOrigin;
+pub use http::{AllowedOrigin, HttpOrigin, Network};
 pub use location::{Artifact, Location, Registries};
 pub use problem::{Origin, Problem, Problems, closest};
 pub use properties::Properties;
+pub use proxy::Proxy;
+pub use push::Push;
 pub use reach::TopicScope;
 pub use schema::{
     Admin, Balancer, Commanding, Http, Limits, Node as NodeSettings, Workload, json_schema,
@@ -203,9 +209,9 @@ impl Config {
 
     pub fn keys_that_need_a_restart(&self, new: &Self) -> Vec<&'static str> {
         macro_rules! differing {
-            ($table:ident: $kind:ident { $($key:ident),* }) => {{
+            ($table:ident: $kind:ident { $($key:ident),* $(; $live:ident)? }) => {{
                 // Spelt out in full, so that a new key cannot be forgotten here.
-                let $kind { $($key),* } = &self.$table;
+                let $kind { $($key),* $(, $live: _)? } = &self.$table;
                 [$((concat!(stringify!($table), ".", stringify!($key)), *$key != new.$table.$key)),*]
             }};
         }
@@ -213,8 +219,10 @@ impl Config {
             cluster, id, workers, max_instances, handler_memory, buffer, shutdown_timeout, state_dir, cache_size
         });
         let admin = differing!(admin: Admin { listen, token, read_token, read_messages });
-        let http =
-            differing!(http: Http { max_connections_per_destination, connect_timeout, ca_file });
+        // A new proxy reaches the handlers as a renewed secret does.
+        let http = differing!(http: Http {
+            max_connections_per_destination, connect_timeout, ca_file, hosts; proxy
+        });
         let authorities = (
             "the content of http.ca_file",
             self.authorities != new.authorities,
@@ -280,15 +288,13 @@ impl Config {
             .flat_map(Node::entries)
         {
             let merged = own.over(root.get("defaults"));
-            match subscription::resolve(
-                name,
+            let surroundings = subscription::Surroundings {
                 cluster,
-                &merged,
-                &file,
-                &root,
-                &registries,
-                &mut warnings,
-            ) {
+                file: &file,
+                root: &root,
+                registries: &registries,
+            };
+            match subscription::resolve(name, &merged, surroundings, sources, &mut warnings) {
                 Ok(subscription) => {
                     drop(subscriptions.insert(name.to_owned(), Arc::new(subscription)))
                 }

@@ -10,13 +10,19 @@ use wasmill_core::policy::retry::OnFailure;
 
 use super::document::Node;
 use super::values::{Name, Size};
-use super::{Handler, Location, Problem, Subscription, feedback, schema};
+use super::{AllowedOrigin, Handler, Location, Problem, Subscription, feedback, schema};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Fails at `path` under `table` unless `ok`.
-fn require(table: &Node, path: &str, ok: bool, message: &str, help: &str) -> Result<(), Problem> {
+pub(super) fn require(
+    table: &Node,
+    path: &str,
+    ok: bool,
+    message: &str,
+    help: &str,
+) -> Result<(), Problem> {
     if ok {
         return Ok(());
     }
@@ -242,6 +248,69 @@ pub fn check_subscription(
     );
     warnings.extend(session_is_allowed.err());
     Ok(())
+}
+
+/// The keys of `[batch]`, and those that go by a message's age.
+pub fn check_timing(subscription: &Subscription, table: &Node) -> Result<(), Problem> {
+    if let Some(batch) = subscription.batch {
+        in_range(
+            table,
+            "batch.max_messages",
+            batch.max_messages <= 100_000,
+            "1 to 100000",
+        )?;
+        require(
+            table,
+            "batch.max_bytes",
+            batch.max_bytes <= subscription.handler.limits.memory.0 / 4,
+            "a full batch would leave the handler too little of `limits.memory`",
+            "use up to a quarter of `limits.memory`, or raise that",
+        )?;
+        require(
+            table,
+            "batch.max_wait",
+            batch.max_wait <= subscription.max_poll_interval / 3,
+            "a batch that waits this long leaves its call too little of `max_poll_interval`",
+            "use up to a third of `max_poll_interval`, or raise that",
+        )?;
+    }
+    let age = subscription.age;
+    let delay = age.delay.unwrap_or_default();
+    require(
+        table,
+        "max_age",
+        age.max_age.is_none_or(|max_age| max_age > delay),
+        "every message would be too old when its turn comes",
+        "use more than `delay`, and more than 0",
+    )?;
+    require(
+        table,
+        "retry.ttl_from",
+        !age.starts_ttl || subscription.retry.ttl.is_some_and(|ttl| ttl > delay),
+        "this needs a `retry.ttl` that is longer than `delay`",
+        "add ttl = \"1h\" beside it",
+    )
+}
+
+pub fn check_http(handler: &Handler, table: &Node) -> Result<(), Problem> {
+    let has_wildcard = handler
+        .listed_origins
+        .iter()
+        .any(AllowedOrigin::is_wildcard);
+    require(
+        table,
+        "allow.http",
+        !has_wildcard || handler.proxy.is_none(),
+        "a wildcard cannot be used with `http.proxy`: the proxy looks names up, so their addresses cannot be checked",
+        "list the origins one by one, or remove the proxy",
+    )?;
+    require(
+        table,
+        "allow.networks",
+        has_wildcard || handler.allowed_networks.is_empty(),
+        "this applies only to wildcards, and `allow.http` has none",
+        "an origin that is listed in full may be at any address, so remove this key",
+    )
 }
 
 pub fn check_versions(

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
-use wasmill_core::lane::Ordering;
+use wasmill_core::lane::{AgeRules, BatchLimits, Ordering};
 use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
 
 use super::document::Node;
 use super::{
-    Client, Handler, Location, Problem, Properties, Registries, StartFrom, TopicTemplate, Topics,
-    rules, schema,
+    Client, Credentials, Handler, Location, Problem, Properties, Registries, Source, StartFrom,
+    TopicTemplate, Topics, push, rules, schema,
 };
 
 /// One subscription, with `[defaults]` and `[kafka]` folded in.
@@ -28,6 +28,8 @@ pub struct Subscription {
     pub dead_letter_payload: bool,
     pub ordering: Ordering,
     pub inflight: usize,
+    pub batch: Option<BatchLimits>,
+    pub age: AgeRules,
     /// Tries a second, over the whole cluster.
     pub rate_limit: Option<f64>,
     pub commit_interval: Duration,
@@ -64,6 +66,8 @@ impl Subscription {
             hand_over: stop.min(self.budget),
             sync_marking: self.adaptive_iterator.marking == schema::Marking::Sync,
             defers_keys: true,
+            batch: self.batch,
+            age: self.age,
             clean_after_yielding: self.adaptive_iterator.clean_after_yielding,
         }
     }
@@ -91,15 +95,27 @@ impl Definition {
     }
 }
 
+/// What a subscription takes from the rest of the config.
+pub(super) struct Surroundings<'a> {
+    pub cluster: &'a str,
+    pub file: &'a schema::File,
+    pub root: &'a Node,
+    pub registries: &'a Registries,
+}
+
 pub(super) fn resolve(
     name: &str,
-    cluster: &str,
     table: &Node,
-    file: &schema::File,
-    root: &Node,
-    registries: &Registries,
+    surroundings: Surroundings<'_>,
+    sources: &mut Vec<Source>,
     warnings: &mut Vec<Problem>,
 ) -> Result<Subscription, Problem> {
+    let Surroundings {
+        cluster,
+        file,
+        root,
+        registries,
+    } = surroundings;
     let keys = schema::Subscription::deserialize(table)?;
     let topics = keys
         .topics
@@ -150,6 +166,16 @@ pub(super) fn resolve(
             schema::Ordering::None => Ordering::None,
         },
         inflight: keys.inflight.get() as usize,
+        batch: keys.batch.map(|batch| BatchLimits {
+            max_messages: batch.max_messages.get() as usize,
+            max_bytes: batch.max_bytes.0,
+            max_wait: batch.max_wait.0,
+        }),
+        age: AgeRules {
+            delay: keys.delay.map(|delay| delay.0),
+            max_age: keys.max_age.map(|age| age.0),
+            starts_ttl: keys.retry.ttl_from == schema::TtlFrom::Timestamp,
+        },
         rate_limit: keys.rate_limit.map(|rate| rate.0),
         commit_interval: keys.commit_interval.0,
         max_poll_interval: keys.max_poll_interval.0,
@@ -179,6 +205,11 @@ pub(super) fn resolve(
             allowed_topics: keys.allow.topics.clone(),
             listed_origins: keys.allow.http.clone(),
             allowed_origins: Vec::new(),
+            allowed_networks: keys.allow.networks.clone(),
+            push: None,
+            is_batched: keys.batch.is_some(),
+            credentials: Credentials::resolve(&keys.http, table.at(&["http"]), sources)?,
+            proxy: keys.http.proxy.clone().or_else(|| file.http.proxy.clone()),
             probation: keys.probation,
             rollout: keys.rollout.policy(),
             secrets: table.get("settings").map(Node::secrets).unwrap_or_default(),
@@ -191,6 +222,9 @@ pub(super) fn resolve(
     }
     .leaving_out_own_topics(cluster);
     rules::check_subscription(&subscription, &keys, table, warnings)?;
+    rules::check_timing(&subscription, table)?;
+    rules::check_http(&subscription.handler, table)?;
+    push::check(&subscription, file, table, warnings)?;
     rules::check_versions(&subscription.handler, &keys, file, table)?;
     Ok(subscription)
 }

@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Handler, HttpOrigin, Limits, Secrets, TopicGlob, references};
+use super::{AllowedOrigin, Handler, HttpOrigin, Limits, Secrets, TopicGlob, references};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Terms {
@@ -21,6 +21,10 @@ pub struct Terms {
     allow_http: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     reaches_url: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    allow_networks: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    batched: bool,
     timeout_micros: u64,
     fuel: Option<NonZeroU64>,
     memory_bytes: usize,
@@ -72,8 +76,14 @@ impl Terms {
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let settings = references::differences(&self.settings, &other.settings);
         let mut keys = Vec::from_iter(settings.iter().map(|key| format!("settings.{key}")));
-        if self.allow_topics != other.allow_topics || self.allow_http != other.allow_http {
+        if self.allow_topics != other.allow_topics
+            || self.allow_http != other.allow_http
+            || self.allow_networks != other.allow_networks
+        {
             keys.push("allow".into());
+        }
+        if self.batched != other.batched {
+            keys.push("batch".into());
         }
         if self.limits() != other.limits() {
             keys.push("limits".into());
@@ -121,6 +131,10 @@ impl Handler {
                 .map(ToString::to_string)
                 .collect(),
             reaches_url: self.reaches_url,
+            allow_networks: Vec::from_iter(
+                self.allowed_networks.iter().map(|each| each.0.to_string()),
+            ),
+            batched: self.is_batched,
             timeout_micros: timeout.0.as_micros() as u64,
             fuel,
             memory_bytes: memory.0,
@@ -141,6 +155,8 @@ impl Handler {
             allowed_topics: parse_all(&terms.allow_topics)?,
             listed_origins: parse_all(&terms.allow_http)?,
             reaches_url: terms.reaches_url,
+            allowed_networks: parse_all(&terms.allow_networks)?,
+            is_batched: terms.batched,
             ..self.clone()
         };
         if provenance == Provenance::Cluster {
@@ -148,8 +164,16 @@ impl Handler {
             handler
                 .listed_origins
                 .retain(|origin| self.allowed_origins.contains(origin));
+            handler
+                .allowed_networks
+                .retain(|network| self.allowed_networks.contains(network));
+            // A wildcard will not do, since the origin of `url` is granted at any address.
+            let is_allowed = |origin: &HttpOrigin| {
+                let exact = AllowedOrigin::Exact(origin.clone());
+                self.allowed_origins.contains(&exact)
+            };
             let url = handler.url_origin(&settings);
-            if let Some(origin) = url.filter(|origin| !self.allowed_origins.contains(origin)) {
+            if let Some(origin) = url.filter(|origin| !is_allowed(origin)) {
                 return Err(TermsError::UrlNotAllowed(origin));
             }
         }
@@ -162,6 +186,9 @@ impl Handler {
             && self.limits == other.limits
             && self.allowed_topics == other.allowed_topics
             && self.allowed_origins == other.allowed_origins
+            && self.allowed_networks == other.allowed_networks
+            && self.credentials == other.credentials
+            && self.proxy == other.proxy
     }
 }
 

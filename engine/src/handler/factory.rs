@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::code::Wasm;
 use super::{Loader, Refusal, Spec, Version};
 use crate::config;
-use crate::sandbox::{CallInspectors, Environment, HandlerCounters, LogAllowance};
+use crate::sandbox::{CallInspectors, Environment, HandlerCounters, LogAllowance, Outbound};
 
 pub struct VersionFactory {
     pub(super) name: Arc<str>,
@@ -33,13 +33,14 @@ impl VersionFactory {
         wasm: Wasm,
         config: config::Handler,
     ) -> Result<Arc<Version>, Refusal> {
+        let client = self.loader.http.as_ref();
         let environment = Environment {
             subscription: self.name.clone(),
+            http: client.map(|client| Outbound::new(client, &config)),
             config,
             counters: self.counters.clone(),
             log: self.log.clone(),
             inspectors: self.inspectors.clone(),
-            http: self.loader.http.clone(),
         };
         let (wasm, pool) = self.loader.load(wasm, environment).await?;
         Ok(Arc::new(Version {

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
 use crate::sandbox::{
-    Call, CallObserver, Capacity, Code, Environment, InitError, Instance, Message,
+    BatchAnswer, BatchCall, Call, CallObserver, Capacity, Code, Environment, InitError, Instance,
+    Message,
 };
 
 /// An instance that has had no call for this long is dropped, unless it has the reserved slot.
@@ -148,6 +149,27 @@ impl Lease {
             break;
         }
         Ok(())
+    }
+
+    /// Makes one try at a batch. The version must be one that is called with batches.
+    pub async fn call_batch(&mut self, messages: &[Message<'_>]) -> Result<BatchCall, InitError> {
+        self.instance.take_if(|instance| !instance.is_reusable());
+        let instance = match &mut self.instance {
+            Some(instance) => instance,
+            none => none.insert(Box::pin(self.pool.take(Want::Any)).await?),
+        };
+        let call = instance.call_batch(messages).await;
+        // A larger batch is split, which blames no message yet.
+        let is_doubtful = messages.len() == 1
+            && matches!(&call.answer, BatchAnswer::Faulted(fault) if instance.may_have_leaked(fault));
+        if !is_doubtful {
+            return Ok(call);
+        }
+        self.instance = None;
+        let instance = self
+            .instance
+            .insert(Box::pin(self.pool.take(Want::New)).await?);
+        Ok(instance.call_batch(messages).await)
     }
 
     /// Calls the last of `messages` alone. Only an instance without a past can tell whether it is to blame for a fault.

@@ -9,7 +9,9 @@ wasmtime::component::bindgen!({ path: "sdk/wit", world: "plugin", exports: { def
 pub(super) use self::wasmill::plugin::host;
 pub use exports::wasmill::plugin::handler::{Failure, Header as OutputHeader, Output, Retry};
 
-pub(super) type Answer = Result<Vec<Output>, Failure>;
+pub type Answer = Result<Vec<Output>, Failure>;
+
+pub(super) const BATCH_INTERFACE: &str = "wasmill:plugin/batch-handler@2.0.0";
 
 /// The versions of `plugin.wit`.
 #[derive(Clone, Copy)]
@@ -31,7 +33,7 @@ impl Contract {
     }
 
     /// The WIT, and the world in it, for a core module that brings none. What it does not import is left out.
-    pub fn world(self) -> (&'static str, &'static str) {
+    pub fn world(self, takes_batches: bool) -> (&'static str, &'static str) {
         match self {
             Self::V1 => (include_str!("../../sdk/wit/plugin.wit"), "plugin"),
             Self::V2 => (
@@ -39,8 +41,13 @@ impl Contract {
                     include_str!("../../sdk/wit/v2/plugin.wit"),
                     include_str!("../../sdk/wit/wasi/http.wit"),
                     "world with-http { include plugin; import wasi:http/outgoing-handler@0.2.0; }",
+                    "world with-batches { include with-http; export batch-handler; }",
                 ),
-                "with-http",
+                if takes_batches {
+                    "with-batches"
+                } else {
+                    "with-http"
+                },
             ),
         }
     }

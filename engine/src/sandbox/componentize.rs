@@ -6,7 +6,7 @@ use wasi_preview1_component_adapter_provider as adapters;
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 
-use super::abi::Contract;
+use super::abi::{BATCH_INTERFACE, Contract};
 use super::load::LoadError;
 
 pub enum Kind<'a> {
@@ -21,6 +21,7 @@ struct ModuleShape {
     /// The one whose handler it exports.
     contract: Option<Contract>,
     exports_start: bool,
+    exports_batches: bool,
     is_from_go: bool,
 }
 
@@ -41,6 +42,7 @@ fn outline(wasm: &[u8]) -> wasmparser::Result<ModuleShape> {
                     let exported =
                         contracts.find(|contract| name.starts_with(contract.handler_interface()));
                     outline.contract = outline.contract.or(exported);
+                    outline.exports_batches |= name.starts_with(BATCH_INTERFACE);
                     outline.exports_start |= name == "_start";
                 }
             }
@@ -74,7 +76,7 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
     }
     encode(
         wasm.to_vec(),
-        (!outline.has_world).then_some(contract.world()),
+        (!outline.has_world).then_some(contract.world(outline.exports_batches)),
     )
     .map(|wasm| Kind::Component(wasm.into()))
     .map_err(|error| {

@@ -11,8 +11,9 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use super::abi::host;
 use super::capacity::InstanceSlot;
 use super::counters::HandlerCounters;
-use super::http::{HttpAccess, HttpClient, MAX_FIELD_BYTES};
+use super::http::{HttpAccess, MAX_FIELD_BYTES, Outbound};
 use super::inspector::CallInspectors;
+use super::instance::batch::{self, OpenBatch};
 use super::instance::packed::{self, OpenPack};
 use super::instance::wear::Wear;
 use super::log::{GuestLog, LogAllowance, Stream};
@@ -32,7 +33,7 @@ pub struct Environment {
     pub log: Arc<LogAllowance>,
     pub inspectors: Arc<CallInspectors>,
     /// `None` denies every request.
-    pub http: Option<Arc<HttpClient>>,
+    pub http: Option<Outbound>,
 }
 
 /// The host's side of one instance.
@@ -45,6 +46,7 @@ pub(super) struct State {
     pub http_access: HttpAccess,
     pub wear: Wear,
     pub pack: Option<OpenPack>,
+    pub batch: Option<OpenBatch>,
     wasi: WasiCtx,
     /// Only a preview 1 command has this.
     wasi_p1: Option<Box<WasiP1Ctx>>,
@@ -60,7 +62,7 @@ impl State {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
         let limiter = Limiter::new(environment.config.limits.memory.0, slot, meter.clone());
-        let http_access = HttpAccess::new(environment, &meter);
+        let http_access = HttpAccess::new(environment, &meter, &log);
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(MAX_FIELD_BYTES);
         Self {
@@ -72,6 +74,7 @@ impl State {
             http_access,
             wear: Wear::default(),
             pack: None,
+            batch: None,
             wasi,
             wasi_p1: None,
             http,
@@ -113,6 +116,7 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     host::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     add_second_host(&mut linker)?;
     super::http::free_request_options(&mut linker)?;
+    super::http::name_body_errors(&mut linker)?;
     Ok(linker)
 }
 
@@ -127,7 +131,10 @@ fn add_second_host(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         host::Host::count(store.data_mut(), name, amount);
         Ok(())
     })?;
-    interface.func_wrap("finish", packed::finish)
+    interface.func_wrap("finish", |store, arguments| match store.data().batch {
+        Some(_) => batch::finish(store, arguments),
+        None => packed::finish(store, arguments),
+    })
 }
 
 /// Commands for preview 1 run as they are. The stock adapter would turn every exit code but 0 into

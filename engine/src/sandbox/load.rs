@@ -9,7 +9,7 @@ use tracing::debug;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 use wasmtime::{Config, Engine, Module, Precompiled};
 
-use super::abi::Contract;
+use super::abi::{BATCH_INTERFACE, Contract};
 use super::componentize::{Kind, classify};
 use super::function_cache::FunctionCache;
 use super::host::{self, State};
@@ -64,9 +64,15 @@ pub(super) enum Entry {
         contract: Contract,
         init: ComponentExportIndex,
         handle: ComponentExportIndex,
+        batch: Option<BatchEntry>,
     },
     /// A plain command for WASI preview 2.
     Command(ComponentExportIndex),
+}
+
+pub(super) struct BatchEntry {
+    pub takes_batches: ComponentExportIndex,
+    pub handle: ComponentExportIndex,
 }
 
 impl Code {
@@ -232,11 +238,18 @@ impl Linkers {
         let function = |interface: &str, name| {
             component.get_export_index(Some(&component.get_export_index(None, interface)?), name)
         };
+        let batch = || {
+            Some(BatchEntry {
+                takes_batches: function(BATCH_INTERFACE, "takes-batches")?,
+                handle: function(BATCH_INTERFACE, "handle-batch")?,
+            })
+        };
         let plugin = |contract: Contract| {
             Some(Entry::Plugin {
                 contract,
                 init: function(contract.handler_interface(), "init")?,
                 handle: function(contract.handler_interface(), "handle")?,
+                batch: batch(),
             })
         };
         let entry = Contract::NEWEST_FIRST

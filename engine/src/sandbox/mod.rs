@@ -18,15 +18,16 @@ mod memory;
 mod meter;
 mod pack;
 
-pub use abi::{Failure, Header, Message, Output};
+pub use abi::{Answer, Failure, Header, Message, Output};
 pub use capacity::Capacity;
 pub use componentize::check_form;
 pub use counters::HandlerCounters;
 pub use fault::{Fault, FaultKind};
 pub use function_cache::FunctionCache;
 pub use host::Environment;
-pub use http::HttpClient;
+pub use http::{HttpClient, Outbound};
 pub use inspector::{CallInspectors, CallSnapshot};
+pub use instance::batch::{BatchAnswer, BatchCall};
 pub use instance::{Call, CallObserver, InitError, Instance};
 pub use load::{Code, LoadError, Sandbox};
 pub use log::LogAllowance;

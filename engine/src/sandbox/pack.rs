@@ -36,9 +36,21 @@ impl Pack {
             size = grown;
             count += 1;
         }
+        Self::with_size(&messages[..count], size)
+    }
+
+    /// Takes all of `messages`, however large.
+    pub fn of_batch(messages: &[Message<'_>]) -> Self {
+        let size = size_of::<u32>() + messages.iter().map(packed_size).sum::<usize>();
+        Self::with_size(messages, size)
+    }
+
+    /// The messages have one topic.
+    fn with_size(messages: &[Message<'_>], size: usize) -> Self {
+        let count = messages.len();
         let mut bytes = Vec::with_capacity(size);
         bytes.put_u32_le(count as u32);
-        for (index, message) in messages[..count].iter().enumerate() {
+        for (index, message) in messages.iter().enumerate() {
             put_message(&mut bytes, message, index == 0);
         }
         Self { bytes, count }
@@ -104,6 +116,8 @@ pub(super) enum Breach {
     SecondAnswer,
     #[error("it answered for another message")]
     WrongIndex,
+    #[error("it gave outputs for a whole batch, where each belongs to one message")]
+    OutputsForAll,
     #[error("it called `finish` outside `handle`")]
     OutsideCall,
 }

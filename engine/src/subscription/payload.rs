@@ -1,14 +1,17 @@
 //! The engine's own messages, outputs and versions, as the pipeline carries them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use wasmill_core::KeyHash;
 use wasmill_core::payload::{self, Cause, OwnInput};
+use wasmill_core::policy::destinations::Destination;
 
 use super::dead_letter;
 use crate::config;
-use crate::handler::{self, Handler, Undecided};
+use crate::handler::{self, Handler, Running, Undecided};
 use crate::kafka::{Headers, Offset, Outgoing, PartitionId, Partitioner, Record, TopicPartition};
 
 const MAX_REASON_BYTES: usize = 8 << 10;
@@ -17,13 +20,15 @@ const MAX_SHOWN_KEY_BYTES: usize = 100;
 pub struct Payloads {
     config: Arc<config::Subscription>,
     partitioner: Partitioner,
+    versions: watch::Receiver<Running>,
 }
 
 impl Payloads {
-    pub fn new(config: &Arc<config::Subscription>) -> Self {
+    pub fn new(config: &Arc<config::Subscription>, handler: &Handler) -> Self {
         Self {
             config: config.clone(),
             partitioner: Partitioner::of(&config.kafka),
+            versions: handler.running(),
         }
     }
 }
@@ -32,6 +37,30 @@ impl payload::Payloads for Payloads {
     type Message = Message;
     type Output = Output;
     type Version = Version;
+
+    fn current_version(&self, lane: &TopicPartition) -> Option<Version> {
+        let version = self.versions.borrow().on(lane.partition).cloned();
+        Some(Version::new(version?, None))
+    }
+
+    /// `None` for a message that cannot fill the template in, which the handler will reject.
+    fn destination(version: &Version, message: &Message) -> Option<Arc<Destination>> {
+        let config = version.handler().config();
+        let template = &config.push.as_ref()?.url;
+        if !template.has_placeholders() {
+            return None;
+        }
+        let record = &message.record;
+        let header = |name: &str| {
+            let named = record.headers().filter(|(key, _)| *key == name.as_bytes());
+            named.last()?.1
+        };
+        let url = template.fill(record.value(), header).ok()?;
+        Some(Arc::new(Destination {
+            name: config.secrets.hide(&url.shown()).into(),
+            origin: config.secrets.hide(&url.origin()).into(),
+        }))
+    }
 
     fn dead_letter(
         &self,
@@ -131,6 +160,11 @@ impl payload::Message for Message {
             .map_or(self.record.leader_epoch, |letter| letter.leader_epoch)
     }
 
+    fn has_same_source(&self, other: &Self) -> bool {
+        let letters = self.letter.as_ref().zip(other.letter.as_ref());
+        letters.is_none_or(|(own, other)| own.source == other.source)
+    }
+
     fn detach(&mut self) {
         self.record.detach();
     }
@@ -225,6 +259,10 @@ impl Version {
 impl payload::Version for Version {
     fn is_on_probation(&self) -> bool {
         self.0.is_on_probation
+    }
+
+    fn timeout(&self) -> Duration {
+        self.handler().config().limits.timeout.0
     }
 
     fn presentable(&self, reason: &str) -> Arc<str> {

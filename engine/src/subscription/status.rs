@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use wasmill_core::counters::Counters;
 use wasmill_core::group::{Phase, Progress};
 use wasmill_core::partition::PartitionStatus;
+use wasmill_core::policy::destinations::DownDestination;
 
 /// A poller turns ten times a second, and never waits for a handler or a broker.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
@@ -17,6 +18,7 @@ pub struct Status {
     pub last_turn: Instant,
     /// The handler said `unavailable`, and calls are slowed to probes.
     pub probing: bool,
+    pub down_destinations: Vec<DownDestination>,
     /// This node's share of `rate_limit`, in tries a second.
     pub rate_limit: Option<f64>,
     pub partitions: Vec<PartitionStatus>,
@@ -34,6 +36,7 @@ impl Status {
             activity: "connecting",
             last_turn: now,
             probing: false,
+            down_destinations: Vec::new(),
             rate_limit: None,
             partitions: Vec::new(),
             missing_topics: Vec::new(),

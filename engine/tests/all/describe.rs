@@ -99,6 +99,13 @@ fn the_openapi_file_follows_the_routes_and_their_types() {
 #[test]
 fn every_key_is_in_a_compatibility_fixture_and_each_of_those_loads() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/compat");
+    let project = Project::new();
+    let arguments = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -config /dev/null \
+        -subj /CN=shop -addext extendedKeyUsage=clientAuth -keyout -";
+    let openssl = std::process::Command::new("openssl")
+        .args(arguments.split_whitespace())
+        .output();
+    project.write("client.pem", openssl.unwrap().stdout);
     let mut files = Vec::new();
     for release in folder
         .read_dir()
@@ -107,7 +114,7 @@ fn every_key_is_in_a_compatibility_fixture_and_each_of_those_loads() {
         .map(|number| folder.join(number.to_string()))
     {
         let config = release.join("wasmill.toml");
-        let outcome = Project::new().run(&["check", "-c", config.to_str().unwrap()]);
+        let outcome = project.run(&["check", "-c", config.to_str().unwrap()]);
         assert_eq!(outcome.code, 0, "{}", outcome.stderr);
         files.push(toml::from_str::<Value>(&std::fs::read_to_string(config).unwrap()).unwrap());
     }

@@ -46,6 +46,7 @@ impl Project {
             .args(arguments)
             .current_dir(self.0.path())
             .env_clear()
+            .env("CLIENT_PEM", self.path("client.pem"))
             .env("XDG_CACHE_HOME", self.path("cache"));
         let output = command
             .envs([

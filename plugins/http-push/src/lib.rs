@@ -1,9 +1,10 @@
-//! Posts each message to a URL. See `docs/http.md`.
+//! Posts each message, or each batch, to a URL. See `docs/webhooks.md`.
 
+mod batch;
 mod settings;
 
 use matching::Subject;
-use wasmill_sdk::http::encode;
+use wasmill_sdk::http::{Request, Response, encode};
 use wasmill_sdk::{Failure, Message, Output, Result, count};
 
 use settings::{Outcome, Settings};
@@ -12,8 +13,7 @@ use settings::{Outcome, Settings};
 const MAX_KEY_BYTES: usize = 1024;
 
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
-    let table = &settings.table;
-    if !Subject::new(&message).passes(&table.filters, table.mode)? {
+    if !passes(settings, &message)? {
         count("filtered", 1);
         return Ok(Vec::new());
     }
@@ -21,25 +21,13 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         topic,
         partition,
         offset,
-        attempt,
         ..
     } = &message;
-    let maker = if table.hermes_headers {
-        "Hermes"
-    } else {
-        "Wasmill"
-    };
-    let mut request = (settings.template.clone())
-        .with_header("Wasmill-Topic", encode(topic))
-        .with_header("Wasmill-Partition", partition.to_string())
+    let mut request = request_for(settings, &message)?
         .with_header("Wasmill-Offset", offset.to_string())
         .with_header(
-            format!("{maker}-Message-Id"),
+            format!("{}-Message-Id", settings.header_prefix()),
             format!("{}:{partition}:{offset}", encode(topic)),
-        )
-        .with_header(
-            format!("{maker}-Retry-Count"),
-            attempt.saturating_sub(1).to_string(),
         );
     if let Some(key) = message
         .key
@@ -51,24 +39,55 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if message.is_tombstone() {
         request = request.with_header("Wasmill-Tombstone", "true");
     }
-    for name in &table.forward_headers {
+    for name in &settings.table.forward_headers {
         request.headers.extend(
             message
                 .header(name)
                 .map(|value| (name.clone(), printable(value))),
         );
     }
+    let response = send(request, message.value.unwrap_or_default())?;
+    conclude(&response, settings.outcome(response.status)).map(|()| Vec::new())
+}
+wasmill_sdk::export!(handle, batch = batch::handle);
 
-    let body = message.value.unwrap_or_default();
-    let response = request
+fn passes(settings: &Settings, message: &Message) -> Result<bool> {
+    Subject::new(message).passes(&settings.table.filters, settings.table.mode)
+}
+
+fn url_for(settings: &Settings, message: &Message) -> Result<String> {
+    let filled = settings
+        .url
+        .fill(message.value.as_deref(), |name| message.header(name));
+    Ok(filled.map_err(Failure::reject)?.url())
+}
+
+/// What a request for this message has in common with one for a batch that starts with it.
+fn request_for(settings: &Settings, message: &Message) -> Result<Request> {
+    let mut request = settings.template.clone();
+    request.url = url_for(settings, message)?;
+    Ok(request
+        .with_header("Wasmill-Topic", encode(&message.topic))
+        .with_header("Wasmill-Partition", message.partition.to_string())
+        .with_header(
+            format!("{}-Retry-Count", settings.header_prefix()),
+            message.attempt.saturating_sub(1).to_string(),
+        ))
+}
+
+fn send(request: Request, body: Vec<u8>) -> Result<Response> {
+    request
         .with_header("Content-Length", body.len().to_string())
         .with_body(body)
         .for_status_only()
-        .send()?;
+        .send()
+}
+
+fn conclude(response: &Response, outcome: Outcome) -> Result<()> {
     // The body stays out of it: servers echo paths and credentials.
     let reason = || format!("the server answered {}", response.status);
-    let failure = match settings.outcome(response.status) {
-        Outcome::Done => return Ok(Vec::new()),
+    let failure = match outcome {
+        Outcome::Done => return Ok(()),
         Outcome::Unavailable => Failure::unavailable(reason()),
         Outcome::Retry => Failure::retry(reason()),
         Outcome::Reject => Failure::reject(reason()),
@@ -78,7 +97,6 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         .into_iter()
         .fold(failure, Failure::after))
 }
-wasmill_sdk::export!(handle);
 
 /// Percent-encodes what is not printable ASCII.
 fn printable(value: &[u8]) -> Vec<u8> {
@@ -99,12 +117,11 @@ mod tests {
     use std::time::Duration;
 
     use serde_json::{Value, json};
-    use wasmill_sdk::http::Response;
     use wasmill_sdk::testing::serve;
 
     use super::*;
 
-    fn settings(mut more: Value) -> Result<Settings, String> {
+    pub fn settings(mut more: Value) -> Result<Settings, String> {
         more.as_object_mut()
             .unwrap()
             .entry("url")
@@ -137,6 +154,24 @@ mod tests {
         assert_eq!(
             [400, 404, 429, 503].map(|status| changed.outcome(status)),
             [Retry, Done, Retry, Unavailable]
+        );
+    }
+
+    #[test]
+    fn a_refused_credential_is_an_outage_unless_hermes_rules_or_a_list_say_otherwise() {
+        use Outcome::*;
+        let outcomes = |table| {
+            let settings = settings(table).unwrap();
+            [301, 401, 403, 408, 429, 500, 503].map(|status| settings.outcome(status))
+        };
+        assert_eq!(outcomes(json!({}))[1..3], [Unavailable, Unavailable]);
+        assert_eq!(
+            outcomes(json!({ "status": { "reject": [401, 403] } }))[1..3],
+            [Reject, Reject]
+        );
+        assert_eq!(
+            outcomes(json!({ "status_preset": "hermes" })),
+            [Retry, Reject, Reject, Reject, Reject, Retry, Unavailable]
         );
     }
 

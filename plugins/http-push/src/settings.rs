@@ -1,11 +1,13 @@
 //! The `settings` table. No complaint quotes a value, since it may be a secret.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use matching::{Filter, Match};
 use serde::Deserialize;
+use wasmill_json::UrlTemplate;
 use wasmill_sdk::http::Request;
 
 /// wasi:http keeps these for the host, which also sets the length.
@@ -23,7 +25,7 @@ pub struct Table {
     bearer_token: Option<String>,
     timeout: Option<String>,
     #[serde(default)]
-    pub hermes_headers: bool,
+    hermes_headers: bool,
     #[serde(default)]
     pub forward_headers: Vec<String>,
     #[serde(default)]
@@ -32,6 +34,22 @@ pub struct Table {
     pub mode: Match,
     #[serde(default)]
     status: BTreeMap<Outcome, Vec<Statuses>>,
+    status_preset: Option<Preset>,
+    pub batch_format: Option<BatchFormat>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Preset {
+    Hermes,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum BatchFormat {
+    #[default]
+    Array,
+    Ndjson,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +75,7 @@ enum Statuses {
 #[serde(try_from = "Table")]
 pub struct Settings {
     pub table: Table,
+    pub url: UrlTemplate,
     /// What all requests have in common.
     pub template: Request,
 }
@@ -65,22 +84,7 @@ impl TryFrom<Table> for Settings {
     type Error = String;
 
     fn try_from(table: Table) -> Result<Self, String> {
-        let rest = table
-            .url
-            .strip_prefix("https://")
-            .or(table.url.strip_prefix("http://"));
-        match rest.and_then(|rest| rest.split(['/', '?', '#']).next()) {
-            Some(host) if host.contains('@') => {
-                return Err("move the user out of `url`, to `username`".into());
-            }
-            Some(host)
-                if !host.is_empty() && table.url.bytes().all(|byte| byte.is_ascii_graphic()) => {}
-            _ => {
-                return Err(
-                    "`url` must start with http:// or https://, and be ASCII without spaces".into(),
-                );
-            }
-        }
+        let url = UrlTemplate::from_str(&table.url).map_err(|error| error.to_string())?;
         let timeout = table
             .timeout
             .as_deref()
@@ -98,8 +102,11 @@ impl TryFrom<Table> for Settings {
             )),
             _ => return Err("give either `username` and `password`, or `bearer_token`".into()),
         };
-        let mut headers =
-            BTreeMap::from([("content-type".to_owned(), "application/json".to_owned())]);
+        let content_type = match table.batch_format {
+            Some(BatchFormat::Ndjson) => "application/x-ndjson",
+            _ => "application/json",
+        };
+        let mut headers = BTreeMap::from([("content-type".to_owned(), content_type.to_owned())]);
         headers.extend(
             table
                 .headers
@@ -150,11 +157,23 @@ impl TryFrom<Table> for Settings {
                 );
             }
         }
-        Ok(Self { table, template })
+        Ok(Self {
+            table,
+            url,
+            template,
+        })
     }
 }
 
 impl Settings {
+    pub fn header_prefix(&self) -> &'static str {
+        if self.table.hermes_headers {
+            "Hermes"
+        } else {
+            "Wasmill"
+        }
+    }
+
     /// A listed status beats a listed class, which beats the default.
     pub fn outcome(&self, status: u16) -> Outcome {
         let listed = |wanted| {
@@ -164,11 +183,15 @@ impl Settings {
                 .find(|(_, list)| list.contains(&wanted))
                 .map(|(key, _)| *key)
         };
-        let usual = match status {
-            200..300 => Outcome::Done,
-            429 | 502..=504 => Outcome::Unavailable,
-            408 | 500..600 => Outcome::Retry,
-            _ => Outcome::Reject,
+        let usual = match (status, self.table.status_preset) {
+            (200..300, _) => Outcome::Done,
+            (502..=504, _) => Outcome::Unavailable,
+            (400..500, Some(Preset::Hermes)) => Outcome::Reject,
+            (_, Some(Preset::Hermes)) => Outcome::Retry,
+            // The engine makes a 403 a reject once it has seen other messages succeed.
+            (401 | 403 | 429, None) => Outcome::Unavailable,
+            (408 | 500..600, None) => Outcome::Retry,
+            (_, None) => Outcome::Reject,
         };
         listed(Statuses::One(status))
             .or_else(|| listed(Statuses::Class(format!("{}xx", status / 100))))

@@ -1,12 +1,14 @@
 //! Between `plugin.wit` and the SDK's own types. Only `export!` uses this.
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
+pub use bindings::exports::wasmill::plugin::batch_handler::Guest as BatchGuest;
 pub use bindings::exports::wasmill::plugin::handler::Guest;
 use bindings::wasmill::plugin::host;
 
 use crate::pack::{self, Pack};
-use crate::{Failure, Level, Message, Output, Result};
+use crate::{Failure, Level, Message, Outcomes, Output, Result};
 
 #[allow(
     unsafe_code,
@@ -15,16 +17,26 @@ use crate::{Failure, Level, Message, Output, Result};
     clippy::unwrap_used
 )]
 pub mod bindings {
-    wit_bindgen::generate!({ path: "wit/v2", world: "plugin", pub_export_macro: true, export_macro_name: "export_plugin" });
+    wit_bindgen::generate!({ path: "wit/v2", world: "batch-plugin", pub_export_macro: true, export_macro_name: "export_plugin" });
 }
 
 type Handle = Box<dyn Fn(Message) -> Result<Vec<Output>>>;
+type HandleBatch = Box<dyn Fn(Vec<Message>) -> Result<Outcomes>>;
+type BatchFunction<S> = fn(&S, Vec<Message>) -> Result<Outcomes>;
+
+/// The index with which `finish` answers for a whole batch.
+const ALL: u32 = u32::MAX;
 
 thread_local! {
     static HANDLE: OnceCell<Handle> = const { OnceCell::new() };
+    static HANDLE_BATCH: OnceCell<HandleBatch> = const { OnceCell::new() };
 }
 
-pub fn init<S>(settings: &str, handle: fn(&S, Message) -> Result<Vec<Output>>) -> Result<(), String>
+pub fn init<S>(
+    settings: &str,
+    handle: fn(&S, Message) -> Result<Vec<Output>>,
+    handle_batch: Option<BatchFunction<S>>,
+) -> Result<(), String>
 where
     S: serde::de::DeserializeOwned + 'static,
 {
@@ -37,6 +49,12 @@ where
         let place = format!(" at line {} column {}", error.line(), error.column());
         error.to_string().replace(&place, "")
     })?;
+    let settings = Rc::new(settings);
+    if let Some(handle) = handle_batch {
+        let settings = settings.clone();
+        let handle: HandleBatch = Box::new(move |messages| handle(&settings, messages));
+        HANDLE_BATCH.with(|cell| _ = cell.set(handle));
+    }
     HANDLE
         .with(|cell| cell.set(Box::new(move |message| handle(&settings, message))))
         .map_err(|_| "`init` ran twice".into())
@@ -56,6 +74,51 @@ pub fn handle(pack: Vec<u8>) {
             }
         }
     });
+}
+
+pub fn takes_batches() -> bool {
+    HANDLE_BATCH.with(|cell| cell.get().is_some())
+}
+
+pub fn handle_batch(pack: Vec<u8>) {
+    let messages = Vec::from_iter(Pack::new(pack));
+    let count = messages.len();
+    let outcomes = HANDLE_BATCH.with(|cell| match cell.get() {
+        Some(handle) => handle(messages),
+        None => Err(Failure::retry("the handler takes no batches")),
+    });
+    let mut answer = Vec::new();
+    let mut finish = |index, result| {
+        pack::write_answer(&mut answer, result);
+        host::finish(index, &answer);
+    };
+    match outcomes {
+        Ok(Outcomes::Each(results)) => {
+            check_count(results.len(), count);
+            (0..)
+                .zip(results)
+                .for_each(|(index, result)| finish(index, result));
+        }
+        whole => finish(ALL, whole.map(|_| Vec::new())),
+    }
+}
+
+/// The result of a batch of one message.
+pub fn alone(outcomes: Result<Outcomes>) -> Result<Vec<Output>> {
+    match outcomes? {
+        Outcomes::AllDone => Ok(Vec::new()),
+        Outcomes::Each(mut results) => {
+            check_count(results.len(), 1);
+            results.remove(0)
+        }
+    }
+}
+
+fn check_count(results: usize, messages: usize) {
+    assert!(
+        results == messages,
+        "the batch handler returned {results} results for {messages} messages"
+    );
 }
 
 pub(crate) fn log(level: Level, text: &str) {

@@ -22,6 +22,7 @@
 //! Build it as a `cdylib` for `wasm32-wasip2`, or for `wasm32-unknown-unknown` if it needs no
 //! clock, randomness, stdout or HTTP.
 
+mod batch;
 mod failure;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
@@ -36,6 +37,7 @@ mod record;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
+pub use batch::Outcomes;
 pub use failure::{Failure, OrFail, Result};
 pub use host::{Level, count, log};
 pub use json::{View, to_json};
@@ -50,19 +52,32 @@ pub struct NoSettings {}
 ///
 /// Each instance reads the subscription's `settings` table into an `S` once. If that fails, the
 /// engine refuses the handler and shows serde's message.
+///
+/// `export!(batch = f)` makes a batch handler, of the type `fn(&S, Vec<Message>) -> Result<Outcomes>`.
+/// Without `[batch]` it gets one message at a time, unless `export!(g, batch = f)` names a function for that.
 #[macro_export]
 macro_rules! export {
+    (batch = $batch:path) => {
+        const _: fn() = || $crate::expect_batch_handler($batch);
+        $crate::export!(@with |settings, message| $crate::glue::alone($batch(settings, ::std::vec![message])), Some($batch));
+    };
+    ($handle:path, batch = $batch:path) => {
+        const _: fn() = || $crate::expect_handler($handle);
+        const _: fn() = || $crate::expect_batch_handler($batch);
+        $crate::export!(@with $handle, Some($batch));
+    };
     ($handle:path) => {
+        const _: fn() = || $crate::expect_handler($handle);
+        $crate::export!(@with $handle, None);
+    };
+    (@with $handle:expr, $batch:expr) => {
+        #[cfg(target_arch = "wasm32")]
         const _: () = {
-            const _: fn() = || $crate::expect_handler($handle);
-
-            #[cfg(target_arch = "wasm32")]
             struct WasmillHandler;
 
-            #[cfg(target_arch = "wasm32")]
             impl $crate::glue::Guest for WasmillHandler {
                 fn init(settings: ::std::string::String) -> ::std::result::Result<(), ::std::string::String> {
-                    $crate::glue::init(&settings, $handle)
+                    $crate::glue::init(&settings, $handle, $batch)
                 }
 
                 fn handle(pack: ::std::vec::Vec<u8>) {
@@ -70,8 +85,17 @@ macro_rules! export {
                 }
             }
 
-            #[cfg(target_arch = "wasm32")]
-    $crate::glue::bindings::export_plugin!(WasmillHandler with_types_in $crate::glue::bindings);
+            impl $crate::glue::BatchGuest for WasmillHandler {
+                fn takes_batches() -> bool {
+                    $crate::glue::takes_batches()
+                }
+
+                fn handle_batch(pack: ::std::vec::Vec<u8>) {
+                    $crate::glue::handle_batch(pack)
+                }
+            }
+
+            $crate::glue::bindings::export_plugin!(WasmillHandler with_types_in $crate::glue::bindings);
         };
     };
 }
@@ -79,3 +103,9 @@ macro_rules! export {
 /// Gives a wrong signature the same error in a native build as in a WebAssembly one.
 #[doc(hidden)]
 pub fn expect_handler<S: serde::de::DeserializeOwned>(_: fn(&S, Message) -> Result<Vec<Output>>) {}
+
+#[doc(hidden)]
+pub fn expect_batch_handler<S: serde::de::DeserializeOwned>(
+    _: fn(&S, Vec<Message>) -> Result<Outcomes>,
+) {
+}

@@ -12,6 +12,7 @@ macro_rules! for_each {
     };
 }
 
+mod batches;
 mod building;
 mod commands;
 mod conformance;

@@ -202,6 +202,20 @@ fn subscription(each: &Subscription, now: i64) -> String {
                 .filter(|work| work.probing)
                 .map(|_| format!("{} finds the handler unavailable", node.node)),
         );
+        let Some(work) = &node.work else { continue };
+        lines.extend(work.down_destinations.iter().map(|down| {
+            let error = down.error.lines().next().unwrap_or_default();
+            format!("{} finds {} down: {error}", node.node, down.destination)
+        }));
+        let unlisted = work
+            .destinations_down
+            .saturating_sub(work.down_destinations.len() as u64);
+        if unlisted > 0 {
+            lines.push(format!(
+                "{} finds {unlisted} more destinations down",
+                node.node
+            ));
+        }
     }
     let titles = [
         "PARTITION",

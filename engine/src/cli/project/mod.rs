@@ -112,12 +112,15 @@ impl Language {
         self.layout().source_endings
     }
 
-    /// The files of a new project.
-    pub fn template(self, name: &str) -> impl Iterator<Item = (PathBuf, String)> {
-        let files = under("templates/common".into()).chain(under(format!(
-            "templates/{}",
-            self.layout().template_folder
-        )));
+    /// The files of a new project. Those for a batch handler come last, and replace the others.
+    pub fn template(self, name: &str, batch: bool) -> impl Iterator<Item = (PathBuf, String)> {
+        let roots = ["templates"]
+            .into_iter()
+            .chain(batch.then_some("templates/batch"));
+        let folders = ["common", self.layout().template_folder];
+        let files = roots
+            .flat_map(move |root| folders.map(|folder| format!("{root}/{folder}")))
+            .flat_map(under);
         // Under their real names, git and cargo would take these for the repository's own.
         let is_hidden = |path: &Path| path == "gitignore" || path.starts_with("cargo");
         let real_name = move |path: &Path| {

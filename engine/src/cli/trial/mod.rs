@@ -1,5 +1,6 @@
-//! Running a handler on single messages, outside any subscription, for `test` and `replay`.
+//! Running a handler on given messages, outside any subscription, for `test` and `replay`.
 
+mod batch;
 pub mod input;
 mod kcat;
 pub mod lines;
@@ -17,7 +18,7 @@ use crate::cluster::Purpose;
 use crate::config::{self, Config, Location, Problems, Registries};
 use crate::handler::code::{CodeTopic, Sources, Wasm};
 use crate::handler::{Lease, Loader, Refusal, Spec, VersionFactory};
-use crate::sandbox::Message;
+use crate::sandbox::{Answer, BatchAnswer, Failure, Fault, InitError, Message};
 use verdict::{CallError, Verdict};
 
 pub struct Trial {
@@ -62,19 +63,83 @@ impl Trial {
         })
     }
 
-    /// One try. With a subscription, outputs are held to its `output` and `allow.topics`.
+    /// How many messages [`Trial::call`] should be given at once.
+    pub fn messages_at_once(subscription: Option<&config::Subscription>) -> usize {
+        let batch = subscription.and_then(|subscription| subscription.batch);
+        batch.map_or(1, |batch| batch.max_messages)
+    }
+
+    /// One try at each. With a subscription, they go in its batches, and outputs are held to its `output` and `allow.topics`.
     pub async fn call(
         &mut self,
-        message: Message<'_>,
+        messages: &[Message<'_>],
         subscription: Option<&config::Subscription>,
-    ) -> Result<(Verdict, Cost), Error> {
-        let (before, _) = self.factory.counters.read();
-        let call = self
-            .lease
-            .call(message)
-            .await
-            .map_err(|error| Problems::from(self.config.refused(error)))?;
-        let result = call.result.map_err(CallError::Fault).and_then(|answer| {
+    ) -> Result<Vec<(Verdict, Cost)>, Error> {
+        let limits = subscription.and_then(|subscription| subscription.batch);
+        let mut pending = match limits {
+            Some(limits) => batch::cut(messages, limits, self.config.push.as_ref()),
+            None => messages.chunks(1).collect(),
+        };
+        let mut verdicts = Vec::with_capacity(messages.len());
+        while let Some(part) = pending.pop_front() {
+            let (before, _) = self.factory.counters.read();
+            let called = match limits {
+                Some(_) => self.call_batch(part).await,
+                None => self
+                    .lease
+                    .call(part[0])
+                    .await
+                    .map(|call| Some((vec![call.result], call.cost))),
+            };
+            let refused = |error| Problems::from(self.config.refused(error));
+            let Some((results, cost)) = called.map_err(refused)? else {
+                let (first, second) = part.split_at(part.len().div_ceil(2));
+                pending.push_front(second);
+                pending.push_front(first);
+                continue;
+            };
+            let first = verdicts.len();
+            verdicts.extend(results.into_iter().zip(part).map(|(result, message)| {
+                let verdict = self.verdict(result, message, subscription);
+                (verdict, cost.share(part.len()))
+            }));
+            let (after, _) = self.factory.counters.read();
+            for (name, count) in after {
+                let added = count - before.get(&name).unwrap_or(&0);
+                if added > 0 {
+                    verdicts[first].0.counters.insert(name, added);
+                }
+            }
+        }
+        Ok(verdicts)
+    }
+
+    /// `None` if the batch has to be split.
+    async fn call_batch(
+        &mut self,
+        messages: &[Message<'_>],
+    ) -> Result<Option<(Vec<Result<Answer, Fault>>, Cost)>, InitError> {
+        let call = self.lease.call_batch(messages).await?;
+        let results = match call.answer {
+            BatchAnswer::Each(answers) => answers.into_iter().map(Ok).collect(),
+            BatchAnswer::Faulted(_) | BatchAnswer::Failed(Failure::Reject(_))
+                if messages.len() > 1 =>
+            {
+                return Ok(None);
+            }
+            BatchAnswer::Failed(failure) => vec![Ok(Err(failure)); messages.len()],
+            BatchAnswer::Faulted(fault) => vec![Err(fault)],
+        };
+        Ok(Some((results, call.cost)))
+    }
+
+    fn verdict(
+        &self,
+        result: Result<Answer, Fault>,
+        message: &Message<'_>,
+        subscription: Option<&config::Subscription>,
+    ) -> Verdict {
+        let result = result.map_err(CallError::Fault).and_then(|answer| {
             if let (Ok(outputs), Some(subscription)) = (&answer, subscription) {
                 let usual = subscription
                     .output
@@ -91,15 +156,7 @@ impl Trial {
             }
             Ok(answer)
         });
-        let mut verdict = Verdict::new(result, &self.config.secrets);
-        let (after, _) = self.factory.counters.read();
-        for (name, count) in after {
-            let added = count - before.get(&name).unwrap_or(&0);
-            if added > 0 {
-                verdict.counters.insert(name, added);
-            }
-        }
-        Ok((verdict, call.cost))
+        Verdict::new(result, &self.config.secrets)
     }
 
     /// The paths of a redaction that have found nothing in any message so far.

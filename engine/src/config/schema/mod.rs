@@ -1,6 +1,7 @@
 //! Every key of `wasmill.toml`. The JSON Schema, and the tables in `docs/config.md`, are made from
 //! these types, their defaults and their comments.
 
+mod http;
 mod json;
 mod subscription;
 
@@ -13,9 +14,14 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::http::HostAddress;
+use super::proxy::Proxy;
 use super::values::{Brokers, Listen, Name, Size, Span, one_or_many};
+pub use http::{CredentialsIn, OAuth2, Sign, SubscriptionHttp, Tls};
 pub use json::json_schema;
-pub use subscription::{AdaptiveIterator, Limits, Marking, OnFailure, Ordering, Subscription};
+pub use subscription::{
+    AdaptiveIterator, Limits, Marking, OnFailure, Ordering, Subscription, TtlFrom,
+};
 
 const HUNDRED: NonZeroU32 = NonZeroU32::new(100).expect("not zero");
 
@@ -201,6 +207,11 @@ pub struct Http {
     /// PEM files of private CA certificates, trusted beside the system's, for handlers' requests and for OCI registries.
     #[serde(deserialize_with = "one_or_many")]
     pub ca_file: Vec<PathBuf>,
+    /// A [proxy](http.md#proxies) for handlers' requests, such as `"http://proxy.example.com:3128"`.
+    pub proxy: Option<Proxy>,
+    /// Addresses for host names, in place of DNS, such as `{ "api.example.com" = "10.0.0.7" }`.
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub hosts: BTreeMap<String, HostAddress>,
 }
 
 impl Default for Http {
@@ -209,6 +220,8 @@ impl Default for Http {
             max_connections_per_destination: HUNDRED,
             connect_timeout: Span::seconds(5),
             ca_file: Vec::new(),
+            proxy: None,
+            hosts: BTreeMap::new(),
         }
     }
 }

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_core::policy::canary::{self, Share};
 
-use super::{FreeForm, HUNDRED};
-use crate::config::http::HttpOrigin;
+use super::{FreeForm, HUNDRED, SubscriptionHttp};
+use crate::config::http::{AllowedOrigin, Network};
 use crate::config::topics::{TopicGlob, TopicTemplate, Topics};
 use crate::config::values::{Attempts, Percent, Rate, Size, Span, StartFrom, one_or_many};
 
@@ -51,9 +51,15 @@ pub struct Subscription {
     pub max_poll_interval: Span,
     /// The most tries, [over the whole cluster](concurrency.md#rate-limits), such as `"400/s"` or `"30/min"`.
     pub rate_limit: Option<Rate>,
+    /// No message runs before it is [this old](operating.md#delay-and-max_age), by its timestamp.
+    pub delay: Option<Span>,
+    /// Older messages are skipped, and counted. Takes more than `delay`.
+    pub max_age: Option<Span>,
     /// Successes before a new version is [trusted](versions.md#probation). 0 means no rollback.
     pub probation: u32,
     pub rollout: Rollout,
+    pub batch: Option<Batch>,
+    pub http: SubscriptionHttp,
     pub adaptive_iterator: AdaptiveIterator,
     pub limits: Limits,
     pub retry: Retry,
@@ -85,7 +91,11 @@ impl Default for Subscription {
             commit_interval: Span::seconds(5),
             max_poll_interval: Span::seconds(300),
             rate_limit: None,
+            delay: None,
+            max_age: None,
             probation: 100,
+            batch: None,
+            http: SubscriptionHttp::default(),
             rollout: Rollout::default(),
             adaptive_iterator: AdaptiveIterator::default(),
             limits: Limits::default(),
@@ -197,6 +207,29 @@ impl Rollout {
     }
 }
 
+/// With this table, even an empty one, the handler is called with [batches](batches.md).
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Batch {
+    /// The most messages in a batch. Takes 1 to 100000.
+    pub max_messages: NonZeroU32,
+    /// The most bytes of keys, values and headers. A larger message is a batch by itself. Takes up to a quarter of
+    /// `limits.memory`.
+    pub max_bytes: Size,
+    /// The longest that a batch waits to fill. Takes up to a third of `max_poll_interval`.
+    pub max_wait: Span,
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self {
+            max_messages: const { NonZeroU32::new(500).expect("not zero") },
+            max_bytes: Size(1 << 20),
+            max_wait: Span(Duration::from_millis(200)),
+        }
+    }
+}
+
 /// What one call may use.
 #[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq)]
 #[serde(default, deny_unknown_fields)]
@@ -241,8 +274,17 @@ pub struct Retry {
     pub multiplier: f64,
     /// The longest backoff, and the pace of `"block"`. Takes 1ms or more, and at least `retry.backoff`.
     pub max_backoff: Span,
-    /// Gives up this long after the first try, even if the handler only said `unavailable`.
+    /// Gives up after this long, even if the handler only said `unavailable`.
     pub ttl: Option<Span>,
+    /// What `retry.ttl` [counts from](operating.md#time-to-live): the first try, or the message's timestamp.
+    pub ttl_from: TtlFrom,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TtlFrom {
+    FirstTry,
+    Timestamp,
 }
 
 impl Default for Retry {
@@ -253,6 +295,7 @@ impl Default for Retry {
             multiplier: 2.0,
             max_backoff: Span::seconds(30),
             ttl: None,
+            ttl_from: TtlFrom::FirstTry,
         }
     }
 }
@@ -263,7 +306,10 @@ pub struct Allow {
     /// Topics besides `output` that the handler may write to. `*` matches any text.
     #[serde(deserialize_with = "one_or_many")]
     pub topics: Vec<TopicGlob>,
-    /// The [origins](http.md#what-a-handler-may-reach) that the handler may send requests to.
+    /// The [origins](http.md#what-a-handler-may-reach) that the handler may send requests to. A host may start with `*.`.
     #[serde(deserialize_with = "one_or_many")]
-    pub http: Vec<HttpOrigin>,
+    pub http: Vec<AllowedOrigin>,
+    /// The loopback, private and link-local networks that a wildcard in `allow.http` may reach, such as `"10.0.0.0/8"`.
+    #[serde(deserialize_with = "one_or_many")]
+    pub networks: Vec<Network>,
 }

@@ -1,171 +1,57 @@
 //! `wasi:http` for handlers: which requests go out, and within what limits.
 
+mod address;
+mod body;
 mod connect;
+mod error;
+mod oauth;
 mod pool;
+mod sender;
+mod sign;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Empty, Full};
-use hyper::body::Body;
-use hyper::{Method, Request, Response};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tracing::debug;
+use hyper::{Request, Response};
 use wasmtime::component::{Linker, Resource};
-use wasmtime_wasi_http::p2::bindings::http::{outgoing_handler, types::ErrorCode};
+use wasmtime_wasi_http::p2::bindings::http::{outgoing_handler, types::ErrorCode, types::IoError};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks, WasiHttpView};
 
 pub use pool::HttpClient;
+pub use sender::{LastRequest, Outbound};
 
 use super::host::{Environment, State};
+use super::log::GuestLog;
 use super::meter::Meter;
-use crate::config::HttpOrigin;
+use sender::Sender;
 
-/// The requests that one instance may have under way.
-const MAX_REQUESTS: usize = 32;
 /// The most bytes of one set of headers, and of a request's body that wait to be collected.
 pub(super) const MAX_FIELD_BYTES: usize = 32 << 10;
 
 type Finish = Box<dyn Future<Output = Result<(), Error>> + Send>;
 
 /// One instance's way out.
-#[derive(Clone)]
 pub(super) struct HttpAccess {
-    environment: Arc<Environment>,
-    meter: Arc<Meter>,
+    sender: Arc<Sender>,
     /// False during `init`.
     pub open: bool,
-    requests: Arc<Semaphore>,
-    /// `limits.http`: a permit for each byte of the bodies that the host holds for this instance.
-    bytes: Arc<Semaphore>,
-}
-
-/// A body that gives its part of `limits.http` back once the guest has let go of it.
-struct ChargedBody {
-    body: Vec<u8>,
-    charge: Option<OwnedSemaphorePermit>,
-}
-
-impl AsRef<[u8]> for ChargedBody {
-    fn as_ref(&self) -> &[u8] {
-        &self.body
-    }
+    /// The present call has made a request.
+    has_sent: bool,
 }
 
 impl HttpAccess {
-    pub fn new(environment: &Arc<Environment>, meter: &Arc<Meter>) -> Self {
+    pub fn new(environment: &Arc<Environment>, meter: &Arc<Meter>, log: &GuestLog) -> Self {
         Self {
-            environment: environment.clone(),
-            meter: meter.clone(),
+            sender: Sender::new(environment, meter, log).into(),
             open: false,
-            requests: Semaphore::new(MAX_REQUESTS).into(),
-            bytes: Semaphore::new(environment.config.limits.http.0).into(),
+            has_sent: false,
         }
     }
 
-    async fn send(
-        self,
-        request: Request<WasiBody>,
-        options: RequestOptions,
-    ) -> Result<Response<WasiBody>, Error> {
-        let Environment {
-            config,
-            http,
-            subscription,
-            ..
-        } = &*self.environment;
-        let allowed = |origin: &HttpOrigin| self.open && config.allowed_origins.contains(origin);
-        let origin = HttpOrigin::of(request.uri())
-            .filter(allowed)
-            .filter(|_| request.method() != Method::CONNECT);
-        let (origin, client) = origin.zip(http.as_ref()).ok_or(Error::HttpRequestDenied)?;
-        let _place = self
-            .requests
-            .try_acquire()
-            .map_err(|_| Error::ConnectionLimitReached)?;
-        let _note = self
-            .meter
-            .note(format!("HTTP {:.20} {origin}", request.method().as_str()));
-        let limit =
-            |asked: Option<Duration>| asked.unwrap_or(Duration::MAX).min(config.limits.timeout.0);
-
-        let (head, body) = request.into_parts();
-        let body = self
-            .collect(body, limit(None), Error::HttpRequestBodySize(None))
-            .await?;
-        let request = Request::from_parts(head, Full::new(body));
-        // A full pool is not this call's doing, unless it is the call that has filled it.
-        let exempt_wait = || {
-            (self.requests.available_permits() == MAX_REQUESTS - 1)
-                .then(|| self.meter.exempt_wait())
-        };
-        let times = pool::Timeouts {
-            connect: limit(options.connect_timeout),
-            answer: limit(options.first_byte_timeout),
-        };
-        let (response, connection) = client
-            .send(&origin, request, times, exempt_wait)
-            .await
-            .inspect_err(|error| {
-                debug!(subscription = &**subscription, %origin, %error, "an HTTP request failed");
-            })?;
-
-        let (head, body) = response.into_parts();
-        let body = body.map_err(|_| Error::HttpResponseIncomplete);
-        let body = self.collect(
-            body,
-            limit(options.between_bytes_timeout),
-            Error::HttpResponseBodySize(None),
-        );
-        let body = match tokio::time::timeout(limit(None), body)
-            .await
-            .unwrap_or(Err(Error::ConnectionReadTimeout))
-        {
-            Ok(body) => {
-                connection.release().await;
-                Full::new(body).map_err(Error::from).boxed_unsync()
-            }
-            Err(error @ Error::HttpResponseBodySize(_)) => return Err(error),
-            // The status may be all that the guest needs, so it meets the error only if it reads on.
-            Err(error) => Empty::new()
-                .map_err(Error::from)
-                .with_trailers(async { Some(Err(error)) })
-                .boxed_unsync(),
-        };
-        Ok(Response::from_parts(head, body))
-    }
-
-    /// Bodies are taken whole, so that a slow or careless guest never ties up a connection.
-    async fn collect(
-        &self,
-        mut stream: impl Body<Data = Bytes, Error = Error> + Unpin,
-        silence: Duration,
-        too_large: Error,
-    ) -> Result<Bytes, Error> {
-        let mut whole = ChargedBody {
-            body: Vec::new(),
-            charge: None,
-        };
-        while let Some(frame) = tokio::time::timeout(silence, stream.frame())
-            .await
-            .map_err(|_| Error::ConnectionReadTimeout)?
-        {
-            let Ok(data) = frame?.into_data() else {
-                continue;
-            };
-            let count = u32::try_from(data.len()).unwrap_or(u32::MAX);
-            match (
-                self.bytes.clone().try_acquire_many_owned(count),
-                &mut whole.charge,
-            ) {
-                (Ok(more), Some(charge)) => charge.merge(more),
-                (Ok(first), none) => *none = Some(first),
-                (Err(_), _) => return Err(too_large),
-            }
-            whole.body.extend_from_slice(&data);
+    pub fn end_call(&mut self) -> LastRequest {
+        match std::mem::take(&mut self.has_sent) {
+            true => self.sender.take_last(),
+            false => LastRequest::default(),
         }
-        Ok(Bytes::from_owner(whole))
     }
 }
 
@@ -177,8 +63,16 @@ impl WasiHttpHooks for HttpAccess {
         options: Option<RequestOptions>,
         _: Finish,
     ) -> Box<dyn Future<Output = Result<(Response<WasiBody>, Finish), Error>> + Send> {
-        let sending = self.clone().send(request, options.unwrap_or_default());
-        Box::new(async move { Ok((sending.await?, Box::new(async { Ok(()) }) as Finish)) })
+        let sender = self.open.then(|| self.sender.clone());
+        self.has_sent = true;
+        Box::new(async move {
+            let sender = sender.ok_or(Error::HttpRequestDenied)?;
+            let result = sender.send(request, options.unwrap_or_default()).await;
+            Ok((
+                sender.conclude(result)?,
+                Box::new(async { Ok(()) }) as Finish,
+            ))
+        })
     }
 
     fn p2_outgoing_body_chunk_size(&mut self) -> usize {
@@ -232,6 +126,29 @@ pub(super) fn free_request_options(linker: &mut Linker<State>) -> wasmtime::Resu
                 Ok(answer) => Ok(answer),
                 Err(error) => Err(error.downcast()?),
             },))
+        },
+    )
+}
+
+/// wasmtime's `http-error-code` looks for another type than its body streams fail with, and so never
+/// has a code. The guest would take a body that is too large for a broken connection, and try for ever.
+pub(super) fn name_body_errors(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    let mut interface = linker
+        .allow_shadowing(true)
+        .instance("wasi:http/types@0.2.12")?;
+    interface.func_wrap(
+        "http-error-code",
+        |mut store, (error,): (Resource<IoError>,)| {
+            let error = store.data_mut().http().table.get(&error)?;
+            let code = match error.downcast_ref() {
+                Some(Error::HttpResponseBodySize(size)) => {
+                    Some(ErrorCode::HttpResponseBodySize(*size))
+                }
+                Some(Error::ConnectionReadTimeout) => Some(ErrorCode::ConnectionReadTimeout),
+                Some(_) => Some(ErrorCode::HttpResponseIncomplete),
+                None => error.downcast_ref().cloned(),
+            };
+            Ok((code,))
         },
     )
 }

@@ -1,5 +1,6 @@
 //! A warm instance of a handler, and metered calls on it.
 
+pub(super) mod batch;
 pub(super) mod packed;
 pub(super) mod wear;
 
@@ -9,6 +10,7 @@ use std::time::Instant;
 
 use tokio::sync::OwnedSemaphorePermit;
 use wasmill_core::policy::cost::Cost;
+use wasmill_core::policy::destinations::Contact;
 use wasmtime::Store;
 use wasmtime::component::TypedFunc;
 
@@ -17,6 +19,7 @@ use super::capacity::InstanceSlot;
 use super::command;
 use super::fault::Fault;
 use super::host::{Environment, MAX_HANDLES, State};
+use super::http::LastRequest;
 use super::inspector::CallInspector;
 use super::load::{Code, Entry, Template};
 use super::meter::{self, CallTimer, SLICE_FUEL, Timed};
@@ -48,17 +51,26 @@ pub enum InitError {
     Refused(String),
     #[error("its `init` failed: {0}")]
     Fault(Fault),
+    #[error(
+        "it takes one message at a time, and the subscription has `batch`; remove that, or write a batch handler as `wasmill new --batch` does"
+    )]
+    TakesNoBatches,
 }
 
 pub struct Call {
     pub result: Result<Answer, Fault>,
     pub cost: Cost,
     pub ended: Instant,
+    pub contact: Contact,
 }
 
 impl Call {
-    fn new(timed: Timed<Result<Answer, Fault>>, fuel: u64) -> Self {
+    fn new(mut timed: Timed<Result<Answer, Fault>>, fuel: u64, request: &LastRequest) -> Self {
+        if let Ok(answer) = &mut timed.result {
+            request.explain(answer);
+        }
         Self {
+            contact: request.contact,
             result: timed.result,
             cost: Cost {
                 fuel,
@@ -98,6 +110,8 @@ pub struct Instance {
     timer: CallTimer,
     _inspector: Arc<CallInspector>,
     function: Function,
+    /// Only if the version is to be called with batches.
+    handle_batch: Option<HandlePack>,
     /// False after a fault, and during a call, so that a cancelled one leaves it false.
     sound: bool,
 }
@@ -123,6 +137,7 @@ impl Instance {
         store.set_max_component_handles(MAX_HANDLES);
         let timer = CallTimer::new(store.data().meter.clone());
 
+        let mut handle_batch = None;
         let start = async {
             store.fuel_async_yield_interval(Some(SLICE_FUEL))?;
             // `limits.fuel` is sized for one message. Starting a language's runtime takes far more.
@@ -143,12 +158,13 @@ impl Instance {
                         .map_err(mismatch));
                 }
             };
-            let (contract, init, handle) = match entry {
+            let (contract, init, handle, batch) = match entry {
                 Entry::Plugin {
                     contract,
                     init,
                     handle,
-                } => (contract, init, handle),
+                    batch,
+                } => (contract, init, handle, batch),
                 Entry::Command(run) => {
                     return Ok(instance
                         .get_typed_func(&mut store, run)
@@ -171,15 +187,23 @@ impl Instance {
                 (Err(error), _) | (_, Err(error)) => return Ok(Err(mismatch(error))),
             };
             let (answer,) = init.call_async(&mut store, (&config.settings,)).await?;
-            Ok(answer
-                .map(|()| handle)
-                .map_err(|reason| InitError::Refused(config.secrets.hide_and_cut(&reason, 2000))))
+            if let Err(reason) = answer {
+                let reason = config.secrets.hide_and_cut(&reason, 2000);
+                return Ok(Err(InitError::Refused(reason)));
+            }
+            if let Some(entry) = batch.as_ref().filter(|_| config.is_batched) {
+                handle_batch = batch::function(&instance, entry, &mut store).await?;
+            }
+            Ok(Ok(handle))
         };
         let started = timer
             .time(config.limits.timeout.0, pin!(start))
             .await
             .result;
         let function = conclude(&mut store, started).map_err(InitError::Fault)?.0?;
+        if config.is_batched && handle_batch.is_none() {
+            return Err(InitError::TakesNoBatches);
+        }
         store.data_mut().http_access.open = true;
         let memory = MemoryUse::of(&store.data().limiter.slot);
         store.data_mut().wear = Wear::new(memory, config.limits.memory.0);
@@ -193,6 +217,7 @@ impl Instance {
             timer,
             _inspector,
             function,
+            handle_batch,
             sound: true,
         })
     }
@@ -252,11 +277,12 @@ impl Instance {
         state.meter.give_fuel(fuel.map_or(u64::MAX, u64::from))
     }
 
-    fn end_call(&self, timed: Timed<Result<Answer, Fault>>, fuel: u64) -> Call {
+    fn end_call(&mut self, timed: Timed<Result<Answer, Fault>>, fuel: u64) -> Call {
         let limits = &self.store.data().environment.config.limits;
         let timed = timed.map(|result| Fault::check(result?, limits));
         let fuel_left = self.store.get_fuel().unwrap_or(0);
-        Call::new(timed, fuel.saturating_sub(fuel_left))
+        let request = self.store.data_mut().http_access.end_call();
+        Call::new(timed, fuel.saturating_sub(fuel_left), &request)
     }
 
     async fn handle(

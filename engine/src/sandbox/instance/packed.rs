@@ -11,6 +11,7 @@ use super::{COPY_SLACK, Call, CallObserver, Faulted, Instance, Progress, conclud
 use crate::sandbox::abi::Message;
 use crate::sandbox::fault::Fault;
 use crate::sandbox::host::State;
+use crate::sandbox::meter::Timed;
 use crate::sandbox::pack::{self, Breach, Pack};
 
 pub(super) type HandlePack = TypedFunc<(&'static [u8],), ()>;
@@ -72,7 +73,11 @@ pub(in crate::sandbox) fn finish(
     state.hook.after_lap();
     pack.is_wanted = pack.observer.ended(
         pack.first + index,
-        Call::new(times.with(Ok(answer)), fuel_used),
+        Call::new(
+            times.with(Ok(answer)),
+            fuel_used,
+            &state.http_access.end_call(),
+        ),
     );
     pack.answers += 1;
     let memory = MemoryUse::of(&state.limiter.slot);
@@ -88,6 +93,23 @@ pub(in crate::sandbox) fn finish(
 }
 
 impl Instance {
+    pub(super) async fn enter(
+        &mut self,
+        function: HandlePack,
+        pack: &[u8],
+        fuel: u64,
+    ) -> Timed<wasmtime::Result<()>> {
+        let timeout = self.store.data().environment.config.limits.timeout.0;
+        // SAFETY: the two types differ only in a lifetime. The bytes are copied into the guest, and not kept.
+        #[allow(unsafe_code)]
+        let function = unsafe { TypedFunc::<(&[u8],), ()>::new_unchecked(*function.func()) };
+        let call = pin!(async {
+            self.store.set_fuel(fuel)?;
+            function.call_async(&mut self.store, (pack,)).await
+        });
+        self.timer.time(timeout, call).await
+    }
+
     /// Calls the messages that fit one pack. See [`Instance::call_some`].
     pub(super) async fn call_pack(
         &mut self,
@@ -108,16 +130,7 @@ impl Instance {
             is_wanted: true,
             continues: true,
         });
-        // SAFETY: the two types differ only in a lifetime. The bytes are copied into the guest, and not kept.
-        #[allow(unsafe_code)]
-        let handle = unsafe { TypedFunc::<(&[u8],), ()>::new_unchecked(*handle.func()) };
-        let (result, times) = {
-            let call = pin!(async {
-                self.store.set_fuel(fuel)?;
-                handle.call_async(&mut self.store, (&bytes,)).await
-            });
-            self.timer.time(limits.timeout.0, call).await.split()
-        };
+        let (result, times) = self.enter(handle, &bytes, fuel).await.split();
 
         let pack = self
             .store
@@ -145,10 +158,11 @@ impl Instance {
             }
         };
         let fuel_used = fuel.saturating_sub(self.store.get_fuel().unwrap_or(0));
+        let request = self.store.data_mut().http_access.end_call();
         Err(Faulted {
             index: first + index,
             was_answered: index < pack.answers,
-            call: Call::new(times.with(Err(fault)), fuel_used),
+            call: Call::new(times.with(Err(fault)), fuel_used, &request),
         })
     }
 }

@@ -18,8 +18,9 @@ const MAX_FAILURE_LINES: u64 = 100;
 pub struct Log {
     subscription: Arc<str>,
     errors_logged: HashMap<String, Instant>,
-    /// Failed tries and dead letters in the second that began at `counted_from`.
+    /// Failures, and messages skipped for their age, in the second that began at `counted_from`.
     failures: u64,
+    too_old: u64,
     counted_from: Instant,
 }
 
@@ -29,12 +30,13 @@ impl Log {
             subscription,
             errors_logged: HashMap::new(),
             failures: 0,
+            too_old: 0,
             counted_from: now,
         }
     }
 
     pub fn write(&mut self, notice: Notice<Message>) {
-        let subscription = &*self.subscription;
+        let subscription = &*self.subscription.clone();
         match notice {
             Notice::KafkaError(error) => self.kafka_error(error.to_string()),
             Notice::TopicMissing(topic) => warn!(
@@ -109,6 +111,22 @@ impl Log {
                 subscription,
                 "the handler is available again; back to full speed"
             ),
+            Notice::DestinationDown { name, reason } if self.count_failure() => {
+                warn!(
+                    subscription,
+                    destination = &*name,
+                    reason = &*reason,
+                    "a destination is down; slowing it to probes"
+                );
+            }
+            Notice::DestinationUp(name) if self.count_failure() => {
+                info!(
+                    subscription,
+                    destination = &*name,
+                    "a destination is up again"
+                );
+            }
+            Notice::DestinationDown { .. } | Notice::DestinationUp(_) => {}
             Notice::Message {
                 partition,
                 message,
@@ -117,13 +135,20 @@ impl Log {
         }
     }
 
+    /// Returns whether there is room for a line about it.
+    fn count_failure(&mut self) -> bool {
+        self.failures += 1;
+        self.failures <= MAX_FAILURE_LINES
+    }
+
     fn message(&mut self, lane: &TopicPartition, message: &Message, event: MessageEvent) {
-        // A skip is never left out, since this line is all that remains of its message.
-        if let MessageEvent::TryFailed { .. } | MessageEvent::DeadLettered { .. } = event {
-            self.failures += 1;
-            if self.failures > MAX_FAILURE_LINES {
-                return;
-            }
+        // A skip after a failure is never left out, since this line is all that remains of its message.
+        let is_failure = matches!(
+            event,
+            MessageEvent::TryFailed { .. } | MessageEvent::DeadLettered { .. }
+        );
+        if is_failure && !self.count_failure() {
+            return;
         }
         let subscription = &*self.subscription;
         let partition = message.source(lane);
@@ -141,6 +166,10 @@ impl Log {
             MessageEvent::Skipped { attempt, error } => {
                 warn!(subscription, %partition, offset, attempt, error = &*error, "the message was skipped");
             }
+            MessageEvent::SkippedForAge => {
+                self.too_old += 1;
+                debug!(subscription, %partition, offset, "the message was skipped for its age");
+            }
             MessageEvent::SkippedAsCommanded => {
                 warn!(subscription, %partition, offset, "the message was skipped, as commanded")
             }
@@ -156,6 +185,13 @@ impl Log {
             return;
         }
         self.counted_from = now;
+        let count = std::mem::take(&mut self.too_old);
+        if count > 0 {
+            warn!(
+                subscription = &*self.subscription,
+                count, "messages older than `max_age` were skipped"
+            );
+        }
         let omitted = std::mem::take(&mut self.failures).saturating_sub(MAX_FAILURE_LINES);
         if omitted > 0 {
             warn!(

@@ -21,6 +21,7 @@ use wasmill_core::group::{Goal, Phase};
 use wasmill_core::lane::LaneTrace;
 use wasmill_core::partition::{CommandError, CommandId, CommandOutcome, PartitionCommand};
 use wasmill_core::pipeline::{self, Pipeline, RedriveEvent, RedriveStep};
+use wasmill_core::policy::destinations::DownDestination;
 
 use super::payload::{Message, Payloads};
 use super::resources::Priority;
@@ -156,7 +157,7 @@ impl Poller {
             shared: shared.clone(),
             pipeline: Pipeline::new(
                 pipeline_config(shared),
-                Payloads::new(&shared.config),
+                Payloads::new(&shared.config, &shared.handler),
                 goal.take(),
                 now,
             ),
@@ -256,7 +257,13 @@ impl Poller {
     fn publish(&mut self) {
         self.fetcher.measure_queues(&mut self.pipeline, self.now);
         self.log.report_omitted(self.now);
-        let present = self.pipeline.status();
+        let mut present = self.pipeline.status();
+        // A `url` without placeholders is one destination, which has the subscription's own breaker.
+        let sole = present.outage.clone().and_then(|outage| {
+            let name = self.sole_destination()?;
+            Some(DownDestination { name, outage })
+        });
+        present.down_destinations.extend(sole);
         let mut status = self.shared.status.lock();
         let mut counters = std::mem::take(&mut status.counters);
         counters += self.pipeline.take_counters();
@@ -264,13 +271,21 @@ impl Poller {
             phase: present.phase,
             activity: present.activity,
             last_turn: self.now,
-            probing: present.probing,
+            probing: present.outage.is_some(),
+            down_destinations: present.down_destinations,
             rate_limit: present.rate_limit,
             partitions: present.partitions,
             missing_topics: present.missing_topics,
             counters,
             progress: present.progress,
         };
+    }
+
+    fn sole_destination(&self) -> Option<Arc<str>> {
+        let versions = self.versions.borrow();
+        let config = versions.on(kafka::PartitionId(0))?.config();
+        let origin = config.push.as_ref()?.fixed_origin()?.to_string();
+        Some(config.secrets.hide(&origin).into())
     }
 
     async fn leave(self, by: Instant) {

@@ -192,12 +192,12 @@ impl Response {
         text.parse().ok().map(Duration::from_secs).or_else(until)
     }
 
-    /// Passes 2xx. 429, 502, 503 and 504 are `Unavailable`, 408 and other 5xx `Retry`, and the rest `Reject`.
+    /// Passes 2xx. 401, 429, 502, 503 and 504 are `Unavailable`, 408 and other 5xx `Retry`, and the rest `Reject`.
     pub fn ensure_success(self) -> Result<Self> {
         let reason = || format!("the server answered {}", self.status);
         let failure = match self.status {
             200..300 => return Ok(self),
-            429 | 502..=504 => Failure::unavailable(reason()),
+            401 | 429 | 502..=504 => Failure::unavailable(reason()),
             408 | 500..600 => Failure::retry(reason()),
             _ => Failure::reject(reason()),
         };

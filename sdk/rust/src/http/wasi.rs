@@ -140,6 +140,7 @@ fn failure(origin: &str, code: &ErrorCode) -> Failure {
         HttpRequestDenied => {
             failed("the origin is not in `allow.http`, or HTTP is not available here")
         }
+        DestinationIpProhibited => failed("its address is not allowed by `allow.networks`"),
         HttpRequestBodySize(_) | HttpResponseBodySize(_) => failed("a body is over `limits.http`"),
         other => failed(&format!("{other:?}")),
     }

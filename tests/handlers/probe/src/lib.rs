@@ -99,6 +99,8 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
             output.value = Some(format!("{} {}", response.status, response.body.len()).into());
         }
         #[cfg(target_env = "p2")]
+        "get-text" => output.value = Some(wasmill_sdk::http::Request::get(argument).send()?.body),
+        #[cfg(target_env = "p2")]
         "get-many" => (0..10_100)
             .try_for_each(|_| wasmill_sdk::http::Request::get(argument).send().map(drop))?,
         "peek" => output.value = Some(peek().into()),

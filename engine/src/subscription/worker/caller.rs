@@ -1,139 +1,25 @@
-//! Makes the calls of one run on a worker thread, and reports how each ended.
+//! Turns what the handler has answered into the results that a lane reads.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use tokio::sync::oneshot::error::TryRecvError;
-use tokio::sync::{mpsc, oneshot};
 use wasmill_core::counters::CallOutcome;
-use wasmill_core::lane::{CallResult, Outcome, Run, RunId, RunReport};
+use wasmill_core::lane::{BatchCall, CallResult, Outcome, Run, RunReport};
 use wasmill_core::policy::canary::Traffic;
+use wasmill_core::policy::cost::Cost;
+use wasmill_core::policy::destinations::Contact;
 use wasmill_core::policy::retry::HandlerFailure;
 
-use super::Shared;
-use super::payload::{Message, Output, Payloads, Version};
+use super::Worker;
 use crate::config::DestinationError;
-use crate::handler::Lease;
-use crate::kafka::{Headers, PartitionId, Partitioner, TopicPartition};
-use crate::sandbox::{self, Call, CallObserver, Failure, FaultKind, Header, InitError};
-
-pub(super) struct Worker {
-    pub shared: Arc<Shared>,
-    pub partitioner: Partitioner,
-    pub reports: mpsc::UnboundedSender<RunReport<Payloads>>,
-}
-
-impl Worker {
-    /// No further call is made once the sender of `recall` is dropped.
-    pub async fn execute(
-        self: Arc<Self>,
-        mut run: Run<Payloads>,
-        mut recall: oneshot::Receiver<()>,
-    ) {
-        let id = run.id;
-        let (version, lease) = tokio::select! {
-            biased;
-            _ = &mut recall => return self.report(id, None, Vec::new(), false),
-            leased = self.lease(run.partition.partition, run.second_opinion) => leased,
-        };
-        let messages = Arc::new(std::mem::take(&mut run.messages));
-        let caller = Arc::new(Mutex::new(Caller::new(
-            self.clone(),
-            version,
-            run,
-            messages.clone(),
-            recall,
-        )));
-        // The lease ends before the report, since the next run may need this very instance.
-        match lease {
-            Ok(_) if messages[0].record.headers_lost => caller.lock().reject_unreadable(),
-            Ok(lease) => call_all(lease, &messages, &caller).await,
-            Err(error) => caller.lock().results.push(no_instance(&error)),
-        }
-        caller.lock().report(false);
-    }
-
-    /// An instance of the version that is to run. The wait for one starts again after a reload.
-    async fn lease(
-        &self,
-        partition: PartitionId,
-        second_opinion: bool,
-    ) -> (Version, Result<Lease, InitError>) {
-        let handler = &self.shared.handler;
-        if let Some(good) = second_opinion.then(|| handler.second_opinion()).flatten() {
-            let lease = good.pool.lease().await;
-            return (Version::new(good, None), lease);
-        }
-        let mut versions = handler.running();
-        loop {
-            let version = versions.borrow_and_update().on(partition).cloned();
-            let Some(version) = version else {
-                // The one that ran was refused. Another is being loaded, or the subscription is about to stop.
-                let _ = versions.changed().await;
-                continue;
-            };
-            let lease = tokio::select! {
-                biased;
-                lease = version.pool.lease() => lease,
-                Ok(()) = versions.changed() => continue,
-            };
-            let undecided = handler.begin(&version);
-            return (Version::new(version, undecided), lease);
-        }
-    }
-
-    fn report(
-        &self,
-        id: RunId,
-        version: Option<&Version>,
-        results: Vec<CallResult<Output>>,
-        call_under_way: bool,
-    ) {
-        // The poller may have gone, and then nobody needs to know.
-        let _ = self.reports.send(RunReport {
-            id,
-            version: version.cloned(),
-            results,
-            call_under_way,
-        });
-    }
-}
-
-/// Stops before a message whose headers cannot be read, which then starts the next run.
-async fn call_all(mut lease: Lease, messages: &[Message], caller: &Arc<Mutex<Caller>>) {
-    let (lane, attempt) = {
-        let run = &caller.lock().run;
-        (run.partition.clone(), run.attempt)
-    };
-    let readable = messages
-        .iter()
-        .take_while(|message| !message.record.headers_lost);
-    let mut repaired_keys = vec![Vec::new(); messages.len()];
-    let headers = readable
-        .zip(&mut repaired_keys)
-        .map(|(message, spare)| Header::list(|| message.record.headers(), spare));
-    let headers = Vec::from_iter(headers);
-    let inputs = messages
-        .iter()
-        .zip(&headers)
-        .map(|(message, headers)| input(message, &lane, headers, attempt));
-    let inputs = Vec::from_iter(inputs);
-
-    let mut calls = pin!(lease.call_each(&inputs, caller.clone()));
-    let watched = poll_fn(|task| {
-        let poll = calls.as_mut().poll(task);
-        if poll.is_pending() {
-            caller.lock().cut_short();
-        }
-        poll
-    });
-    if let Err(error) = watched.await {
-        caller.lock().results.push(no_instance(&error));
-    }
-}
+use crate::kafka::{Headers, PartitionId};
+use crate::sandbox::{
+    self, Answer, BatchAnswer, Call, CallObserver, Failure, Fault, FaultKind, InitError,
+};
+use crate::subscription::payload::{Message, Output, Payloads, Version};
 
 impl CallObserver for Mutex<Caller> {
     fn ended(&self, index: usize, call: Call) -> bool {
@@ -141,16 +27,16 @@ impl CallObserver for Mutex<Caller> {
     }
 }
 
-/// Turns the calls of a run into results.
-struct Caller {
+pub(super) struct Caller {
     worker: Arc<Worker>,
-    version: Version,
-    run: Run<Payloads>,
+    pub version: Version,
+    pub run: Run<Payloads>,
     messages: Arc<Vec<Message>>,
     recall: oneshot::Receiver<()>,
     /// Those that are not reported yet, and how many were.
     results: Vec<CallResult<Output>>,
     reported: usize,
+    batch: Option<BatchCall>,
     may_continue: bool,
     /// When the run began, by the monotonic clock and in seconds since the Unix epoch.
     began: Instant,
@@ -163,7 +49,7 @@ struct Caller {
 }
 
 impl Caller {
-    fn new(
+    pub fn new(
         worker: Arc<Worker>,
         version: Version,
         run: Run<Payloads>,
@@ -178,25 +64,37 @@ impl Caller {
             messages,
             recall,
             reported: 0,
+            batch: None,
             may_continue: true,
             began: Instant::now(),
-            began_unix: super::now_millis() as f64 / 1e3,
+            began_unix: crate::handler::now_millis() as f64 / 1e3,
             elapsed: Duration::ZERO,
             usual_topic: None,
             usual_topic_for: None,
         }
     }
 
-    fn reject_unreadable(&mut self) {
+    pub fn reject_unreadable(&mut self) {
         let reason = "the record's headers cannot be read".into();
         self.results.push(CallResult {
             outcome: Outcome::Failed(HandlerFailure::Reject, reason),
             cost: None,
             age: self.age(&self.messages[0]),
+            contact: Contact::None,
         });
     }
 
-    fn report(&mut self, call_under_way: bool) {
+    pub fn lack_instance(&mut self, error: &InitError) {
+        let reason = format!("no instance of the handler can be started: {error}");
+        self.results.push(CallResult {
+            outcome: Outcome::NoInstance(reason),
+            cost: None,
+            age: None,
+            contact: Contact::None,
+        });
+    }
+
+    pub fn report(&mut self, call_under_way: bool) {
         let results = std::mem::take(&mut self.results);
         if !self.run.second_opinion {
             let traffic = match self.run.is_retry {
@@ -204,6 +102,8 @@ impl Caller {
                     repeats: results.len() as u64,
                     ..Traffic::default()
                 },
+                // It is not known yet which of them is to blame.
+                false if self.is_split(&results) => Traffic::default(),
                 false => traffic(&results, &self.messages[self.reported..]),
             };
             self.worker
@@ -212,12 +112,29 @@ impl Caller {
                 .count(self.version.handler(), traffic);
         }
         self.reported += results.len();
-        self.worker
-            .report(self.run.id, Some(&self.version), results, call_under_way);
+        self.worker.send(RunReport {
+            id: self.run.id,
+            version: Some(self.version.clone()),
+            results,
+            batch: self.batch,
+            call_under_way,
+        });
+    }
+
+    fn is_split(&self, results: &[CallResult<Output>]) -> bool {
+        let is_final = |result: &CallResult<Output>| {
+            matches!(
+                result.outcome,
+                Outcome::Faulted(..) | Outcome::Failed(HandlerFailure::Reject, _)
+            )
+        };
+        self.batch.is_some_and(|batch| batch.failed_as_whole)
+            && results.len() > 1
+            && is_final(&results[0])
     }
 
     /// A call waits, or has used up its slice, so the messages around it must not wait for it.
-    fn cut_short(&mut self) {
+    pub fn cut_short(&mut self) {
         if std::mem::take(&mut self.may_continue) && self.messages.len() > 1 {
             self.report(true);
         }
@@ -232,8 +149,55 @@ impl Caller {
         self.results.truncate(place);
         self.elapsed = call.ended - self.began;
         let outcome = match call.result {
-            Ok(Ok(outputs)) if outputs.is_empty() => Outcome::Done(Vec::new()),
-            Ok(Ok(outputs)) => {
+            Ok(answer) => self.outcome(answer, index),
+            Err(fault) => faulted(&fault),
+        };
+        self.may_continue &= self
+            .run
+            .continues_after(&self.version, &outcome, self.elapsed)
+            && self.recall.try_recv() == Err(TryRecvError::Empty)
+            && index + 1 < self.messages.len();
+        self.push(outcome, call.cost, call.contact, index);
+        self.may_continue
+    }
+
+    pub fn take_batch(&mut self, call: sandbox::BatchCall, count: usize) {
+        self.elapsed = call.ended - self.began;
+        self.batch = Some(BatchCall {
+            cost: call.cost,
+            failed_as_whole: !matches!(call.answer, BatchAnswer::Each(_)),
+        });
+        let outcomes: Vec<_> = match call.answer {
+            BatchAnswer::Each(answers) => {
+                let answers = answers.into_iter().enumerate();
+                answers
+                    .map(|(index, answer)| self.outcome(answer, index))
+                    .collect()
+            }
+            BatchAnswer::Failed(mut failure) => {
+                // The status shows one message, which an operator must not take for the guilty one.
+                if let Failure::Retry(retry) | Failure::Unavailable(retry) = &mut failure
+                    && let [first, .., last] = &self.messages[..count]
+                {
+                    let [first, last] = [first, last].map(|message| message.record.offset);
+                    retry.reason = format!(
+                        "in the batch of offsets {first} to {last}: {}",
+                        retry.reason
+                    );
+                }
+                (0..count).map(|_| declined(failure.clone())).collect()
+            }
+            BatchAnswer::Faulted(fault) => (0..count).map(|_| faulted(&fault)).collect(),
+        };
+        for (index, outcome) in outcomes.into_iter().enumerate() {
+            self.push(outcome, call.cost.share(count), call.contact, index);
+        }
+    }
+
+    fn outcome(&mut self, answer: Answer, index: usize) -> Outcome<Output> {
+        match answer {
+            Ok(outputs) if outputs.is_empty() => Outcome::Done(Vec::new()),
+            Ok(outputs) => {
                 let outputs = outputs
                     .into_iter()
                     .map(|output| self.address(output, index));
@@ -242,20 +206,25 @@ impl Caller {
                     Err(error) => Outcome::Faulted(CallOutcome::Output, error.to_string()),
                 }
             }
-            Ok(Err(failure)) => declined(failure),
-            Err(fault) => Outcome::Faulted(label(fault.kind), fault.to_string()),
+            Err(failure) => declined(failure),
+        }
+    }
+
+    fn push(&mut self, outcome: Outcome<Output>, cost: Cost, contact: Contact, index: usize) {
+        // Any other handler has said itself what a 403 means.
+        let leaves_403_open = || {
+            let push = self.version.handler().config().push.as_ref();
+            push.is_some_and(|push| push.leaves_403_open)
         };
-        self.may_continue &= self
-            .run
-            .continues_after(&self.version, &outcome, self.elapsed)
-            && self.recall.try_recv() == Err(TryRecvError::Empty)
-            && index + 1 < self.messages.len();
         self.results.push(CallResult {
             outcome,
-            cost: Some(call.cost),
+            cost: Some(cost),
             age: self.age(&self.messages[index]),
+            contact: match contact {
+                Contact::Forbidden if !leaves_403_open() => Contact::Answered,
+                _ => contact,
+            },
         });
-        self.may_continue
     }
 
     fn age(&self, message: &Message) -> Option<f64> {
@@ -303,26 +272,6 @@ impl Caller {
     }
 }
 
-fn input<'a>(
-    message: &'a Message,
-    lane: &'a TopicPartition,
-    headers: &'a [Header<'a>],
-    attempt: u32,
-) -> sandbox::Message<'a> {
-    let record = &message.record;
-    let source = message.source(lane);
-    sandbox::Message {
-        topic: &source.topic,
-        partition: source.partition.0,
-        offset: record.offset.0,
-        timestamp: record.timestamp,
-        key: record.key(),
-        value: record.value(),
-        headers,
-        attempt,
-    }
-}
-
 /// What a canary is judged by.
 fn traffic(results: &[CallResult<Output>], messages: &[Message]) -> Traffic {
     let mut traffic = Traffic::default();
@@ -342,15 +291,6 @@ fn traffic(results: &[CallResult<Output>], messages: &[Message]) -> Traffic {
     traffic
 }
 
-fn no_instance(error: &InitError) -> CallResult<Output> {
-    let reason = format!("no instance of the handler can be started: {error}");
-    CallResult {
-        outcome: Outcome::NoInstance(reason),
-        cost: None,
-        age: None,
-    }
-}
-
 fn declined(failure: Failure) -> Outcome<Output> {
     let after = |millis: Option<u32>| millis.map(|millis| Duration::from_millis(millis.into()));
     match failure {
@@ -368,6 +308,10 @@ fn declined(failure: Failure) -> Outcome<Output> {
             down.reason,
         ),
     }
+}
+
+fn faulted(fault: &Fault) -> Outcome<Output> {
+    Outcome::Faulted(label(fault.kind), fault.to_string())
 }
 
 fn label(fault: FaultKind) -> CallOutcome {

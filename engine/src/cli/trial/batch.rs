@@ -1,0 +1,48 @@
+//! Cuts messages into batches, as a node would if all of them were there at once.
+
+use std::collections::VecDeque;
+
+use wasmill_core::lane::BatchLimits;
+
+use crate::config::Push;
+use crate::sandbox::Message;
+
+pub fn cut<'a, 'm>(
+    mut messages: &'a [Message<'m>],
+    limits: BatchLimits,
+    push: Option<&Push>,
+) -> VecDeque<&'a [Message<'m>]> {
+    let kind = |message: &Message<'m>| {
+        let url = push.and_then(|push| url(push, message));
+        (message.topic, message.partition, url)
+    };
+    let mut batches = VecDeque::new();
+    while let Some(first) = messages.first().map(kind) {
+        let mut bytes = 0;
+        let fitting = messages
+            .iter()
+            .take(limits.max_messages)
+            .take_while(|message| {
+                bytes += size(message);
+                bytes <= limits.max_bytes && kind(message) == first
+            });
+        let (batch, rest) = messages.split_at(fitting.count().max(1));
+        batches.push_back(batch);
+        messages = rest;
+    }
+    batches
+}
+
+fn url(push: &Push, message: &Message<'_>) -> Option<String> {
+    let header = |name: &str| message.headers.iter().rfind(|each| each.key == name)?.value;
+    Some(push.url.fill(message.value, header).ok()?.url())
+}
+
+fn size(message: &Message<'_>) -> usize {
+    let length = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
+    let headers = message.headers.iter();
+    let headers: usize = headers
+        .map(|each| each.key.len() + length(each.value))
+        .sum();
+    length(message.key) + length(message.value) + headers
+}
