@@ -51,7 +51,7 @@ start_kafka() {
   set +a
 }
 
-TOOLCHAINS=(rust c go js python zig kotlin console contenders faults deploy deny)
+TOOLCHAINS=(rust c go js python zig kotlin console contenders faults examples deploy deny)
 
 install_toolchains() {
   local toolchain
