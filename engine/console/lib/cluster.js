@@ -74,6 +74,7 @@ export const STATES = [
   "stuck",
   "not_running",
   "unowned",
+  "destination_down",
   "retrying",
   "probing",
   "joining",
@@ -89,6 +90,7 @@ export function stateOf(subscription) {
   /** @type {Set<string>} */
   const states = new Set(subscription.partitions.map(partitionState));
   if (subscription.nodes.some((node) => node.work?.probing)) states.add("probing");
+  if (subscription.nodes.some((node) => node.work?.destinations_down)) states.add("destination_down");
   if (!states.size) return subscription.nodes.some((node) => node.work?.ready) ? "idle" : "joining";
   return STATES.find((state) => states.has(state)) ?? "running";
 }

@@ -3,6 +3,7 @@
 import { allPartitions, mayCommand } from "../lib/cluster.js";
 import { count, plural, rate, some } from "../lib/format.js";
 import { whyNotRunning } from "../parts/concerns.js";
+import { destinationsCard } from "../parts/destinations.js";
 import { dated, lagTiles } from "../parts/lag.js";
 import { partitionsCard, subscriptionActions } from "../parts/partitions.js";
 import { runners, subscriptionBadge, subscriptionsCard } from "../parts/subscriptions.js";
@@ -48,6 +49,7 @@ function subscriptionPage(status, name) {
       ["Failures", rate(subscription.failure_rate), dated("calls that failed")],
       ["Nodes", nodes.length, dated(some(nodes))],
     ),
+    destinationsCard(subscription),
     partitionsCard(rows, {
       without: "Subscription",
       none: "Its topics may not exist yet, or its nodes are still joining the group.",

@@ -7,6 +7,7 @@ import { cutOffSince, totalLag } from "../lib/lag.js";
 import { numberParam, param, setParams } from "../lib/route.js";
 import { chart } from "../parts/chart.js";
 import { concerns } from "../parts/concerns.js";
+import { outageLines } from "../parts/destinations.js";
 import { dated, lagTiles } from "../parts/lag.js";
 import { partitionActions, troubleLine } from "../parts/partitions.js";
 import { subscriptionsCard } from "../parts/subscriptions.js";
@@ -24,7 +25,7 @@ const SPANS = new Map([
 ]);
 
 /** @param {Concern} concern */
-function concernRow({ tone, label, title, href, text, partition }) {
+function concernRow({ tone, label, title, href, text, partition, outages }) {
   return h(
     "li",
     { key: `${partition ? "" : label} ${title}` },
@@ -36,6 +37,7 @@ function concernRow({ tone, label, title, href, text, partition }) {
       " · ",
       h("span.muted", null, text),
       partition?.trouble && troubleLine(partition.trouble, partition),
+      outages && outageLines(outages),
     ),
     partition && mayCommand() && partitionActions(partition),
   );

@@ -1,13 +1,15 @@
 // What needs an operator's attention, the most urgent first.
 
 import { allPartitions, isAlive } from "../lib/cluster.js";
-import { age, count, place, some } from "../lib/format.js";
+import { downDestinations } from "../lib/destinations.js";
+import { age, count, place, plural, some } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { versionsDiffer } from "./version.js";
 
 /** @import { PartitionRow } from "../lib/cluster.js" */
+/** @import { Outages } from "../lib/destinations.js" */
 /** @import { Node, Status, Subscription } from "wasmill-openapi" */
-/** @typedef {{ tone: "bad" | "warn" | "info", label: string, title: string, href: string, text?: string, partition?: PartitionRow }} Concern */
+/** @typedef {{ tone: "bad" | "warn" | "info", label: string, title: string, href: string, text?: string, partition?: PartitionRow, outages?: Outages }} Concern */
 
 const URGENCY = ["bad", "warn", "info"];
 
@@ -92,6 +94,7 @@ function* ofSubscription(subscription) {
   const on = (/** @type {string} */ page) => ({ title: name, href: href(page, name) });
   const [unowned, paused] = [partitions.filter((each) => !each.owner), partitions.filter((each) => each.paused)];
   const refusing = nodes.filter((node) => node.handler.refusal && !node.handler.waiting);
+  const outages = downDestinations(subscription);
   const joining = nodes.filter((node) => node.work && !node.work.ready).map((node) => node.node);
 
   for (const text of whyWaiting(subscription))
@@ -113,6 +116,15 @@ function* ofSubscription(subscription) {
       tone: "warn",
       label: "probing",
       text: "The handler says that what it depends on is unavailable, so calls are slowed.",
+    };
+  }
+  if (outages.total) {
+    yield {
+      ...on("health"),
+      tone: "warn",
+      label: "destination down",
+      text: `Only probes are sent to ${outages.isExact ? "" : "at least "}${plural(outages.total, "destination")}.`,
+      outages,
     };
   }
   if (refusing.length) {

@@ -11,7 +11,18 @@ import { href } from "../lib/route.js";
 
 const TONES = Object.entries({
   good: ["running", "done", "loaded", "handled", "good", "promoted"],
-  warn: ["retrying", "probing", "stopping", "expired", "rolled_back", "probation", "warn", "unknown", "waiting"],
+  warn: [
+    "retrying",
+    "probing",
+    "destination_down",
+    "stopping",
+    "expired",
+    "rolled_back",
+    "probation",
+    "warn",
+    "unknown",
+    "waiting",
+  ],
   bad: ["stuck", "unowned", "vanished", "failed", "refused", "error", "not_running", "failed_again"],
   info: ["paused", "quiet", "joining", "requested", "accepted", "leader", "pending", "canary", "wanted"],
 });

@@ -17,7 +17,7 @@ import { historyCard } from "./history.js";
 /** @import { OnNode, Status, Work } from "wasmill-openapi" */
 /** @typedef {{ name: string, nodes: OnNode[] }} Group A subscription's nodes, or one of them. */
 
-/** @param {Group} group @param {Exclude<keyof Work, "ready" | "probing">} field */
+/** @param {Group} group @param {Exclude<keyof Work, "ready" | "probing" | "down_destinations">} field */
 const total = ({ nodes }, field) => sum(nodes, (node) => node.work?.[field] ?? 0);
 /** @param {number} part @param {number} whole */
 const ratio = (part, whole) => (whole ? part / whole : null);
