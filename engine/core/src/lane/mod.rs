@@ -261,6 +261,9 @@ impl<P: Payloads> Lane<P> {
             self.free_memory();
             self.measure_metadata(cx);
             self.gaps_until.take_if(|until| cx.out.is_due(*until));
+            self.writes
+                .lookup_until
+                .take_if(|until| cx.out.is_due(*until));
         }
     }
 

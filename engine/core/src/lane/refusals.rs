@@ -65,10 +65,15 @@ impl<P: Payloads> Lane<P> {
         cx: &mut Context<P>,
     ) {
         let now = cx.out.now;
+        let lookup_until = now + self.gap_time();
         let Some(entry) = self.window.get_mut(offset) else {
             return;
         };
         if let State::Writing(outcome) = entry.state {
+            if self.writes.stalled.is_empty() {
+                self.writes.lookup_until = Some(lookup_until);
+                cx.out.wake_at(lookup_until);
+            }
             entry.state = State::Stalled(outcome);
             self.schedule.park(offset, entry.chain, true);
             self.writes.stalled.insert(offset);
@@ -154,7 +159,8 @@ impl<P: Payloads> Lane<P> {
 
     /// A pause or a hand-over waits for a lookup, but not for someone to fix a topic.
     pub(super) fn gives_up_on_stalled(&self) -> bool {
-        !self.is_open() && (self.writes.has_error || self.gaps_until.is_none())
+        let is_late = self.gaps_until.is_none() && self.writes.lookup_until.is_none();
+        !self.is_open() && (self.writes.has_error || is_late)
     }
 
     /// An output is to blame for not being written. Its message fails, and the later ones of its

@@ -34,6 +34,8 @@ pub(super) struct Writes {
     pub resubmit_at: Option<Instant>,
     /// Some of them wait for more than a lookup.
     pub has_error: bool,
+    /// Until when a pause or a hand-over waits for that lookup, even if its time for gaps is over.
+    pub lookup_until: Option<Instant>,
 }
 
 impl<P: Payloads> Lane<P> {
@@ -313,6 +315,7 @@ impl Writes {
         self.stalled_outputs -= usize::from(outcome == MessageOutcome::Done);
         if self.stalled.is_empty() {
             self.has_error = false;
+            self.lookup_until = None;
             self.resubmit_at = None;
         }
     }

@@ -31,6 +31,16 @@ fn time_to_handle(setup: Setup, scripts: impl Iterator<Item = Script>) -> f64 {
 }
 
 #[test]
+fn a_stop_waits_for_the_first_lookup_of_a_call_that_ends_late() {
+    let slow = Script::PLAIN.taking(seconds(4));
+    let mut world = World::running(Setup::new(Ordering::Partition), [slow]);
+    world.run_for(millis(500));
+    world.restart();
+    world.run_to_end();
+    assert_eq!(world.ledger.calls, [0]);
+}
+
+#[test]
 fn calls_wait_while_the_output_topic_does_not_exist() {
     for ordering in ORDERINGS {
         let mut setup = Setup {
