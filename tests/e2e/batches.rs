@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::{Value, json};
-use wasmill_tests::{Endpoint, Job, Record, Reply, Seen};
+use wasmill_tests::{Endpoint, Job, Record, Reply, Seen, wait_until};
 
 fn elements(seen: &Seen) -> Vec<Value> {
     serde_json::from_str(&seen.body).unwrap()
@@ -107,7 +107,7 @@ fn a_reload_turns_batches_on_and_replay_runs_them() {
     node.await_messages(1);
     job.set_toml("batch", "{ max_messages = 2, max_wait = '5s' }")
         .save();
-    job.await_status("the version with batches", |_| {
+    wait_until("the restart", || {
         node.entries("partitions assigned").len() > 1
     });
     job.send(0, ["2", "3"]);
@@ -119,6 +119,28 @@ fn a_reload_turns_batches_on_and_replay_runs_them() {
     let replayed = job.operate(&["replay", "s", "--allow-http", "--settings", &candidate]);
     assert_eq!(replayed["messages"], 3);
     assert_eq!(bodies()[2..], ["[1,2]", "1\n2\n", "[3]", "3\n"]);
+}
+
+#[test]
+fn a_rollback_to_a_version_with_batches_brings_their_format_back() {
+    let endpoint = Endpoint::start(|_| Reply::new(200));
+    let mut job = Job::pushing(1, &endpoint);
+    job.set_toml("batch", "{}")
+        .set("probation", 1)
+        .send(0, ["1"]);
+    let node = job.start();
+    node.await_messages(1);
+    job.unset("batch").save();
+    wait_until("the restart", || {
+        node.entries("partitions assigned").len() > 1
+    });
+    job.send(0, ["2"]);
+    node.await_messages(2);
+    job.command(&["rollback", "s"]).expect_code(0);
+    job.send(0, ["3", "4"]);
+    node.await_messages(4);
+    let bodies = Vec::from_iter(endpoint.seen().into_iter().map(|seen| seen.body));
+    assert_eq!(bodies, ["[1]", "2", "[3]", "[4]"]);
 }
 
 #[test]

@@ -19,9 +19,11 @@ lint_rust() (
   trap 'rm -rf "$copy"' EXIT
   mkdir "$copy/.wasmill"
   cp -r sdk "$copy/.wasmill"
-  for manifest in sdk/templates/rust/Cargo.toml.in tests/conformance/rust/Cargo.toml examples/*/Cargo.toml; do
-    rustfmt --check --edition 2024 "${manifest%/*}/src/lib.rs"
-    cp -r "${manifest%/*}/src" "$copy"
+  for project in sdk/templates/{,batch/}rust tests/conformance/{,batch/}rust examples/*/src/..; do
+    manifest="$project/Cargo.toml"
+    [ -f "$manifest" ] || manifest=sdk/templates/rust/Cargo.toml.in
+    rustfmt --check --edition 2024 "$project/src/lib.rs"
+    cp -r "$project/src" "$copy"
     sed s/__NAME__/template/ "$manifest" >"$copy/Cargo.toml"
     cargo clippy --quiet --all-targets --manifest-path "$copy/Cargo.toml" -- -D warnings
   done

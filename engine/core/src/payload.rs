@@ -61,7 +61,7 @@ pub trait Output: PartialEq {
 pub trait Version: Clone {
     /// Whether probation is waiting to hear how the calls ended.
     fn is_on_probation(&self) -> bool;
-    /// The time that one call may take.
+    /// The time that one call may take, or its request if that is less.
     fn timeout(&self) -> Duration;
     /// A failure's reason as it may be shown: without secrets, and not too long.
     fn presentable(&self, reason: &str) -> Arc<str>;

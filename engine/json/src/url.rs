@@ -79,8 +79,18 @@ impl FromStr for UrlTemplate {
         let mut rest = text;
         while let Some((before, after)) = rest.split_once('{') {
             let (written, after) = after.split_once('}').ok_or(TemplateError::Unclosed)?;
-            placeholders.push(written.parse()?);
-            url.extend([before, "\0"]);
+            url.push_str(before);
+            match written.parse() {
+                Ok(placeholder) => {
+                    placeholders.push(placeholder);
+                    url.push(SLOT);
+                }
+                // Queries have long had braces of their own, as in `{"a":1}` or ClickHouse's `{db:String}`.
+                Err(TemplateError::Path(_)) if url.contains('?') && written.contains(':') => {
+                    url.extend(["{", written, "}"]);
+                }
+                Err(error) => return Err(error),
+            }
             rest = after;
         }
         url.push_str(rest);
@@ -253,15 +263,40 @@ impl FilledUrl<'_> {
     }
 
     /// The URL as it may be shown. Segments and parameters without a placeholder may be secrets, and are left out.
-    pub fn shown(&self) -> String {
+    /// `conceal` gets a value with each name that it goes by, and may give something to show in its place.
+    pub fn shown(&self, conceal: impl Fn(&str, &str) -> Option<String>) -> String {
         let template = self.template;
+        let parameters = template.query.trim_start_matches('?').split('&');
+        let parameters = Vec::from_iter(parameters.filter(|each| each.contains(SLOT)));
+        let in_query = parameters.iter().flat_map(|parameter| {
+            let name = parameter.split(['=', SLOT]).next().unwrap_or_default();
+            parameter.matches(SLOT).map(move |_| name)
+        });
+        let before_query = template
+            .origin
+            .matches(SLOT)
+            .chain(template.path.matches(SLOT));
+        let parameter_names = before_query.map(|_| "").chain(in_query);
+        let named = template.placeholders.iter().zip(parameter_names);
+        let values = self
+            .values
+            .iter()
+            .zip(named)
+            .map(|(value, (placeholder, parameter))| {
+                let concealed =
+                    conceal(&placeholder.written, value).or_else(|| conceal(parameter, value));
+                concealed.unwrap_or_else(|| value.clone())
+            });
+
         let segments = template.path.split('/').filter(|each| !each.is_empty());
         let mut parts = vec![template.origin.as_str()];
         parts.extend(segments.map(|each| if each.contains(SLOT) { each } else { "..." }));
         parts.dedup_by(|next, last| *next == "..." && *last == "...");
-        let parameters = template.query.trim_start_matches('?').split('&');
-        let query = Vec::from_iter(parameters.filter(|each| each.contains(SLOT))).join("&");
+        let query = parameters.join("&");
         let mark = if query.is_empty() { "" } else { "?" };
-        substitute(&format!("{}{mark}{query}", parts.join("/")), &self.values)
+        substitute(
+            &format!("{}{mark}{query}", parts.join("/")),
+            &Vec::from_iter(values),
+        )
     }
 }

@@ -67,10 +67,19 @@ fn a_template_that_could_never_work_is_refused_without_quoting_it() {
 
 #[test]
 fn what_is_shown_has_only_the_origin_and_the_parts_that_vary() {
-    let template = "https://a.test/hooks/hunter2/t-{t}/in?key=hunter2&n={t}";
+    let template = "https://a.test/hooks/hunter2/t-{t}/in/{token}?key=hunter2&n={t}&token={t}";
     let template: UrlTemplate = template.parse().unwrap();
-    let filled = template.fill(Some(br#"{"t":7}"#), |_| None).unwrap();
-    assert_eq!(filled.shown(), "https://a.test/.../t-7/...?n=7");
+    let filled = template.fill(Some(br#"{"t":7,"token":"hunter2"}"#), |_| None);
+    let shown = filled
+        .unwrap()
+        .shown(|name, _| (name == "token").then(|| "#".into()));
+    assert_eq!(shown, "https://a.test/.../t-7/.../#?n=7&token=#");
+}
+
+#[test]
+fn braces_that_a_query_has_of_its_own_stay() {
+    let url = r#"http://a/?q={db:String}&f={"a":{"b":1}}"#;
+    assert_eq!(fill(url, "").unwrap(), url);
 }
 
 proptest! {

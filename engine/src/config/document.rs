@@ -161,7 +161,9 @@ impl Reader<'_> {
             let free_form = matches!(name.as_str(), "settings" | "kafka" | "properties")
                 && !parent.key.is_empty();
             let secret = is_secret_name(&name) && !names_subscription;
-            let private = private || secret || (free_form && !names_subscription);
+            // A secret is easily written in place of the table that should hold it.
+            let holds_secrets = free_form || matches!(name.as_str(), "sign" | "oauth2");
+            let private = private || secret || (holds_secrets && !names_subscription);
             let origin = Origin {
                 line: self.line(key.span().start),
                 key: path,

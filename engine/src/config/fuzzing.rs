@@ -26,7 +26,7 @@ pub fn config_value(text: &str) {
     if let Some(push) = Push::of(&serde_json::json!({ "url": text }).to_string()) {
         push.fixed_origin();
         let filled = push.url.fill(Some(text.as_bytes()), |_| Some(b"a"));
-        let _ = filled.map(|filled| (filled.url(), filled.shown()));
+        let _ = filled.map(|filled| (filled.url(), filled.shown(|_, _| None)));
     }
     if let Some(origin) = read::<AllowedOrigin>(text) {
         assert_eq!(read(&origin.to_string()), Some(origin));

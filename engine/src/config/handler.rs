@@ -28,7 +28,7 @@ pub struct Handler {
     pub(super) reaches_url: bool,
     /// What then follows from its settings.
     pub push: Option<Push>,
-    /// It is called with batches, as long as the subscription has `[batch]`.
+    /// It is called with batches. They are of one message if the subscription no longer has `[batch]`.
     pub is_batched: bool,
     pub credentials: Credentials,
     pub proxy: Option<Proxy>,

@@ -1,15 +1,19 @@
 //! What the engine knows of the settings of `builtin:http-push`. The handler itself refuses those that are wrong.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use wasmill_json::UrlTemplate;
+use sha2::{Digest, Sha256};
+use wasmill_core::policy::destinations::Destination;
+use wasmill_json::{FilledUrl, UrlTemplate};
 
 use super::document::Node;
+use super::references::suggests_secret;
 use super::rules::require;
-use super::{AllowedOrigin, HttpOrigin, Problem, Subscription, schema};
+use super::{AllowedOrigin, HttpOrigin, Problem, Secrets, Subscription, schema};
 
 #[derive(Deserialize)]
 struct Settings {
@@ -17,6 +21,7 @@ struct Settings {
     #[serde(default)]
     status: BTreeMap<String, Vec<Value>>,
     status_preset: Option<IgnoredAny>,
+    timeout: Option<String>,
 }
 
 #[derive(Clone)]
@@ -24,6 +29,7 @@ pub struct Push {
     pub url: UrlTemplate,
     /// No setting says what a 403 means, so that goes by how other messages fare.
     pub leaves_403_open: bool,
+    pub timeout: Duration,
 }
 
 /// It follows from the settings, and so is no change of its own.
@@ -40,8 +46,21 @@ impl Push {
         let is_listed = listed.any(|status| *status == 403 || *status == "4xx");
         Some(Self {
             url: settings.url.parse().ok()?,
+            timeout: humantime::parse_duration(settings.timeout.as_deref().unwrap_or("10s"))
+                .ok()?,
             leaves_403_open: !is_listed && settings.status_preset.is_none(),
         })
+    }
+
+    /// The names are logged and reported, so a value that goes by a secret's name is only a hash in them.
+    pub fn destination(url: &FilledUrl<'_>, secrets: &Secrets) -> Destination {
+        let conceal = |name: &str, value: &str| {
+            suggests_secret(name).then(|| format!("#{:.12x}", Sha256::digest(value)))
+        };
+        Destination {
+            name: secrets.hide(&url.shown(conceal)).into(),
+            origin: secrets.hide(&url.origin()).into(),
+        }
     }
 
     /// `None` if the host has a placeholder.
@@ -82,6 +101,13 @@ pub(super) fn check(
     };
     let has = |key: &str| table.at(&["settings"]).get(key).is_some();
     let has_fixed_host = push.url.origin_pieces().len() == 1;
+    require(
+        table,
+        "settings.url",
+        !has_fixed_host || push.fixed_origin().is_some(),
+        "the host or the port is not valid",
+        "write it as in \"https://api.example.com:8443/orders\"",
+    )?;
     require(
         table,
         "settings.url",

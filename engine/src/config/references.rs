@@ -52,7 +52,7 @@ pub(super) fn strip(
 }
 
 /// What is stored is kept for long, so this suspects more names than the hiding of log text does.
-fn suggests_secret(name: &str) -> bool {
+pub(super) fn suggests_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
     is_secret_name(&name) || words.any(|word| SECRET_WORDS.contains(&word))

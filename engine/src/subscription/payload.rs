@@ -56,10 +56,7 @@ impl payload::Payloads for Payloads {
             named.last()?.1
         };
         let url = template.fill(record.value(), header).ok()?;
-        Some(Arc::new(Destination {
-            name: config.secrets.hide(&url.shown()).into(),
-            origin: config.secrets.hide(&url.origin()).into(),
-        }))
+        Some(config::Push::destination(&url, &config.secrets).into())
     }
 
     fn dead_letter(
@@ -262,7 +259,12 @@ impl payload::Version for Version {
     }
 
     fn timeout(&self) -> Duration {
-        self.handler().config().limits.timeout.0
+        let config = self.handler().config();
+        let of_request = config
+            .push
+            .as_ref()
+            .map_or(Duration::MAX, |push| push.timeout);
+        config.limits.timeout.0.min(of_request)
     }
 
     fn presentable(&self, reason: &str) -> Arc<str> {

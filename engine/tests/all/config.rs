@@ -40,6 +40,8 @@ const MISTAKES: &[&str] = &[
     "allow.networks = [\"10.0.0.0/8\"]",
     "allow.http = [\"https://*.example.com\"]\n[http]\nproxy = \"http://ada:hunter2@proxy:3128\"",
     "http.proxy = \"socks5://ada:hunter2@proxy\"",
+    "http.sign = \"whsec_hunter2\"",
+    "http.oauth2 = \"hunter2\"",
     "http.sign.secret = \"whsec_hunter2\"",
     "http.tls = { certificate = \"wasmill.toml\", key = \"wasmill.toml\" }",
     "http.oauth2 = { token_url = \"hunter2\", client_id = \"a\", client_secret = \"hunter2\" }",

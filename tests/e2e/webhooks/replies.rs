@@ -26,7 +26,7 @@ fn an_accepted_request_is_not_sent_again_for_a_large_reply() {
 }
 
 #[test]
-fn an_accepted_request_is_not_sent_again_for_a_reply_that_never_ends() {
+fn an_accepted_request_is_not_sent_again_for_a_reply_that_is_malformed_and_never_ends() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut job = Job::new(1);
     job.set("handler", "builtin:http-push")
@@ -44,7 +44,9 @@ fn an_accepted_request_is_not_sent_again_for_a_reply_that_never_ends() {
                 .lines()
                 .find(|line| line.as_ref().unwrap().is_empty());
             socket
-                .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nx")
+                .write_all(
+                    b"HTTP/1.1 200 OK\r\nx a: 1\r\nb : 2\r\n 3\r\ncontent-length: 9\r\n\r\nx",
+                )
                 .unwrap();
             socket
         };

@@ -11,10 +11,13 @@ use super::{Context, Lane, Load, Ordering, screening};
 use crate::Offset;
 use crate::payload::{Message, Payloads, Version};
 use crate::policy::admission::Permit;
+use crate::policy::destinations::Contact;
 use crate::policy::retry::{HandlerFailure, Verdict};
 
 /// Where messages for many destinations lie mixed, a batch is picked from this many batches' worth.
 const LOOK_AHEAD: usize = 16;
+/// After so many failures, a broken connection splits a batch.
+const HANG_UPS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BatchLimits {
@@ -278,7 +281,7 @@ impl<P: Payloads> Lane<P> {
     pub fn send_open_batch(&mut self) {
         let running: usize = self.runs.iter().map(|run| run.offsets.len()).sum();
         let waiting = self.moving().saturating_sub(running);
-        if self.settings.batch.is_some() && self.is_open() && waiting < self.batching.size {
+        if self.settings.batch.is_some() && self.is_open() && waiting < self.least_intake() {
             self.batching.last_batch_end = Some(self.unread.frontier());
         }
     }
@@ -297,18 +300,18 @@ impl<P: Payloads> Lane<P> {
             !self.would_retry(offset, &result.outcome, cx)
                 || self.window.get(offset).is_some_and(is_stuck)
         };
+        // A server that times out on a batch, or hangs up on it again and again, may find it too large.
+        let is_unanswered = result.contact == Contact::Unanswered;
         run.offsets.len() > 1
             && match result.outcome {
                 Outcome::Failed(HandlerFailure::Unavailable { .. }, _) => {
                     let is_forbidden = |&offset| self.is_forbidden_alone(offset, run, result);
-                    // Other batches get through, again and again.
-                    let is_alone = self
-                        .problem(run.offsets[0])
-                        .is_some_and(|problem| problem.stuck);
-                    is_alone || run.offsets.iter().all(is_forbidden)
+                    let first = self.window.get(run.offsets[0]);
+                    (is_unanswered && first.is_some_and(|first| first.failures() >= HANG_UPS))
+                        || run.offsets.iter().all(is_forbidden)
                 }
                 Outcome::Failed(HandlerFailure::Retry { .. }, _) => {
-                    run.offsets.iter().any(is_last_try)
+                    is_unanswered || run.offsets.iter().any(is_last_try)
                 }
                 _ => true,
             }

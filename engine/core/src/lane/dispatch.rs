@@ -11,8 +11,9 @@ use super::{Context, Lane, Ordering, screening};
 use crate::Offset;
 use crate::payload::{Message, Payloads};
 use crate::pipeline::{Action, Notice};
+use crate::policy::acceptance::Acceptance;
 use crate::policy::admission::Permit;
-use crate::policy::destinations::{Destination, PATIENCE};
+use crate::policy::destinations::Destination;
 use crate::policy::retry::OnFailure;
 
 pub(super) const MAX_RUN: usize = 1024;
@@ -34,8 +35,8 @@ pub(super) struct ActiveRun {
     pub is_probe: bool,
     /// That of all its messages.
     pub destination: Option<Arc<Destination>>,
-    /// When it began, the destination was taking other messages.
-    pub was_accepting: bool,
+    /// What was known of the destination when it began.
+    pub acceptance: Acceptance,
     /// It has waited long for its destination.
     pub is_slow: bool,
     pub second_opinion: bool,
@@ -133,7 +134,7 @@ impl<P: Payloads> Lane<P> {
                 false => !is_batch,
             };
         if destination.is_some() && self.settings.ordering == Ordering::Key {
-            cx.out.wake_at(now + PATIENCE);
+            cx.out.wake_at(now + self.pace.slow_after());
         }
         let probes_destination = destination
             .as_ref()
@@ -153,7 +154,7 @@ impl<P: Payloads> Lane<P> {
             reported: 0,
             is_probe: permit.is_probe || probes_destination,
             is_slow: false,
-            was_accepting: cx.breaker(destination.as_deref()).is_accepting(),
+            acceptance: cx.breaker(destination.as_deref()).acceptance,
             destination,
             second_opinion: run.second_opinion,
             is_packed,

@@ -77,6 +77,11 @@ impl<P: Payloads> Entry<P> {
         !self.leading && !iterator.fits(self.message.size(), self.polled_at, now)
     }
 
+    pub fn failures(&self) -> u32 {
+        let history = self.history.as_ref();
+        history.map_or(0, |history| history.tries.failures())
+    }
+
     pub fn attempt(&self) -> u32 {
         self.history
             .as_ref()
@@ -98,8 +103,8 @@ pub(super) struct History<P: Payloads> {
     pub skip_requested: bool,
     /// Kafka has refused one of its outputs before, and may again.
     pub was_refused: bool,
-    /// Its destination has answered it with a 403 before.
-    pub was_forbidden: bool,
+    /// The serial of the run in which it got its first 403.
+    pub first_forbidden: Option<u64>,
     /// Names the half of a failed batch that it was put in. It joins no other messages from then on.
     pub half: Option<u64>,
     /// Outputs that Kafka has. If another try makes them again, they are not written again.
@@ -119,7 +124,7 @@ impl<P: Payloads> History<P> {
             dead_letter_cause: None,
             skip_requested: false,
             was_refused: false,
-            was_forbidden: false,
+            first_forbidden: None,
             half: None,
             stored: Vec::new(),
             unsent: Vec::new(),

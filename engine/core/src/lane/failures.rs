@@ -198,7 +198,9 @@ impl<P: Payloads> Lane<P> {
         let (wait, stuck) = match verdict {
             Verdict::RetryAfter(wait) if unavailable => {
                 self.tell(offset, MessageEvent::StillUnavailable(error.clone()), cx);
-                (wait, alone)
+                // Nothing suggests that a 403 will end by itself.
+                let is_forbidden = is_long_outage && attempt.contact == Contact::Forbidden;
+                (wait, alone || is_forbidden)
             }
             Verdict::RetryAfter(wait) => {
                 self.tell(
@@ -336,7 +338,13 @@ impl<P: Payloads> Lane<P> {
         true
     }
 
-    pub(super) fn handler_changed(&mut self) {
+    pub(super) fn handler_changed(&mut self, cx: &Context<P>) {
+        if let Some(version) = cx.payloads.current_version(&self.partition) {
+            for (_, entry) in self.window.iter_mut() {
+                entry.destination = P::destination(&version, &entry.message);
+                self.has_destinations |= entry.destination.is_some();
+            }
+        }
         self.iterator.handler_changed();
         self.end_backoffs(|retry| retry.ends_on_reload);
     }

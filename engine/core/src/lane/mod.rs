@@ -9,6 +9,7 @@
 //! | `screening.rs` | It is skipped, given up or held without a call, if it is too old or its destination is down. |
 //! | `dispatch.rs` | It joins a run, which a worker takes at once. |
 //! | `batch.rs` | Under `[batch]`, that run is one call, which is split if it fails as a whole. |
+//! | `pace.rs` | If its destination is slow, other keys go on past its own. |
 //! | `results.rs` | The worker reports how its call ended. |
 //! | `outages.rs` | The circuit breakers hear of that. |
 //! | `failures.rs` | If it failed, it waits for another try, or is given up. |
@@ -25,6 +26,7 @@ mod failures;
 mod intake;
 mod iterator;
 mod outages;
+mod pace;
 mod progress;
 mod refusals;
 mod results;
@@ -164,6 +166,7 @@ pub(crate) struct Lane<P: Payloads> {
     schedule: Schedule,
     runs: Vec<ActiveRun>,
     batching: batch::Batching,
+    pace: pace::Pace,
     /// The most messages for the next run. It shrinks when runs are cut short, as by failures.
     run_limit: usize,
     /// Since when the lane has had no run.
@@ -230,6 +233,7 @@ impl<P: Payloads> Lane<P> {
             schedule: Schedule::default(),
             runs: Vec::new(),
             batching: batch::Batching::new(settings.batch),
+            pace: pace::Pace::default(),
             run_limit: dispatch::MAX_RUN,
             idle_since: now,
             retry_is_next: true,

@@ -7,11 +7,11 @@ use super::dispatch::ActiveRun;
 use super::failures::LONG;
 use super::results::Try;
 use super::run::{CallResult, Outcome};
-use super::{Context, Lane, Ordering};
+use super::{Context, Lane};
 use crate::Offset;
 use crate::payload::Payloads;
 use crate::pipeline::Notice;
-use crate::policy::destinations::{Contact, Destination, PATIENCE};
+use crate::policy::destinations::{Contact, Destination};
 use crate::policy::retry::HandlerFailure;
 
 impl<P: Payloads> Context<P> {
@@ -25,7 +25,9 @@ impl<P: Payloads> Context<P> {
         let now = self.out.now;
         let destination = run.destination.as_deref();
         if result.contact == Contact::Answered && matches!(result.outcome, Outcome::Done(_)) {
-            self.breaker(destination).note_accepted(run.id.serial);
+            self.breaker(destination)
+                .acceptance
+                .note_accepted(run.id.serial);
         }
         if !run.is_probe {
             return;
@@ -51,8 +53,9 @@ impl<P: Payloads> Context<P> {
         if self.admission.breaker.probe_answered(waited, now) {
             self.out.notice(Notice::HandlerAvailable);
         }
+        let was_reached = result.contact != Contact::None;
         if let Some(own) = destination
-            && self.breaker(destination).probe_answered(waited, now)
+            && self.breaker(destination).probe_answered(was_reached, now)
         {
             self.out.notice(Notice::DestinationUp(own.name.clone()));
         }
@@ -82,7 +85,7 @@ impl<P: Payloads> Context<P> {
             ),
             Some(own) => (self.destinations.breaker(own, now), Some(&own.name)),
         };
-        let has_begun = breaker.unavailable(reason, attempt.waited, now);
+        let has_begun = breaker.unavailable(reason, attempt.waited || name.is_some(), now);
         match breaker.outage().zip(lasting) {
             // The messages behind it expire in the pause.
             Some((outage, lasting)) if now >= outage.since + lasting => breaker.probe_started(now),
@@ -100,26 +103,6 @@ impl<P: Payloads> Context<P> {
 }
 
 impl<P: Payloads> Lane<P> {
-    /// Has the other keys go on past those that wait long for their destination.
-    pub(super) fn pass_slow_keys(&mut self, cx: &mut Context<P>) {
-        if !self.has_destinations || self.settings.ordering != Ordering::Key {
-            return;
-        }
-        for run in &mut self.runs {
-            if run.destination.is_some() && !run.is_slow && cx.out.is_due(run.started_at + PATIENCE)
-            {
-                run.is_slow = true;
-                for key in run
-                    .offsets
-                    .iter()
-                    .filter_map(|&offset| self.window.get(offset)?.chain)
-                {
-                    self.schedule.set_slow(key, true);
-                }
-            }
-        }
-    }
-
     /// Whether this is a message's second 403 or a later one, from a destination that takes others.
     pub(super) fn is_forbidden_alone(
         &self,
@@ -127,10 +110,12 @@ impl<P: Payloads> Lane<P> {
         run: &ActiveRun,
         result: &CallResult<P::Output>,
     ) -> bool {
-        let history = || self.window.get(offset)?.history.as_ref();
-        result.contact == Contact::Forbidden
-            && run.was_accepting
-            && history().is_some_and(|history| history.was_forbidden)
+        let is_blamed = || {
+            let entry = self.window.get(offset)?;
+            let first = entry.history.as_ref()?.first_forbidden?;
+            Some(run.acceptance.blames(first, entry.failures()))
+        };
+        result.contact == Contact::Forbidden && is_blamed() == Some(true)
     }
 
     /// A 403 is `unavailable` as long as the credential may be to blame, and otherwise a reject.
@@ -147,11 +132,14 @@ impl<P: Payloads> Lane<P> {
         else {
             return;
         };
+        let history = entry.history(cx.out.now);
+        let acceptance = &mut cx.breaker(run.destination.as_deref()).acceptance;
         if is_alone {
             *failure = HandlerFailure::Reject;
-        } else if !std::mem::replace(&mut entry.history(cx.out.now).was_forbidden, true) {
-            cx.breaker(run.destination.as_deref())
-                .note_forbidden(run.id.serial);
+            acceptance.note_blamed(run.id.serial);
+        } else if history.first_forbidden.is_none() {
+            history.first_forbidden = Some(run.id.serial);
+            acceptance.note_forbidden(run.id.serial);
         }
     }
 }

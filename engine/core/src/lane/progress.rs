@@ -165,14 +165,12 @@ impl<P: Payloads> Lane<P> {
             return;
         }
         self.resume_recovered_keys();
-        let behind_failing = self
-            .schedule
-            .in_failing_chains()
-            .saturating_sub(self.failing.len());
-        if behind_failing > 0
-            && behind_failing * (self.unhandled.mean_size() + OVERHEAD) >= self.deferral_threshold()
-        {
-            self.defer_failing_keys();
+        // A slow key's call under way is held up too, and cannot be dropped.
+        let staying = self.failing.len() + self.runs.iter().filter(|run| run.is_slow).count();
+        let behind = self.schedule.held_up().saturating_sub(staying);
+        let room = self.deferral_threshold() / (self.unhandled.mean_size() + OVERHEAD);
+        if behind > room {
+            self.defer_keys(room / 2);
         }
     }
 
@@ -180,7 +178,7 @@ impl<P: Payloads> Lane<P> {
         let moving = self
             .unread
             .deferred_keys()
-            .filter(|&key| !self.schedule.is_failing(key));
+            .filter(|&key| !self.schedule.is_failing(key) && !self.schedule.has_parked(key));
         for key in Vec::from_iter(moving) {
             // A try that has succeeded may still have its output refused.
             let has_key = |&offset: &Offset| {
@@ -201,10 +199,11 @@ impl<P: Payloads> Lane<P> {
     }
 
     /// Drops the messages that wait behind a failing one. They stay in the log until their key recovers.
-    fn defer_failing_keys(&mut self) {
+    /// Slow keys keep `for_slow` messages between them, and each reads on when it has handled its own.
+    fn defer_keys(&mut self, for_slow: usize) {
         let mut tails: BTreeMap<KeyHash, Vec<Offset>> = BTreeMap::new();
         for (offset, entry) in self.window.iter() {
-            let Some(key) = entry.chain.filter(|&key| self.schedule.is_failing(key)) else {
+            let Some(key) = entry.chain.filter(|&key| self.schedule.is_passed(key)) else {
                 continue;
             };
             if entry.state == State::Waiting
@@ -218,6 +217,14 @@ impl<P: Payloads> Lane<P> {
                 tails.remove(&key);
             }
         }
+        let is_slow = |key: &KeyHash| !self.schedule.is_failing(*key);
+        let kept = for_slow / tails.keys().filter(|key| is_slow(key)).count().max(1);
+        tails.retain(|key, tail| {
+            if is_slow(key) {
+                tail.drain(..kept.clamp(1, tail.len()));
+            }
+            !tail.is_empty()
+        });
         let mut dropped = Vec::from_iter(tails.values().flatten().copied());
         dropped.sort();
         self.drop_waiting(&dropped);

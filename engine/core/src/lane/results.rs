@@ -61,6 +61,7 @@ impl<P: Payloads> Lane<P> {
             self.run_limit = (2 * self.run_limit).min(MAX_RUN);
         }
 
+        self.note_pace(&run, cx);
         match (&report.version, report.batch) {
             (None, _) => {}
             (Some(version), None) => self.take_calls(&mut run, report.results, version, cx),
@@ -212,9 +213,6 @@ impl<P: Payloads> Lane<P> {
         let chain = entry.chain;
         let is_superseded = entry.superseded;
         let size = entry.message.size();
-        if let Some(key) = chain.filter(|_| run.destination.is_some() && !run.is_slow) {
-            self.schedule.set_slow(key, false);
-        }
         self.observe_cost(size, run, &result, cx);
         // A call with outputs is counted once it is known whether Kafka takes them.
         let has_outputs = matches!(&result.outcome, Outcome::Done(outputs) if !outputs.is_empty());

@@ -45,21 +45,13 @@ impl Chain {
         self.failing || self.slow
     }
 
-    fn held_up(&self) -> HeldUp {
-        let count = self.running + self.parked.len();
-        HeldUp {
-            all: if self.is_passed() { count } else { 0 },
-            failing: if self.failing { count } else { 0 },
+    fn held_up(&self) -> usize {
+        if self.is_passed() {
+            self.running + self.parked.len()
+        } else {
+            0
         }
     }
-}
-
-/// The messages of chains that are passed, and the blocked ones outside any chain.
-#[derive(Clone, Copy, Debug, Default)]
-struct HeldUp {
-    all: usize,
-    /// Those of failing chains.
-    failing: usize,
 }
 
 /// What [`Schedule::fill`] may put in a run.
@@ -82,7 +74,8 @@ pub(super) struct Schedule {
     /// its keys are only listed here, in order, and get their chains once that changes.
     lone_run: RunId,
     lone_keys: VecDeque<KeyHash>,
-    held_up: HeldUp,
+    /// The messages of chains that are passed, and the blocked ones outside any chain.
+    held_up: usize,
 }
 
 impl Schedule {
@@ -91,11 +84,7 @@ impl Schedule {
     }
 
     pub fn held_up(&self) -> usize {
-        self.held_up.all
-    }
-
-    pub fn in_failing_chains(&self) -> usize {
-        self.held_up.failing
+        self.held_up
     }
 
     /// The lowest of the messages that [`Schedule::fill`] would look at first.
@@ -207,8 +196,7 @@ impl Schedule {
         } else {
             return false;
         }
-        self.held_up.all += usize::from(chain.is_passed());
-        self.held_up.failing += usize::from(chain.failing);
+        self.held_up += usize::from(chain.is_passed());
         true
     }
 
@@ -233,7 +221,7 @@ impl Schedule {
                 chain.parked.insert(index, Parked { offset, blocked });
                 chain.failing |= blocked;
             }),
-            None if blocked => self.held_up.all += 1,
+            None if blocked => self.held_up += 1,
             None => _ = self.ready.insert(offset, None),
         }
     }
@@ -258,7 +246,7 @@ impl Schedule {
     /// Takes a blocked message out: for another try in `run`, or else because it needs no more calls.
     pub fn take_blocked(&mut self, offset: Offset, key: ChainKey, run: Option<RunId>) {
         let Some(key) = key else {
-            self.held_up.all -= 1;
+            self.held_up -= 1;
             return;
         };
         self.change(key, |chain| {
@@ -284,6 +272,11 @@ impl Schedule {
 
     pub fn is_passed(&self, key: KeyHash) -> bool {
         self.chains.get(&key).is_some_and(Chain::is_passed)
+    }
+
+    pub fn has_parked(&self, key: KeyHash) -> bool {
+        let chain = self.chains.get(&key);
+        chain.is_some_and(|chain| !chain.parked.is_empty())
     }
 
     /// One of the chain's messages must be in a run.
@@ -319,12 +312,10 @@ impl Schedule {
         self.chain_lone_run();
         let chain = self.chains.entry(key).or_default();
         let was_ready = chain.ready();
-        let before = chain.held_up();
+        self.held_up -= chain.held_up();
         change(chain);
         chain.failing |= chain.parked.front().is_some_and(|first| first.blocked);
-        let after = chain.held_up();
-        self.held_up.all = self.held_up.all + after.all - before.all;
-        self.held_up.failing = self.held_up.failing + after.failing - before.failing;
+        self.held_up += chain.held_up();
         if was_ready != chain.ready() {
             was_ready.map(|offset| self.ready.remove(&offset));
             self.ready

@@ -174,7 +174,9 @@ impl<P: Payloads> Lanes<P> {
     }
 
     pub fn handler_changed(&mut self) {
-        self.lanes.values_mut().for_each(Lane::handler_changed);
+        self.lanes
+            .values_mut()
+            .for_each(|lane| lane.handler_changed(&self.cx));
     }
 
     /// Half of the buffer is for input and half for output, evenly by lane.

@@ -92,7 +92,7 @@ impl<P: Payloads> Lane<P> {
         Some((&self.window.get(offset)?.message, self.failure(offset)?))
     }
 
-    pub(super) fn problem(&self, offset: Offset) -> Option<&Problem> {
+    fn problem(&self, offset: Offset) -> Option<&Problem> {
         self.window.get(offset)?.history.as_ref()?.problem.as_ref()
     }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::acceptance::Acceptance;
+
 const FIRST_PROBE_GAP: Duration = Duration::from_millis(100);
 /// The longest time between probes, and so the longest that a recovery goes unnoticed.
 pub(crate) const MAX_PROBE_GAP: Duration = Duration::from_secs(2);
@@ -11,9 +13,7 @@ pub(crate) const MAX_PROBE_GAP: Duration = Duration::from_secs(2);
 pub struct CircuitBreaker {
     outage: Option<Outage>,
     recoveries: u64,
-    /// The serials of the latest run that was accepted, and of the latest in which a message was first forbidden.
-    accepted: Option<u64>,
-    forbidden: Option<u64>,
+    pub acceptance: Acceptance,
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ impl CircuitBreaker {
 
     /// Whether it has nothing to remember.
     pub fn is_blank(&self) -> bool {
-        self.outage.is_none() && self.recoveries == 0 && self.forbidden.is_none()
+        self.outage.is_none() && self.recoveries == 0 && self.acceptance.is_blank()
     }
 
     /// `None` unless calls are slowed to probes.
@@ -90,21 +90,6 @@ impl CircuitBreaker {
         self.outage = None;
         self.recoveries += 1;
         true
-    }
-
-    pub fn note_accepted(&mut self, run: u64) {
-        self.accepted = self.accepted.max(Some(run));
-    }
-
-    /// A message has got its first 403.
-    pub fn note_forbidden(&mut self, run: u64) {
-        self.forbidden = self.forbidden.max(Some(run));
-    }
-
-    /// Whether a message was accepted that was sent after all those that are forbidden. A revoked
-    /// credential cannot look like that, so a further 403 is about its own message.
-    pub fn is_accepting(&self) -> bool {
-        self.accepted > self.forbidden
     }
 
     /// Whether a message that has just said `unavailable` is alone in that: it does so again and

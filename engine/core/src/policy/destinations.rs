@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::{CircuitBreaker, Outage};
 
 /// A destination that has its share of the calls is waited for this long, and then passed over.
-pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
+const PATIENCE: Duration = Duration::from_millis(250);
 /// A destination may have this part of `inflight` in calls beyond those that it has lately answered
 /// at once. So one that stops answering takes up little more than it had.
 const GROWTH_PART: usize = 20;

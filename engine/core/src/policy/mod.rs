@@ -1,5 +1,6 @@
 //! When a message may be tried, and what follows when a try fails.
 
+pub(crate) mod acceptance;
 pub(crate) mod admission;
 mod breaker;
 pub mod canary;

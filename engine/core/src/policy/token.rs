@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 /// The part of its life after which a token is renewed.
 const RENEW_AT: f64 = 0.75;
 const LIFETIMES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30 * 86_400));
-/// Between token requests that do not lead to an accepted request.
+/// Between token requests that fail, and between those that a 401 causes to no avail.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const MAX_PAUSE: Duration = Duration::from_secs(10);
+const MAX_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+const MAX_PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
@@ -27,18 +28,39 @@ struct Token {
     expires_at: Option<Instant>,
 }
 
+/// A pause that doubles each time.
+#[derive(Default)]
+struct Backoff {
+    pause: Duration,
+    until: Option<Instant>,
+}
+
+impl Backoff {
+    fn is_paused(&self, now: Instant) -> bool {
+        self.until.is_some_and(|until| now < until)
+    }
+
+    fn lengthen(&mut self, max: Duration, now: Instant) {
+        self.pause = (2 * self.pause).clamp(FIRST_PAUSE, max);
+        self.until = Some(now + self.pause);
+    }
+}
+
 #[derive(Default)]
 pub struct TokenCache {
     token: Option<Token>,
     failure: Option<Arc<str>>,
-    pause: Duration,
-    paused_until: Option<Instant>,
+    after_failure: Backoff,
+    after_refusal: Backoff,
 }
 
 impl TokenCache {
     pub fn next(&self, now: Instant) -> Next {
         let has_come = |time: Option<Instant>| time.is_some_and(|time| time <= now);
-        let failure = self.failure.as_ref().filter(|_| self.is_paused(now));
+        let failure = self
+            .failure
+            .as_ref()
+            .filter(|_| self.after_failure.is_paused(now));
         match (&self.token, failure) {
             (Some(token), None) if has_come(token.renew_at) && !has_come(token.expires_at) => {
                 Next::UseAndRenew(token.value.clone())
@@ -53,6 +75,7 @@ impl TokenCache {
     pub fn fetched(&mut self, value: Arc<str>, lifetime: Option<Duration>, asked_at: Instant) {
         let lifetime = lifetime.map(|lifetime| lifetime.clamp(LIFETIMES.0, LIFETIMES.1));
         self.failure = None;
+        self.after_failure = Backoff::default();
         self.token = Some(Token {
             value,
             renew_at: lifetime.map(|lifetime| asked_at + lifetime.mul_f64(RENEW_AT)),
@@ -62,31 +85,21 @@ impl TokenCache {
 
     pub fn fetch_failed(&mut self, reason: Arc<str>, now: Instant) {
         self.failure = Some(reason);
-        self.lengthen_pause(now);
+        self.after_failure.lengthen(MAX_PAUSE_AFTER_FAILURE, now);
     }
 
-    /// A request with this token got a 401.
+    /// A request with this token got a 401. It is kept until it is replaced, since other destinations may still take it.
     pub fn refused(&mut self, value: &str, now: Instant) {
-        let is_current = |token: &mut Token| *token.value == *value;
-        if !self.is_paused(now) && self.token.take_if(is_current).is_some() {
-            self.lengthen_pause(now);
+        let token = self.token.as_mut().filter(|token| *token.value == *value);
+        if let Some(token) = token.filter(|_| !self.after_refusal.is_paused(now)) {
+            token.renew_at = Some(now);
+            self.after_refusal.lengthen(MAX_PAUSE_AFTER_REFUSAL, now);
         }
     }
 
-    /// A request got another answer.
-    pub fn accepted(&mut self) {
-        if self.failure.is_none() {
-            self.pause = Duration::ZERO;
-        }
-    }
-
-    fn is_paused(&self, now: Instant) -> bool {
-        self.paused_until.is_some_and(|until| now < until)
-    }
-
-    fn lengthen_pause(&mut self, now: Instant) {
-        self.pause = (2 * self.pause).clamp(FIRST_PAUSE, MAX_PAUSE);
-        self.paused_until = Some(now + self.pause);
+    /// A request that was refused has been accepted with a new token.
+    pub fn renewal_helped(&mut self) {
+        self.after_refusal = Backoff::default();
     }
 }
 
@@ -126,7 +139,18 @@ mod tests {
                 }
             }
         }
-        assert_eq!(fetches, 11);
+        assert_eq!(fetches, 8);
+    }
+
+    #[test]
+    fn a_refused_token_serves_others_while_the_token_server_is_down() {
+        let start = Instant::now();
+        let mut cache = TokenCache::default();
+        cache.fetched("a".into(), None, start);
+        cache.refused("a", start);
+        assert_eq!(cache.next(start), Next::UseAndRenew("a".into()));
+        cache.fetch_failed("down".into(), start);
+        assert_eq!(cache.next(start), Next::Use("a".into()));
     }
 
     #[test]

@@ -115,19 +115,34 @@ fn a_batch_that_is_told_to_retry_is_sent_again_as_it_was() {
 }
 
 #[test]
-fn a_batch_that_alone_is_unavailable_is_split_while_others_get_through() {
-    let mut world = World::running(batching(Ordering::None, 8, millis(50)), []);
-    let script = |index: usize| match index {
-        2 => Script::PLAIN.always(Failure::Unavailable),
-        _ => Script::PLAIN,
+fn a_batch_that_times_out_is_not_sent_again_at_its_size() {
+    let script = |index: usize| Script {
+        failures: u32::from(index == 2),
+        failure: Failure::TimedOut,
+        ..Script::PLAIN
     };
-    world.append_all((0..8).map(script));
-    for _ in 0..100 {
-        world.run_for(millis(300));
-        world.append(0, Script::PLAIN);
-    }
-    world.run_for(seconds(5));
-    assert_eq!(world.ledger.unsettled(), 1);
+    let mut world = World::running(
+        batching(Ordering::Partition, 8, millis(50)),
+        (0..8).map(script),
+    );
+    world.run_to_end();
+    assert_eq!(sizes(&world), [8, 4, 4]);
+}
+
+#[test]
+fn a_stop_sends_the_open_batch_of_each_destination() {
+    let script = |index: usize| Script {
+        destination: Some(index as u32 % 4),
+        ..Script::keyed(index % 4)
+    };
+    let mut world = World::running(
+        batching(Ordering::Key, 50, seconds(2)),
+        (0..120).map(script),
+    );
+    world.run_for(millis(500));
+    world.stop(1);
+    world.run_for(millis(200));
+    assert_eq!(world.broker.committed(0), Some(Offset(120)));
 }
 
 #[test]

@@ -107,6 +107,42 @@ fn a_slow_destination_leaves_half_of_inflight_to_the_others() {
 }
 
 #[test]
+fn keys_go_on_past_a_slower_one_however_long_its_backlog() {
+    for (time, buffer) in [
+        (60, 64 << 20),
+        (200, 64 << 20),
+        (200, 100_000),
+        (3000, 100_000),
+    ] {
+        let script =
+            |index: usize| to(index % 10).taking(millis(if index % 10 == 3 { time } else { 20 }));
+        let setup = Setup {
+            buffer,
+            ..setup(Ordering::Key)
+        };
+        let mut world = World::running(setup, (0..10_000).map(script));
+        let took = time_for_the_others(&mut world, 10_000);
+        assert!(took < seconds(22), "{took:?} at {time} ms");
+        world.run_to_end();
+        assert!(world.ledger.fetched < 200_000, "{}", world.ledger.fetched);
+    }
+}
+
+#[test]
+fn keys_that_are_all_slow_are_read_once() {
+    let setup = Setup {
+        buffer: 100_000,
+        ..setup(Ordering::Key)
+    };
+    let mut world = World::running(
+        setup,
+        (0..5000).map(|index| to(index % 10).taking(millis(200))),
+    );
+    world.run_to_end();
+    assert_eq!(world.ledger.fetched, 5000);
+}
+
+#[test]
 fn a_stop_repeats_nothing_that_went_past_a_slow_key() {
     let script =
         |index: usize| to(index % 10).taking(millis(if index % 10 == 3 { 900 } else { 2 }));
@@ -121,12 +157,12 @@ fn a_stop_repeats_nothing_that_went_past_a_slow_key() {
 #[test]
 fn a_403_is_a_reject_only_while_others_get_through() {
     let script = |index: usize| match index {
-        5 | 8 => to(1).always(Failure::Forbidden),
+        5 | 8 | 19 => to(1).always(Failure::Forbidden),
         _ => to(1),
     };
     let mut world = World::running(setup(Ordering::None), (0..20).map(script));
     world.run_to_end();
-    assert_eq!(dead_letters(&world), [5, 8]);
+    assert_eq!(dead_letters(&world), [5, 8, 19]);
 
     world.append_all((0..2000).map(|_| to(1)));
     world.run_for(millis(200));
@@ -135,7 +171,7 @@ fn a_403_is_a_reject_only_while_others_get_through() {
     assert!(world.ledger.unsettled() > 100);
     world.outages.clear();
     world.run_to_end();
-    assert_eq!(dead_letters(&world), [5, 8]);
+    assert_eq!(dead_letters(&world), [5, 8, 19]);
 }
 
 #[test]

@@ -79,8 +79,12 @@ fn add_batches_and_ages(setup: &mut Setup, seed: u64) {
         max_bytes: one_of(random, &[450, 1 << 20, 1 << 20]),
         max_wait: millis(one_of(random, &[0, 20, 1000])),
     });
-    lane.age.delay = (seed % 11 == 0).then(|| millis(one_of(random, &[50, 1500])));
-    lane.age.max_age = (seed % 13 == 0).then(|| seconds(one_of(random, &[2, 5])));
+    lane.age.delay = seed
+        .is_multiple_of(11)
+        .then(|| millis(one_of(random, &[50, 1500])));
+    lane.age.max_age = seed
+        .is_multiple_of(13)
+        .then(|| seconds(one_of(random, &[2, 5])));
 }
 
 struct Schedule {
@@ -275,7 +279,7 @@ fn play(seed: u64) -> Vec<usize> {
     let mut schedule = Schedule {
         world,
         keys: one_of(&mut random, &[2, 5, 50]),
-        has_destinations: seed % 4 == 0,
+        has_destinations: seed.is_multiple_of(4),
         recreates_topic: random.u8(..3) == 0,
         random,
         weather,
@@ -338,4 +342,10 @@ fn a_seed_replays_exactly() {
 #[test]
 fn a_gap_that_has_grown_since_it_was_doubted_is_not_believed() {
     play(48_871);
+}
+
+/// A probe that was answered at once did not end the outage, and two failing messages took every probe.
+#[test]
+fn a_message_that_is_held_for_its_destination_gets_a_turn() {
+    play(732_344);
 }

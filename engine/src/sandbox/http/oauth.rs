@@ -91,15 +91,23 @@ enum FetchError {
 }
 
 impl TokenSource {
-    /// What `waiting` returns is held for as long as this waits for the token server.
+    /// A renewal is waited for only if it is of the token that was `refused`. What `waiting` returns
+    /// is held for as long as this waits for the token server.
     pub async fn token<W>(
         self: &Arc<Self>,
         client: &Arc<HttpClient>,
+        refused: Option<&str>,
         waiting: impl Fn() -> W,
     ) -> Result<Arc<str>, SendError> {
+        if let Some(refused) = refused {
+            self.cache.lock().refused(refused, Instant::now());
+        }
         let mut turn = None;
         loop {
-            let next = self.cache.lock().next(Instant::now());
+            let next = match self.cache.lock().next(Instant::now()) {
+                Next::UseAndRenew(token) if Some(&*token) == refused => Next::Fetch,
+                next => next,
+            };
             match (next, turn.take()) {
                 (Next::Use(token), _) => return Ok(token),
                 (Next::UseAndRenew(token), turn) => {
@@ -126,12 +134,8 @@ impl TokenSource {
         }
     }
 
-    /// Learns from the status of a request that had this token.
-    pub fn note_answer(&self, token: &str, status: StatusCode) {
-        match status {
-            StatusCode::UNAUTHORIZED => self.cache.lock().refused(token, Instant::now()),
-            _ => self.cache.lock().accepted(),
-        }
+    pub fn renewal_helped(&self) {
+        self.cache.lock().renewal_helped();
     }
 
     async fn fetch(

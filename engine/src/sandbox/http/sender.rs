@@ -142,33 +142,38 @@ impl Sender {
             let request = self.with_credentials(head.clone(), body.clone(), token);
             client.send(&route, request, times, exempt_wait)
         };
-        let (token, (response, connection)) = match tokens {
-            None => (None, send(None).await?),
-            Some(tokens) => {
-                let mut token = tokens.token(client, exempt_wait).await?;
-                let mut answer = send(Some(&token)).await?;
-                tokens.note_answer(&token, answer.0.status());
-                if answer.0.status() == StatusCode::UNAUTHORIZED {
-                    let renewed = tokens.token(client, exempt_wait).await?;
-                    if renewed != token {
-                        // It holds a connection, and the pool may have no other.
-                        drop(answer);
-                        token = renewed;
-                        answer = send(Some(&token)).await?;
-                        tokens.note_answer(&token, answer.0.status());
-                    }
-                }
-                (Some(token), answer)
-            }
+        let token = match tokens {
+            Some(tokens) => Some(tokens.token(client, None, exempt_wait).await?),
+            None => None,
         };
+        let (response, connection) = send(token.as_deref()).await?;
+        let receive = |response, connection, token| {
+            let reading = Reading {
+                silence: limit(options.between_bytes_timeout),
+                total: limit(None),
+                token,
+            };
+            self.bodies.clone().receive(response, connection, reading)
+        };
+        let is_refused = response.status() == StatusCode::UNAUTHORIZED;
+        let Some(tokens) = tokens.as_ref().filter(|_| is_refused) else {
+            drop(body);
+            return Ok(receive(response, connection, token).await);
+        };
+
+        // Taken first, which frees its connection: the token request may need that.
+        let refusal = receive(response, connection, token.clone()).await;
+        let renewed = tokens.token(client, token.as_deref(), exempt_wait).await?;
+        if Some(&renewed) == token.as_ref() {
+            return Ok(refusal);
+        }
+        drop(refusal);
+        let (response, connection) = send(Some(&renewed)).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            tokens.renewal_helped();
+        }
         drop(body);
-        let reading = Reading {
-            silence: limit(options.between_bytes_timeout),
-            total: limit(None),
-            token,
-        };
-        let bodies = self.bodies.clone();
-        Ok(bodies.receive(response, connection, reading).await)
+        Ok(receive(response, connection, Some(renewed)).await)
     }
 
     fn with_credentials(

@@ -49,9 +49,9 @@ pub(super) async fn function(
     entry: &BatchEntry,
     store: &mut Store<State>,
 ) -> wasmtime::Result<Option<HandlePack>> {
-    let ask = instance.get_typed_func::<(), (bool,)>(&mut *store, &entry.takes_batches)?;
+    let ask = instance.get_typed_func::<(), (bool,)>(&mut *store, entry.takes_batches)?;
     let (takes_batches,) = ask.call_async(&mut *store, ()).await?;
-    let handle = instance.get_typed_func(store, &entry.handle)?;
+    let handle = instance.get_typed_func(store, entry.handle)?;
     Ok(takes_batches.then_some(handle))
 }
 

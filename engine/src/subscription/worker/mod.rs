@@ -90,13 +90,18 @@ impl Worker {
 
 /// Stops before a message whose headers cannot be read, which then starts the next run.
 async fn call_all(mut lease: Lease, messages: &[Message], caller: &Arc<Mutex<Caller>>) {
-    let (lane, attempt, is_batch) = {
+    let (lane, attempt, is_batch, most) = {
         let Caller { run, version, .. } = &*caller.lock();
-        // After a rollback, the version may be from before the subscription had batches.
-        let is_batch = run.is_batch && version.handler().config().is_batched;
-        (run.partition.clone(), run.attempt, is_batch)
+        // After a rollback, the version and the subscription can differ in whether they have batches.
+        let is_batch = version.handler().config().is_batched;
+        let most = if is_batch && !run.is_batch {
+            1
+        } else {
+            messages.len()
+        };
+        (run.partition.clone(), run.attempt, is_batch, most)
     };
-    let readable = messages
+    let readable = messages[..most]
         .iter()
         .take_while(|message| !message.record.headers_lost);
     let mut repaired_keys = vec![Vec::new(); messages.len()];

@@ -40,7 +40,9 @@ impl World {
         let failures = Vec::from_iter(messages.iter().map(|message| self.failure_of(message)));
         let first = failures.iter().position(Option::is_some);
         let for_all = first
-            .filter(|&index| failures[index] == Some(Failure::Trap) || messages[index].id % 2 == 0)
+            .filter(|&index| {
+                failures[index] == Some(Failure::Trap) || messages[index].id.is_multiple_of(2)
+            })
             .and_then(|index| failures[index]);
         let is_split = messages.len() > 1
             && matches!(

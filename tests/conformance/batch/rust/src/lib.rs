@@ -26,6 +26,11 @@ fn handle(_: &NoSettings, messages: Vec<Message>) -> Result<Outcomes> {
         None => Ok(vec![Output::new(format!("{value} {index}/{count}"))]),
     };
     let missing = usize::from(values.contains(&"short"));
-    Ok(values.iter().enumerate().skip(missing).map(result).collect())
+    Ok(values
+        .iter()
+        .enumerate()
+        .skip(missing)
+        .map(result)
+        .collect())
 }
 wasmill_sdk::export!(batch = handle);
