@@ -29,6 +29,7 @@ pub struct Seen {
 
 pub struct Reply {
     pub status: u16,
+    /// From the head of the request, so that reading a large body adds nothing to it.
     pub delay: Duration,
     pub header: Option<(&'static str, String)>,
     pub body: String,
@@ -221,6 +222,7 @@ async fn respond(
     request: Request<Incoming>,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let _call = observed.calls.raise();
+    let arrived = tokio::time::Instant::now();
     let (head, body) = request.into_parts();
     let body = String::from_utf8_lossy(&body.collect().await.unwrap_or_default().to_bytes()).into();
     let (path, is_http2) = (
@@ -237,7 +239,7 @@ async fn respond(
     let reply = (observed.answer)(&seen);
     observed.seen.lock().unwrap().push(seen);
     if !reply.delay.is_zero() {
-        tokio::time::sleep(reply.delay).await;
+        tokio::time::sleep_until(arrived + reply.delay).await;
     }
     let response = Response::builder().status(reply.status);
     let response = reply

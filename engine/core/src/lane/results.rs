@@ -206,7 +206,9 @@ impl<P: Payloads> Lane<P> {
         if result.contact == Contact::Forbidden {
             self.judge_forbidden(offset, run, &mut result, cx);
         }
-        cx.note_answer(run, &result, attempt.waited);
+        if run.is_probe || result.contact != Contact::None {
+            cx.note_answer(run, &result, attempt.waited);
+        }
         let Some(entry) = self.window.get(offset) else {
             return;
         };

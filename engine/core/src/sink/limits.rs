@@ -15,9 +15,10 @@ const RECORD_OVERHEAD: usize = 36;
 const HEADER_OVERHEAD: usize = 10;
 
 /// A request carries one partition, and a connection has five in flight at most. So a producer
-/// serves this many partitions of a broker in under three round trips.
-const PARTITIONS_PER_CONNECTION: usize = 12;
-pub const MAX_PRODUCERS: usize = 4;
+/// serves this many partitions of a broker in little over one round trip. Each further trip would
+/// keep as many records again in memory.
+const PARTITIONS_PER_CONNECTION: usize = 6;
+pub const MAX_PRODUCERS: usize = 8;
 
 /// At least what a record takes in a batch.
 pub(super) fn framed_size(output: &impl Output) -> usize {

@@ -17,6 +17,8 @@ use super::pool::BorrowedConnection;
 
 /// A body that takes longer than this arrives while the guest goes on. It may need only the status.
 const BODY_PATIENCE: Duration = Duration::from_millis(50);
+/// An announced length is not charged for, so it is believed only this far.
+const MAX_RESERVED_BYTES: usize = 2 << 20;
 /// A shorter token would be found in ordinary text.
 const MIN_MASKED_BYTES: usize = 8;
 
@@ -49,14 +51,16 @@ impl BodyBudget {
         Self(Semaphore::new(bytes).into())
     }
 
+    /// Room is made at once for the bytes that are `expected`.
     pub async fn collect(
         &self,
         mut stream: impl Body<Data = Bytes, Error = Error> + Unpin,
+        expected: usize,
         silence: Duration,
         too_large: Error,
     ) -> Result<ChargedBody, Error> {
         let mut whole = ChargedBody {
-            body: Vec::new(),
+            body: Vec::with_capacity(expected.min(MAX_RESERVED_BYTES)),
             charge: None,
         };
         while let Some(frame) = timeout(silence, stream.frame())
@@ -95,7 +99,7 @@ impl BodyBudget {
         head.headers = presentable(&head.headers, token.as_deref());
         let mut whole = Box::pin(async move {
             let body = body.map_err(|_| Error::HttpResponseIncomplete);
-            let body = self.collect(body, reading.silence, Error::HttpResponseBodySize(None));
+            let body = self.collect(body, 0, reading.silence, Error::HttpResponseBodySize(None));
             let body = timeout(reading.total, body).await;
             let mut whole = body.unwrap_or(Err(Error::ConnectionReadTimeout))?;
             connection.release().await;

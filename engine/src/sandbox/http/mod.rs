@@ -47,6 +47,7 @@ impl HttpAccess {
         }
     }
 
+    #[inline]
     pub fn end_call(&mut self) -> LastRequest {
         match std::mem::take(&mut self.has_sent) {
             true => self.sender.take_last(),

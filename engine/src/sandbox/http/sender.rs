@@ -52,6 +52,7 @@ pub struct LastRequest {
 
 impl LastRequest {
     /// Adds what the guest could not be told to the reason that it gives.
+    #[inline]
     pub fn explain(&self, answer: &mut Answer) {
         if let (Some(explanation), Err(Failure::Retry(failure) | Failure::Unavailable(failure))) =
             (&self.explanation, answer)
@@ -132,7 +133,18 @@ impl Sender {
 
         let (head, body) = request.into_parts();
         let too_large = Error::HttpRequestBodySize(None);
-        let body = self.bodies.collect(body, limit(None), too_large).await;
+        let length = || {
+            head.headers
+                .get(header::CONTENT_LENGTH)?
+                .to_str()
+                .ok()?
+                .parse()
+                .ok()
+        };
+        let body = self
+            .bodies
+            .collect(body, length().unwrap_or(0), limit(None), too_large)
+            .await;
         let body = Bytes::from_owner(body.map_err(|error| SendError {
             contact: Contact::None,
             ..error.into()

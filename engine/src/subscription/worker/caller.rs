@@ -194,6 +194,7 @@ impl Caller {
         }
     }
 
+    #[inline]
     fn outcome(&mut self, answer: Answer, index: usize) -> Outcome<Output> {
         match answer {
             Ok(outputs) if outputs.is_empty() => Outcome::Done(Vec::new()),
@@ -210,6 +211,7 @@ impl Caller {
         }
     }
 
+    #[inline]
     fn push(&mut self, outcome: Outcome<Output>, cost: Cost, contact: Contact, index: usize) {
         // Any other handler has said itself what a 403 means.
         let leaves_403_open = || {
