@@ -169,6 +169,8 @@ impl Handler {
                 .get(&id)
                 .filter(|version| version.config().runs_alike(config));
             if loaded.is_some() || state.objection(&id, config).is_some() {
+                // The version's copy is shared with other subscriptions, and one that was read again is not.
+                let wasm = loaded.map_or(wasm, |version| version.wasm.clone());
                 return Ok((wasm, loaded.cloned()));
             }
         }

@@ -24,11 +24,11 @@ pub struct SubscriptionHttp {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth2 {
-    /// The token endpoint. It needs no entry in `allow.http`. Required.
+    /// The [token endpoint](http.md#oauth-2). It needs no entry in `allow.http`. Default: required with `oauth2`.
     pub token_url: String,
-    /// Required.
+    /// The id that the token server knows the engine by. Default: required with `oauth2`.
     pub client_id: String,
-    /// Required.
+    /// Its secret. Default: required with `oauth2`.
     pub client_secret: String,
     /// Scopes, with spaces between them.
     pub scope: Option<String>,
@@ -52,7 +52,8 @@ pub enum CredentialsIn {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sign {
-    /// `whsec_` and 24 to 64 bytes in base64. During a rotation, a list of the new and the old. Required.
+    /// [Signs](http.md#signatures) each request. Takes `whsec_` and 24 to 64 bytes in base64, or during a rotation a list of
+    /// the new and the old.
     #[serde(deserialize_with = "one_or_many")]
     pub secret: Vec<String>,
 }
@@ -61,8 +62,8 @@ pub struct Sign {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
-    /// A PEM file of the certificate, and then its intermediates. Required.
+    /// A PEM file of a [client certificate](http.md#client-certificates), and then its intermediates.
     pub certificate: PathBuf,
-    /// A PEM file of its private key, not encrypted. Required.
+    /// A PEM file of its private key, not encrypted. Default: required with `tls`.
     pub key: PathBuf,
 }
