@@ -32,6 +32,21 @@ need_target() {
     fail "Rust's $1 target is missing. Install it with: rustup target add $1"
 }
 
+# need_venv FOLDER WHAT PIN...
+need_venv() {
+  local venv=$1 what=$2
+  shift 2
+  [ "$(cat "$venv/pins" 2>/dev/null)" = "$*" ] && [ -x "$venv/bin/python" ] && return
+  need python3 python3
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "Python is too old. Install 3.11 or later."
+  # Debian ships this part of the standard library apart, and it has no command for `need` to look for.
+  python3 -c 'import ensurepip' 2>/dev/null || need ensurepip python3-venv
+  python3 -m venv --clear "$venv" || fail "cannot make a virtual environment in $venv."
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2 ||
+    fail "cannot fetch $what. They are: pip install $*"
+  echo "$*" >"$venv/pins"
+}
+
 # build_handlers TARGET PACKAGE...
 build_handlers() {
   local target=$1

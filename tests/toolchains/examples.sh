@@ -28,15 +28,7 @@ install_examples() {
   [ -x "$WASMILL_TEST_CLICKHOUSE" ] || unpack_clickhouse || { apt-get update -qq && unpack_clickhouse; } ||
     fail "ClickHouse is missing. Set WASMILL_TEST_CLICKHOUSE to the clickhouse-server binary."
 
-  [ "$(cat "$EXAMPLES_VENV/pins" 2>/dev/null)" = "${pins[*]}" ] && [ -x "$EXAMPLES_VENV/bin/python" ] && return
-  need python3 python3
-  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "Python is too old. Install 3.11 or later."
-  # Debian ships this part of the standard library apart, and it has no command for `need` to look for.
-  python3 -c 'import ensurepip' 2>/dev/null || need ensurepip python3-venv
-  python3 -m venv --clear "$EXAMPLES_VENV" || fail "cannot make a virtual environment in $EXAMPLES_VENV."
-  "$EXAMPLES_VENV/bin/pip" install --quiet --disable-pip-version-check "${pins[@]}" >&2 ||
-    fail "cannot fetch the packages of the examples' tests. They are: pip install ${pins[*]}"
-  echo "${pins[*]}" >"$EXAMPLES_VENV/pins"
+  need_venv "$EXAMPLES_VENV" "the packages of the examples' tests" "${pins[@]}"
 }
 
 lint_examples() (

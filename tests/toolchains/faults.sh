@@ -7,15 +7,7 @@ install_faults() {
   local pins=(confluent-kafka==2.16.2 ruff==0.17.8 mypy==2.5.0)
   need unshare util-linux
   need mount mount
-  [ "$(cat "$FAULTS_VENV/pins" 2>/dev/null)" = "${pins[*]}" ] && [ -x "$FAULTS_VENV/bin/python" ] && return
-  need python3 python3
-  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "Python is too old. Install 3.11 or later."
-  # Debian ships this part of the standard library apart, and it has no command for `need` to look for.
-  python3 -c 'import ensurepip' 2>/dev/null || need ensurepip python3-venv
-  python3 -m venv --clear "$FAULTS_VENV" || fail "cannot make a virtual environment in $FAULTS_VENV."
-  "$FAULTS_VENV/bin/pip" install --quiet --disable-pip-version-check "${pins[@]}" >&2 ||
-    fail "cannot fetch the fault harness's packages. They are: pip install ${pins[*]}"
-  echo "${pins[*]}" >"$FAULTS_VENV/pins"
+  need_venv "$FAULTS_VENV" "the fault harness's packages" "${pins[@]}"
 }
 
 lint_faults() (

@@ -4,21 +4,12 @@
 install_python() {
   local venv="$WASMILL_CACHE/python" tool
   local pins=(componentize-py==0.25.1 ruff==0.17.8 mypy==2.5.0)
-  if [ "$(cat "$venv/pins" 2>/dev/null)" != "${pins[*]}" ] || [ ! -x "$venv/bin/python" ]; then
-    need python3 python3
-    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "Python is too old. Install 3.11 or later."
-    # Debian ships this part of the standard library apart, and it has no command for `need` to look for.
-    python3 -c 'import ensurepip' 2>/dev/null || need ensurepip python3-venv
-    python3 -m venv --clear "$venv" || fail "cannot make a virtual environment in $venv."
-    "$venv/bin/pip" install --quiet --disable-pip-version-check "${pins[@]}" >&2 ||
-      fail "cannot fetch the Python tools. They are: pip install ${pins[*]}"
-    # Only these go on the PATH, so that `python3` and `pip` stay the machine's own.
-    mkdir "$venv/tools"
-    for tool in componentize-py ruff mypy; do
-      ln -s "../bin/$tool" "$venv/tools/$tool"
-    done
-    echo "${pins[*]}" >"$venv/pins"
-  fi
+  need_venv "$venv" "the Python tools" "${pins[@]}"
+  # Only these go on the PATH, so that `python3` and `pip` stay the machine's own.
+  mkdir -p "$venv/tools"
+  for tool in componentize-py ruff mypy; do
+    [ -L "$venv/tools/$tool" ] || ln -s "../bin/$tool" "$venv/tools/$tool"
+  done
   # For the SDK's speedups.
   need clang clang
   need wasm-ld lld
