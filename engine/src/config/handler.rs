@@ -88,19 +88,25 @@ impl Handler {
 
     pub fn with_settings(self, settings: String) -> Self {
         let listed = self.listed_origins.iter().cloned();
-        let granted = self.url_origin(&settings).map(AllowedOrigin::Exact);
+        let push = self.push_for(&settings);
+        let granted = push
+            .as_ref()
+            .and_then(Push::fixed_origin)
+            .map(AllowedOrigin::Exact);
         Self {
             allowed_origins: listed.chain(granted).collect(),
-            push: Push::of(&settings).filter(|_| self.reaches_url),
+            push,
             settings,
             ..self
         }
     }
 
+    fn push_for(&self, settings: &str) -> Option<Push> {
+        self.reaches_url.then(|| Push::of(settings)).flatten()
+    }
+
     pub(super) fn url_origin(&self, settings: &str) -> Option<HttpOrigin> {
-        Push::of(settings)
-            .filter(|_| self.reaches_url)?
-            .fixed_origin()
+        self.push_for(settings)?.fixed_origin()
     }
 
     /// The topic for an output that names `chosen`, where the subscription's `output` is `usual`.
