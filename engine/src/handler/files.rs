@@ -5,6 +5,16 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// Each takes a thread, and all subscriptions of a node read and store their handlers at the same moment.
+static AT_THE_DISK: Semaphore = Semaphore::const_new(4);
+
+/// Hold it for one piece of blocking work on a handler's files.
+pub async fn turn() -> Option<SemaphorePermit<'static>> {
+    AT_THE_DISK.acquire().await.ok()
+}
+
 /// The file's content, unless someone else may have written it. `None` if it does not exist.
 pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let mut file = match File::open(path) {

@@ -266,7 +266,10 @@ impl Handler {
     /// Ends once the history and the code in use are on disk.
     pub fn save(self: &Arc<Self>) -> tokio::task::JoinHandle<()> {
         let handler = self.clone();
-        self.control.spawn_blocking(move || handler.write_store())
+        self.control.spawn(async {
+            let _turn = files::turn().await;
+            let _ = tokio::task::spawn_blocking(move || handler.write_store()).await;
+        })
     }
 
     fn write_store(&self) {

@@ -21,7 +21,7 @@ const MAX_INPUT: usize = 32 << 20;
 /// Lanes that share a worker each make outputs more slowly, and so need less room for those under way.
 const OUTPUT_PER_WORKER: usize = 7 << 20;
 /// A topic that needs another producer has so many partitions that its batches would otherwise be small.
-const OUTPUT_PER_FURTHER_PRODUCER: usize = 1 << 20;
+const OUTPUT_PER_FURTHER_PRODUCER: usize = 512 << 10;
 /// Room for a full batch and part of the next, with the messages that they were made from.
 const MIN_USEFUL_OUTPUT: usize = 3 << 20;
 const MAX_USEFUL_OUTPUT: usize = 32 << 20;

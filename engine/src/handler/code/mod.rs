@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 pub use topic::{CHUNK_BYTES, CodeTopic, Upload, Uploads, latest_upload};
 
+use super::files;
 use super::loader::{Refusal, off_the_runtime};
 use crate::config::{Location, builtin};
 
@@ -46,7 +47,7 @@ impl Wasm {
     }
 
     pub async fn read(path: &Path) -> Result<Self, Refusal> {
-        let path = path.to_owned();
+        let (path, _turn) = (path.to_owned(), files::turn().await);
         off_the_runtime(move || read(&path).map(Self::new)).await
     }
 }
