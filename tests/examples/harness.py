@@ -61,16 +61,13 @@ class Process:
         self.child.wait()
 
 
-class ExampleTest(unittest.TestCase):
-    example: str
-    input_topic: str
-    dead_letter_topic: str
+class ProcessTest(unittest.TestCase):
+    """Has a name and a folder of its own, and kills what it has started."""
 
     def setUp(self) -> None:
         self.name = f"e{secrets.token_hex(6)}"
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="wasmill-examples-")))
         self.processes: list[Process] = []
-        shutil.copytree(EXAMPLES / self.example, self.folder, dirs_exist_ok=True)
 
     def start(self, command: list[str], variables: dict[str, str]) -> Process:
         process = Process(command, self.folder, variables)
@@ -90,6 +87,19 @@ class ExampleTest(unittest.TestCase):
     def assert_succeeds(self, process: Process) -> None:
         self.until(f"the end of {process.name}", lambda: process.child.poll() is not None)
         self.assertEqual(process.child.returncode, 0, process.describe())
+
+    def until_logged(self, process: Process, text: str) -> str:
+        return self.until(repr(text), lambda: next((line for line in process.lines() if text in line), None))
+
+
+class ExampleTest(ProcessTest):
+    example: str
+    input_topic: str
+    dead_letter_topic: str
+
+    def setUp(self) -> None:
+        super().setUp()
+        shutil.copytree(EXAMPLES / self.example, self.folder, dirs_exist_ok=True)
 
     def assert_samples_as_expected(self, variables: dict[str, str]) -> None:
         """Runs the `wasmill test` of the README."""
@@ -131,6 +141,3 @@ class ExampleTest(unittest.TestCase):
         (self.folder / "node.toml").write_text(config)
         command = [WASMILL, "run", "--until-end", "--log-format", "json", "--config", "node.toml"]
         return self.start(command, {"KAFKA_BROKERS": BROKERS, **variables})
-
-    def until_logged(self, process: Process, text: str) -> str:
-        return self.until(repr(text), lambda: next((line for line in process.lines() if text in line), None))

@@ -1,9 +1,14 @@
 # shellcheck shell=bash
-# A real ClickHouse, and the Python of the examples' tests. Sourced after tests/setup.sh, from the repository's root.
+# A real ClickHouse, a schema registry, and the Python of the examples' tests.
+# Sourced after tests/setup.sh, from the repository's root.
+
+# shellcheck source=tests/toolchains/go.sh
+. tests/toolchains/go.sh
 
 EXAMPLES_VENV="$WASMILL_CACHE/examples"
 CLICKHOUSE_ROOT="$WASMILL_CACHE/clickhouse"
 export WASMILL_TEST_CLICKHOUSE="${WASMILL_TEST_CLICKHOUSE:-$CLICKHOUSE_ROOT/clickhouse-server}"
+export WASMILL_TEST_SCHEMA_REGISTRY="$WASMILL_CACHE/schema-registry"
 
 # Its packages, and the libraries that this machine lacks, are only unpacked, since installing them would start a service.
 unpack_clickhouse() (
@@ -24,9 +29,17 @@ SCRIPT
 )
 
 install_examples() {
-  local pins=(confluent-kafka==2.16.2 standardwebhooks==1.4.2 ruff==0.17.8 mypy==2.5.0)
+  local pins=(
+    'confluent-kafka[avro,json,protobuf]==2.16.2' fastavro==1.15.0 jsonschema==4.26.0
+    protobuf==7.37.1 googleapis-common-protos==1.76.0 grpcio-tools==1.86.1
+    standardwebhooks==1.4.2 ruff==0.17.8 mypy==2.5.0
+  )
   [ -x "$WASMILL_TEST_CLICKHOUSE" ] || unpack_clickhouse || { apt-get update -qq && unpack_clickhouse; } ||
     fail "ClickHouse is missing. Set WASMILL_TEST_CLICKHOUSE to the clickhouse-server binary."
+
+  install_go
+  go build -C tests/registry -buildvcs=false -o "$(realpath -m "$WASMILL_TEST_SCHEMA_REGISTRY")" ||
+    fail "the schema registry in tests/registry could not be built."
 
   need_venv "$EXAMPLES_VENV" "the packages of the examples' tests" "${pins[@]}"
 }
@@ -37,5 +50,7 @@ lint_examples() (
   export PATH="$EXAMPLES_VENV/bin:$PATH" MYPY_CACHE_DIR="$EXAMPLES_VENV/mypy-cache"
   ruff check "${flags[@]}" tests/examples "${sources[@]}" &&
     ruff format "${flags[@]}" --diff tests/examples "${sources[@]}" &&
-    mypy --strict "${sources[@]}"
+    mypy --strict "${sources[@]}" &&
+    gofmt -d tests/registry &&
+    check_go_module tests/registry
 )
