@@ -43,6 +43,14 @@ export function isSettled({ partitions, placement, nodes }) {
   );
 }
 
+/** As a TOML value, on one line. */
+function toml(value) {
+  if (Array.isArray(value)) return `[${value.map(toml).join(", ")}]`;
+  if (typeof value !== "object") return JSON.stringify(value);
+  const entries = Object.entries(value).map(([key, each]) => `${key} = ${toml(each)}`);
+  return `{ ${entries.join(", ")} }`;
+}
+
 const awaitsCode = ({ nodes }) => nodes.some((node) => node.handler.waiting);
 
 export class Cluster {
@@ -51,12 +59,13 @@ export class Cluster {
 
   /**
    * `subscriptions` has each one's config keys, and `top` the file's other dotted keys.
-   * `onlyOn` names, for a subscription, the one node that has it.
+   * `onlyOn` names, for a subscription, the one node that has it. `files` are written beside the configs.
    */
-  async start({ nodes, subscriptions, top = {}, onlyOn = {} }) {
+  async start({ nodes, subscriptions, top = {}, onlyOn = {}, files = {} }) {
     this.token = top["admin.token"];
     this.firstNode = nodes[0];
     this.folder = await mkdtemp(join(tmpdir(), "wasmill-console-"));
+    for (const [name, text] of Object.entries(files)) await writeFile(join(this.folder, name), text);
     const kafka = new kafkajs.Kafka({ brokers: WASMILL_TEST_BROKERS.split(","), logLevel: kafkajs.logLevel.NOTHING });
     this.admin = kafka.admin();
     this.producer = kafka.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
@@ -91,7 +100,7 @@ export class Cluster {
     const entries = Object.entries({ ...keys, "node.id": id, "node.state_dir": `state-${id}` });
     await writeFile(
       config,
-      entries.flatMap(([key, value]) => (value == null ? [] : `${key} = ${JSON.stringify(value)}\n`)).join(""),
+      entries.flatMap(([key, value]) => (value == null ? [] : `${key} = ${toml(value)}\n`)).join(""),
     );
     const child = spawn(WASMILL_BIN, ["run", "--log-format", "json", "-c", config], {
       stdio: ["ignore", "ignore", "pipe"],

@@ -1,4 +1,4 @@
-// Rolling a subscription back, and promoting its canary.
+// Rolling a handler back, and promoting its canary. For a step, `subscription` is `SUBSCRIPTION@STEP`, as in the API.
 
 import { firstReleaseNodes, versions } from "../lib/cluster.js";
 import { some } from "../lib/format.js";

@@ -2,6 +2,7 @@
 
 import { path, query } from "./api.js";
 import { watch } from "./feeds.js";
+import { subscriptionOf } from "./steps.js";
 import { operatorName } from "./storage.js";
 
 /** @import { Query } from "./api.js" */
@@ -21,7 +22,7 @@ export const constraints = () => watch("workload-constraints", { every: 3000 });
 export const history = (before) => watch(`api/v1/commands${before && path`?before=${before}`}`, { every: 2000 });
 /** @param {string} id @returns {Feed<Command>} */
 export const command = (id) => watch(path`api/v1/commands/${id}`, { every: 400, until: hasEnded });
-/** @param {string} name @returns {Feed<Versions>} */
+/** @param {string} name A subscription, or `SUBSCRIPTION@STEP`. @returns {Feed<Versions>} */
 export const versions = (name) => watch(path`api/v1/subscriptions/${name}/versions`, { every: 2000, timeout: 8000 });
 /** @param {Change} body @returns {Feed<Forecast>} */
 export const forecast = (body) => watch("api/v1/forecast", { body, every: 2000, timeout: 8000, delay: 200 });
@@ -65,7 +66,7 @@ export const partitionState = ({ state, trouble }) => (trouble?.stuck ? "stuck" 
 /** Those that have the subscription. The API then takes no command that names a version. @param {string} name */
 export function firstReleaseNodes(name) {
   const { nodes = [], subscriptions = [] } = status().data ?? {};
-  const holders = subscriptions.find((each) => each.name === name)?.nodes.map(({ node }) => node) ?? [];
+  const holders = subscriptions.find((each) => each.name === subscriptionOf(name))?.nodes.map(({ node }) => node) ?? [];
   return nodes.filter((node) => !node.command_set && holders.includes(node.id)).map((node) => node.id);
 }
 

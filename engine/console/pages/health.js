@@ -6,6 +6,7 @@ import { whyNotRunning } from "../parts/concerns.js";
 import { destinationsCard } from "../parts/destinations.js";
 import { dated, lagTiles } from "../parts/lag.js";
 import { partitionsCard, subscriptionActions } from "../parts/partitions.js";
+import { stepsCard } from "../parts/steps.js";
 import { runners, subscriptionBadge, subscriptionsCard } from "../parts/subscriptions.js";
 import { heading, link, missing, notice, tiles } from "../parts/widgets.js";
 
@@ -54,6 +55,7 @@ function subscriptionPage(status, name) {
       without: "Subscription",
       none: "Its topics may not exist yet, or its nodes are still joining the group.",
     }),
+    stepsCard(subscription),
   ];
 }
 

@@ -4,10 +4,12 @@ import { allPartitions, isAlive } from "../lib/cluster.js";
 import { downDestinations } from "../lib/destinations.js";
 import { age, count, place, plural, some } from "../lib/format.js";
 import { href } from "../lib/route.js";
+import { handlersOf } from "../lib/steps.js";
 import { versionsDiffer } from "./version.js";
 
 /** @import { PartitionRow } from "../lib/cluster.js" */
 /** @import { Outages } from "../lib/destinations.js" */
+/** @import { Handler } from "../lib/steps.js" */
 /** @import { Node, Status, Subscription } from "wasmill-openapi" */
 /** @typedef {{ tone: "bad" | "warn" | "info", label: string, title: string, href: string, text?: string, partition?: PartitionRow, outages?: Outages }} Concern */
 
@@ -88,12 +90,33 @@ export function whyNotRunning(subscription) {
     : "No living node has it in its config.";
 }
 
+/** @param {Handler} handler @returns {Generator<Concern>} */
+function* ofHandler({ name, nodes }) {
+  const about = { title: name, href: href("handlers", name) };
+  const refusing = nodes.filter((node) => node.handler.refusal && !node.handler.waiting);
+  if (refusing.length) {
+    yield {
+      ...about,
+      tone: "warn",
+      label: "handler refused",
+      text: `On ${some(refusing.map((node) => node.node))}: ${refusing[0].handler.refusal?.[1]}`,
+    };
+  }
+  if (versionsDiffer(nodes)) {
+    yield {
+      ...about,
+      tone: "warn",
+      label: "versions differ",
+      text: "Its nodes run different versions of the handler.",
+    };
+  }
+}
+
 /** @param {Subscription} subscription @returns {Generator<Concern>} */
 function* ofSubscription(subscription) {
   const { name, nodes, partitions, placement, missing_topics: absent } = subscription;
   const on = (/** @type {string} */ page) => ({ title: name, href: href(page, name) });
   const [unowned, paused] = [partitions.filter((each) => !each.owner), partitions.filter((each) => each.paused)];
-  const refusing = nodes.filter((node) => node.handler.refusal && !node.handler.waiting);
   const outages = downDestinations(subscription);
   const joining = nodes.filter((node) => node.work && !node.work.ready).map((node) => node.node);
 
@@ -127,21 +150,7 @@ function* ofSubscription(subscription) {
       outages,
     };
   }
-  if (refusing.length) {
-    yield {
-      ...on("handlers"),
-      tone: "warn",
-      label: "handler refused",
-      text: `On ${some(refusing.map((node) => node.node))}: ${refusing[0].handler.refusal?.[1]}`,
-    };
-  }
-  if (versionsDiffer(nodes))
-    yield {
-      ...on("handlers"),
-      tone: "warn",
-      label: "versions differ",
-      text: "Its nodes run different versions of the handler.",
-    };
+  for (const handler of handlersOf(subscription)) yield* ofHandler(handler);
   if (subscription.definitions_differ)
     yield { ...on("handlers"), tone: "warn", label: "configs differ", text: "Its nodes define it differently." };
   if (placement?.missing)

@@ -2,17 +2,19 @@
 
 import { h } from "../lib/dom.js";
 import { NONE, dateAndTime, timeOfDay } from "../lib/format.js";
+import { subscriptionOf } from "../lib/steps.js";
 import { tableCard } from "./table.js";
 import { badge, empty, link } from "./widgets.js";
 
 /** @import { Node } from "wasmill-openapi" */
 
-/** @param {Node[]} nodes @param {string} [subscription] Only its lines. */
+/** @param {Node[]} nodes @param {string} [subscription] Only its lines and those of its steps, or those of one `SUBSCRIPTION@STEP`. */
 export function logCard(nodes, subscription) {
+  const isWanted = (/** @type {string} */ name) => name === subscription || subscriptionOf(name) === subscription;
   // Nodes in one process, as in the demo, share a log. Such a line is shown once, for no node.
   const lines = new Map();
   for (const node of nodes) {
-    for (const line of node.log.filter((line) => !subscription || line.subscription === subscription)) {
+    for (const line of node.log.filter((line) => !subscription || isWanted(line.subscription ?? ""))) {
       const key = `${line.at} ${line.subscription} ${line.text}`;
       lines.set(key, { ...line, key, node: (lines.get(key)?.node ?? node.id) === node.id ? node.id : "" });
     }
@@ -35,7 +37,7 @@ export function logCard(nodes, subscription) {
         cell: ({ node }) => (node ? link("controls", node) : NONE),
         sort: (line) => line.node,
       },
-      !subscription && {
+      (!subscription || rows.some((line) => line.subscription !== subscription)) && {
         name: "Subscription",
         cell: ({ subscription: name }) => (name ? link("handlers", name) : NONE),
       },

@@ -1,31 +1,39 @@
-// A key or a value as JSON, text or hex.
+// A key or a value as JSON, text or hex, and as its schema decodes it.
 
 import { h } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
 import { param, setParams } from "../lib/route.js";
-import { muted, segments } from "./widgets.js";
+import { code, muted, notice, segments } from "./widgets.js";
 
-/** @import { Bytes, Message } from "wasmill-openapi" */
+/** @import { Bytes, Decoded, Message } from "wasmill-openapi" */
 
 const MAX_INDENT = 40;
 
+/** @param {string} text */
+const utf8 = (text) => new TextEncoder().encode(text);
+
 /** @param {Bytes} payload */
 function rawOf({ text, base64 }) {
-  return text == null
-    ? Uint8Array.from(atob(base64 ?? ""), (char) => char.charCodeAt(0))
-    : new TextEncoder().encode(text);
+  return text == null ? Uint8Array.from(atob(base64 ?? ""), (char) => char.charCodeAt(0)) : utf8(text);
 }
 
-/** Works on the text, since parsing would round large numbers and drop repeated keys. @param {string | null} text */
-function indented(text) {
+/** @param {string} text */
+function isJson(text) {
   try {
-    JSON.parse(text ?? "");
+    JSON.parse(text);
+    return true;
   } catch {
-    return null;
+    return false;
   }
+}
+
+/** Works on the text, since parsing would round large numbers and drop repeated keys.
+ * @param {string} text JSON, which may be cut anywhere, even within a string. */
+function indented(text) {
   let depth = 0;
   const newline = () => `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}`;
-  return (text ?? "").replace(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/gs, (token) => {
+  return text.replace(/"(?:[^"\\]|\\.)*"?|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/gs, (token) => {
+    if (token.startsWith('"')) return token;
     if (token === "{" || token === "[") depth++;
     if (token === "}" || token === "]") depth--;
     if (["{", "[", ","].includes(token)) return token + newline();
@@ -48,7 +56,7 @@ function hexDump(raw) {
   return lines.join("\n");
 }
 
-/** On one line, for a key or a header. @param {Bytes | null} payload */
+/** On one line, and not decoded. @param {Bytes | null} payload */
 export function inline(payload) {
   if (!payload?.size) return muted(payload ? "empty" : "none");
   const raw = rawOf(payload);
@@ -63,18 +71,57 @@ export function inline(payload) {
 export const headerLines = (headers) =>
   headers.length > 0 && headers.map(([name, value]) => h("div", null, `${name}: `, inline(value)));
 
+/** Its size, and how much of it is here. @param {number} shown @param {number} size */
+const sizeText = (shown, size) => (shown < size ? `the first ${bytes(shown)} of ${bytes(size)}` : bytes(size));
+
+/** @param {Bytes | null} payload */
+export function keyViewer(payload) {
+  if (payload?.decode_error) return [inline(payload), h("small.failure", null, `Not decoded: ${payload.decode_error}`)];
+  if (!payload?.decoded) return inline(payload);
+  const { text, size, schema } = payload.decoded;
+  const raw = rawOf(payload);
+  return [
+    h("code", null, text),
+    utf8(text).length < size && "…",
+    h("small", null, schema),
+    h("details", null, h("summary", null, "Raw bytes ", muted(sizeText(raw.length, payload.size))), code(hex(raw))),
+  ];
+}
+
+/** @param {Decoded} decoded */
+function decodedForm({ text, size }) {
+  const shown = utf8(text).length;
+  return { text: shown < size || isJson(text) ? indented(text) : text, size: `${sizeText(shown, size)} as JSON` };
+}
+
+/** @param {Bytes} payload @param {string} form */
+function rawForm(payload, form) {
+  const raw = rawOf(payload);
+  const size = sizeText(raw.length, payload.size);
+  if (form === "Hex") return { text: hexDump(raw), size };
+  const text = payload.text ?? new TextDecoder().decode(raw);
+  return { text: form === "JSON" ? indented(text) : text, size };
+}
+
+/** The first is the default. @param {Bytes} payload */
+function formsOf({ text, decoded }) {
+  const raw = text == null ? ["Hex", "Text"] : ["Text", "Hex"];
+  if (decoded) return ["Decoded", ...raw];
+  return text != null && isJson(text) ? ["JSON", ...raw] : raw;
+}
+
 /** @param {Bytes | null} payload @param {string} whyAbsent */
 export function valueViewer(payload, whyAbsent) {
   if (!payload) return h("p.muted", null, `It has no value: ${whyAbsent}.`);
-  const [raw, json] = [rawOf(payload), indented(payload.text)];
-  const forms = json ? ["JSON", "Text", "Hex"] : payload.text == null ? ["Hex", "Text"] : ["Text", "Hex"];
+  const { decoded, decode_error: error } = payload;
+  const forms = formsOf(payload);
   const form = forms.find((form) => form === param("as")) ?? forms[0];
-  const text = form === "Hex" ? hexDump(raw) : form === "JSON" ? json : (payload.text ?? new TextDecoder().decode(raw));
-  const size =
-    raw.length < payload.size ? `the first ${bytes(raw.length)} of ${bytes(payload.size)}` : bytes(payload.size);
+  const { text, size } = decoded && form === "Decoded" ? decodedForm(decoded) : rawForm(payload, form);
   const choice = segments("Show the value as", forms, form, (as) => setParams({ as }));
   return [
     h("div.spread", null, h("h3", null, "Value ", muted(size)), choice),
+    decoded && h("p.muted", null, `Schema: ${decoded.schema}`),
+    error && notice("warn", "Not decoded:", error),
     h("pre.block", { class: form === "Hex" && "hex", tabindex: 0, role: "group", "aria-label": "Value" }, text),
   ];
 }

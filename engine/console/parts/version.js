@@ -43,3 +43,15 @@ export function runningVersions({ nodes }) {
     remaining > 0 && badge("probation", `probation: ${remaining} to go`),
   );
 }
+
+/** Why nothing runs, or else why the configured version does not.
+ * @param {{ nodes: OnNode[] }} group @param {string | null} [step] To name, where the row does not. */
+export function refusal({ nodes }, step) {
+  /** @param {string} title @param {string} why */
+  const trouble = (title, why) => h("div.trouble", null, muted(title), h("pre", null, why));
+  const waiting = nodes.find((node) => node.handler.waiting)?.handler.waiting;
+  if (waiting) return trouble(`It waits${step ? ` for step ${step}` : ""}, and takes no partitions`, waiting);
+  const [hash, why] = nodes.find((node) => node.handler.refusal)?.handler.refusal ?? [];
+  const subject = `The configured version${step ? ` of step ${step}` : ""}${hash ? `, with code ${hash},` : ""}`;
+  return why && trouble(`${subject} does not run`, why);
+}

@@ -8,6 +8,7 @@ import { href } from "../lib/route.js";
 /** @import { Child, Props } from "../lib/dom.js" */
 /** @import { Feed } from "../lib/feeds.js" */
 /** @typedef {"good" | "warn" | "bad" | "info" | "plain"} Tone */
+/** @typedef {[page: string, text: string, item?: string]} Parent Where the link back goes. */
 
 const TONES = Object.entries({
   good: ["running", "done", "loaded", "handled", "good", "promoted"],
@@ -45,9 +46,9 @@ export const actions = (...buttons) => h("div.actions", null, buttons);
 /** @param {number} at */
 export const ago = (at) => h("time", { title: dateAndTime(at) }, `${age(now() - at)} ago`);
 
-/** @param {Child} title @param {Child} subtitle @param {Child} [tools] @param {[string, string]} [parent] Page and name. */
+/** @param {Child} title @param {Child} subtitle @param {Child} [tools] @param {Parent} [parent] */
 export function heading(title, subtitle, tools, parent) {
-  const back = parent && h("a.back", { href: href(parent[0]) }, `← ${parent[1]}`);
+  const back = parent && h("a.back", { href: href(parent[0], parent[2]) }, `← ${parent[1]}`);
   const text = h("div", null, back, h("h1", null, title), h("p.muted", null, subtitle));
   return h("header.heading", null, text, actions(tools));
 }
@@ -113,7 +114,7 @@ export function loaded({ data, error, at }, what, show) {
   return error ? notice("bad", `Cannot load ${what}.`, why) : h("p.loading", { role: "status" }, `Loading ${what}…`);
 }
 
-/** @param {string} kind @param {string} name @param {[string, string]} parent */
+/** @param {string} kind @param {string} name @param {Parent} parent */
 export function missing(kind, name, parent) {
   return [
     heading(name, "", null, parent),

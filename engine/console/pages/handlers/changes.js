@@ -6,13 +6,14 @@ import { tableCard } from "../../parts/table.js";
 import { versionName } from "../../parts/version.js";
 import { ago, badge, empty, link } from "../../parts/widgets.js";
 
-/** @import { HandlerEvent, Subscription } from "wasmill-openapi" */
+/** @import { Handler } from "../../lib/steps.js" */
+/** @import { HandlerEvent } from "wasmill-openapi" */
 
-/** The same change on several nodes is one row. @param {Subscription[]} subscriptions */
-export function changesCard(subscriptions) {
+/** The same change on several nodes is one row. @param {Handler[]} handlers */
+export function changesCard(handlers) {
   /** @type {Map<string, HandlerEvent & { key: string, name: string, nodes: string[] }>} */
   const changes = new Map();
-  for (const { name, nodes } of subscriptions) {
+  for (const { name, nodes } of handlers) {
     for (const { node, handler } of nodes) {
       handler.events.forEach((event, index) => {
         const what = (/** @type {HandlerEvent} */ { kind, version, hash, reason }) =>
@@ -32,8 +33,8 @@ export function changesCard(subscriptions) {
     pageSize: 10,
     columns: [
       { name: "When", cell: (row) => ago(row.at * 1000), sort: (row) => row.at },
-      subscriptions.length > 1 && {
-        name: "Subscription",
+      handlers.length > 1 && {
+        name: "Handler",
         cell: (row) => link("handlers", row.name),
         sort: (row) => row.name,
       },

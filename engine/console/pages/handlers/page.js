@@ -1,21 +1,21 @@
 // Which versions run, what their calls cost, and what became of other versions.
 
-import { rollback } from "../../dialogs/versions.js";
-import { mayCommand, versions } from "../../lib/cluster.js";
 import { h } from "../../lib/dom.js";
 import { NONE, compact, count, duration, sum } from "../../lib/format.js";
+import { handlersOf, subscriptionOf } from "../../lib/steps.js";
 import { logCard } from "../../parts/log.js";
+import { stepsCard } from "../../parts/steps.js";
 import { tableCard } from "../../parts/table.js";
-import { runningVersions } from "../../parts/version.js";
-import { ago, badge, button, code, empty, heading, link, loaded } from "../../parts/widgets.js";
-import { missing, muted, notice, tiles } from "../../parts/widgets.js";
-import { canaryCard } from "./canary.js";
+import { refusal, runningVersions } from "../../parts/version.js";
+import { code, empty, heading, link, missing, notice, tiles } from "../../parts/widgets.js";
 import { changesCard } from "./changes.js";
-import { historyCard } from "./history.js";
+import { NODE_COLUMN, SINCE_COLUMN, locations, nodeRows, rollbackButton, versionCards } from "./shared.js";
+import { stepPage } from "./step.js";
 
 /** @import { Column } from "../../parts/table.js" */
-/** @import { OnNode, Status, Work } from "wasmill-openapi" */
-/** @typedef {{ name: string, nodes: OnNode[] }} Group A subscription's nodes, or one of them. */
+/** @import { Handler } from "../../lib/steps.js" */
+/** @import { Group } from "./shared.js" */
+/** @import { Status, Work } from "wasmill-openapi" */
 
 /** @param {Group} group @param {Exclude<keyof Work, "ready" | "probing" | "down_destinations">} field */
 const total = ({ nodes }, field) => sum(nodes, (node) => node.work?.[field] ?? 0);
@@ -50,17 +50,30 @@ const COSTS = [
   },
 ];
 
-/** Why nothing runs, or else why the configured version does not. @param {Group} group */
-function refusal({ nodes }) {
-  const waiting = nodes.find((node) => node.handler.waiting)?.handler.waiting;
-  if (waiting) return h("div.trouble", null, muted("It waits, and takes no partitions"), h("pre", null, waiting));
-  const [hash, why] = nodes.find((node) => node.handler.refusal)?.handler.refusal ?? [];
-  const title = `The configured version${hash ? `, with code ${hash},` : ""} does not run`;
-  return why && h("div.trouble", null, muted(title), h("pre", null, why));
+/** @param {Handler[]} handlers */
+function versionsCell(handlers) {
+  if (handlers.length < 2 && !handlers[0]?.step) return runningVersions({ nodes: handlers[0]?.nodes ?? [] });
+  return handlers.map((each) =>
+    h("div.step", { key: each.name }, link("handlers", each.name, each.step ?? "handler"), runningVersions(each)),
+  );
 }
 
-/** @param {OnNode} node */
-const searchText = ({ handler: { version, label, hash, canary } }) => [version, label, hash, canary?.version].join(" ");
+/** @param {Handler[]} handlers */
+function refusals(handlers) {
+  const all = handlers.map((each) => refusal(each, each.step)).filter(Boolean);
+  return all.length > 0 && all;
+}
+
+/** @param {Handler} handler */
+function searchText({ step, nodes }) {
+  const versions = nodes.flatMap(({ handler }) => [
+    handler.version,
+    handler.label,
+    handler.hash,
+    handler.canary?.version,
+  ]);
+  return [step, ...versions].join(" ");
+}
 
 /** @param {Status} status @param {string} name */
 function handlerPage(status, name) {
@@ -68,17 +81,18 @@ function handlerPage(status, name) {
   if (!subscription) return missing("subscription", name, ["handlers", "Handlers"]);
   const seconds = (/** @type {"predicted_seconds" | "actual_seconds"} */ field) =>
     duration(total(subscription, field) * 1000);
-  const locations = new Set(subscription.nodes.map((node) => node.handler.location).filter(Boolean));
+  const handlers = handlersOf(subscription);
+  const lone = handlers.find((each) => !each.step);
+  // With steps, the versions are on each step's page, and the API refuses the subscription's own name.
+  const hasVersions = lone != null || !handlers.length;
+  const handlersOn = (/** @type {Group} */ { nodes }) => handlersOf({ name, nodes });
   const about = [
-    [...locations].map((location) => [code(location), " · "]),
+    hasVersions ? locations(lone?.nodes ?? []) : "Open a step for its versions · ",
     "Figures count from when each node began to run it · ",
     link("health", name, "Partitions"),
   ];
   return [
-    heading(name, about, mayCommand() && button("Roll back", () => rollback(name), { class: "risky" }), [
-      "handlers",
-      "Handlers",
-    ]),
+    heading(name, about, hasVersions && rollbackButton(name), ["handlers", "Handlers"]),
     subscription.definitions_differ &&
       notice("warn", "Its nodes define it differently.", "Compare their config files."),
     tiles(
@@ -95,26 +109,18 @@ function handlerPage(status, name) {
         `${seconds("predicted_seconds")} against ${seconds("actual_seconds")}`,
       ],
     ),
-    loaded(versions(name), "the versions", (history) => [canaryCard(history), historyCard(history)]),
+    stepsCard(subscription),
+    hasVersions && versionCards(name),
     tableCard("On each node", {
       id: "h",
-      rows: subscription.nodes.map((node) => ({ name: node.node, nodes: [node] })),
+      rows: nodeRows(subscription.nodes),
       key: (row) => row.name,
-      detail: refusal,
+      detail: (row) => refusals(handlersOn(row)),
       none: empty("No living node has this subscription"),
       columns: [
-        {
-          name: "Node",
-          kind: "wide",
-          cell: (row) => [
-            h("strong", null, link("controls", row.name)),
-            " ",
-            !row.nodes[0].work && badge("not assigned"),
-          ],
-          sort: (row) => row.name,
-        },
-        { name: "Version", kind: "wide", cell: runningVersions },
-        { name: "Since", cell: ({ nodes: [{ handler }] }) => (handler.hash ? ago(handler.since * 1000) : NONE) },
+        NODE_COLUMN,
+        { name: "Version", kind: "wide", cell: (row) => versionsCell(handlersOn(row)) },
+        handlers.every((each) => !each.step) && SINCE_COLUMN,
         subscription.definitions_differ && {
           name: "Config",
           cell: (row) => code(row.nodes[0].definition.slice(0, 12)),
@@ -122,13 +128,14 @@ function handlerPage(status, name) {
         ...COSTS,
       ],
     }),
-    changesCard([subscription]),
+    changesCard(handlers),
     logCard(status.nodes, name),
   ];
 }
 
 /** @param {Status} status @param {string} name */
 export function handlersPage(status, name) {
+  if (name !== subscriptionOf(name)) return stepPage(status, name);
   if (name) return handlerPage(status, name);
   return [
     heading("Handlers", "The version that runs, and what a call costs. Open one for its history and its nodes."),
@@ -136,8 +143,8 @@ export function handlersPage(status, name) {
       id: "h",
       rows: /** @type {Group[]} */ (status.subscriptions),
       key: (row) => row.name,
-      text: (row) => `${row.name} ${row.nodes.map(searchText).join(" ")}`,
-      detail: refusal,
+      text: (row) => `${row.name} ${handlersOf(row).map(searchText).join(" ")}`,
+      detail: (row) => refusals(handlersOf(row)),
       none: empty("No subscriptions"),
       pageSize: 20,
       columns: [
@@ -147,11 +154,11 @@ export function handlersPage(status, name) {
           cell: (row) => h("strong", null, link("handlers", row.name)),
           sort: (row) => row.name,
         },
-        { name: "Version", kind: "wide", cell: runningVersions },
+        { name: "Version", kind: "wide", cell: (row) => versionsCell(handlersOf(row)) },
         ...COSTS,
       ],
     }),
-    changesCard(status.subscriptions),
+    changesCard(status.subscriptions.flatMap(handlersOf)),
     logCard(status.nodes),
   ];
 }

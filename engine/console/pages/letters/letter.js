@@ -1,11 +1,12 @@
 // The letter that is open, in full.
 
-import { letters as lettersFeed } from "../../lib/cluster.js";
+import { letters as lettersFeed, status } from "../../lib/cluster.js";
 import { h } from "../../lib/dom.js";
 import { dateAndTime, place, plural } from "../../lib/format.js";
 import { param } from "../../lib/route.js";
-import { headerLines, inline, valueViewer } from "../../parts/payload.js";
-import { badge, card, code, empty, facts, loaded } from "../../parts/widgets.js";
+import { handlersOf } from "../../lib/steps.js";
+import { headerLines, keyViewer, valueViewer } from "../../parts/payload.js";
+import { badge, card, code, empty, facts, link, loaded } from "../../parts/widgets.js";
 
 /** @import { Letter } from "wasmill-openapi" */
 
@@ -15,13 +16,22 @@ let reading;
 // Only the address says which letter to open once it changes, as for another subscription.
 addEventListener("hashchange", () => (reading = undefined));
 
+/** A link, unless it is `decode`, `encode` or a step that is gone. @param {Letter["message"]} message */
+function stepName({ subscription, step }) {
+  if (!step) return null;
+  const own = status().data?.subscriptions.find((each) => each.name === subscription);
+  const handler = own && handlersOf(own).find((each) => each.step === step);
+  return handler ? link("handlers", handler.name, step) : step;
+}
+
 /** @param {Letter} letter */
 function letterCard(letter) {
   const { message } = letter;
   const about = facts({
     Message: `${place(message)} at offset ${message.offset}`,
-    Key: inline(letter.key),
+    Key: keyViewer(letter.key),
     Failed: [letter.at != null && `${dateAndTime(letter.at)}, `, `after ${plural(message.attempts, "attempt")}`],
+    Step: stepName(message),
     Version: message.version && code(message.version),
     Code: code(message.handler),
     Id: code(letter.id),

@@ -4,7 +4,7 @@ import { messages as messagesFeed, session, topics as topicsFeed } from "../../l
 import { h } from "../../lib/dom.js";
 import { dateAndTime, place } from "../../lib/format.js";
 import { href, hrefWith, numberParam, param, route, setParams } from "../../lib/route.js";
-import { headerLines, inline, valueViewer } from "../../parts/payload.js";
+import { headerLines, keyViewer, valueViewer } from "../../parts/payload.js";
 import { subscriptionChoice } from "../../parts/subscriptions.js";
 import { pager } from "../../parts/table.js";
 import { ago, card, code, empty, facts, heading, loaded, missing, muted, notice } from "../../parts/widgets.js";
@@ -22,6 +22,8 @@ addEventListener("hashchange", () => (reading = undefined));
 
 /** @param {Message} message */
 function excerpt({ value }) {
+  if (value?.decoded) return value.decoded.text.slice(0, EXCERPT_CHARACTERS);
+  if (value?.decode_error) return `not decoded: ${value.decode_error}`;
   if (!value?.size) return value ? "empty" : "no value";
   return value.text?.slice(0, EXCERPT_CHARACTERS) ?? "not text";
 }
@@ -62,7 +64,7 @@ function messageCard(name, page, message) {
   const about = facts({
     Place: `${place(page)} at offset ${message.offset}`,
     Time: message.at != null && dateAndTime(message.at),
-    Key: inline(message.key),
+    Key: keyViewer(message.key),
     Headers: headerLines(message.headers),
   });
   return card(
