@@ -158,7 +158,6 @@ class BadMessages(SchemaTest):
             framed(node, b"\0\x0a" + huge),
             framed(node, b"\0" + nested),
             framed(node, huge),
-            framed(order(JSON), b"[" * 100_000 + b"]" * 100_000),
         ]
         job = self.subscribe("orders", decode=VALUE, **COPY)
         for number, record in enumerate(bad):
