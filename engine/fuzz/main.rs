@@ -7,6 +7,7 @@ mod redact_path;
 use std::sync::LazyLock;
 
 use wasmill::fuzzing;
+use wasmill_codec::{Codec, Definition, EncodeOptions, Format, Schema};
 use wasmill_core::Offset;
 use wasmill_core::partition::metadata::Metadata;
 use wasmill_json::{Json, Number, Path};
@@ -23,6 +24,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "input-line" => fuzzing::input_line(bytes),
         "json" => json(text),
         "jsonpath" => jsonpath(text),
+        "payload" => payload(bytes),
         "topic-pattern" => fuzzing::topic_pattern(text),
         other => panic!("there is no target {other:?}"),
     }
@@ -34,6 +36,41 @@ fn commit_metadata(text: &str) {
     assert_eq!(metadata.checkpoint.offset, offset);
     let again = Metadata::decode(offset, &metadata.clone().encode(usize::MAX));
     assert_eq!(again, metadata);
+}
+
+/// Whatever is encoded can be decoded, and the other way round gives JSON.
+fn payload(bytes: &[u8]) {
+    const AVRO: &str = r#"{"type":"record","name":"A","fields":[{"name":"a","type":["null","A","string","double",
+        {"type":"long","logicalType":"timestamp-micros"},{"type":"bytes","logicalType":"decimal","precision":9,"scale":2},
+        {"type":"map","values":{"type":"array","items":["null","int","long"]}}]}]}"#;
+    const PROTOBUF: &str = r#"syntax = "proto3"; import "google/protobuf/struct.proto"; import "google/protobuf/duration.proto";
+        import "confluent/type/decimal.proto";
+        message A { oneof one { A a = 1; google.protobuf.Value b = 2; } map<int32, confluent.type.Decimal> c = 3;
+          repeated sint64 d = 4; google.protobuf.Duration e = 5; }"#;
+    static CODECS: LazyLock<[Codec; 2]> = LazyLock::new(|| {
+        [(Format::Avro, AVRO), (Format::Protobuf, PROTOBUF)].map(|(format, text)| {
+            let definition = Definition {
+                format,
+                text: text.into(),
+                imports: Default::default(),
+            };
+            let codec = Schema::compile(definition).and_then(|schema| Codec::new(schema, None));
+            codec.expect("the schemas are valid")
+        })
+    });
+    let options = EncodeOptions {
+        max_bytes: 1 << 20,
+        drops_unknown_fields: true,
+    };
+    for codec in &*CODECS {
+        if let Ok(json) = codec.decode(bytes, 1 << 20) {
+            assert!(str::from_utf8(&json).is_ok_and(|text| Json::parse(text).is_ok()));
+        }
+        let mut encoded = Vec::new();
+        if codec.encode(bytes, options, &mut encoded).is_ok() {
+            assert!(codec.decode(&encoded, 1 << 20).is_ok());
+        }
+    }
 }
 
 fn json(text: &str) {

@@ -1,12 +1,14 @@
 //! wasmill is a Kafka consumer engine that runs WebAssembly handlers. This library is its binary.
 //!
-//! Imports point one way: `cli` > `admin` > `cluster` > `node` > `subscription` > `handler` > `sandbox`,
-//! `kafka`, `sample` > `config` > `wasmill_core`.
+//! Imports point one way: `cli` > `admin` > `cluster` > `node` > `subscription` > `chain` > `handler`,
+//! `format` > `sandbox`, `kafka`, `sample` > `config` > `wasmill_core`, `wasmill_codec`.
 
 mod admin;
+mod chain;
 mod cli;
 mod cluster;
 mod config;
+mod format;
 mod handler;
 mod kafka;
 mod node;

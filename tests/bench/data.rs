@@ -21,6 +21,8 @@ pub enum Work {
     Route,
     /// Masks the email, and drops the price of each item.
     Redact,
+    /// Filters and redacts change events in Avro.
+    Cdc,
 }
 
 impl Work {
@@ -35,6 +37,7 @@ impl Work {
         let unpaid = unpaid_topic(&output);
         let builtin = format!("builtin:{}", self.name());
         let (handler, settings) = match self {
+            Self::Cdc => return crate::cdc::configure(job),
             Self::Filter => (&*builtin, paid.into()),
             Self::Route => (
                 &*builtin,
@@ -72,8 +75,8 @@ pub fn unpaid_topic(output: &str) -> String {
     format!("{output}-unpaid")
 }
 
-/// One in so many orders is paid.
-const PAID: u64 = 3;
+/// One in so many messages passes a filter.
+pub const PAID: u64 = 3;
 
 pub fn order(id: u64) -> Vec<u8> {
     write_order(id, "customer@example.com", true, "")
@@ -108,7 +111,7 @@ impl Data {
     pub fn stride(self) -> u64 {
         match self.work {
             Work::Empty => 10_007,
-            Work::Filter | Work::Route => PAID,
+            Work::Filter | Work::Route | Work::Cdc => PAID,
             Work::Transform | Work::View | Work::Forward | Work::Reject | Work::Redact => 1,
             Work::Checksum => 101,
         }
@@ -127,6 +130,7 @@ impl Data {
             Work::Filter | Work::Route | Work::Redact => {
                 write_order(id, "customer@example.com", true, &paid_field(id))
             }
+            Work::Cdc => crate::cdc::event(id, false),
             Work::Checksum => vec![filler; 1024],
         }
     }
@@ -136,6 +140,7 @@ impl Data {
         match self.work {
             Work::Transform | Work::View => transformed(id),
             Work::Redact => write_order(id, "***", false, &paid_field(id)),
+            Work::Cdc => crate::cdc::event(id, true),
             _ => self.value(id),
         }
     }

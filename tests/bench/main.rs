@@ -3,6 +3,7 @@
 
 mod bare;
 mod builtins;
+mod cdc;
 mod checksums;
 mod command;
 mod contender;
@@ -26,10 +27,11 @@ mod throughput;
 const PARTITIONS: i32 = 4;
 
 fn main() {
-    let parts: [(&str, fn()); 21] = [
+    let parts: [(&str, fn()); _] = [
         ("empty", throughput::empty),
         ("transform", throughput::transform),
         ("builtins", builtins::run),
+        ("cdc", cdc::run),
         ("latency", latency::run),
         ("network", network::throughput),
         ("network-latency", network::latency),

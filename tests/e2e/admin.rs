@@ -7,7 +7,9 @@ use wasmill_tests::Job;
 #[test]
 fn the_metrics_that_are_served_are_the_ones_that_are_documented() {
     let mut job = Job::new(1);
-    job.set("commit_interval", "1h")
+    job.unset("handler")
+        .set_toml("steps", r#"[{ handler = "handler.wasm" }]"#)
+        .set("commit_interval", "1h")
         .send(0, ["one", "two", "burn 100000"]);
     let node = job.start();
     node.await_messages(3);

@@ -31,6 +31,7 @@ mod sandbox;
 mod security;
 mod shutdown;
 mod status;
+mod steps;
 mod topics;
 mod versions;
 mod webhooks;

@@ -10,7 +10,7 @@ install_contenders() {
     mvn -B -q -f "$source/pom.xml" dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$streams" >&2
     cp "$source/pom.xml" "$streams"
   fi
-  javac -Xlint:all,-classfile -Werror -cp "$streams/*" -d "$streams" "$source/Jobs.java"
+  javac -Xlint:all,-classfile -Werror -cp "$streams/*" -d "$streams" "$source"/*.java
 
   local quix="$WASMILL_CACHE/quix" pin=quixstreams==3.28.1
   if [ "$(cat "$quix/pins" 2>/dev/null)" != "$pin" ] || [ ! -x "$quix/bin/python" ]; then

@@ -126,7 +126,7 @@ fn execute(cli: &Cli) -> Result<(), Error> {
             Command::New(options) => new::run(options),
             Command::Build(options) => build::run(options).await,
             Command::Test(options) => test::run(&cli.config, options).await,
-            Command::Tail(options) => tail::run(&cli.config, options),
+            Command::Tail(options) => tail::run(&cli.config, options).await,
             Command::Replay(options) => replay::run(&cli.config, options).await,
         }
     });

@@ -7,8 +7,9 @@ use serde_json::json;
 use wasmill_core::policy::cost::Cost;
 
 use super::trial::verdict::{Outcome, Verdict};
-use super::trial::{Costs, Trial, locate, with_settings};
+use super::trial::{Costs, Job, Trial, locate};
 use super::{Error, note, say};
+use crate::chain::Input;
 use crate::config::{self, Config, Subscription};
 use crate::kafka::{self, Edge, Offset, Offsets, Reader, Record, TopicPartition};
 use crate::sample::object::Object;
@@ -25,6 +26,9 @@ pub struct Options {
     /// The candidate's settings as a JSON object, in place of the configured ones
     #[arg(long, value_name = "JSON")]
     settings: Option<String>,
+    /// Of several steps, the one that the candidate replaces
+    #[arg(long, value_name = "NAME")]
+    step: Option<String>,
     /// The last N offsets of each partition, before --to [default without --from: 100]
     #[arg(long, value_name = "N", conflicts_with = "from")]
     last: Option<u32>,
@@ -56,16 +60,19 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     let subscription = config.subscription(&options.subscription)?;
     kafka::check_properties(&subscription).map_err(config::Problems::from)?;
     let loader = crate::node::lone_loader(options.allow_http.then_some(&config))?;
-    let within = (path, &*subscription.name);
-    let mut configured =
-        Trial::load(&loader, "configured", subscription.handler.clone(), within).await?;
-    let location = match &options.handler {
-        Some(argument) => locate(argument, path)?,
-        None => subscription.handler.location.clone(),
-    };
-    let candidate = config::Handler::alone(location, Some(&subscription.handler));
-    let candidate = with_settings(candidate, options.settings.as_deref())?;
-    let mut candidate = Trial::load(&loader, "candidate", candidate, within).await?;
+    let mut job = Job::of(&subscription);
+    job.asks_registry = true;
+    let location = options
+        .handler
+        .as_ref()
+        .map(|handler| locate(handler, path));
+    let location = location.transpose()?;
+    let step = job.find_step(options.step.as_deref(), location.as_ref())?;
+    let changed = job
+        .clone()
+        .changed(step, location, options.settings.as_deref())?;
+    let configured = Trial::load(&loader, "configured", job, path).await?;
+    let candidate = Trial::load(&loader, "candidate", changed, path).await?;
     let mut reader = Reader::new(subscription.client())?;
     let unreadable = |reader: &Reader, error: kafka::Error| {
         let reported_error = reader
@@ -91,13 +98,13 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
             .open(&id, offsets)
             .map_err(|error| unreadable(&reader, error))?;
         loop {
-            let records = next_records(&mut reader, &subscription);
+            let records = next_records(&mut reader, &configured);
             let records = records.map_err(|error| unreadable(&reader, error))?;
             if records.is_empty() {
                 break;
             }
-            let old = call(&mut configured, &id, &records, &subscription).await?;
-            let new = call(&mut candidate, &id, &records, &subscription).await?;
+            let old = call(&configured, &id, &records).await?;
+            let new = call(&candidate, &id, &records).await?;
             for (record, ((old, old_cost), (new, new_cost))) in
                 records.iter().zip(old.into_iter().zip(new))
             {
@@ -124,7 +131,7 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     }
 
     if options.json {
-        let side = |trial: &Trial, costs: &Costs| json!({ "hash": trial.hash, "fuel": costs.fuel(), "micros": costs.micros() });
+        let side = |trial: &Trial, costs: &Costs| json!({ "hash": trial.hash(), "fuel": costs.fuel(), "micros": costs.micros() });
         let examples = examples.iter().map(|(id, offset, old, new)| {
             Object::default()
                 .with("topic", &*id.topic)
@@ -154,7 +161,8 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
         ));
         say(format!(
             "configured ({}): {old_costs}\ncandidate  ({}): {new_costs}",
-            configured.hash, candidate.hash
+            configured.hash(),
+            candidate.hash()
         ));
     }
     for path in candidate.unmatched_paths() {
@@ -162,7 +170,11 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
             "warning: the candidate's path `{path}` matched nothing in any message"
         ));
     }
-    let denies_http = !options.allow_http && !subscription.handler.allowed_origins.is_empty();
+    let denies_http = !options.allow_http
+        && subscription
+            .handlers
+            .iter()
+            .any(config::Handler::may_send_requests);
     // That is the outcome of a request that was denied.
     if denies_http && retried_in_both > 0 {
         return Err(Error::Failed(format!(
@@ -185,16 +197,13 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
 }
 
 /// One record, or a batch's worth.
-fn next_records(
-    reader: &mut Reader,
-    subscription: &Subscription,
-) -> Result<Vec<Record>, kafka::Error> {
-    let max_bytes = subscription
-        .batch
+fn next_records(reader: &mut Reader, trial: &Trial) -> Result<Vec<Record>, kafka::Error> {
+    let max_bytes = trial
+        .batch_limits()
         .map_or(usize::MAX, |batch| batch.max_bytes);
     let mut records = Vec::new();
     let mut bytes = 0;
-    while records.len() < Trial::messages_at_once(Some(subscription))
+    while records.len() < trial.messages_at_once()
         && bytes < max_bytes
         && let Some(record) = reader.next()?
     {
@@ -205,19 +214,14 @@ fn next_records(
 }
 
 async fn call(
-    trial: &mut Trial,
+    trial: &Trial,
     partition: &TopicPartition,
     records: &[Record],
-    subscription: &Subscription,
 ) -> Result<Vec<(Verdict, Cost)>, Error> {
-    let mut repaired_keys = vec![Vec::new(); records.len()];
-    let headers = records.iter().zip(&mut repaired_keys);
-    let headers = headers.map(|(record, spare)| Header::list(|| record.headers(), spare));
-    let headers = Vec::from_iter(headers);
-    let messages = records
-        .iter()
-        .zip(&headers)
-        .map(|(record, headers)| Message {
+    let mut repaired_keys = Vec::new();
+    let headers = Header::lists(records, Record::headers, &mut repaired_keys);
+    let inputs = records.iter().zip(&headers).map(|(record, headers)| Input {
+        message: Message {
             topic: &partition.topic,
             partition: partition.partition.0,
             offset: record.offset.0,
@@ -226,10 +230,10 @@ async fn call(
             value: record.value(),
             headers,
             attempt: 1,
-        });
-    trial
-        .call(&Vec::from_iter(messages), Some(subscription))
-        .await
+        },
+        is_decoded: [false; 2],
+    });
+    trial.call(&Vec::from_iter(inputs)).await
 }
 
 fn ranges(

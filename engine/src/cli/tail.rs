@@ -10,6 +10,7 @@ use super::{Error, note};
 use crate::cluster::messages::{Bytes, test_input};
 use crate::cluster::time_text;
 use crate::config::{Config, is_topic_name};
+use crate::format::{View, Viewer};
 use crate::kafka::{
     self, Edge, ErrorKind, LocateError, Offset, Offsets, Queries, Reader, Record, TopicPartition,
 };
@@ -19,7 +20,7 @@ const USUAL_LIMIT: usize = 10;
 const MAX_SHOWN_BYTES: usize = 2048;
 const FOLLOW_EVERY: Duration = Duration::from_millis(250);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Options {
     topic: String,
     /// Start at this offset or time, or at "earliest" or "latest" [default: the last messages]
@@ -34,6 +35,9 @@ pub struct Options {
     /// Go on showing messages as they arrive
     #[arg(short, long)]
     follow: bool,
+    /// Show the bytes of keys and values that have a schema, and do not decode them
+    #[arg(long)]
+    raw: bool,
     /// Print whole messages as JSON Lines, which `wasmill test --input` reads
     #[arg(long)]
     json: bool,
@@ -51,7 +55,13 @@ enum TailError {
 
 type Ranges = BTreeMap<TopicPartition, Range<Offset>>;
 
-pub fn run(path: &Path, options: &Options) -> Result<(), Error> {
+pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
+    let (path, options) = (path.to_owned(), options.clone());
+    let ended = tokio::task::spawn_blocking(move || tail(&path, &options)).await;
+    ended.map_err(|error| Error::Failed(error.to_string()))?
+}
+
+fn tail(path: &Path, options: &Options) -> Result<(), Error> {
     let topic = &options.topic;
     if !is_topic_name(topic) {
         return Err(Error::Usage(format!("{topic:?} is not a topic name")));
@@ -80,7 +90,9 @@ pub fn run(path: &Path, options: &Options) -> Result<(), Error> {
             "{topic} has no such partition; it has {count}"
         )));
     }
-    match show(&mut reader, &partitions, options) {
+    let formats = (!options.raw).then(|| config.formats_of_topic(topic));
+    let viewer = Viewer::new(&formats.unwrap_or_default());
+    match show(&mut reader, &partitions, viewer, options) {
         Ok(0) => note("there are no messages there"),
         Ok(_) => {}
         Err(TailError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
@@ -98,6 +110,7 @@ pub fn run(path: &Path, options: &Options) -> Result<(), Error> {
 fn show(
     reader: &mut Reader,
     partitions: &[TopicPartition],
+    viewer: Viewer,
     options: &Options,
 ) -> Result<usize, TailError> {
     let queries = reader.queries();
@@ -105,6 +118,7 @@ fn show(
         .limit
         .or(options.from.is_none().then_some(USUAL_LIMIT));
     let mut printer = Printer {
+        viewer,
         json: options.json,
         printed: 0,
         // Without --from, the limit is only how far back to start.
@@ -181,6 +195,7 @@ fn merged(
 }
 
 struct Printer {
+    viewer: Viewer,
     json: bool,
     printed: usize,
     most: usize,
@@ -202,23 +217,46 @@ impl Printer {
 
     fn print(&mut self, id: &TopicPartition, record: &Record) -> io::Result<()> {
         self.printed += 1;
-        if self.json {
-            return writeln!(io::stdout(), "{}", test_input(id, record));
+        let views = self.viewer.view(record);
+        for view in &views {
+            if let View::Failed(error) = view {
+                note(format!(
+                    "{id}@{} is shown as it is, since {}",
+                    record.offset,
+                    shown(error.as_bytes())
+                ));
+            }
         }
+        if self.json {
+            return writeln!(io::stdout(), "{}", test_input(id, record, &views));
+        }
+        let [key, value] = &views;
         let time = record.timestamp.map(time_text).unwrap_or_default();
         let mut head = format!("{id}@{} {time}", record.offset);
-        head.extend(record.key().map(|key| format!("  key {}", shown(key))));
+        head.extend(
+            key.json()
+                .or(record.key())
+                .map(|key| format!("  key {}", shown(key))),
+        );
         for (name, value) in record.headers() {
             head += &format!("  {}={}", shown(name), value.map_or("(none)".into(), shown));
         }
-        let value = record.value().map_or("(tombstone)".into(), shown);
+        if let View::Decoded { schema, .. } = value {
+            head += &format!("  ({})", shown(schema.as_bytes()));
+        }
+        let value = value
+            .json()
+            .or(record.value())
+            .map_or("(tombstone)".into(), shown);
         writeln!(io::stdout(), "{head}\n  {value}")
     }
 }
 
 /// On one line, and with nothing that could steer the terminal.
 fn shown(bytes: &[u8]) -> String {
-    let Bytes { text, base64, size } = Bytes::cut(bytes, MAX_SHOWN_BYTES);
+    let Bytes {
+        text, base64, size, ..
+    } = Bytes::cut(bytes, MAX_SHOWN_BYTES);
     let mut shown = match (text, base64) {
         (Some(text), _) => text.replace(char::is_control, " "),
         (None, base64) => format!("(base64) {}", base64.unwrap_or_default()),

@@ -8,16 +8,18 @@ use indicatif::HumanCount;
 
 use super::trial::input::{self, Format};
 use super::trial::verdict::{Outcome, Verdict};
-use super::trial::{Costs, Trial, lines, locate, with_settings};
+use super::trial::{Costs, Job, Trial, lines, locate};
 use super::{Error, note, say};
+use crate::chain::Input;
 use crate::config::{self, Config, Location};
 use crate::sample::bytes::Bytes;
 use crate::sandbox::{Header, Message};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The .wasm file, or a name such as builtin:filter, cluster:NAME or oci://HOST/REPOSITORY:TAG
-    handler: PathBuf,
+    /// The .wasm file, or a name such as builtin:filter, cluster:NAME or oci://HOST/REPOSITORY:TAG [default: all steps of --subscription]
+    #[arg(required_unless_present = "subscription")]
+    handler: Option<PathBuf>,
     /// Messages, in JSON Lines: bare values or whole records. - is stdin
     #[arg(long, value_name = "FILE")]
     input: PathBuf,
@@ -30,12 +32,18 @@ pub struct Options {
     /// Take settings and limits from this subscription [default: the one that names the handler]
     #[arg(long, value_name = "SUB")]
     subscription: Option<String>,
+    /// The step that the handler and --settings stand for [default: the one that names the handler]
+    #[arg(long, value_name = "NAME", requires = "subscription")]
+    step: Option<String>,
     /// The handler's settings as a JSON object. Without --subscription, the config is then not read
     #[arg(long, value_name = "JSON")]
     settings: Option<String>,
     /// Let the handler send requests to the origins in its subscription's `allow.http`
     #[arg(long)]
     allow_http: bool,
+    /// Check outputs against the schema registry's schemas, too
+    #[arg(long)]
+    registry: bool,
     /// Print each result as a line of JSON
     #[arg(long)]
     json: bool,
@@ -59,23 +67,21 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         )));
     }
 
-    let location = locate(&options.handler, config)?;
-    let subscription = find_subscription(config, &location, options)?;
-    let handler =
-        config::Handler::alone(location, subscription.as_ref().map(|found| &found.handler));
-    let handler = with_settings(handler, options.settings.as_deref())?;
+    let location = options
+        .handler
+        .as_ref()
+        .map(|handler| locate(handler, config));
+    let location = location.transpose()?;
+    let subscription = find_subscription(config, location.as_ref(), options)?;
+    let job = job(subscription.as_ref(), location, options)?;
+    let skips_registry = job.formats.encodes_by_registry() && !options.registry;
     let name = subscription.as_ref().map_or("test", |found| &found.name);
     let http = options
         .allow_http
         .then(|| Config::load(config))
         .transpose()?;
-    let mut trial = Trial::load(
-        &crate::node::lone_loader(http.as_ref())?,
-        name,
-        handler,
-        (config, name),
-    )
-    .await?;
+    let loader = crate::node::lone_loader(http.as_ref())?;
+    let trial = Trial::load(&loader, name, job, config).await?;
     let usual_topic = subscription
         .as_ref()
         .and_then(|found| found.topics.names().next())
@@ -84,27 +90,28 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     let mut costs = Costs::default();
     let mut done = 0;
     let mut unmet = 0;
-    let mut repaired_keys = vec![Vec::new(); samples.len()];
-    let headers = samples.iter().zip(&mut repaired_keys);
-    let headers = headers.map(|((_, sample), spare)| Header::list(|| sample.headers(), spare));
-    let headers = Vec::from_iter(headers);
+    let mut repaired_keys = Vec::new();
+    let headers = Header::lists(&samples, |(_, sample)| sample.headers(), &mut repaired_keys);
     let messages = samples.iter().zip(&headers).zip(0..);
-    let messages = Vec::from_iter(messages.map(|(((_, sample), headers), index)| Message {
-        topic: sample.topic.as_deref().unwrap_or(usual_topic),
-        partition: sample.partition.unwrap_or(0),
-        offset: sample.offset.unwrap_or(index),
-        timestamp: sample.timestamp,
-        key: sample.key.as_ref().map(Bytes::as_slice),
-        value: sample.value.as_ref().map(Bytes::as_slice),
-        headers,
-        attempt: sample.attempt.unwrap_or(1),
+    let messages = Vec::from_iter(messages.map(|(((_, sample), headers), index)| Input {
+        message: Message {
+            topic: sample.topic.as_deref().unwrap_or(usual_topic),
+            partition: sample.partition.unwrap_or(0),
+            offset: sample.offset.unwrap_or(index),
+            timestamp: sample.timestamp,
+            key: sample.key.as_ref().map(Bytes::as_slice),
+            value: sample.value.as_ref().map(Bytes::as_slice),
+            headers,
+            attempt: sample.attempt.unwrap_or(1),
+        },
+        is_decoded: sample.is_decoded(),
     }));
-    let mut parts = messages.chunks(Trial::messages_at_once(subscription.as_deref()));
+    let mut parts = messages.chunks(trial.messages_at_once());
     let mut verdicts = VecDeque::new();
     for (index, (line, _)) in samples.iter().enumerate() {
         if verdicts.is_empty() {
             let part = parts.next().unwrap_or_default();
-            verdicts.extend(trial.call(part, subscription.as_deref()).await?);
+            verdicts.extend(trial.call(part).await?);
         }
         let Some((verdict, cost)) = verdicts.pop_front() else {
             break;
@@ -140,6 +147,9 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         "{done} of {} messages done; {costs}",
         samples.len()
     ));
+    if skips_registry {
+        note("outputs were not checked against the registry's schemas; --registry does that");
+    }
     for path in trial.unmatched_paths() {
         note(format!(
             "warning: the path `{path}` matched nothing in any message"
@@ -158,9 +168,33 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
     Ok(())
 }
 
+fn job(
+    subscription: Option<&Arc<config::Subscription>>,
+    location: Option<Location>,
+    options: &Options,
+) -> Result<Job, Error> {
+    let mut job = match (subscription, &location) {
+        (Some(subscription), _) => Job::of(subscription),
+        (None, Some(location)) => Job::of_handler(config::Handler::alone(location.clone(), None)),
+        (None, None) => {
+            return Err(Error::Usage(
+                "name a handler, or pass --subscription".into(),
+            ));
+        }
+    };
+    job.asks_registry = options.registry;
+    if location.is_none() && options.step.is_none() && options.settings.is_none() {
+        return Ok(job);
+    }
+    let step = job.find_step(options.step.as_deref(), location.as_ref())?;
+    Ok(job
+        .changed(step, location, options.settings.as_deref())?
+        .only(step))
+}
+
 fn find_subscription(
     path: &Path,
-    location: &Location,
+    location: Option<&Location>,
     options: &Options,
 ) -> Result<Option<Arc<config::Subscription>>, Error> {
     if let Some(name) = &options.subscription {
@@ -169,13 +203,11 @@ fn find_subscription(
     if options.settings.is_some() || (path == super::USUAL_CONFIG && !path.exists()) {
         return Ok(None);
     }
-    let real = options.handler.canonicalize().ok();
     let mut found = Config::load(path)?.subscriptions;
-    found.retain(|_, each| {
-        let own = &each.handler.location;
-        own == location
-            || (real.is_some() && own.file().and_then(|file| file.canonicalize().ok()) == real)
-    });
+    let names_it = |handler: &config::Handler| {
+        location.is_some_and(|code| handler.location.is_same_code(code))
+    };
+    found.retain(|_, each| each.handlers.iter().any(names_it));
     if found.len() > 1 {
         let names = Vec::from_iter(found.into_keys()).join(", ");
         return Err(Error::Usage(format!(

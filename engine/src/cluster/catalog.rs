@@ -25,6 +25,7 @@ impl Listing<'_> {
         let mut report = SubscriptionReport {
             work: None,
             partitions: Vec::new(),
+            steps: Vec::new(),
             ..self.latest.clone()
         };
         report.handler.events.clear();

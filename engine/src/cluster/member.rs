@@ -158,7 +158,7 @@ impl Member {
                 self.node
                     .catalog()
                     .into_iter()
-                    .map(|(config, _)| config.name.clone()),
+                    .map(|wanted| wanted.config.name.clone()),
             );
             state.follower.patience = patience;
             let assigned = state
@@ -247,9 +247,6 @@ impl Member {
         let config = self.node.config();
         let snapshot = self.node.snapshot();
         let catalog = self.node.catalog();
-        let catalog = catalog
-            .iter()
-            .map(|(config, handler)| (&**config, handler.report()));
         let present = if self.node.is_stopping() {
             NodeState::Stopping
         } else if snapshot.quiet {
@@ -264,7 +261,7 @@ impl Member {
             subscriptions: self
                 .reporter
                 .lock()
-                .subscriptions(catalog, &snapshot, Instant::now()),
+                .subscriptions(&catalog, &snapshot, Instant::now()),
             facts: NodeFacts {
                 started_at: self.started_at,
                 version: env!("CARGO_PKG_VERSION").into(),

@@ -9,7 +9,8 @@ use serde::Serialize;
 use super::operator::{Operator, Refusal, SubscriptionInfo};
 pub use super::payload::Bytes;
 use super::payload::Payload;
-use crate::config::TopicGlob;
+use crate::config::{Part, TopicGlob};
+use crate::format::{View, Viewer};
 use crate::kafka::{self, Edge, Offset, PartitionId, Queries, Record, TopicPartition};
 use crate::sample::bytes::Bytes as SampleBytes;
 use crate::sample::object::Object;
@@ -37,7 +38,7 @@ pub struct Page {
     earliest: Offset,
     end: Offset,
     from: Offset,
-    records: Vec<Record>,
+    records: Vec<(Record, [View; 2])>,
 }
 
 #[derive(JsonSchema, Serialize)]
@@ -64,12 +65,12 @@ pub struct Message {
 
 impl Page {
     pub fn shown(&self) -> Messages {
-        let message = |record: &Record| Message {
+        let message = |(record, views): &(Record, _)| Message {
             offset: record.offset,
             at: record.timestamp,
-            payload: Payload::of(record),
+            payload: Payload::of(record, views),
         };
-        let next = self.records.last().map(|last| last.offset.next());
+        let next = self.records.last().map(|(last, _)| last.offset.next());
         Messages {
             topic: self.partition.topic.to_string(),
             partition: self.partition.partition,
@@ -82,13 +83,15 @@ impl Page {
     }
 
     pub fn as_test_input(&self) -> String {
-        let line = |record| format!("{}\n", test_input(&self.partition, record));
+        let line = |(record, views): &(Record, _)| {
+            format!("{}\n", test_input(&self.partition, record, views))
+        };
         self.records.iter().map(line).collect()
     }
 }
 
-/// A line that gives `wasmill test` this very message.
-pub fn test_input(partition: &TopicPartition, record: &Record) -> Object {
+/// A line that gives `wasmill test` this very message. What is decoded needs no registry there.
+pub fn test_input(partition: &TopicPartition, record: &Record, views: &[View; 2]) -> Object {
     let with = |object: Object, name, bytes: Option<&[u8]>| {
         object.with_bytes(
             name,
@@ -108,7 +111,13 @@ pub fn test_input(partition: &TopicPartition, record: &Record) -> Object {
         .with("offset", record.offset)
         .with_some("timestamp", record.timestamp)
         .with("headers", Vec::from_iter(record.headers().map(header)));
-    with(with(line, "key", record.key()), "value", record.value())
+    let field =
+        |line, part: Part, bytes| with(line, part.name(), views[part as usize].json().or(bytes));
+    field(
+        field(line, Part::Key, record.key()),
+        Part::Value,
+        record.value(),
+    )
 }
 
 impl SubscriptionInfo {
@@ -198,14 +207,20 @@ impl Operator {
             };
             let from = from.clamp(earliest, end);
             reader.open(&partition, from..end)?;
+            let viewer = match known.topics.matches(&partition.topic) {
+                true => Viewer::new(&known.formats),
+                false => Viewer::new(&known.formats.of_outputs()),
+            };
             let mut records = Vec::new();
             let mut bytes = 0;
             while records.len() < limit
                 && bytes < MAX_PAGE_BYTES
                 && let Some(record) = reader.next()?
             {
-                bytes += record.size();
-                records.push(record);
+                let views = viewer.view(&record);
+                let decoded = views.iter().filter_map(View::json);
+                bytes += record.size() + decoded.map(<[u8]>::len).sum::<usize>();
+                records.push((record, views));
             }
             Ok(Page {
                 partition,

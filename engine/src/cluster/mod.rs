@@ -23,6 +23,7 @@ mod report;
 mod seek;
 mod send;
 pub mod status;
+mod steps;
 pub mod versions;
 mod view;
 pub mod wire;

@@ -59,6 +59,9 @@ pub(super) struct SubscriptionInfo {
     pub topics: Topics,
     pub dead_letter: Option<String>,
     pub outputs: Vec<String>,
+    /// The names that its versions go by.
+    pub handlers: Vec<Arc<str>>,
+    pub formats: config::Formats,
     /// Its config is at hand, and says that a new group starts at the earliest offset.
     pub starts_at_earliest: bool,
     kafka: config::Properties,
@@ -164,7 +167,7 @@ impl Operator {
             .node
             .iter()
             .flat_map(|node| node.catalog())
-            .map(|(config, _)| config)
+            .map(|wanted| wanted.config)
             .find(|config| *config.name == *name);
         if let Some(config) = reloaded
             .as_ref()
@@ -179,6 +182,12 @@ impl Operator {
                     .as_ref()
                     .map(|template| template.as_str().into()),
                 outputs: config.outputs(),
+                handlers: config
+                    .handlers
+                    .iter()
+                    .map(|each| each.name.clone())
+                    .collect(),
+                formats: config.formats.clone(),
                 starts_at_earliest: config.start_from == StartFrom::Earliest,
                 kafka: config.kafka.clone(),
             });
@@ -195,6 +204,12 @@ impl Operator {
             topics: topics.leaving_out(report.left_out.iter().flat_map(|name| name.parse())),
             dead_letter: report.dead_letter.clone(),
             outputs: report.outputs.clone(),
+            handlers: report
+                .handlers(name)
+                .into_iter()
+                .map(|(name, _)| name)
+                .collect(),
+            formats: config::Formats::of_registry(self.link.config.schema_registry.as_ref()),
             starts_at_earliest: false,
             kafka: self.link.config.control.kafka.clone(),
         })

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::format::View;
 use crate::kafka::Record;
 
 const MAX_FIELD_BYTES: usize = 64 << 10;
@@ -26,19 +27,31 @@ pub struct Bytes {
     pub base64: Option<String>,
     /// Of the whole, in bytes.
     pub size: usize,
+    /// For a key or a value that has a schema: what a handler would see, or why it would not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decoded: Option<Decoded>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decode_error: Option<String>,
+}
+
+#[derive(JsonSchema, Serialize)]
+pub struct Decoded {
+    /// JSON, of which this is the first 64 KiB at most.
+    pub text: String,
+    pub size: usize,
+    /// Such as `Avro shop.Order, id 7`.
+    pub schema: String,
 }
 
 impl Payload {
-    pub fn of(record: &Record) -> Self {
+    pub fn of(record: &Record, [key, value]: &[View; 2]) -> Self {
         let header = |(key, value): (&[u8], Option<&[u8]>)| {
             let name = format!("{:.200}", String::from_utf8_lossy(key));
             (name, value.map(|value| Bytes::cut(value, MAX_HEADER_BYTES)))
         };
         Self {
-            key: record.key().map(|key| Bytes::cut(key, MAX_FIELD_BYTES)),
-            value: record
-                .value()
-                .map(|value| Bytes::cut(value, MAX_FIELD_BYTES)),
+            key: record.key().map(|bytes| Bytes::viewed(bytes, key)),
+            value: record.value().map(|bytes| Bytes::viewed(bytes, value)),
             headers: record.headers().take(MAX_HEADERS).map(header).collect(),
         }
     }
@@ -55,6 +68,24 @@ impl Bytes {
             text,
             base64,
             size: all.len(),
+            decoded: None,
+            decode_error: None,
         }
+    }
+
+    fn viewed(all: &[u8], view: &View) -> Self {
+        let mut bytes = Self::cut(all, MAX_FIELD_BYTES);
+        match view {
+            View::Plain => {}
+            View::Failed(error) => bytes.decode_error = Some(error.clone()),
+            View::Decoded { json, schema } => {
+                bytes.decoded = Some(Decoded {
+                    text: Self::cut(json, MAX_FIELD_BYTES).text.unwrap_or_default(),
+                    size: json.len(),
+                    schema: schema.clone(),
+                });
+            }
+        }
+        bytes
     }
 }

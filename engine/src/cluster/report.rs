@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::wire::{
-    DownDestination, FailingMessage, PartitionReport, PartitionState, SubscriptionReport, Work,
+    DownDestination, FailingMessage, PartitionReport, PartitionState, StepReport,
+    SubscriptionReport, Work,
 };
-use crate::config;
-use crate::node::{HandlerReport, MessageOutcome, PartitionStatus, Phase, Snapshot, Status};
+use crate::node::{
+    HandlerReport, MessageOutcome, PartitionStatus, Phase, Snapshot, Status, Wanted,
+};
 
-/// Rates over less than this would be mostly noise.
 /// A report is one record, whose size is limited.
 const MAX_DESTINATIONS: usize = 20;
+/// Rates over less than this would be mostly noise.
 const MIN_SPAN: Duration = Duration::from_millis(900);
 /// The end of a partition is read every 2 seconds. One that is older than this is not the present one.
 pub const STALE_AFTER: Duration = Duration::from_secs(10);
@@ -33,9 +35,9 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn subscriptions<'a>(
+    pub fn subscriptions(
         &mut self,
-        catalog: impl Iterator<Item = (&'a config::Subscription, HandlerReport)>,
+        catalog: &[Wanted],
         snapshot: &Snapshot,
         now: Instant,
     ) -> BTreeMap<String, SubscriptionReport> {
@@ -44,12 +46,14 @@ impl Reporter {
                 .subscriptions
                 .iter()
                 .filter(|each| !each.watching)
-                .map(|each| (&each.name, &each.status)),
+                .map(|each| (&each.name, each)),
         );
         let span = self.base.as_ref().map_or(MIN_SPAN, |(at, _)| now - *at);
         let seconds = (span >= MIN_SPAN).then_some(span.as_secs_f64());
-        let describe = |(config, handler): (&config::Subscription, HandlerReport)| {
-            let status = running.get(&config.name);
+        let describe = |wanted: &Wanted| {
+            let config = &wanted.config;
+            let running = running.get(&config.name);
+            let status = running.map(|each| &each.status);
             let before = self
                 .base
                 .as_ref()
@@ -71,7 +75,11 @@ impl Reporter {
                     .map(|status| status.missing_topics.clone())
                     .unwrap_or_default(),
                 definition: config.definition.0.clone(),
-                handler,
+                handler: HandlerReport {
+                    waiting: wanted.waiting(),
+                    ..wanted.handlers[0].report()
+                },
+                steps: StepReport::all(wanted, running.map_or(&[], |each| &each.usage)),
                 work: status.map(|status| {
                     work(
                         status,
@@ -106,7 +114,7 @@ impl Reporter {
                 (report, clocks.unwrap_or_default()),
             )
         };
-        let all = BTreeMap::from_iter(catalog.map(describe));
+        let all = BTreeMap::from_iter(catalog.iter().map(describe));
         let reports = all
             .iter()
             .map(|(name, (report, _))| (name.clone(), report.clone()))

@@ -8,6 +8,7 @@ use super::operator::{Operator, Refusal};
 use super::view::LastReport;
 use super::wire::{ALL, Action, NodeRun, PartitionTarget, Record, Request};
 use super::{list, new_id, now};
+use crate::config::split_handler_name;
 
 const USUAL_TIMEOUT_MS: u64 = 30_000;
 const MAX_TIMEOUT_MS: u64 = 3_600_000;
@@ -178,9 +179,10 @@ impl Operator {
         }
     }
 
-    fn holders(&self, subscription: &str) -> Result<Vec<NodeRun>, Refusal> {
-        self.know(subscription)?;
-        let holders = self.targets(|node| has(node, subscription));
+    /// The nodes that have the handler of this name.
+    fn holders(&self, name: &str) -> Result<Vec<NodeRun>, Refusal> {
+        self.know_handler(name)?;
+        let holders = self.targets(|node| has(node, name));
         some(holders, "no running node has that subscription")
     }
 
@@ -232,8 +234,13 @@ impl Operator {
     }
 }
 
-fn has(node: &LastReport, subscription: &str) -> bool {
-    node.report.subscriptions.contains_key(subscription)
+fn has(node: &LastReport, handler: &str) -> bool {
+    let (subscription, _) = split_handler_name(handler);
+    let report = node.report.subscriptions.get(subscription);
+    let mut handlers = report
+        .into_iter()
+        .flat_map(|report| report.handlers(subscription));
+    handlers.any(|(name, _)| *name == *handler)
 }
 
 fn runs(node: &LastReport, subscription: &str) -> bool {

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use super::letters::wire::{LetterCounts, LetterId, LetterJob, LetterMarks, Selection};
+pub use super::steps::StepReport;
 pub use super::versions::VersionMark;
 use crate::handler::code::Upload;
 pub use crate::node::{FailingMessage, HandlerReport};
@@ -431,7 +432,10 @@ pub struct SubscriptionReport {
     pub missing_topics: Vec<String>,
     /// Differs between nodes whose configs of it differ.
     pub definition: String,
+    /// With `steps`, that of the first, except that `waiting` is that of any.
     pub handler: HandlerReport,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepReport>,
     /// `None` unless the node runs it.
     pub work: Option<Work>,
     pub partitions: Vec<PartitionReport>,

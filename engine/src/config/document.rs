@@ -162,7 +162,7 @@ impl Reader<'_> {
                 && !parent.key.is_empty();
             let secret = is_secret_name(&name) && !names_subscription;
             // A secret is easily written in place of the table that should hold it.
-            let holds_secrets = free_form || matches!(name.as_str(), "sign" | "oauth2");
+            let holds_secrets = free_form || matches!(name.as_str(), "sign" | "oauth2" | "headers");
             let private = private || secret || (holds_secrets && !names_subscription);
             let origin = Origin {
                 line: self.line(key.span().start),
@@ -303,6 +303,13 @@ impl Node {
             secrets: Vec::new(),
             is_expanded: false,
         }
+    }
+
+    pub fn without(mut self, keys: &[&str]) -> Self {
+        if let Value::Table(entries) = &mut self.value {
+            entries.retain(|(key, _)| !keys.contains(&key.as_str()));
+        }
+        self
     }
 
     /// Compact, with keys in order. Nodes compare hashes of this, so its spelling must not change.

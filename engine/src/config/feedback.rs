@@ -49,7 +49,7 @@ impl Subscription {
         let control =
             ["code", "commands", "reports", "state"].map(|topic| format!("{cluster}.{topic}"));
         // One with a `*` is no template, and is left to `check_subscription`.
-        let fixed = self.handler.choices().into_iter().chain(control);
+        let fixed = self.choices().chain(control);
         let templates = self
             .templates()
             .cloned()
@@ -61,7 +61,7 @@ impl Subscription {
     /// The topics that its outputs may go to, with `{topic}` for a message's own and `*` for any text.
     pub fn outputs(&self) -> Vec<String> {
         let usual = self.output.iter().map(|template| template.as_str().into());
-        usual.chain(self.handler.choices()).collect()
+        usual.chain(self.choices()).collect()
     }
 
     /// Call it for a topic that the handler has chosen.
@@ -70,6 +70,10 @@ impl Subscription {
             return Err(DestinationError::OwnInput(topic.into()));
         }
         Ok(())
+    }
+
+    fn choices(&self) -> impl Iterator<Item = String> {
+        self.handlers.iter().flat_map(Handler::choices)
     }
 
     fn templates(&self) -> impl Iterator<Item = &TopicTemplate> {
@@ -84,12 +88,11 @@ impl Subscription {
 
     fn examples_of_choices(&self) -> impl Iterator<Item = String> {
         let examples = |glob: String| ["x", "1"].map(|text| glob.replace('*', text));
-        let is_allowed = |topic: &String| self.handler.destination(Some(topic), None).is_ok();
-        self.handler
-            .choices()
-            .into_iter()
-            .flat_map(examples)
-            .filter(is_allowed)
+        let is_allowed = |topic: &String| {
+            let mut handlers = self.handlers.iter();
+            handlers.any(|handler| handler.destination(Some(topic), None).is_ok())
+        };
+        self.choices().flat_map(examples).filter(is_allowed)
     }
 }
 
@@ -128,8 +131,8 @@ pub(super) fn check_subscription(
             .help("narrow the pattern, as with a `$` at its end, or narrow `allow.topics`; a topic that is meant to feed back must be named"));
     }
     let is_left_out =
-        |topic: &&String| is_topic_name(topic) && topics.selects(topic) && !topics.is_named(topic);
-    if let Some(topic) = subscription.handler.choices().iter().find(is_left_out) {
+        |topic: &String| is_topic_name(topic) && topics.selects(topic) && !topics.is_named(topic);
+    if let Some(topic) = subscription.choices().find(is_left_out) {
         let message =
             format!("`{topic}` matches, but is not read, since the handler may write to it");
         warnings.push(
@@ -145,12 +148,7 @@ pub(super) fn check_subscription(
     {
         let problem = at(&["output"]).problem("the subscription reads its own output topic");
         warnings.push(problem.help(help));
-    } else if let Some(topic) = subscription
-        .handler
-        .choices()
-        .iter()
-        .find(|topic| topics.is_named(topic))
-    {
+    } else if let Some(topic) = subscription.choices().find(|topic| topics.is_named(topic)) {
         let message = format!("the handler may write to `{topic}`, which the subscription reads");
         warnings.push(at(&["allow", "topics"]).problem(message).help(help));
     }

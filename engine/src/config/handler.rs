@@ -1,17 +1,21 @@
 //! The part of a subscription's config that can change while it runs.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use wasmill_core::policy::canary::Rollout;
 
 use super::{
     AllowedOrigin, Credentials, HttpOrigin, Limits, Location, Network, Origin, Problem, Proxy,
-    Push, Secrets, topics,
+    Push, Secrets, Step, topics,
 };
 
 /// All that makes a version of a handler but for its code, and how a new version is tried.
 #[derive(Clone, PartialEq)]
 pub struct Handler {
+    /// What its versions go by: the subscription's name, or `SUBSCRIPTION@STEP`.
+    pub name: Arc<str>,
+    pub step: Option<Step>,
     pub location: Location,
     pub origin: Origin,
     /// The `settings` table as a JSON object.
@@ -65,6 +69,8 @@ impl Handler {
                 ..like.clone()
             },
             None => Self {
+                name: "test".into(),
+                step: None,
                 reaches_url,
                 location,
                 origin,
@@ -84,6 +90,19 @@ impl Handler {
                 secrets: Secrets::default(),
             },
         }
+    }
+
+    pub fn step_name(&self) -> Option<&str> {
+        self.step.as_ref().map(|step| &*step.name)
+    }
+
+    /// The most JSON that a key or a value may be decoded into.
+    pub fn max_decoded_bytes(&self) -> usize {
+        self.limits.memory.0 / 4
+    }
+
+    pub fn may_send_requests(&self) -> bool {
+        !self.allowed_origins.is_empty()
     }
 
     pub fn with_settings(self, settings: String) -> Self {

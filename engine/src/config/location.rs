@@ -94,6 +94,29 @@ impl Location {
         }
     }
 
+    /// Two paths may lead to one file.
+    pub fn is_same_code(&self, other: &Self) -> bool {
+        let real = |location: &Self| location.file()?.canonicalize().ok();
+        self == other || real(self).is_some_and(|own| Some(own) == real(other))
+    }
+
+    /// Without its folder, scheme, extension or tag.
+    pub(super) fn short_name(&self) -> String {
+        match self {
+            Self::File(path) => path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+            Self::Builtin(name) => name.trim_start_matches("builtin:").into(),
+            Self::Cluster(name) => name.clone(),
+            Self::Registry(artifact) => {
+                let repository = artifact.reference.repository();
+                repository.rsplit('/').next().unwrap_or_default().into()
+            }
+        }
+    }
+
     pub(super) fn is_http_push(&self) -> bool {
         *self == Self::Builtin(builtin::HTTP_PUSH)
     }

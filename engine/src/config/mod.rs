@@ -6,6 +6,7 @@ mod de;
 mod document;
 mod expand;
 mod feedback;
+mod formats;
 pub mod fuzzing;
 mod handler;
 mod http;
@@ -16,10 +17,13 @@ mod proxy;
 mod push;
 mod reach;
 mod references;
+mod registry;
 mod rules;
 mod schema;
+mod schema_file;
 mod secrets;
 mod source;
+mod steps;
 mod subscription;
 mod terms;
 #[cfg(test)]
@@ -36,6 +40,7 @@ use serde::Deserialize;
 
 pub use credentials::{Credentials, Identity, TokenRequest, crypto_provider};
 use document::Node;
+pub use formats::{Decoding, Encoding, Formats, Part, Target, TargetSchema};
 pub use handler::{DestinationError, Handler};
 pub use http::{AllowedOrigin, HttpOrigin, Network};
 pub use location::{Artifact, Location, Registries};
@@ -44,11 +49,13 @@ pub use properties::Properties;
 pub use proxy::Proxy;
 pub use push::Push;
 pub use reach::TopicScope;
+pub use registry::SchemaRegistry;
 pub use schema::{
     Admin, Balancer, Commanding, Http, Limits, Node as NodeSettings, Workload, json_schema,
 };
 pub use secrets::Secrets;
 pub use source::Source;
+pub use steps::{DECODE, ENCODE, Step, handler_name, split_handler_name};
 pub use subscription::Subscription;
 pub use terms::{Provenance, Terms, TermsError};
 pub use topics::{TopicGlob, TopicTemplate, Topics, is_topic_name, topic_pattern};
@@ -68,6 +75,7 @@ pub struct Config {
     /// The text of each file in `http.ca_file`, and the place of that key.
     pub authorities: (Vec<String>, Origin),
     pub registries: Registries,
+    pub schema_registry: Option<Arc<SchemaRegistry>>,
     pub subscriptions: BTreeMap<String, Arc<Subscription>>,
     pub warnings: Vec<Problem>,
     pub stage: Option<DemoEnvironment>,
@@ -164,6 +172,7 @@ impl Config {
     }
 
     /// Moves the config onto an embedded broker, where every subscription starts at the beginning.
+    /// Its messages and outputs are JSON, so that it needs no schema registry.
     pub fn staged(mut self, stage: Option<DemoEnvironment>) -> Self {
         if let Some(DemoEnvironment {
             broker,
@@ -177,6 +186,7 @@ impl Config {
             for subscription in self.subscriptions.values_mut().map(Arc::make_mut) {
                 subscription.kafka = Properties::for_embedded(broker, Origin::file(&self.path));
                 subscription.start_from = StartFrom::Earliest;
+                subscription.formats = Formats::default();
             }
         }
         Self { stage, ..self }
@@ -277,6 +287,7 @@ impl Config {
             keys: file.oci.clone(),
             certificates: authorities.0.clone(),
         };
+        let schema_registry = registry::resolve(&file.schema_registry, &root, sources)?;
         let cluster = cluster.unwrap_or(&file.node.cluster.0);
         let mut warnings = Vec::new();
         let mut problems = Vec::from_iter(rules::check_file(&file, &root, runs).err());
@@ -293,6 +304,7 @@ impl Config {
                 file: &file,
                 root: &root,
                 registries: &registries,
+                schema_registry: schema_registry.as_ref(),
             };
             match subscription::resolve(name, &merged, surroundings, sources, &mut warnings) {
                 Ok(subscription) => {
@@ -326,6 +338,7 @@ impl Config {
             http: file.http,
             authorities,
             registries,
+            schema_registry,
             subscriptions,
             warnings,
             stage: None,

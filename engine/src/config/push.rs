@@ -13,7 +13,7 @@ use wasmill_json::{FilledUrl, UrlTemplate};
 use super::document::Node;
 use super::references::suggests_secret;
 use super::rules::require;
-use super::{AllowedOrigin, HttpOrigin, Problem, Secrets, Subscription, schema};
+use super::{AllowedOrigin, Handler, HttpOrigin, Problem, Secrets, Subscription, schema};
 
 #[derive(Deserialize)]
 struct Settings {
@@ -91,11 +91,12 @@ impl Push {
 /// Refuses the settings that cannot work with the subscription's other keys.
 pub(super) fn check(
     subscription: &Subscription,
+    handler: &Handler,
     file: &schema::File,
     table: &Node,
     warnings: &mut Vec<Problem>,
 ) -> Result<(), Problem> {
-    let handler = &subscription.handler;
+    let batch = subscription.batch.filter(|_| handler.is_batched);
     let Some(push) = &handler.push else {
         return Ok(());
     };
@@ -122,7 +123,7 @@ pub(super) fn check(
     require(
         table,
         "settings.batch_format",
-        subscription.batch.is_some() || !has("batch_format"),
+        batch.is_some() || !has("batch_format"),
         "there are no batches to give this format",
         "add batch = {} to the subscription, or remove the setting",
     )?;
@@ -130,16 +131,14 @@ pub(super) fn check(
     require(
         table,
         "settings.forward_headers",
-        subscription.batch.is_none() || forwarded.is_none_or(|list| list.items().is_empty()),
+        batch.is_none() || forwarded.is_none_or(|list| list.items().is_empty()),
         "a batch is one request, which cannot carry the headers of each message",
         "remove this setting, or `batch`",
     )?;
     require(
         table,
         "batch.max_bytes",
-        subscription
-            .batch
-            .is_none_or(|batch| batch.max_bytes + 5 * batch.max_messages < handler.limits.http.0),
+        batch.is_none_or(|batch| batch.max_bytes + 5 * batch.max_messages < handler.limits.http.0),
         "the body of a full batch would be over `limits.http`",
         "lower this, or raise `limits.http`",
     )?;

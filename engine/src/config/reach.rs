@@ -39,9 +39,9 @@ impl Subscription {
                     TopicScope::Prefix(start.into())
                 })
         };
-        self.handler
-            .allowed_topics
+        self.handlers
             .iter()
+            .flat_map(|handler| &handler.allowed_topics)
             .map(move |glob| reach(glob.as_str()))
     }
 }

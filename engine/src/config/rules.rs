@@ -163,7 +163,6 @@ pub fn check_subscription(
     warnings: &mut Vec<Problem>,
 ) -> Result<(), Problem> {
     let Subscription { retry, group, .. } = subscription;
-    let limits = keys.limits;
     let name = Name::deserialize(StrDeserializer::<Problem>::new(&subscription.name));
     let plain = name.is_ok_and(|name| *name.0 == *subscription.name);
     require(
@@ -196,18 +195,6 @@ pub fn check_subscription(
         "adaptive_iterator.safety_margin",
         (1..=99).contains(&keys.adaptive_iterator.safety_margin),
         "1 to 99",
-    )?;
-    in_range(
-        table,
-        "limits.timeout",
-        limits.timeout.0 >= MILLISECOND,
-        "1ms or more",
-    )?;
-    in_range(
-        table,
-        "limits.memory",
-        limits.memory >= Size(64 << 10),
-        "64KiB or more",
     )?;
     in_range(
         table,
@@ -261,13 +248,6 @@ pub fn check_timing(subscription: &Subscription, table: &Node) -> Result<(), Pro
         )?;
         require(
             table,
-            "batch.max_bytes",
-            batch.max_bytes <= subscription.handler.limits.memory.0 / 4,
-            "a full batch would leave the handler too little of `limits.memory`",
-            "use up to a quarter of `limits.memory`, or raise that",
-        )?;
-        require(
-            table,
             "batch.max_wait",
             batch.max_wait <= subscription.max_poll_interval / 3,
             "a batch that waits this long leaves its call too little of `max_poll_interval`",
@@ -289,6 +269,34 @@ pub fn check_timing(subscription: &Subscription, table: &Node) -> Result<(), Pro
         !age.starts_ttl || subscription.retry.ttl.is_some_and(|ttl| ttl > delay),
         "this needs a `retry.ttl` that is longer than `delay`",
         "add ttl = \"1h\" beside it",
+    )
+}
+
+pub fn check_limits(
+    handler: &Handler,
+    keys: &schema::Subscription,
+    table: &Node,
+) -> Result<(), Problem> {
+    let limits = handler.limits;
+    in_range(
+        table,
+        "limits.timeout",
+        limits.timeout.0 >= MILLISECOND,
+        "1ms or more",
+    )?;
+    in_range(
+        table,
+        "limits.memory",
+        limits.memory >= Size(64 << 10),
+        "64KiB or more",
+    )?;
+    let batch = keys.batch.filter(|_| handler.is_batched);
+    require(
+        table,
+        "batch.max_bytes",
+        batch.is_none_or(|batch| batch.max_bytes.0 <= limits.memory.0 / 4),
+        "a full batch would leave the handler too little of `limits.memory`",
+        "use up to a quarter of `limits.memory`, or raise that",
     )
 }
 

@@ -55,6 +55,12 @@ impl FromIterator<String> for Secrets {
 }
 
 impl Secrets {
+    pub fn of_all<'a>(each: impl Iterator<Item = &'a Self>) -> Self {
+        let mut values = Vec::from_iter(each.flat_map(|secrets| secrets.0.iter().cloned()));
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        Self(values.into())
+    }
+
     /// Cuts after hiding, since half a secret would no longer be recognised.
     pub fn hide_and_cut(&self, text: &str, max_bytes: usize) -> String {
         let text = self.hide(text);

@@ -1,5 +1,6 @@
 //! One subscription's keys, resolved and checked.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
 
 use super::document::Node;
 use super::{
-    Client, Credentials, Handler, Location, Problem, Properties, Registries, Source, StartFrom,
-    TopicTemplate, Topics, push, rules, schema,
+    Client, Formats, Handler, Problem, Properties, Registries, SchemaRegistry, Source, StartFrom,
+    TopicTemplate, Topics, push, rules, schema, steps,
 };
 
 /// One subscription, with `[defaults]` and `[kafka]` folded in.
@@ -38,16 +39,47 @@ pub struct Subscription {
     pub budget: Duration,
     pub adaptive_iterator: schema::AdaptiveIterator,
     pub retry: RetryPolicy,
-    pub handler: Handler,
+    pub formats: Formats,
+    /// Its one `handler`, or those of its `steps`.
+    pub handlers: Vec<Handler>,
 }
 
 impl Subscription {
-    /// Whether more differs than the handler, which can be changed while the subscription runs.
+    /// Whether more differs than what each handler can change while the subscription runs.
     pub fn needs_restart_for(&self, new: &Self) -> bool {
-        *new != Self {
-            handler: new.handler.clone(),
+        let names =
+            |each: &Self| Vec::from_iter(each.handlers.iter().map(|each| each.name.clone()));
+        let with_new_handlers = Self {
+            handlers: new.handlers.clone(),
             ..self.clone()
-        }
+        };
+        names(self) != names(new) || *new != with_new_handlers
+    }
+
+    /// Whether a message takes more than a call of one handler.
+    pub fn has_stages(&self) -> bool {
+        self.formats.decodes() || self.formats.encodes() || self.handlers[0].step.is_some()
+    }
+
+    /// For decoding, each handler and encoding. A stage that it lacks has none, and nor has a handler alone.
+    pub fn stage_names(&self) -> Vec<Option<&str>> {
+        let handlers = self
+            .handlers
+            .iter()
+            .map(|each| each.step_name().unwrap_or("handler"));
+        let handlers = handlers.map(|name| self.has_stages().then_some(name));
+        let decode = self.formats.decodes().then_some(steps::DECODE);
+        let encode = self.formats.encodes().then_some(steps::ENCODE);
+        [decode]
+            .into_iter()
+            .chain(handlers)
+            .chain([encode])
+            .collect()
+    }
+
+    /// The files of its handlers.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.handlers.iter().filter_map(|each| each.location.file())
     }
 
     pub fn client(&self) -> Client<'_> {
@@ -96,11 +128,13 @@ impl Definition {
 }
 
 /// What a subscription takes from the rest of the config.
+#[derive(Clone, Copy)]
 pub(super) struct Surroundings<'a> {
     pub cluster: &'a str,
     pub file: &'a schema::File,
     pub root: &'a Node,
     pub registries: &'a Registries,
+    pub schema_registry: Option<&'a Arc<SchemaRegistry>>,
 }
 
 pub(super) fn resolve(
@@ -114,17 +148,15 @@ pub(super) fn resolve(
         cluster,
         file,
         root,
-        registries,
+        schema_registry,
+        ..
     } = surroundings;
     let keys = schema::Subscription::deserialize(table)?;
     let topics = keys
         .topics
         .clone()
         .ok_or_else(|| table.missing("topics", r#"topics = ["orders"]"#))?;
-    let handler = keys
-        .handler
-        .as_ref()
-        .ok_or_else(|| table.missing("handler", r#"handler = "orders.wasm""#))?;
+    let handlers = steps::resolve(name, table, &keys, surroundings, sources)?;
     let output = keys
         .output
         .as_ref()
@@ -142,11 +174,6 @@ pub(super) fn resolve(
         root.get("kafka").and_then(|kafka| kafka.get("properties")),
         table.get("kafka"),
     ];
-    let handler_origin = &table.at(&["handler"]).origin;
-    let location = Location::parse(handler.as_ref(), registries, |path| {
-        handler_origin.resolve(path)
-    })
-    .map_err(|error| handler_origin.problem(error.to_string()).help(error.help()))?;
     let subscription = Subscription {
         name: name.into(),
         definition: Definition::of(table)?,
@@ -192,39 +219,14 @@ pub(super) fn resolve(
             ttl: keys.retry.ttl.map(|ttl| ttl.0),
             on_failure,
         },
-        handler: Handler {
-            reaches_url: location.is_http_push(),
-            location,
-            origin: handler_origin.clone(),
-            settings: String::new(),
-            expanded: table
-                .get("settings")
-                .map(|settings| settings.expansions(""))
-                .unwrap_or_default(),
-            limits: keys.limits,
-            allowed_topics: keys.allow.topics.clone(),
-            listed_origins: keys.allow.http.clone(),
-            allowed_origins: Vec::new(),
-            allowed_networks: keys.allow.networks.clone(),
-            push: None,
-            is_batched: keys.batch.is_some(),
-            credentials: Credentials::resolve(&keys.http, table.at(&["http"]), sources)?,
-            proxy: keys.http.proxy.clone().or_else(|| file.http.proxy.clone()),
-            probation: keys.probation,
-            rollout: keys.rollout.policy(),
-            secrets: table.get("settings").map(Node::secrets).unwrap_or_default(),
-        }
-        .with_settings(
-            table
-                .get("settings")
-                .map_or(Ok("{}".into()), Node::to_json)?,
-        ),
+        formats: Formats::resolve(&keys, table, schema_registry, sources)?,
+        handlers: Vec::from_iter(handlers.iter().map(|(handler, _)| handler.clone())),
     }
     .leaving_out_own_topics(cluster);
     rules::check_subscription(&subscription, &keys, table, warnings)?;
     rules::check_timing(&subscription, table)?;
-    rules::check_http(&subscription.handler, table)?;
-    push::check(&subscription, file, table, warnings)?;
-    rules::check_versions(&subscription.handler, &keys, file, table)?;
+    for (handler, table) in &handlers {
+        push::check(&subscription, handler, file, table, warnings)?;
+    }
     Ok(subscription)
 }

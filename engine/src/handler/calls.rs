@@ -14,6 +14,12 @@ pub struct Undecided {
     version: Arc<Version>,
 }
 
+impl Undecided {
+    pub fn succeeded(self) {
+        self.handler.succeeded(&self.version);
+    }
+}
+
 impl Drop for Undecided {
     fn drop(&mut self) {
         let inner = &mut *self.handler.inner.lock();
@@ -43,8 +49,7 @@ impl Handler {
         })
     }
 
-    /// Call it before the call's [`Undecided`] is dropped.
-    pub fn succeeded(self: &Arc<Self>, version: &Arc<Version>) {
+    fn succeeded(self: &Arc<Self>, version: &Arc<Version>) {
         let inner = &mut *self.inner.lock();
         let state = &mut inner.state;
         state

@@ -52,12 +52,12 @@ use state::State;
 use store::Stored;
 use sync::{Exchange, Meter};
 
-/// Whether a subscription can run on this node.
-#[derive(Clone, Copy, PartialEq, Hash)]
+/// Whether a subscription can run on this node, from best to worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Availability {
+    Ready,
     /// It is not to start yet, but goes on if it has.
     Loading,
-    Ready,
     NotDeployed,
     /// The node's own version does not run, and no other is within reach.
     Lacking,
@@ -95,13 +95,13 @@ impl Handler {
     /// Remote code is left until the first [`Handler::sync`].
     pub async fn load(
         loader: &Arc<Loader>,
-        subscription: &config::Subscription,
+        config: &config::Handler,
         store: Option<Store>,
         topic: Option<CodeTopic>,
     ) -> Result<Arc<Self>, Refusal> {
-        let (name, config) = (&subscription.name, &subscription.handler);
+        let name = &config.name;
         let store = store.map(Arc::new);
-        let stored = read_store(store.clone(), subscription).await;
+        let stored = read_store(store.clone(), config.clone()).await;
         let sources = Sources {
             topic,
             ..Sources::default()
@@ -140,6 +140,15 @@ impl Handler {
             Some(refused) => Err(refused.why),
             None => Ok(handler.clone()),
         }
+    }
+
+    /// The subscription's, or `SUBSCRIPTION@STEP`.
+    pub fn name(&self) -> &Arc<str> {
+        &self.factory.name
+    }
+
+    pub fn is_on_probation(&self) -> bool {
+        self.on_probation.load(Relaxed)
     }
 
     pub fn running(&self) -> Receiver<Running> {
@@ -294,12 +303,11 @@ impl Handler {
 }
 
 /// A store that is of no use is only a warning.
-async fn read_store(store: Option<Arc<Store>>, subscription: &config::Subscription) -> Stored {
-    let (name, config) = (subscription.name.clone(), subscription.handler.clone());
+async fn read_store(store: Option<Arc<Store>>, config: config::Handler) -> Stored {
     let read = move || {
         let store = store?;
         let stored = store.read(Some(&config)).inspect_err(|error| {
-            warn!(subscription = &*name, path = %store.path.display(), %error, "the stored last good version cannot be used")
+            warn!(subscription = &*config.name, path = %store.path.display(), %error, "the stored last good version cannot be used")
         });
         stored.ok()
     };

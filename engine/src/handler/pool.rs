@@ -7,8 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
 use crate::sandbox::{
-    BatchAnswer, BatchCall, Call, CallObserver, Capacity, Code, Environment, InitError, Instance,
-    Message,
+    BatchAnswer, BatchCall, CallObserver, Capacity, Code, Environment, InitError, Instance, Message,
 };
 
 /// An instance that has had no call for this long is dropped, unless it has the reserved slot.
@@ -109,14 +108,6 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Makes one try at a message.
-    pub async fn call(&mut self, message: Message<'_>) -> Result<Call, InitError> {
-        let last = Arc::new(LastCall::default());
-        self.call_each(&[message], last.clone()).await?;
-        let call = last.0.lock().take();
-        Ok(call.expect("the first message is always called"))
-    }
-
     /// Makes one try at each message in turn, until the observer has enough or a call ends in a fault.
     /// If a guest goes wrong after it has answered, the observer gets that index once more, with the fault.
     pub async fn call_each(
@@ -187,16 +178,6 @@ impl Lease {
             observer.ended(faulted.index, faulted.call);
         }
         Ok(())
-    }
-}
-
-#[derive(Default)]
-struct LastCall(Mutex<Option<Call>>);
-
-impl CallObserver for LastCall {
-    fn ended(&self, _: usize, call: Call) -> bool {
-        *self.0.lock() = Some(call);
-        false
     }
 }
 

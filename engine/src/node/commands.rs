@@ -13,6 +13,7 @@ use wasmill_core::cluster::pauses::Pauses;
 use wasmill_core::partition::PartitionCommand;
 
 use super::{CommandReply, Ending, Node, PartitionStatus};
+use crate::config::split_handler_name;
 use crate::handler::Handler;
 use crate::kafka::TopicPartition;
 use crate::subscription::{self, Redriver};
@@ -72,9 +73,14 @@ impl Node {
         }
     }
 
-    /// `None` unless the node's config has the subscription.
-    pub fn handler(&self, subscription: &str) -> Option<Arc<Handler>> {
-        Some(self.subscriptions().wanted().remove(subscription)?.handler)
+    /// `None` unless the node's config has the subscription, or with `SUBSCRIPTION@STEP` that step.
+    pub fn handler(&self, name: &str) -> Option<Arc<Handler>> {
+        let (subscription, _) = split_handler_name(name);
+        let wanted = self.subscriptions().wanted().remove(subscription)?;
+        wanted
+            .handlers
+            .into_iter()
+            .find(|each| **each.name() == *name)
     }
 
     /// `None` unless the node runs the subscription.

@@ -78,7 +78,10 @@ fn kafka_threads(config: &Config) -> u64 {
 }
 
 fn http_connections(config: &Config) -> u64 {
-    let handlers = config.subscriptions.values().map(|each| &each.handler);
+    let handlers = config
+        .subscriptions
+        .values()
+        .flat_map(|each| &each.handlers);
     let origins: HashSet<_> = handlers
         .flat_map(|handler| &handler.allowed_origins)
         .collect();

@@ -22,19 +22,21 @@ use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::info;
 
+pub use crate::chain::Usage;
 pub use crate::handler::{Report as HandlerReport, now_millis};
 pub use crate::subscription::{
     CommandReply, DeadLetterHeaders, Ending, LetterEnding, LetterSource, RedriveError, Status,
 };
 pub use commands::Trace;
-pub use snapshot::{Snapshot, SubscriptionSnapshot};
+pub use plan::Wanted;
+pub use snapshot::{HandlerSnapshot, Snapshot, SubscriptionSnapshot};
 pub use threads::runtime;
 pub use wasmill_core::counters::{CallOutcome, Counters, Histogram, MessageOutcome};
 pub use wasmill_core::group::Phase;
 pub use wasmill_core::lane::FailingMessage;
 pub use wasmill_core::partition::PartitionStatus;
 
-use crate::config::{self, Config, Problem, Problems};
+use crate::config::{Config, Problem, Problems};
 use crate::handler::{Handler, Loader, Watcher};
 use crate::sandbox::{Capacity, HttpClient};
 use crate::subscription::Resources;
@@ -86,11 +88,8 @@ impl Checked {
         })
     }
 
-    /// Each subscription with the hash of its handler.
-    pub fn versions(&self) -> impl Iterator<Item = (&config::Subscription, String)> {
-        self.plan
-            .values()
-            .map(|(wanted, _)| (&*wanted.config, wanted.handler.report().hash))
+    pub fn subscriptions(&self) -> impl Iterator<Item = &Wanted> {
+        self.plan.values().map(|(wanted, _)| wanted)
     }
 }
 
@@ -182,12 +181,14 @@ impl Node {
     }
 
     /// Every subscription of the present config, whether it runs here or not.
-    pub fn catalog(&self) -> Vec<(Arc<config::Subscription>, Arc<Handler>)> {
-        self.subscriptions()
-            .wanted()
-            .into_values()
-            .map(|wanted| (wanted.config, wanted.handler))
-            .collect()
+    pub fn catalog(&self) -> Vec<Wanted> {
+        self.subscriptions().wanted().into_values().collect()
+    }
+
+    /// Those of all these subscriptions.
+    pub fn handlers(&self) -> Vec<Arc<Handler>> {
+        let catalog = self.catalog().into_iter();
+        catalog.flat_map(|wanted| wanted.handlers).collect()
     }
 
     /// Runs these subscriptions, or with `None` all.
@@ -214,8 +215,8 @@ impl Node {
             .running()
             .iter()
             .for_each(|running| (&running.config().name, running.outline()).hash(&mut hasher));
-        for wanted in subscriptions.wanted().values() {
-            wanted.handler.outline().hash(&mut hasher);
+        for handler in self.handlers() {
+            handler.outline().hash(&mut hasher);
         }
         hasher.finish()
     }
@@ -287,7 +288,7 @@ impl Node {
         }
         let stop = async {
             let endings = endings.join_all().await;
-            for (_, handler) in self.catalog() {
+            for handler in self.handlers() {
                 let _ = handler.save().await;
             }
             endings

@@ -8,24 +8,44 @@ use tokio::runtime::Handle;
 use super::state_dir::StateDir;
 use crate::config::{self, Config, Problem, Problems};
 use crate::handler::code::CodeTopic;
-use crate::handler::{Configured, Handler, Loader};
+use crate::handler::{Availability, Configured, Handler, Loader, Refusal};
 use crate::sandbox::{Capacity, HttpClient, LoadError};
 
 /// A subscription as it should run.
 #[derive(Clone)]
 pub struct Wanted {
     pub config: Arc<config::Subscription>,
-    pub handler: Arc<Handler>,
+    /// One for each of the config's.
+    pub handlers: Vec<Arc<Handler>>,
 }
 
-/// The handler's part of a subscription's config has changed.
-#[derive(Clone)]
-pub struct HandlerChange {
-    /// `None` unless that makes a new version of a file.
-    pub prepared: Option<Configured>,
+impl Wanted {
+    pub fn steps(&self) -> impl Iterator<Item = (&config::Handler, &Arc<Handler>)> {
+        self.config.handlers.iter().zip(&self.handlers)
+    }
+
+    /// That of the handler which is furthest from running.
+    pub fn availability(&self) -> Availability {
+        let each = self.handlers.iter().map(|handler| handler.availability());
+        each.max().unwrap_or(Availability::Ready)
+    }
+
+    /// Why one of its handlers has no version to run.
+    pub fn waiting(&self) -> Option<String> {
+        self.steps().find_map(|(config, handler)| {
+            let why = handler.report().waiting?;
+            Some(match config.step_name() {
+                Some(step) => format!("step {step}: {why}"),
+                None => why,
+            })
+        })
+    }
 }
 
-pub type Plan = BTreeMap<Arc<str>, (Wanted, Option<HandlerChange>)>;
+/// The handlers whose part of the config has changed, by name. A new version of a file is ready to run.
+pub type HandlerChanges = BTreeMap<Arc<str>, Option<Configured>>;
+
+pub type Plan = BTreeMap<Arc<str>, (Wanted, HandlerChanges)>;
 
 pub struct Planner {
     pub capacity: Arc<Capacity>,
@@ -90,44 +110,41 @@ impl Planner {
                         .err(),
                 );
             }
-            let prepared = match before {
-                Some(Wanted { config, handler }) if config.handler == subscription.handler => {
-                    Ok((handler.clone(), None))
+            let mut handlers = Vec::new();
+            let mut changes = HandlerChanges::new();
+            for config in &subscription.handlers {
+                match self.handler(config, before, &mut changes).await {
+                    Ok(handler) => handlers.push(handler),
+                    Err(refusal) => problems.push(config.refused(refusal)),
                 }
-                Some(Wanted { handler, .. }) => {
-                    let prepared = handler.prepare(&subscription.handler).await;
-                    prepared.map(|prepared| (handler.clone(), Some(HandlerChange { prepared })))
-                }
-                None => {
-                    let store = self
-                        .state_dir
-                        .as_ref()
-                        .and_then(|state_dir| state_dir.store(&subscription.name));
-                    Handler::load(&self.loader, subscription, store, self.code_topic.clone())
-                        .await
-                        .map(|handler| (handler, None))
-                }
-            };
-            match prepared {
-                Ok((handler, change)) => {
-                    plan.insert(
-                        subscription.name.clone(),
-                        (
-                            Wanted {
-                                config: subscription.clone(),
-                                handler,
-                            },
-                            change,
-                        ),
-                    );
-                }
-                Err(refusal) => problems.push(subscription.handler.refused(refusal)),
             }
+            let config = subscription.clone();
+            plan.insert(config.name.clone(), (Wanted { config, handlers }, changes));
         }
         if problems.is_empty() {
             Ok(plan)
         } else {
             Err(Problems::new(problems))
         }
+    }
+
+    async fn handler(
+        &self,
+        config: &config::Handler,
+        before: Option<&Wanted>,
+        changes: &mut HandlerChanges,
+    ) -> Result<Arc<Handler>, Refusal> {
+        let mut earlier = before.into_iter().flat_map(Wanted::steps);
+        let Some((present, handler)) = earlier.find(|(each, _)| each.name == config.name) else {
+            let store = self
+                .state_dir
+                .as_ref()
+                .and_then(|state_dir| state_dir.store(&config.name));
+            return Handler::load(&self.loader, config, store, self.code_topic.clone()).await;
+        };
+        if present != config {
+            changes.insert(config.name.clone(), handler.prepare(config).await?);
+        }
+        Ok(handler.clone())
     }
 }

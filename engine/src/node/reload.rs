@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracing::{error, info, warn};
 
-use super::plan::Planner;
+use super::plan::{Planner, Wanted};
 use super::subscriptions::RunningSubscriptions;
 use crate::config::{Config, Problems, Source};
 use crate::handler::Watcher;
@@ -59,24 +59,23 @@ impl Reloader {
             // A config may have been refused only because its handler had not arrived yet.
             config_is_due |=
                 changes.contains(&Watched::Config) || self.report.lock().refusal.is_some();
-            for wanted in self.subscriptions.wanted().values() {
-                let is_changed = match wanted.config.handler.location.file() {
+            for (config, handler) in self.subscriptions.wanted().values().flat_map(Wanted::steps) {
+                let is_changed = match config.location.file() {
                     Some(path) => changes.contains(&Watched::Handler(path.into())),
                     None => is_everything,
                 };
                 if is_changed {
-                    wanted.handler.reload();
+                    handler.reload();
                 }
             }
         }
     }
 
     fn watched(&self, reading: &Reading) -> BTreeMap<Watched, Vec<Source>> {
-        let running = self
-            .subscriptions
-            .wanted()
-            .into_values()
-            .filter_map(|wanted| wanted.config.handler.location.file().map(PathBuf::from));
+        let wanted = self.subscriptions.wanted();
+        let running = wanted
+            .values()
+            .flat_map(|wanted| wanted.config.files().map(PathBuf::from));
         let handlers = running
             .chain(reading.handlers.clone())
             .map(|path| (Watched::Handler(path.clone()), vec![Source::File(path)]));
@@ -115,7 +114,7 @@ impl Reloader {
             config
                 .subscriptions
                 .values()
-                .filter_map(|subscription| subscription.handler.location.file().map(PathBuf::from)),
+                .flat_map(|subscription| subscription.files().map(PathBuf::from)),
         );
 
         let plan = self

@@ -8,7 +8,9 @@ use wasmill_core::counters::Counters;
 use wasmill_core::group::{Phase, Progress};
 
 use super::reload::ConfigReport;
-use crate::handler::{Availability, Report};
+use crate::chain::Usage;
+use crate::config;
+use crate::handler::{Availability, Handler, Report};
 use crate::subscription::{Status, Subscription};
 
 #[derive(Default)]
@@ -40,7 +42,14 @@ pub struct SubscriptionSnapshot {
     /// Other nodes run it, and this one waits for their end.
     pub watching: bool,
     pub status: Status,
-    pub handler: Report,
+    pub handlers: Vec<HandlerSnapshot>,
+    /// By the name of each stage. It is empty for a lone handler.
+    pub usage: Vec<(String, Usage)>,
+}
+
+pub struct HandlerSnapshot {
+    pub step: Option<Arc<str>>,
+    pub report: Report,
     pub counters: BTreeMap<String, u64>,
     pub counts_refused: u64,
     pub log_bytes_dropped: u64,
@@ -48,13 +57,27 @@ pub struct SubscriptionSnapshot {
 
 impl SubscriptionSnapshot {
     pub(super) fn of(subscription: &Subscription) -> Self {
-        let handler = subscription.handler();
-        let (counters, counts_refused) = handler.factory.counters.read();
+        let config = subscription.config();
+        let handlers = config.handlers.iter().zip(subscription.handlers());
+        let usage = config.stage_names().into_iter().zip(subscription.usage());
         Self {
-            name: subscription.config().name.clone(),
+            name: config.name.clone(),
             watching: subscription.is_watching(),
             status: subscription.status(),
-            handler: handler.report(),
+            handlers: handlers.map(HandlerSnapshot::of).collect(),
+            usage: usage
+                .filter_map(|(name, usage)| Some((name?.into(), usage)))
+                .collect(),
+        }
+    }
+}
+
+impl HandlerSnapshot {
+    fn of((config, handler): (&config::Handler, &Arc<Handler>)) -> Self {
+        let (counters, counts_refused) = handler.factory.counters.read();
+        Self {
+            step: config.step.as_ref().map(|step| step.name.clone()),
+            report: handler.report(),
             counters,
             counts_refused,
             log_bytes_dropped: handler.factory.log.dropped(),
@@ -132,10 +155,8 @@ mod tests {
             name: "orders".into(),
             watching: false,
             status: Status::new(start),
-            handler: Report::default(),
-            counters: BTreeMap::new(),
-            counts_refused: 0,
-            log_bytes_dropped: 0,
+            handlers: Vec::new(),
+            usage: Vec::new(),
         };
         let snapshot = Snapshot {
             subscriptions: vec![orders],

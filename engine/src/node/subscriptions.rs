@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use tracing::{info, warn};
 
 use super::Counters;
-use super::plan::{HandlerChange, Plan, Wanted};
+use super::plan::{HandlerChanges, Plan, Wanted};
 use super::snapshot::Waiting;
-use crate::handler::Availability;
+use crate::handler::{Availability, Handler};
 use crate::subscription::{Ending, Resources, Subscription};
 
 /// Which of the config's subscriptions are this node's to run.
@@ -29,7 +29,7 @@ struct State {
     /// One that is no longer wanted as it is stays here until it has stopped.
     running: BTreeMap<Arc<str>, Arc<Subscription>>,
     /// Versions that wait for such a stop, so that they never run with the old `output` or `retry`.
-    deferred: BTreeMap<Arc<str>, HandlerChange>,
+    deferred: BTreeMap<Arc<str>, HandlerChanges>,
     /// The counts of those that ran here and are still in the config.
     retired: BTreeMap<Arc<str>, Counters>,
     closed: bool,
@@ -97,7 +97,7 @@ impl RunningSubscriptions {
     pub fn follow_handlers(self: &Arc<Self>) {
         let state = &mut *self.state.lock();
         let is_out_of_step = |(name, wanted): (&Arc<str>, &Wanted)| {
-            let availability = wanted.handler.availability();
+            let availability = wanted.availability();
             match state.running.get(name) {
                 Some(running) => availability.is_stuck() && !running.is_stopping(),
                 None => {
@@ -118,13 +118,13 @@ impl RunningSubscriptions {
             .wanted
             .iter()
             .filter(|(name, _)| !state.running.contains_key(*name));
-        let waiting = idle.filter_map(|(name, Wanted { handler, .. })| {
-            let availability = handler.availability();
+        let waiting = idle.filter_map(|(name, wanted)| {
+            let availability = wanted.availability();
             let is_due = self.role(&state.assignment, name).is_some();
             let reason = match availability {
                 Availability::Ready | Availability::Loading if !is_due => return None,
                 Availability::Ready | Availability::Loading => "loading its handler".into(),
-                _ => handler.report().waiting.unwrap_or_default(),
+                _ => wanted.waiting().unwrap_or_default(),
             };
             Some(Waiting {
                 name: name.clone(),
@@ -142,10 +142,10 @@ impl RunningSubscriptions {
             .values()
             .map(|(wanted, _)| &wanted.config)
             .eq(state.wanted.values().map(|wanted| &wanted.config));
-        state.deferred.extend(
-            plan.iter()
-                .filter_map(|(name, (_, change))| Some((name.clone(), change.clone()?))),
-        );
+        for (name, (_, changes)) in plan.iter().filter(|(_, (_, changes))| !changes.is_empty()) {
+            let deferred = state.deferred.entry(name.clone()).or_default();
+            deferred.extend(changes.clone());
+        }
         state.wanted = plan
             .into_iter()
             .map(|(name, (wanted, _))| (name, wanted))
@@ -187,7 +187,7 @@ impl RunningSubscriptions {
                 Some(wanted) if running.config().needs_restart_for(&wanted.config) => {
                     "changed, so it restarts"
                 }
-                Some(wanted) if wanted.handler.availability().is_stuck() => {
+                Some(wanted) if wanted.availability().is_stuck() => {
                     "no version of its handler may run here, so it stops"
                 }
                 Some(_) => continue,
@@ -196,37 +196,38 @@ impl RunningSubscriptions {
             running.stop();
             tokio::spawn(self.clone().succeed(running.clone()));
         }
-        deferred.retain(|name, change| {
+        deferred.retain(|name, changes| {
             let Some(wanted) = wanted.get(name) else {
                 return false;
             };
             let waits = running.get(name).is_some_and(|old| old.is_stopping());
-            if !waits {
-                wanted
-                    .handler
-                    .configure(wanted.config.handler.clone(), change.prepared.take());
+            for (config, handler) in wanted.steps().filter(|_| !waits) {
+                if let Some(prepared) = changes.remove(&config.name) {
+                    handler.configure(config.clone(), prepared);
+                }
             }
             waits
         });
-        for (name, Wanted { config, handler }) in wanted.iter() {
+        for (name, each) in wanted.iter() {
+            let Wanted { config, handlers } = each;
             let Some(watching) = self
                 .role(assignment, name)
                 .filter(|_| !running.contains_key(name))
-                .filter(|_| handler.availability() == Availability::Ready)
+                .filter(|_| each.availability() == Availability::Ready)
             else {
                 continue;
             };
             info!(
                 subscription = &**name,
                 group = config.group,
-                handler = handler.report().hash,
+                handler = Vec::from_iter(handlers.iter().map(|each| each.report().hash)).join(","),
                 watching,
                 "starting"
             );
             let counters = retired.remove(name).unwrap_or_default();
             let started = Subscription::start(
                 config.clone(),
-                handler.clone(),
+                handlers.clone(),
                 self.resources.clone(),
                 counters,
                 watching,
@@ -251,11 +252,9 @@ impl RunningSubscriptions {
             state.retired.insert(name.clone(), old.status().counters);
             self.reconcile(&mut state);
             // Its file may have changed during the wait.
-            state
-                .wanted
-                .get(name)
-                .filter(|_| was_deferred)
-                .inspect(|wanted| wanted.handler.reload());
+            if let Some(wanted) = state.wanted.get(name).filter(|_| was_deferred) {
+                wanted.handlers.iter().for_each(Handler::reload);
+            }
         }
     }
 }

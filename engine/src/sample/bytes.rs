@@ -61,7 +61,7 @@ impl Bytes {
         }
     }
 
-    fn json(&self) -> Option<Json<'_>> {
+    pub fn json(&self) -> Option<Json<'_>> {
         Json::parse(str::from_utf8(self.as_slice()).ok()?).ok()
     }
 

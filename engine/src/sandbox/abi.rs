@@ -75,9 +75,23 @@ pub struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
+    /// A [list](Self::list) for each of several records.
+    pub fn lists<T, I>(
+        records: &'a [T],
+        headers: impl Fn(&'a T) -> I,
+        spare: &'a mut Vec<Vec<String>>,
+    ) -> Vec<Vec<Self>>
+    where
+        I: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+    {
+        spare.resize(records.len(), Vec::new());
+        let list = |(record, spare)| Self::list(|| headers(record), spare);
+        records.iter().zip(spare).map(list).collect()
+    }
+
     /// Kafka allows any bytes in a header's key, and the contract only text. Keys that are not
     /// UTF-8 are repaired into `spare`, with U+FFFD for the bytes at fault.
-    pub fn list<I>(headers: impl Fn() -> I, spare: &'a mut Vec<String>) -> Vec<Self>
+    fn list<I>(headers: impl Fn() -> I, spare: &'a mut Vec<String>) -> Vec<Self>
     where
         I: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
     {
@@ -97,6 +111,18 @@ impl<'a> Header<'a> {
                 value,
             })
             .collect()
+    }
+}
+
+impl Message<'_> {
+    /// The bytes of key, value and headers.
+    pub fn size(&self) -> usize {
+        let length = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
+        let headers = self.headers.iter();
+        let headers: usize = headers
+            .map(|each| each.key.len() + length(each.value))
+            .sum();
+        length(self.key) + length(self.value) + headers
     }
 }
 

@@ -36,6 +36,11 @@ impl fmt::Display for Fault {
 }
 
 impl Fault {
+    pub fn new(kind: FaultKind, text: impl ToString) -> Self {
+        let text = text.to_string();
+        Self { kind, text }
+    }
+
     /// Refuses what is over the limit, and what no topic would take.
     pub(super) fn check(answer: Answer, limits: &Limits) -> Result<Answer, Self> {
         let outputs = answer.as_deref().unwrap_or_default();

@@ -11,6 +11,7 @@ pub struct Origin<'a> {
     pub subscription: &'a str,
     pub handler: &'a str,
     pub version: &'a str,
+    pub step: Option<&'a str>,
     pub attempts: u32,
     pub error: &'a str,
 }
@@ -38,7 +39,8 @@ pub fn headers(original: Option<&Record>, origin: &Origin<'_>) -> Headers {
     for (key, value) in original.into_iter().flat_map(Record::headers) {
         headers.push(key, value);
     }
-    for (key, value) in added {
+    let step = origin.step.map(|step| ("wasmill.step", step));
+    for (key, value) in added.into_iter().chain(step) {
         headers.push(key.as_bytes(), Some(value.as_bytes()));
     }
     headers
@@ -57,6 +59,8 @@ pub struct DeadLetterHeaders {
     pub handler: String,
     /// Letters of the first release have none.
     pub version: Option<String>,
+    /// The step that it failed in, or `decode` or `encode`.
+    pub step: Option<String>,
 }
 
 impl DeadLetterHeaders {
@@ -88,6 +92,7 @@ impl DeadLetterHeaders {
             error: note("error")?,
             handler: note("handler")?,
             version: note("version"),
+            step: note("step"),
         };
         let message = letter.shortened(notes.offset, own);
         Some((notes, message))

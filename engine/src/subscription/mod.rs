@@ -10,6 +10,7 @@ mod redrive;
 mod resources;
 mod status;
 mod trace;
+mod version;
 mod worker;
 
 use std::sync::atomic::AtomicBool;
@@ -28,8 +29,10 @@ pub use resources::Resources;
 pub use status::Status;
 pub use trace::Trace;
 
+use crate::chain::Usage;
 use crate::config;
-use crate::handler::{Handler, now_millis};
+use crate::format::Formats;
+use crate::handler::{Handler, Running, now_millis};
 use crate::kafka::TopicPartition;
 use poller::Request;
 
@@ -49,7 +52,12 @@ pub enum Ending {
 /// What the poller, the workers and the node all see of a subscription.
 struct Shared {
     config: Arc<config::Subscription>,
-    handler: Arc<Handler>,
+    handlers: Vec<Arc<Handler>>,
+    formats: Formats,
+    /// For decoding, each step and encoding.
+    usage: Mutex<Vec<Usage>>,
+    /// A message has no destination for want of its schema, and this many were known then.
+    lacked_schema_at: Mutex<Option<u64>>,
     resources: Arc<Resources>,
     status: Mutex<Status>,
     stop: OnceLock<Deadline>,
@@ -57,6 +65,15 @@ struct Shared {
     watching: bool,
     /// The group has been given its starting offsets.
     has_started: AtomicBool,
+}
+
+impl Shared {
+    fn versions(&self) -> Vec<watch::Receiver<Running>> {
+        self.handlers
+            .iter()
+            .map(|handler| handler.running())
+            .collect()
+    }
 }
 
 pub struct Subscription {
@@ -69,14 +86,17 @@ impl Subscription {
     /// `counters` carries the counts of an earlier run over.
     pub fn start(
         config: Arc<config::Subscription>,
-        handler: Arc<Handler>,
+        handlers: Vec<Arc<Handler>>,
         resources: Arc<Resources>,
         counters: Counters,
         watching: bool,
     ) -> Self {
         let shared = Arc::new(Shared {
+            formats: Formats::new(&config.formats),
+            usage: Mutex::new(vec![Usage::default(); handlers.len() + 2]),
+            lacked_schema_at: Mutex::default(),
             config,
-            handler,
+            handlers,
             resources,
             status: Mutex::new(Status {
                 counters,
@@ -105,8 +125,13 @@ impl Subscription {
         &self.shared.config
     }
 
-    pub fn handler(&self) -> &Arc<Handler> {
-        &self.shared.handler
+    pub fn handlers(&self) -> &[Arc<Handler>] {
+        &self.shared.handlers
+    }
+
+    /// For decoding, each step and encoding, whether it has them or not.
+    pub fn usage(&self) -> Vec<Usage> {
+        self.shared.usage.lock().clone()
     }
 
     /// At most a tenth of a second old.

@@ -1,34 +1,32 @@
-//! The engine's own messages, outputs and versions, as the pipeline carries them.
+//! The engine's own messages and outputs, as the pipeline carries them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::watch;
 use wasmill_core::KeyHash;
 use wasmill_core::payload::{self, Cause, OwnInput};
 use wasmill_core::policy::destinations::Destination;
 
-use super::dead_letter;
+use super::version::Version;
+use super::{Shared, dead_letter};
 use crate::config;
-use crate::handler::{self, Handler, Running, Undecided};
+use crate::handler::Running;
 use crate::kafka::{Headers, Offset, Outgoing, PartitionId, Partitioner, Record, TopicPartition};
 
-const MAX_REASON_BYTES: usize = 8 << 10;
 const MAX_SHOWN_KEY_BYTES: usize = 100;
 
 pub struct Payloads {
-    config: Arc<config::Subscription>,
+    shared: Arc<Shared>,
     partitioner: Partitioner,
-    versions: watch::Receiver<Running>,
+    versions: Vec<watch::Receiver<Running>>,
 }
 
 impl Payloads {
-    pub fn new(config: &Arc<config::Subscription>, handler: &Handler) -> Self {
+    pub(super) fn new(shared: &Arc<Shared>) -> Self {
         Self {
-            config: config.clone(),
-            partitioner: Partitioner::of(&config.kafka),
-            versions: handler.running(),
+            shared: shared.clone(),
+            partitioner: Partitioner::of(&shared.config.kafka),
+            versions: shared.versions(),
         }
     }
 }
@@ -39,14 +37,16 @@ impl payload::Payloads for Payloads {
     type Version = Version;
 
     fn current_version(&self, lane: &TopicPartition) -> Option<Version> {
-        let version = self.versions.borrow().on(lane.partition).cloned();
-        Some(Version::new(version?, None))
+        let on_lane =
+            |versions: &watch::Receiver<Running>| versions.borrow().on(lane.partition).cloned();
+        let steps = self.versions.iter().map(on_lane).collect::<Option<_>>()?;
+        Some(Version::new(&self.shared, steps))
     }
 
     /// `None` for a message that cannot fill the template in, which the handler will reject.
     fn destination(version: &Version, message: &Message) -> Option<Arc<Destination>> {
-        let config = version.handler().config();
-        let template = &config.push.as_ref()?.url;
+        let (config, push) = version.push()?;
+        let template = &push.url;
         if !template.has_placeholders() {
             return None;
         }
@@ -55,7 +55,10 @@ impl payload::Payloads for Payloads {
             let named = record.headers().filter(|(key, _)| *key == name.as_bytes());
             named.last()?.1
         };
-        let url = template.fill(record.value(), header).ok()?;
+        let decoded = version.decoded_value(record);
+        let url = template
+            .fill(decoded.as_deref().or(record.value()), header)
+            .ok()?;
         Some(config::Push::destination(&url, &config.secrets).into())
     }
 
@@ -65,7 +68,7 @@ impl payload::Payloads for Payloads {
         message: &Message,
         cause: &Cause<'_, Version>,
     ) -> Result<Output, OwnInput> {
-        let config = &*self.config;
+        let config = &*self.shared.config;
         let source = message.source(lane);
         let template = config.dead_letter.as_ref();
         let topic: Arc<str> = template
@@ -76,12 +79,14 @@ impl payload::Payloads for Payloads {
             return Err(OwnInput(topic));
         }
         let original = config.dead_letter_payload.then_some(&message.record);
+        let (step, version) = cause.version.failed_step(message);
         let origin = dead_letter::Origin {
             partition: source,
             offset: message.record.offset,
             subscription: &config.name,
-            handler: cause.version.handler().hash(),
-            version: &cause.version.handler().id,
+            handler: version.hash(),
+            version: &version.id,
+            step,
             attempts: cause.attempts,
             error: cause.error,
         };
@@ -218,60 +223,5 @@ impl payload::Output for Output {
 
     fn header_count(&self) -> usize {
         self.headers.count()
-    }
-}
-
-/// The version that made the calls of one run.
-#[derive(Clone)]
-pub struct Version(Arc<Calls>);
-
-struct Calls {
-    version: Arc<handler::Version>,
-    is_on_probation: bool,
-    undecided: Mutex<Option<Undecided>>,
-}
-
-impl Version {
-    /// With `undecided`, probation waits until the call has succeeded or the last clone is gone.
-    pub fn new(version: Arc<handler::Version>, undecided: Option<Undecided>) -> Self {
-        Self(Arc::new(Calls {
-            version,
-            is_on_probation: undecided.is_some(),
-            undecided: Mutex::new(undecided),
-        }))
-    }
-
-    pub fn handler(&self) -> &Arc<handler::Version> {
-        &self.0.version
-    }
-
-    pub fn report_success(&self, handler: &Arc<Handler>) {
-        let undecided = self.0.undecided.lock().take();
-        if undecided.is_some() {
-            handler.succeeded(self.handler());
-        }
-    }
-}
-
-impl payload::Version for Version {
-    fn is_on_probation(&self) -> bool {
-        self.0.is_on_probation
-    }
-
-    fn timeout(&self) -> Duration {
-        let config = self.handler().config();
-        let of_request = config
-            .push
-            .as_ref()
-            .map_or(Duration::MAX, |push| push.timeout);
-        config.limits.timeout.0.min(of_request)
-    }
-
-    fn presentable(&self, reason: &str) -> Arc<str> {
-        self.handler()
-            .config()
-            .secrets
-            .hide_and_cut(reason, MAX_REASON_BYTES)
-            .into()
     }
 }

@@ -1,5 +1,6 @@
 //! What a subscription is doing at this moment.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
@@ -53,7 +54,10 @@ impl Subscription {
     /// Asks the calls that are running to note where they are, for [`Subscription::trace`].
     /// The result says whether they all have.
     pub fn prepare_trace(&self) -> impl Fn() -> bool + use<> {
-        self.shared.handler.factory.inspectors.request_backtrace()
+        let handlers = self.handlers().iter();
+        let answers =
+            Vec::from_iter(handlers.map(|each| each.factory.inspectors.request_backtrace()));
+        move || answers.iter().all(|has_answered| has_answered())
     }
 
     /// The poller is asked at once, so that many subscriptions can be waited for together.
@@ -71,7 +75,9 @@ impl Subscription {
         let status = self.status();
         let now = Instant::now();
         let millis = |since| now.saturating_duration_since(since).as_millis() as u64;
-        let mut calls = self.shared.handler.factory.inspectors.look();
+        let handlers = self.handlers().iter();
+        let mut calls =
+            HashMap::<_, _>::from_iter(handlers.flat_map(|each| each.factory.inspectors.look()));
         let describe = |lane: lane::LaneTrace| {
             let topic = lane.partition.topic.to_string();
             let partition = lane.partition.partition;

@@ -23,11 +23,19 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         offset,
         ..
     } = &message;
+    // An earlier step has made several messages of one.
+    let part = message
+        .header("wasmill.part")
+        .map(|part| format!(":{}", encode(part)));
     let mut request = request_for(settings, &message)?
         .with_header("Wasmill-Offset", offset.to_string())
         .with_header(
             format!("{}-Message-Id", settings.header_prefix()),
-            format!("{}:{partition}:{offset}", encode(topic)),
+            format!(
+                "{}:{partition}:{offset}{}",
+                encode(topic),
+                part.unwrap_or_default()
+            ),
         );
     if let Some(key) = message
         .key

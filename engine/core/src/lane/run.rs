@@ -31,22 +31,26 @@ pub struct Run<P: Payloads> {
     pub is_retry: bool,
     /// The last good version is to be called, to learn whether the message or the new version is at fault.
     pub second_opinion: bool,
-    pub(super) rejects_are_final: bool,
+    pub rejects_are_final: bool,
     pub(super) output_room: usize,
     pub(super) topics: KnownTopics,
 }
 
 impl<P: Payloads> Run<P> {
-    /// Whether the next message may be called without asking the lane. That is so only if this
-    /// one will need no other try, which would then come out of order, and if probation is not
-    /// waiting to count it as a success.
+    /// Whether the next message may be called without asking the lane.
     pub fn continues_after(
         &mut self,
         version: &P::Version,
         outcome: &Outcome<P::Output>,
         elapsed: Duration,
     ) -> bool {
-        let is_final = match outcome {
+        self.is_final(version, outcome) && self.has_room(elapsed)
+    }
+
+    /// Whether this message will need no other try, which would come out of order after the next
+    /// one, and probation is not waiting to count it as a success. Its outputs take up room.
+    pub fn is_final(&mut self, version: &P::Version, outcome: &Outcome<P::Output>) -> bool {
+        match outcome {
             Outcome::Done(_) if version.is_on_probation() => false,
             Outcome::Done(outputs) => {
                 let bytes = outputs.iter().map(Output::size).sum();
@@ -55,8 +59,11 @@ impl<P: Payloads> Run<P> {
             }
             Outcome::Failed(HandlerFailure::Reject, _) => self.rejects_are_final,
             _ => false,
-        };
-        is_final && self.output_room > 0 && elapsed < 2 * RUN_TIME
+        }
+    }
+
+    pub fn has_room(&self, elapsed: Duration) -> bool {
+        self.output_room > 0 && elapsed < 2 * RUN_TIME
     }
 }
 

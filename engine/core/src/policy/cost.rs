@@ -25,6 +25,14 @@ pub struct Cost {
     pub waiting: Duration,
 }
 
+impl std::ops::AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.fuel = self.fuel.saturating_add(other.fuel);
+        self.running += other.running;
+        self.waiting += other.waiting;
+    }
+}
+
 impl Cost {
     pub fn time(&self) -> Duration {
         self.running + self.waiting

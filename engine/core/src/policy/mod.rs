@@ -6,6 +6,7 @@ mod breaker;
 pub mod canary;
 pub mod cost;
 pub mod destinations;
+pub mod lookups;
 pub mod probation;
 mod rate;
 pub mod retry;

@@ -32,7 +32,8 @@ pub fn needed(config: &Config) -> Vec<Acl> {
             &["Read"],
             &format!("the group of {name}"),
         );
-        if let Location::Cluster(_) = subscription.handler.location {
+        let mut locations = subscription.handlers.iter().map(|each| &each.location);
+        if locations.any(|location| matches!(location, Location::Cluster(_))) {
             let topic = TopicScope::Name(config.code_topic());
             grant(
                 "topic",

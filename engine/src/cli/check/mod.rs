@@ -4,7 +4,7 @@ mod acls;
 
 use std::path::Path;
 
-use super::trial::Trial;
+use super::trial::{Job, Trial};
 use super::{Error, note, say};
 use crate::config::{Config, Location};
 use crate::node::{Checked, lone_loader};
@@ -35,19 +35,35 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
         note(format!("warning: {warning}\n"));
     }
     let checked = Checked::strictly(config).await?;
-    for (subscription, hash) in checked.versions() {
-        let (name, handler) = (&*subscription.name, &subscription.handler);
-        let code = match handler.location {
-            Location::Cluster(_) => "not checked, since it is in Kafka".into(),
-            Location::Registry(_) => {
-                Trial::load(&lone_loader(None)?, name, handler.clone(), (path, name))
-                    .await?
-                    .hash
-            }
-            _ => hash,
-        };
-        let topics = Vec::from_iter(subscription.topics.as_written()).join(", ");
-        say(format!("{name}: {topics} -> {} ({code})", handler.location));
+    for wanted in checked.subscriptions() {
+        let subscription = &wanted.config;
+        let (name, formats) = (&subscription.name, &subscription.formats);
+        let mut stages = vec![Vec::from_iter(subscription.topics.as_written()).join(", ")];
+        stages.extend(
+            formats
+                .decodes()
+                .then(|| format!("decode ({})", formats.describe())),
+        );
+        for (config, handler) in wanted.steps() {
+            let code = match config.location {
+                Location::Cluster(_) => "not checked, since it is in Kafka".into(),
+                Location::Registry(_) => {
+                    let job = Job::of_handler(config.clone());
+                    Trial::load(&lone_loader(None)?, name, job, path)
+                        .await?
+                        .hash()
+                }
+                _ => handler.report().hash,
+            };
+            stages.push(format!("{} ({code})", config.location));
+        }
+        let written = formats.of_outputs();
+        stages.extend(
+            written
+                .decodes()
+                .then(|| format!("encode ({})", written.describe())),
+        );
+        say(format!("{name}: {}", stages.join(" -> ")));
     }
     say(format!("{} is valid", path.display()));
     Ok(())

@@ -32,7 +32,7 @@ impl CostlyDeploy {
             .subscriptions
             .iter()
             .filter(|each| *each.name == *SUBSCRIPTION);
-        let mut handlers = own.map(|each| &each.handler);
+        let mut handlers = own.flat_map(|each| &each.handlers).map(|each| &each.report);
         if !self.is_done && handlers.any(|handler| handler.probation_remaining == 0) {
             say(format!(
                 "Deploying a careless version of `{SUBSCRIPTION}`, as a canary on half of its partitions. It gives the same answers."

@@ -15,7 +15,7 @@ use super::session::{self, Session};
 use super::{Error, USUAL_CONFIG, say, summary};
 use crate::config::{Admin, Config, DemoEnvironment};
 use crate::kafka::{self, EmbeddedBroker};
-use crate::node::{Checked, Node, Snapshot, SubscriptionSnapshot};
+use crate::node::{Checked, Node, Snapshot};
 use orders::Orders;
 use own::OwnProject;
 
@@ -89,10 +89,7 @@ async fn present(
     options: &Options,
 ) -> Result<(), Error> {
     let mut files = format!("  config   {}\n", config.path.display());
-    let handlers = config
-        .subscriptions
-        .values()
-        .filter_map(|each| each.handler.location.file());
+    let handlers = config.subscriptions.values().flat_map(|each| each.files());
     files.extend(handlers.map(|path| format!("  handler  {}\n", path.display())));
     for topic in crate::cluster::control_topics(&config) {
         broker.create_topic(&topic, 1)?;
@@ -189,7 +186,16 @@ fn reload_news(snapshot: &Snapshot) -> Vec<String> {
             .iter()
             .map(|key| format!("`{key}` takes effect only after a restart.")),
     );
-    for SubscriptionSnapshot { name, handler, .. } in &snapshot.subscriptions {
+    let handlers = snapshot.subscriptions.iter().flat_map(|each| {
+        let handlers = each.handlers.iter();
+        handlers.map(|own| {
+            (
+                crate::config::handler_name(&each.name, own.step.as_deref()),
+                &own.report,
+            )
+        })
+    });
+    for (name, handler) in handlers {
         news.extend(handler.refusal.iter().map(|(_, reason)| {
             format!("The handler of `{name}` was refused, and the old one carries on: {reason}")
         }));

@@ -158,7 +158,8 @@ impl Scenario for OwnProject {
             + snapshot
                 .subscriptions
                 .iter()
-                .map(|each| each.handler.loads)
+                .flat_map(|each| &each.handlers)
+                .map(|each| each.report.loads)
                 .sum::<u64>();
         if self.sent_at.replace(reloads) != Some(reloads) {
             self.send(broker)?;

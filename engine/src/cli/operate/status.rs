@@ -1,5 +1,6 @@
 //! `wasmill status`
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
 use std::path::Path;
 use std::time::Duration;
@@ -10,8 +11,9 @@ use super::text::{ago, span, table, word};
 use super::{Format, connect};
 use crate::cli::{Error, say};
 use crate::cluster::status::{OnNode, Partition, Status, Subscription};
-use crate::cluster::wire::PartitionState;
+use crate::cluster::wire::{HandlerReport, PartitionState, StepReport};
 use crate::cluster::{Purpose, time_text};
+use crate::node::Usage;
 
 const SURVEY_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -170,16 +172,34 @@ fn subscription(each: &Subscription, now: i64) -> String {
             by_node(|node| node.definition.clone())
         )
     }));
-    lines.extend(each.nodes.first().map(|first| match each.handlers_differ {
-        true => format!("handlers differ: {}", by_node(handler)),
-        false => format!("handler: {}", handler(first)),
-    }));
-    let canaries = each.nodes.iter().flat_map(|node| &node.handler.canary);
-    let mut findings =
-        canaries.filter_map(|canary| Some((&canary.version, canary.finding.as_ref()?)));
+    let steps = each.nodes.first().map_or(&[][..], |first| &first.steps);
+    if steps.iter().all(|step| step.handler.is_none()) {
+        lines.extend(each.nodes.first().map(|first| match each.handlers_differ {
+            true => format!(
+                "handlers differ: {}",
+                by_node(|node| handler(&node.handler))
+            ),
+            false => format!("handler: {}", handler(&first.handler)),
+        }));
+    }
+    lines.extend((!steps.is_empty()).then(|| steps_table(steps, &each.nodes)));
+    let mut findings = BTreeMap::new();
+    for canary in each
+        .nodes
+        .iter()
+        .flat_map(handlers)
+        .flat_map(|(_, handler)| &handler.canary)
+    {
+        findings.extend(
+            canary
+                .finding
+                .as_ref()
+                .map(|finding| (&canary.version, finding)),
+        );
+    }
     lines.extend(
         findings
-            .next()
+            .iter()
             .map(|(version, finding)| format!("canary: version {version}; {finding}")),
     );
     for node in &each.nodes {
@@ -188,14 +208,12 @@ fn subscription(each: &Subscription, now: i64) -> String {
             lines.push(format!("{} takes no partitions: {why}", node.node));
             continue;
         }
-        let refusal = node
-            .handler
-            .refusal
-            .iter()
-            .map(|(hash, why)| (hash, why.lines().next().unwrap_or_default()));
-        lines.extend(
-            refusal.map(|(hash, why)| format!("{} does not run handler {hash}: {why}", node.node)),
-        );
+        for (what, handler) in handlers(node) {
+            lines.extend(handler.refusal.iter().map(|(hash, why)| {
+                let why = why.lines().next().unwrap_or_default();
+                format!("{} does not run {what} {hash}: {why}", node.node)
+            }));
+        }
         lines.extend(
             node.work
                 .iter()
@@ -237,8 +255,49 @@ fn subscription(each: &Subscription, now: i64) -> String {
     lines.join("\n").replace('\n', "\n  ")
 }
 
+/// Each with what to call it.
+fn handlers(node: &OnNode) -> Vec<(String, &HandlerReport)> {
+    let of_step = |step: &StepReport| format!("the {} step's handler", step.name);
+    let steps = node
+        .steps
+        .iter()
+        .filter_map(|step| Some((of_step(step), step.handler.as_ref()?)));
+    let mut all = Vec::from_iter(steps);
+    if all.is_empty() {
+        all.push(("handler".into(), &node.handler));
+    }
+    all
+}
+
+/// The figures are of all nodes together.
+fn steps_table(steps: &[StepReport], nodes: &[OnNode]) -> String {
+    let row = |step: &StepReport| {
+        let on_nodes = || {
+            nodes
+                .iter()
+                .flat_map(|node| &node.steps)
+                .filter(|each| each.name == step.name)
+        };
+        let mut usage = Usage::default();
+        on_nodes().for_each(|each| usage += each.usage);
+        let runs = on_nodes()
+            .filter_map(|each| each.handler.as_ref().map(handler).or(each.schemas.clone()));
+        let calls = usage.calls();
+        [
+            step.name.clone(),
+            HumanCount(calls).to_string(),
+            HumanCount(calls - usage.done).to_string(),
+            HumanCount(usage.fuel / calls.max(1)).to_string(),
+            format!("{:.1}", usage.seconds * 1e6 / calls.max(1) as f64),
+            Vec::from_iter(BTreeSet::from_iter(runs)).join("; "),
+        ]
+    };
+    let titles = ["STEP", "CALLS", "FAILED", "FUEL/CALL", "µS/CALL", "RUNS"];
+    table(titles, steps.iter().map(row), "")
+}
+
 /// A node of the first release reports no version.
-fn handler(OnNode { handler, .. }: &OnNode) -> String {
+fn handler(handler: &HandlerReport) -> String {
     let label = handler.label.as_ref().map(|label| format!(", {label:?}"));
     match &handler.version {
         Some(version) => format!(

@@ -4,15 +4,16 @@ use std::collections::VecDeque;
 
 use wasmill_core::lane::BatchLimits;
 
+use crate::chain::Input;
 use crate::config::Push;
 use crate::sandbox::Message;
 
 pub fn cut<'a, 'm>(
-    mut messages: &'a [Message<'m>],
+    mut messages: &'a [Input<'m>],
     limits: BatchLimits,
     push: Option<&Push>,
-) -> VecDeque<&'a [Message<'m>]> {
-    let kind = |message: &Message<'m>| {
+) -> VecDeque<&'a [Input<'m>]> {
+    let kind = |Input { message, .. }: &Input<'m>| {
         let url = push.and_then(|push| url(push, message));
         (message.topic, message.partition, url)
     };
@@ -22,9 +23,9 @@ pub fn cut<'a, 'm>(
         let fitting = messages
             .iter()
             .take(limits.max_messages)
-            .take_while(|message| {
-                bytes += size(message);
-                bytes <= limits.max_bytes && kind(message) == first
+            .take_while(|input| {
+                bytes += input.message.size();
+                bytes <= limits.max_bytes && kind(input) == first
             });
         let (batch, rest) = messages.split_at(fitting.count().max(1));
         batches.push_back(batch);
@@ -36,13 +37,4 @@ pub fn cut<'a, 'm>(
 fn url(push: &Push, message: &Message<'_>) -> Option<String> {
     let header = |name: &str| message.headers.iter().rfind(|each| each.key == name)?.value;
     Some(push.url.fill(message.value, header).ok()?.url())
-}
-
-fn size(message: &Message<'_>) -> usize {
-    let length = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
-    let headers = message.headers.iter();
-    let headers: usize = headers
-        .map(|each| each.key.len() + length(each.value))
-        .sum();
-    length(message.key) + length(message.value) + headers
 }

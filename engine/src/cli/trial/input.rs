@@ -49,10 +49,19 @@ pub struct Sample {
     pub attempt: Option<u32>,
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
+    /// Whether the key, and the value, were given in base64.
+    pub is_base64: [bool; 2],
     pub headers: Headers,
 }
 
 impl Sample {
+    /// Whether the key, and the value, were written as the JSON that a handler sees.
+    pub fn is_decoded(&self) -> [bool; 2] {
+        let is_json = |field: &Option<Bytes>| field.as_ref().and_then(Bytes::json).is_some();
+        let [key, value] = self.is_base64;
+        [!key && is_json(&self.key), !value && is_json(&self.value)]
+    }
+
     pub fn headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         self.headers
             .iter()
@@ -172,6 +181,7 @@ pub(super) fn record(line: &str) -> Result<Sample, LineError> {
         // kcat prints -1 for none.
         timestamp: record.timestamp.filter(|&time| time >= 0),
         attempt: record.attempt.map(Into::into),
+        is_base64: [&record.key_base64, &record.value_base64].map(Option::is_some),
         key: Bytes::read("key", record.key, record.key_base64.as_deref())?,
         value: Bytes::read("value", record.value, record.value_base64.as_deref())?,
         headers: read_headers(record.headers)?,

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::input::LineError;
 use super::lines::Line;
-use crate::config::{DestinationError, Secrets};
+use crate::config::Secrets;
 use crate::sample::bytes::{Bytes, Headers, read_headers};
 use crate::sample::object::Object;
 use crate::sandbox::{Failure, Fault, Output};
@@ -26,15 +26,6 @@ pub enum Outcome {
     Reject,
     Unavailable,
     Fault,
-}
-
-/// Why a call's outcome is [`Outcome::Fault`].
-#[derive(Debug, thiserror::Error)]
-pub enum CallError {
-    #[error("{0}")]
-    Fault(Fault),
-    #[error(transparent)]
-    Destination(#[from] DestinationError),
 }
 
 #[derive(Debug, PartialEq)]
@@ -93,7 +84,7 @@ struct WrittenOutput<'a> {
 }
 
 impl Verdict {
-    pub fn new(result: Result<Result<Vec<Output>, Failure>, CallError>, secrets: &Secrets) -> Self {
+    pub fn new(result: Result<Result<Vec<Output>, Failure>, Fault>, secrets: &Secrets) -> Self {
         let (outcome, outputs, reason, after_ms) = match result {
             Ok(Ok(outputs)) => (Outcome::Done, outputs, String::new(), None),
             Ok(Err(Failure::Retry(retry))) => {

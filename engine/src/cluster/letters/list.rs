@@ -12,6 +12,7 @@ use super::topic::LetterPartition;
 use super::wire::{LetterId, Selection};
 use crate::cluster::operator::{Operator, Refusal};
 use crate::cluster::payload::Payload;
+use crate::format::Viewer;
 use crate::kafka::{Error, Offset, PartitionId, Reader, Record};
 use crate::node::DeadLetterHeaders;
 
@@ -114,7 +115,7 @@ impl Row<'_> {
         }
     }
 
-    fn letter(&self, record: &Record) -> Option<Letter> {
+    fn letter(&self, record: &Record, viewer: &Viewer) -> Option<Letter> {
         let (message, original) = DeadLetterHeaders::split(record)?;
         Some(Letter {
             id: self.id(),
@@ -125,7 +126,7 @@ impl Row<'_> {
             state: self.state,
             redriven: matches!(self.state, LetterState::Handled | LetterState::FailedAgain),
             message,
-            payload: Payload::of(&original),
+            payload: Payload::of(&original, &viewer.view(&original)),
         })
     }
 }
@@ -182,7 +183,7 @@ fn groups(rows: &[Row<'_>]) -> Vec<Group> {
 }
 
 /// Reads the letters of a page. One that retention has deleted meanwhile is left out.
-fn fetch(page: &[Row<'_>], reader: &mut Reader) -> Result<Vec<Letter>, Error> {
+fn fetch(page: &[Row<'_>], reader: &mut Reader, viewer: &Viewer) -> Result<Vec<Letter>, Error> {
     let mut in_log_order = Vec::from_iter(page);
     in_log_order.sort_by_key(|row| (&row.partition.id, row.entry.offset));
     let is_near = |a: &&Row<'_>, b: &&Row<'_>| {
@@ -194,7 +195,7 @@ fn fetch(page: &[Row<'_>], reader: &mut Reader) -> Result<Vec<Letter>, Error> {
         reader.open(&run[0].partition.id, offsets)?;
         while let Some(record) = reader.next()? {
             if let Ok(index) = run.binary_search_by_key(&record.offset, |row| row.entry.offset) {
-                letters.insert(run[index].id(), run[index].letter(&record));
+                letters.insert(run[index].id(), run[index].letter(&record, viewer));
             }
         }
     }
@@ -253,7 +254,7 @@ impl Operator {
             let matching = rows.len() as u64;
             let page = Vec::from_iter(rows.into_iter().skip(skip).take(limit));
             Ok(Letters {
-                letters: fetch(&page, &mut reader)?,
+                letters: fetch(&page, &mut reader, &Viewer::new(&known.formats))?,
                 waiting,
                 matching,
                 counts,

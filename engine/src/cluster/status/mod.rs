@@ -91,7 +91,10 @@ pub struct Placement {
 pub struct OnNode {
     pub node: String,
     pub definition: String,
+    /// With `steps`, that of the first.
     pub handler: HandlerReport,
+    /// Empty for a handler alone, with neither `decode` nor `encode`.
+    pub steps: Vec<super::wire::StepReport>,
     pub work: Option<Work>,
 }
 

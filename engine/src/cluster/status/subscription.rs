@@ -126,6 +126,7 @@ pub(super) fn describe(view: &View, name: &str, listing: &Listing<'_>, now: i64)
         node: holder.report.node.clone(),
         definition: report.definition.clone(),
         handler: report.handler.clone(),
+        steps: report.steps.clone(),
         work: report.work.clone(),
     };
     let mut nodes = Vec::from_iter(alive().map(on_node));
@@ -133,6 +134,10 @@ pub(super) fn describe(view: &View, name: &str, listing: &Listing<'_>, now: i64)
     let differ =
         |read: fn(&OnNode) -> &String| BTreeSet::from_iter(nodes.iter().map(read)).len() > 1;
     let versions = BTreeSet::from_iter(nodes.iter().flat_map(|node| &node.handler.version));
+    let of_steps = BTreeSet::from_iter(nodes.iter().map(|node| {
+        let handlers = node.steps.iter().flat_map(|step| &step.handler);
+        Vec::from_iter(handlers.map(|handler| handler.version.clone()))
+    }));
     let missing = BTreeSet::from_iter(alive().flat_map(|(_, report)| &report.missing_topics));
     let Rates { rate, failure_rate } = rates(nodes.iter().flat_map(|node| &node.work));
     Subscription {
@@ -146,7 +151,9 @@ pub(super) fn describe(view: &View, name: &str, listing: &Listing<'_>, now: i64)
         failure_rate,
         placement: placement(view, name, &listing.holders, now),
         definitions_differ: differ(|node| &node.definition),
-        handlers_differ: differ(|node| &node.handler.hash) || versions.len() > 1,
+        handlers_differ: differ(|node| &node.handler.hash)
+            || versions.len() > 1
+            || of_steps.len() > 1,
         nodes,
         partitions: partitions.into_values().collect(),
         ..Subscription::default()

@@ -183,8 +183,8 @@ impl View {
             latest_upload(&self.uploads, &upload.name).is_some_and(|latest| latest.at > upload.at);
         let mut nodes = Vec::new();
         for report in self.alive(now).map(|last_report| &last_report.report) {
-            for (name, subscription) in &report.subscriptions {
-                let handler = &subscription.handler;
+            let subscriptions = report.subscriptions.iter();
+            for (name, handler) in subscriptions.flat_map(|(name, each)| each.handlers(name)) {
                 if handler.location != location {
                     continue;
                 }
@@ -199,7 +199,7 @@ impl View {
                     .filter(|_| outcome == NodeOutcome::Refused);
                 nodes.push(NodeDeployment {
                     node: report.node.clone(),
-                    subscription: name.clone(),
+                    subscription: name.to_string(),
                     outcome,
                     version: handler.configured.clone().filter(|_| runs),
                     reason: refusal.map(|(_, why)| why),
@@ -221,10 +221,9 @@ impl View {
             .values()
             .flat_map(|history| history.worth_keeping());
         let mut in_use = BTreeSet::from_iter(specs.map(|spec| spec.hash()));
-        let reports = self
-            .alive(now)
-            .flat_map(|node| node.report.subscriptions.values());
-        in_use.extend(reports.map(|subscription| subscription.handler.hash.clone()));
+        let reports = self.alive(now).flat_map(|node| &node.report.subscriptions);
+        let handlers = reports.flat_map(|(name, each)| each.handlers(name));
+        in_use.extend(handlers.map(|(_, handler)| handler.hash.clone()));
 
         let mut uploads = Vec::from_iter(self.uploads.values());
         uploads.sort_by_key(|upload| Reverse(upload.at));

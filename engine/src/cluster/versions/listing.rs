@@ -82,8 +82,10 @@ impl Operator {
         let mut history = own.map(|handler| handler.history()).unwrap_or_default();
         let stored = self.link.view().versions.get(subscription).cloned();
         stored.inspect(|stored| history.merge(stored));
-        if history.is_empty() {
-            self.know(subscription)?;
+        match self.know_handler(subscription) {
+            // The history outlives its subscription.
+            Err(Refusal::Unknown(_)) if !history.is_empty() => {}
+            known => known?,
         }
         let now = self.link.clock().as_of;
         let view = self.link.view();

@@ -3,6 +3,8 @@
 mod deploy;
 mod listing;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use wasmill_core::cluster::versions::{Mark, MarkKind};
 
@@ -10,13 +12,16 @@ pub use deploy::{Deployment, NodeOutcome};
 pub use listing::{Version, Versions};
 
 use super::member::Member;
-use super::view::View;
+use super::operator::{Operator, Refusal};
+use super::view::{LastReport, View};
 use super::wire::{HandlerReport, Record, Topic};
+use crate::config::split_handler_name;
 use crate::handler::{ClusterView, HistoryChange, Spec};
 
 /// One mark of one version. Each has a key of its own, so that no node's write undoes another's.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct VersionMark {
+    /// For a step, `SUBSCRIPTION@STEP`.
     pub subscription: String,
     pub version: String,
     pub spec: Spec,
@@ -46,12 +51,48 @@ impl VersionMark {
 }
 
 impl View {
-    /// What each living node says of this subscription's handler.
-    fn handlers<'a>(&'a self, name: &str, now: i64) -> Vec<(&'a str, &'a HandlerReport)> {
-        let reports = self.alive(now).map(|last_report| &last_report.report);
-        reports
-            .filter_map(|report| Some((&*report.node, &report.subscriptions.get(name)?.handler)))
-            .collect()
+    /// What each living node says of the handler of this name.
+    pub(super) fn handlers<'a>(
+        &'a self,
+        name: &str,
+        now: i64,
+    ) -> Vec<(&'a str, &'a HandlerReport)> {
+        let (subscription, _) = split_handler_name(name);
+        let own = |last_report: &'a Arc<LastReport>| {
+            let report = &last_report.report;
+            let all = report
+                .subscriptions
+                .get(subscription)?
+                .handlers(subscription);
+            let (_, handler) = all.into_iter().find(|(each, _)| **each == *name)?;
+            Some((&*report.node, handler))
+        };
+        self.alive(now).filter_map(own).collect()
+    }
+}
+
+impl Operator {
+    /// Fails unless a subscription has a handler of this name.
+    pub(super) fn know_handler(&self, name: &str) -> Result<(), Refusal> {
+        let (subscription, _) = split_handler_name(name);
+        let mut names = self.know(subscription)?.handlers;
+        if names.iter().any(|each| **each == *name)
+            || !self
+                .link
+                .view()
+                .handlers(name, self.link.clock().as_of)
+                .is_empty()
+        {
+            return Ok(());
+        }
+        if names.len() > 1 || *names[0] != *subscription {
+            names.sort();
+            return Err(Refusal::Invalid(format!(
+                "each step of `{subscription}` has versions of its own; name one of {}",
+                names.join(", ")
+            )));
+        }
+        Err(Refusal::Unknown(format!("`{subscription}` has no steps")))
     }
 }
 
@@ -60,8 +101,8 @@ impl Member {
     pub(super) fn share_versions(&self, is_connected: bool) {
         let link = self.link();
         let now = link.clock().as_of;
-        for (config, handler) in self.node.catalog() {
-            let name = &*config.name;
+        for handler in self.node.handlers() {
+            let name = &**handler.name();
             let view = link.view();
             let peers = || {
                 let others = view

@@ -1,6 +1,7 @@
 //! Every key of `wasmill.toml`. The JSON Schema, and the tables in `docs/config.md`, are made from
 //! these types, their defaults and their comments.
 
+mod formats;
 mod http;
 mod json;
 mod subscription;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::http::HostAddress;
 use super::proxy::Proxy;
 use super::values::{Brokers, Listen, Name, Size, Span, one_or_many};
+pub use formats::{Decode, Encode, IdIn, SchemaRegistry, Strategy, Target, UnknownFields};
 pub use http::{CredentialsIn, OAuth2, Sign, SubscriptionHttp, Tls};
 pub use json::json_schema;
 pub use subscription::{
@@ -47,6 +49,8 @@ pub struct File {
     pub http: Http,
     #[serde(default)]
     pub oci: Oci,
+    #[serde(default)]
+    pub schema_registry: SchemaRegistry,
     /// Keys for every subscription that does not set them itself.
     #[serde(default, rename = "defaults")]
     _defaults: Subscription,

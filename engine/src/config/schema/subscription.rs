@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_core::policy::canary::{self, Share};
 
-use super::{FreeForm, HUNDRED, SubscriptionHttp};
+use super::{Decode, Encode, FreeForm, HUNDRED, SubscriptionHttp};
 use crate::config::http::{AllowedOrigin, Network};
 use crate::config::topics::{TopicGlob, TopicTemplate, Topics};
-use crate::config::values::{Attempts, Percent, Rate, Size, Span, StartFrom, one_or_many};
+use crate::config::values::{Attempts, Name, Percent, Rate, Size, Span, StartFrom, one_or_many};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -22,8 +22,13 @@ pub struct Subscription {
     #[schemars(with = "Option<Vec<String>>")]
     pub topics: Option<Topics>,
     /// The [`.wasm` file](handlers.md), a [built-in handler](plugins.md) such as `"builtin:filter"`,
-    /// [`"cluster:NAME"`](versions.md#deploying-through-kafka), or [`"oci://HOST/REPOSITORY:TAG"`](versions.md#oci-registries). Required.
+    /// [`"cluster:NAME"`](versions.md#deploying-through-kafka), or [`"oci://HOST/REPOSITORY:TAG"`](versions.md#oci-registries).
+    /// Default: required, or `steps`.
     pub handler: Option<String>,
+    /// [Several handlers in a row](steps.md), in place of `handler`. Takes 1 to 16 tables.
+    pub steps: Vec<Step>,
+    pub decode: Decode,
+    pub encode: Encode,
     /// The consumer group. Two subscriptions cannot share one. Set it before you rename a subscription, or the offsets
     /// stay behind. Takes 1 to 249 characters. Default: `"<node.cluster>.<NAME>"`.
     pub group: Option<String>,
@@ -80,6 +85,9 @@ impl Default for Subscription {
         Self {
             topics: None,
             handler: None,
+            steps: Vec::new(),
+            decode: Decode::default(),
+            encode: Encode::default(),
             group: None,
             start_from: StartFrom::Earliest,
             output: None,
@@ -105,6 +113,32 @@ impl Default for Subscription {
             _kafka: FreeForm::new(),
         }
     }
+}
+
+/// The keys that it shares with a subscription are read once its subscription's are folded in.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Step {
+    /// Names the step in errors, metrics and commands. Default: its handler's name.
+    pub name: Option<Name>,
+    /// Whether it is the step that gets the batches of `[batch]`. Default: the last one is.
+    pub batched: Option<bool>,
+    #[serde(rename = "handler")]
+    _handler: Option<String>,
+    #[serde(rename = "settings")]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    _settings: FreeForm,
+    #[serde(rename = "allow")]
+    _allow: Allow,
+    #[serde(rename = "http")]
+    #[schemars(with = "SubscriptionHttp")]
+    _http: FreeForm,
+    #[serde(rename = "limits")]
+    _limits: Limits,
+    #[serde(rename = "probation")]
+    _probation: Option<u32>,
+    #[serde(rename = "rollout")]
+    _rollout: Rollout,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema, Serialize)]

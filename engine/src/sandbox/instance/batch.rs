@@ -1,7 +1,5 @@
 //! One call for a whole batch. The import `finish` only collects its answers.
 
-use std::time::Instant;
-
 use wasmill_core::policy::cost::Cost;
 use wasmill_core::policy::destinations::Contact;
 use wasmtime::component::{self, WasmList};
@@ -27,7 +25,6 @@ pub enum BatchAnswer {
 pub struct BatchCall {
     pub answer: BatchAnswer,
     pub cost: Cost,
-    pub ended: Instant,
     pub contact: Contact,
 }
 
@@ -154,7 +151,6 @@ impl Instance {
                 running: times.running,
                 waiting: times.waiting,
             },
-            ended: times.ended,
             contact: request.contact,
         }
     }

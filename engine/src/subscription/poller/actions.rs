@@ -20,7 +20,6 @@ impl Poller {
     }
 
     fn carry_out(&mut self, action: Action<Payloads>) -> Result<ControlFlow<Ending>, Error> {
-        let handler = &self.shared.handler;
         match action {
             Action::Subscribe(topics) => self
                 .fetcher
@@ -54,12 +53,11 @@ impl Poller {
             Action::StartRun(run) => self.runs.start(run),
             Action::RecallRun(id) => self.runs.recall(id),
             Action::CancelRun(id) => self.runs.cancel(id),
-            Action::Succeeded(version) => version.report_success(handler),
+            Action::Succeeded(version) => version.report_success(),
             Action::JudgeFault { fault, version } => {
-                let verdict = handler.faulted(version.handler());
-                self.handle(Event::FaultJudged(fault, verdict));
+                self.handle(Event::FaultJudged(fault, version.judge_fault()));
             }
-            Action::RollBack { version, reason } => handler.roll_back(version.handler(), &reason),
+            Action::RollBack { version, reason } => version.roll_back(&reason),
 
             // Whoever has asked may have stopped waiting.
             Action::Reply(id, result) => {

@@ -45,8 +45,21 @@ impl Poller {
         if self.runs.has_crashed() {
             self.fail(Error::other("a worker crashed"));
         }
-        if self.versions.has_changed().unwrap_or(false) {
-            self.versions.mark_unchanged();
+        let has_new_version = self
+            .versions
+            .iter()
+            .any(|each| each.has_changed().unwrap_or(false));
+        // Either has the lanes work out their messages' destinations again.
+        let learnt = self.shared.formats.schemas_learnt();
+        let lacked_schema = self
+            .shared
+            .lacked_schema_at
+            .lock()
+            .take_if(|known| *known != learnt);
+        if has_new_version || lacked_schema.is_some() {
+            self.versions
+                .iter_mut()
+                .for_each(|each| each.mark_unchanged());
             self.handle(Event::HandlerChanged);
         }
     }

@@ -118,7 +118,7 @@ struct Poller {
     producers: Producers,
     queries: BackgroundQueries,
     runs: Runs,
-    versions: watch::Receiver<Running>,
+    versions: Vec<watch::Receiver<Running>>,
     log: Log,
 
     replies: BTreeMap<CommandId, Reply>,
@@ -157,7 +157,7 @@ impl Poller {
             shared: shared.clone(),
             pipeline: Pipeline::new(
                 pipeline_config(shared),
-                Payloads::new(&shared.config, &shared.handler),
+                Payloads::new(shared),
                 goal.take(),
                 now,
             ),
@@ -166,7 +166,7 @@ impl Poller {
             queries: BackgroundQueries::new(shared, consumer.queries()),
             fetcher: Fetcher::new(consumer),
             runs: Runs::new(shared),
-            versions: shared.handler.running(),
+            versions: shared.versions(),
             log: Log::new(shared.config.name.clone(), now),
             replies: BTreeMap::new(),
             commands_taken: 0,
@@ -282,10 +282,12 @@ impl Poller {
     }
 
     fn sole_destination(&self) -> Option<Arc<str>> {
-        let versions = self.versions.borrow();
-        let config = versions.on(kafka::PartitionId(0))?.config();
-        let origin = config.push.as_ref()?.fixed_origin()?.to_string();
-        Some(config.secrets.hide(&origin).into())
+        self.versions.iter().rev().find_map(|versions| {
+            let versions = versions.borrow();
+            let config = versions.on(kafka::PartitionId(0))?.config();
+            let origin = config.push.as_ref()?.fixed_origin()?.to_string();
+            Some(config.secrets.hide(&origin).into())
+        })
     }
 
     async fn leave(self, by: Instant) {

@@ -14,12 +14,13 @@ use wasmill_core::policy::destinations::Contact;
 use wasmill_core::policy::retry::HandlerFailure;
 
 use super::Worker;
+use super::outcome::{failed, step_traffic, traffic};
+use crate::chain::{Passage, Passed, Usage, Why};
 use crate::config::DestinationError;
 use crate::kafka::{Headers, PartitionId};
-use crate::sandbox::{
-    self, Answer, BatchAnswer, Call, CallObserver, Failure, Fault, FaultKind, InitError,
-};
-use crate::subscription::payload::{Message, Output, Payloads, Version};
+use crate::sandbox::{self, Call, CallObserver, Failure, InitError};
+use crate::subscription::payload::{Message, Output, Payloads};
+use crate::subscription::version::Version;
 
 impl CallObserver for Mutex<Caller> {
     fn ended(&self, index: usize, call: Call) -> bool {
@@ -37,6 +38,8 @@ pub(super) struct Caller {
     results: Vec<CallResult<Output>>,
     reported: usize,
     batch: Option<BatchCall>,
+    /// What a chain's stages have used for those results. It is empty without one.
+    usage: Vec<Usage>,
     may_continue: bool,
     /// When the run began, by the monotonic clock and in seconds since the Unix epoch.
     began: Instant,
@@ -65,6 +68,7 @@ impl Caller {
             recall,
             reported: 0,
             batch: None,
+            usage: Vec::new(),
             may_continue: true,
             began: Instant::now(),
             began_unix: crate::handler::now_millis() as f64 / 1e3,
@@ -85,9 +89,8 @@ impl Caller {
     }
 
     pub fn lack_instance(&mut self, error: &InitError) {
-        let reason = format!("no instance of the handler can be started: {error}");
         self.results.push(CallResult {
-            outcome: Outcome::NoInstance(reason),
+            outcome: failed(Why::no_instance(error)),
             cost: None,
             age: None,
             contact: Contact::None,
@@ -96,21 +99,7 @@ impl Caller {
 
     pub fn report(&mut self, call_under_way: bool) {
         let results = std::mem::take(&mut self.results);
-        if !self.run.second_opinion {
-            let traffic = match self.run.is_retry {
-                true => Traffic {
-                    repeats: results.len() as u64,
-                    ..Traffic::default()
-                },
-                // It is not known yet which of them is to blame.
-                false if self.is_split(&results) => Traffic::default(),
-                false => traffic(&results, &self.messages[self.reported..]),
-            };
-            self.worker
-                .shared
-                .handler
-                .count(self.version.handler(), traffic);
-        }
+        self.count(&results);
         self.reported += results.len();
         self.worker.send(RunReport {
             id: self.run.id,
@@ -119,6 +108,38 @@ impl Caller {
             batch: self.batch,
             call_under_way,
         });
+    }
+
+    /// For the canaries, and for the steps' own figures.
+    fn count(&mut self, results: &[CallResult<Output>]) {
+        let usage = std::mem::take(&mut self.usage);
+        let shared = &self.worker.shared;
+        if !usage.is_empty() {
+            let mut totals = shared.usage.lock();
+            totals
+                .iter_mut()
+                .zip(&usage)
+                .for_each(|(total, &more)| *total += more);
+        }
+        // Of a batch that is split, it is not known yet which message is to blame.
+        if self.run.second_opinion || (!self.run.is_retry && self.is_split(results)) {
+            return;
+        }
+        for (index, (handler, version)) in
+            shared.handlers.iter().zip(self.version.steps()).enumerate()
+        {
+            let mut traffic = match usage.get(index + 1..) {
+                Some(stages) => step_traffic(stages),
+                None => traffic(results, &self.messages[self.reported..]),
+            };
+            if self.run.is_retry {
+                traffic = Traffic {
+                    repeats: traffic.calls,
+                    ..Traffic::default()
+                };
+            }
+            handler.count(version, traffic);
+        }
     }
 
     fn is_split(&self, results: &[CallResult<Output>]) -> bool {
@@ -149,8 +170,9 @@ impl Caller {
         self.results.truncate(place);
         self.elapsed = call.ended - self.began;
         let outcome = match call.result {
-            Ok(answer) => self.outcome(answer, index),
-            Err(fault) => faulted(&fault),
+            Ok(Ok(outputs)) => self.done(outputs, index),
+            Ok(Err(failure)) => failed(Why::Declined(failure)),
+            Err(fault) => failed(Why::Fault(fault)),
         };
         self.may_continue &= self
             .run
@@ -161,53 +183,61 @@ impl Caller {
         self.may_continue
     }
 
-    pub fn take_batch(&mut self, call: sandbox::BatchCall, count: usize) {
-        self.elapsed = call.ended - self.began;
-        self.batch = Some(BatchCall {
-            cost: call.cost,
-            failed_as_whole: !matches!(call.answer, BatchAnswer::Each(_)),
+    /// Returns whether more messages are to be called.
+    pub fn take_passed(&mut self, passed: Passed, is_batch: bool) -> bool {
+        self.elapsed = self.began.elapsed();
+        self.usage.resize(passed.usage.len(), Usage::default());
+        self.usage
+            .iter_mut()
+            .zip(&passed.usage)
+            .for_each(|(total, &more)| *total += more);
+        let count = passed.passages.len();
+        self.batch = is_batch.then(|| BatchCall {
+            cost: passed.cost(),
+            failed_as_whole: passed.failed_as_whole,
         });
-        let outcomes: Vec<_> = match call.answer {
-            BatchAnswer::Each(answers) => {
-                let answers = answers.into_iter().enumerate();
-                answers
-                    .map(|(index, answer)| self.outcome(answer, index))
-                    .collect()
-            }
-            BatchAnswer::Failed(mut failure) => {
-                // The status shows one message, which an operator must not take for the guilty one.
-                if let Failure::Retry(retry) | Failure::Unavailable(retry) = &mut failure
-                    && let [first, .., last] = &self.messages[..count]
-                {
-                    let [first, last] = [first, last].map(|message| message.record.offset);
-                    retry.reason = format!(
-                        "in the batch of offsets {first} to {last}: {}",
-                        retry.reason
-                    );
+        for passage in passed.passages {
+            let Passage {
+                outputs,
+                stop,
+                cost,
+                contact,
+            } = passage;
+            let index = self.reported + self.results.len();
+            let outcome = match stop {
+                None => self.done(outputs, index),
+                Some(mut stop) => {
+                    self.version.note_stop(&self.messages[index], &stop);
+                    if passed.failed_as_whole {
+                        name_batch(&mut stop.why, &self.messages[..count]);
+                    }
+                    failed(stop.why)
                 }
-                (0..count).map(|_| declined(failure.clone())).collect()
+            };
+            let is_final = is_batch || self.run.is_final(&self.version, &outcome);
+            self.push(outcome, cost, contact, index);
+            if !is_final {
+                return false;
             }
-            BatchAnswer::Faulted(fault) => (0..count).map(|_| faulted(&fault)).collect(),
-        };
-        for (index, outcome) in outcomes.into_iter().enumerate() {
-            self.push(outcome, call.cost.share(count), call.contact, index);
         }
+        self.may_continue &= !is_batch
+            && self.run.has_room(self.elapsed)
+            && self.recall.try_recv() == Err(TryRecvError::Empty)
+            && self.reported + self.results.len() < self.messages.len();
+        self.may_continue
     }
 
     #[inline]
-    fn outcome(&mut self, answer: Answer, index: usize) -> Outcome<Output> {
-        match answer {
-            Ok(outputs) if outputs.is_empty() => Outcome::Done(Vec::new()),
-            Ok(outputs) => {
-                let outputs = outputs
-                    .into_iter()
-                    .map(|output| self.address(output, index));
-                match outputs.collect() {
-                    Ok(outputs) => Outcome::Done(outputs),
-                    Err(error) => Outcome::Faulted(CallOutcome::Output, error.to_string()),
-                }
-            }
-            Err(failure) => declined(failure),
+    fn done(&mut self, outputs: Vec<sandbox::Output>, index: usize) -> Outcome<Output> {
+        if outputs.is_empty() {
+            return Outcome::Done(Vec::new());
+        }
+        let outputs = outputs
+            .into_iter()
+            .map(|output| self.address(output, index));
+        match outputs.collect() {
+            Ok(outputs) => Outcome::Done(outputs),
+            Err(error) => Outcome::Faulted(CallOutcome::Output, error.to_string()),
         }
     }
 
@@ -215,12 +245,13 @@ impl Caller {
     fn push(&mut self, outcome: Outcome<Output>, cost: Cost, contact: Contact, index: usize) {
         // Any other handler has said itself what a 403 means.
         let leaves_403_open = || {
-            let push = self.version.handler().config().push.as_ref();
-            push.is_some_and(|push| push.leaves_403_open)
+            self.version
+                .push()
+                .is_some_and(|(_, push)| push.leaves_403_open)
         };
         self.results.push(CallResult {
+            cost: (!matches!(outcome, Outcome::NoInstance(_))).then_some(cost),
             outcome,
-            cost: Some(cost),
             age: self.age(&self.messages[index]),
             contact: match contact {
                 Contact::Forbidden if !leaves_403_open() => Contact::Answered,
@@ -248,11 +279,13 @@ impl Caller {
             self.usual_topic_for = Some(source.topic.clone());
         }
         let usual = self.usual_topic.as_ref();
-        let name = self
-            .version
-            .handler()
-            .config()
-            .destination(output.topic.as_deref(), usual.map(|usual| &**usual))?;
+        let name = match (output.topic.as_deref(), self.version.steps()) {
+            // The chain has held each step to its own `allow.topics`.
+            (Some(chosen), [_, _, ..]) => chosen,
+            (chosen, steps) => steps[0]
+                .config()
+                .destination(chosen, usual.map(|usual| &**usual))?,
+        };
         let usual = usual.filter(|usual| ***usual == *name);
         if usual.is_none() {
             self.worker.shared.config.refuse_feedback(name)?;
@@ -274,54 +307,15 @@ impl Caller {
     }
 }
 
-/// What a canary is judged by.
-fn traffic(results: &[CallResult<Output>], messages: &[Message]) -> Traffic {
-    let mut traffic = Traffic::default();
-    for (result, message) in results.iter().zip(messages) {
-        let Some(cost) = result.cost else { continue };
-        traffic.calls += 1;
-        match result.outcome {
-            Outcome::Done(_) => {
-                traffic.fuel += cost.fuel;
-                traffic.bytes += message.record.size().max(1) as u64;
-            }
-            Outcome::Failed(HandlerFailure::Reject, _) => traffic.rejects += 1,
-            Outcome::Failed(..) => traffic.retries += 1,
-            Outcome::Faulted(..) | Outcome::NoInstance(_) => traffic.faults += 1,
-        }
-    }
-    traffic
-}
-
-fn declined(failure: Failure) -> Outcome<Output> {
-    let after = |millis: Option<u32>| millis.map(|millis| Duration::from_millis(millis.into()));
-    match failure {
-        Failure::Retry(retry) => Outcome::Failed(
-            HandlerFailure::Retry {
-                after: after(retry.after_ms),
-            },
-            retry.reason,
-        ),
-        Failure::Reject(reason) => Outcome::Failed(HandlerFailure::Reject, reason),
-        Failure::Unavailable(down) => Outcome::Failed(
-            HandlerFailure::Unavailable {
-                after: after(down.after_ms),
-            },
-            down.reason,
-        ),
-    }
-}
-
-fn faulted(fault: &Fault) -> Outcome<Output> {
-    Outcome::Faulted(label(fault.kind), fault.to_string())
-}
-
-fn label(fault: FaultKind) -> CallOutcome {
-    match fault {
-        FaultKind::Trap => CallOutcome::Trap,
-        FaultKind::Fuel => CallOutcome::Fuel,
-        FaultKind::Timeout => CallOutcome::Timeout,
-        FaultKind::Memory | FaultKind::Handles => CallOutcome::Memory,
-        FaultKind::Output => CallOutcome::Output,
+/// The status shows one message, which an operator must not take for the guilty one.
+fn name_batch(why: &mut Why, batch: &[Message]) {
+    if let Why::Declined(Failure::Retry(retry) | Failure::Unavailable(retry)) = why
+        && let [first, .., last] = batch
+    {
+        let [first, last] = [first, last].map(|message| message.record.offset);
+        retry.reason = format!(
+            "in the batch of offsets {first} to {last}: {}",
+            retry.reason
+        );
     }
 }

@@ -1,6 +1,7 @@
 //! Makes the calls of one run on a worker thread, and reports how each ended.
 
 mod caller;
+mod outcome;
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -11,8 +12,11 @@ use tokio::sync::{mpsc, oneshot};
 use wasmill_core::lane::{Run, RunReport};
 
 use super::Shared;
-use super::payload::{Message, Payloads, Version};
-use crate::handler::Lease;
+use super::payload::{Message, Payloads};
+use super::version::Version;
+use crate::chain::{Chain, Input};
+use crate::format::Writing;
+use crate::handler::{self, Handler, Lease};
 use crate::kafka::{PartitionId, Partitioner, TopicPartition};
 use crate::sandbox::{self, Header, InitError};
 use caller::Caller;
@@ -34,51 +38,126 @@ impl Worker {
         let (version, lease) = tokio::select! {
             biased;
             _ = &mut recall => return self.send(RunReport::uncalled(id)),
-            leased = self.lease(run.partition.partition, run.second_opinion) => leased,
+            prepared = self.prepare(run.partition.partition, run.second_opinion) => prepared,
         };
         let messages = Arc::new(std::mem::take(&mut run.messages));
-        let caller = Arc::new(Mutex::new(Caller::new(
-            self.clone(),
-            version,
-            run,
-            messages.clone(),
-            recall,
-        )));
+        let (lane, attempt) = (run.partition.clone(), run.attempt);
+        let caller = Caller::new(self.clone(), version, run, messages.clone(), recall);
+        let caller = Arc::new(Mutex::new(caller));
+
+        // A message whose headers cannot be read starts the next run.
+        let readable = messages
+            .iter()
+            .take_while(|message| !message.record.headers_lost);
+        let readable = &messages[..readable.count()];
+        let mut repaired_keys = Vec::new();
+        let headers = Header::lists(
+            readable,
+            |message| message.record.headers(),
+            &mut repaired_keys,
+        );
+        let inputs = readable.iter().zip(&headers);
+        let inputs = inputs.map(|(message, headers)| input(message, &lane, headers, attempt));
+        let inputs = Vec::from_iter(inputs);
+
         // The lease ends before the report, since the next run may need this very instance.
         match lease {
-            Ok(_) if messages[0].record.headers_lost => caller.lock().reject_unreadable(),
-            Ok(lease) => call_all(lease, &messages, &caller).await,
-            Err(error) => caller.lock().lack_instance(&error),
+            lease if inputs.is_empty() => {
+                drop(lease);
+                caller.lock().reject_unreadable();
+            }
+            Some(Ok(lease)) => call_alone(lease, &inputs, &caller).await,
+            Some(Err(error)) => caller.lock().lack_instance(&error),
+            None => Box::pin(self.call_chain(&inputs, &caller)).await,
         }
         caller.lock().report(false);
     }
 
-    /// An instance of the version that is to run. The wait for one starts again after a reload.
-    async fn lease(
+    /// The versions that are to run. A lone handler that takes one message at a time needs no chain,
+    /// and gets its instance here. The wait for that starts again after a reload.
+    async fn prepare(
         &self,
         partition: PartitionId,
         second_opinion: bool,
-    ) -> (Version, Result<Lease, InitError>) {
-        let handler = &self.shared.handler;
-        if let Some(good) = second_opinion.then(|| handler.second_opinion()).flatten() {
-            let lease = good.pool.lease().await;
-            return (Version::new(good, None), lease);
-        }
-        let mut versions = handler.running();
+    ) -> (Version, Option<Result<Lease, InitError>>) {
+        let Shared {
+            config, handlers, ..
+        } = &*self.shared;
+        let mut changes = handlers[0].running();
         loop {
-            let version = versions.borrow_and_update().on(partition).cloned();
-            let Some(version) = version else {
-                // The one that ran was refused. Another is being loaded, or the subscription is about to stop.
-                let _ = versions.changed().await;
-                continue;
-            };
+            changes.mark_unchanged();
+            let mut steps = Vec::with_capacity(handlers.len());
+            for handler in handlers {
+                steps.push(version_to_run(handler, partition, second_opinion).await);
+            }
+            if config.has_stages() || steps[0].config().is_batched {
+                return (Version::new(&self.shared, steps), None);
+            }
             let lease = tokio::select! {
                 biased;
-                lease = version.pool.lease() => lease,
-                Ok(()) = versions.changed() => continue,
+                lease = steps[0].pool.lease() => lease,
+                Ok(()) = changes.changed() => continue,
             };
-            let undecided = handler.begin(&version);
-            return (Version::new(version, undecided), lease);
+            let version = Version::new(&self.shared, steps);
+            if !second_opinion {
+                version.enter(0);
+            }
+            return (version, Some(lease));
+        }
+    }
+
+    async fn call_chain(&self, messages: &[sandbox::Message<'_>], caller: &Mutex<Caller>) {
+        let (version, is_batch, passes_rejects, second_opinion) = {
+            let Caller { version, run, .. } = &*caller.lock();
+            // After a rollback, the version and the subscription can differ in whether they have batches.
+            let is_batch =
+                run.is_batch && version.steps().iter().any(|step| step.config().is_batched);
+            (
+                version.clone(),
+                is_batch,
+                run.rejects_are_final,
+                run.second_opinion,
+            )
+        };
+        let chain = Chain {
+            subscription: Some(&self.shared.config),
+            steps: version.steps(),
+            formats: &self.shared.formats,
+            writing: Writing::ToKafka,
+            is_batch,
+            passes_rejects,
+            entering: &|step| {
+                if !second_opinion {
+                    version.enter(step);
+                }
+            },
+        };
+        // Probation hears of one message at a time.
+        let is_on_probation = self
+            .shared
+            .handlers
+            .iter()
+            .any(|each| each.is_on_probation());
+        let at_once = if is_on_probation && !is_batch {
+            1
+        } else {
+            chain.messages_at_once()
+        };
+        let inputs = Vec::from_iter(messages.iter().map(|&message| Input {
+            message,
+            is_decoded: [false; 2],
+        }));
+        let mut rest = &inputs[..];
+        while !rest.is_empty() {
+            let calls = chain.call(&rest[..rest.len().min(at_once)]);
+            let passed = match at_once {
+                1 => watched(calls, caller).await,
+                _ => calls.await,
+            };
+            rest = &rest[passed.passages.len()..];
+            if !caller.lock().take_passed(passed, is_batch) {
+                break;
+            }
         }
     }
 
@@ -88,51 +167,45 @@ impl Worker {
     }
 }
 
-/// Stops before a message whose headers cannot be read, which then starts the next run.
-async fn call_all(mut lease: Lease, messages: &[Message], caller: &Arc<Mutex<Caller>>) {
-    let (lane, attempt, is_batch, most) = {
-        let Caller { run, version, .. } = &*caller.lock();
-        // After a rollback, the version and the subscription can differ in whether they have batches.
-        let is_batch = version.handler().config().is_batched;
-        let most = if is_batch && !run.is_batch {
-            1
-        } else {
-            messages.len()
-        };
-        (run.partition.clone(), run.attempt, is_batch, most)
-    };
-    let readable = messages[..most]
-        .iter()
-        .take_while(|message| !message.record.headers_lost);
-    let mut repaired_keys = vec![Vec::new(); messages.len()];
-    let headers = readable
-        .zip(&mut repaired_keys)
-        .map(|(message, spare)| Header::list(|| message.record.headers(), spare));
-    let headers = Vec::from_iter(headers);
-    let inputs = messages
-        .iter()
-        .zip(&headers)
-        .map(|(message, headers)| input(message, &lane, headers, attempt));
-    let inputs = Vec::from_iter(inputs);
-
-    if is_batch {
-        match Box::pin(lease.call_batch(&inputs)).await {
-            Ok(call) => caller.lock().take_batch(call, inputs.len()),
-            Err(error) => caller.lock().lack_instance(&error),
-        }
-        return;
+async fn version_to_run(
+    handler: &Handler,
+    partition: PartitionId,
+    second_opinion: bool,
+) -> Arc<handler::Version> {
+    if let Some(good) = second_opinion.then(|| handler.second_opinion()).flatten() {
+        return good;
     }
-    let mut calls = pin!(lease.call_each(&inputs, caller.clone()));
-    let watched = poll_fn(|task| {
+    let mut versions = handler.running();
+    loop {
+        if let Some(version) = versions.borrow_and_update().on(partition) {
+            return version.clone();
+        }
+        // The one that ran was refused. Another is being loaded, or the subscription is about to stop.
+        let _ = versions.changed().await;
+    }
+}
+
+async fn call_alone(
+    mut lease: Lease,
+    inputs: &[sandbox::Message<'_>],
+    caller: &Arc<Mutex<Caller>>,
+) {
+    if let Err(error) = watched(lease.call_each(inputs, caller.clone()), caller).await {
+        caller.lock().lack_instance(&error);
+    }
+}
+
+/// Lets the caller know whenever a call waits or yields.
+async fn watched<T>(calls: impl Future<Output = T>, caller: &Mutex<Caller>) -> T {
+    let mut calls = pin!(calls);
+    poll_fn(|task| {
         let poll = calls.as_mut().poll(task);
         if poll.is_pending() {
             caller.lock().cut_short();
         }
         poll
-    });
-    if let Err(error) = watched.await {
-        caller.lock().lack_instance(&error);
-    }
+    })
+    .await
 }
 
 fn input<'a>(

@@ -89,6 +89,7 @@ public final class Jobs {
             case "filter" -> orders.filter((key, value) -> isPaid(value)).to(output, bytes);
             case "route" -> orders.to((key, value, context) -> isPaid(value) ? output : unpaid, bytes);
             case "redact" -> orders.mapValues(Jobs::redact).to(output, bytes);
+            case "cdc" -> ChangeEvents.build(orders, output);
             default -> throw new IllegalArgumentException("no such job: " + arguments[0]);
         }
         KafkaStreams streams = new KafkaStreams(builder.build(), properties);

@@ -1,82 +1,16 @@
-//! The one list of metric names. A test holds `docs/metrics.md` against what this serves.
+//! The list of metric names. A test holds `docs/metrics.md` against what this serves.
+
+mod family;
+mod handlers;
 
 use std::fmt;
-use std::sync::Arc;
-
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
-use prometheus_client::metrics::MetricType;
-use prometheus_client::registry::Registry;
 
 use crate::cluster::ClusterMetrics;
 use crate::node::{
-    CallOutcome, Counters, Histogram, MessageOutcome, PartitionStatus, Phase, Snapshot,
-    SubscriptionSnapshot, now_millis,
+    CallOutcome, Counters, MessageOutcome, PartitionStatus, Phase, Snapshot, SubscriptionSnapshot,
+    now_millis,
 };
-
-type Labels = Vec<(&'static str, String)>;
-
-enum Sample {
-    Count(u64),
-    Seconds(f64),
-    Gauge(u64),
-    Level(f64),
-    Histogram(f64, Vec<(f64, u64)>),
-}
-
-struct Family {
-    name: &'static str,
-    help: &'static str,
-    samples: Vec<(Labels, Sample)>,
-}
-
-fn histogram<const OF_SECONDS: bool>(histogram: &Histogram<OF_SECONDS>) -> Sample {
-    Sample::Histogram(histogram.sum, histogram.buckets())
-}
-
-fn label(name: &'static str, value: &str) -> Labels {
-    vec![(name, value.into())]
-}
-
-/// The start of a reason, on one line. The log has all of it.
-fn reason_label(reason: &str) -> Labels {
-    label("reason", &plain_label(reason))
-}
-
-fn plain_label(text: &str) -> String {
-    let words: Vec<&str> = text
-        .split(|c: char| c.is_whitespace() || c.is_control())
-        .filter(|word| !word.is_empty())
-        .collect();
-    format!("{:.250}", words.join(" "))
-}
-
-fn waiting(snapshot: &Snapshot) -> Vec<(Labels, Sample)> {
-    let stuck = snapshot
-        .waiting
-        .iter()
-        .filter(|each| each.availability.is_stuck());
-    let stuck = stuck.map(|each| (&each.name, &*each.reason, 1));
-    let running = snapshot
-        .subscriptions
-        .iter()
-        .map(|each| (&each.name, "", 0));
-    let sample = |(name, reason, value): (&Arc<str>, &str, u64)| {
-        (
-            [label("subscription", name), reason_label(reason)].concat(),
-            Sample::Gauge(value),
-        )
-    };
-    stuck.chain(running).map(sample).collect()
-}
-
-fn by_outcome(names: &[&str], counts: &[u64]) -> Vec<(Labels, Sample)> {
-    names
-        .iter()
-        .zip(counts)
-        .map(|(name, &count)| (label("outcome", name), Sample::Count(count)))
-        .collect()
-}
+use family::{Family, Labels, Sample, by_outcome, histogram, label, reason_label};
 
 fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
     use Sample::{Count, Gauge, Seconds};
@@ -389,140 +323,11 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
         counters("kafka_errors", "Errors from the Kafka clients", |t| {
             Count(t.kafka_errors)
         }),
-        several("handler_info", "The handler that runs", &|s| {
-            let text = |text: &Option<String>| text.clone().unwrap_or_default();
-            let labels = vec![
-                ("hash", s.handler.hash.clone()),
-                ("version", text(&s.handler.version)),
-                ("label", plain_label(&text(&s.handler.label))),
-            ];
-            vec![(labels, Gauge(1))]
-        }),
-        several("handler_canary", "1 while this version is a canary", &|s| {
-            let version = s.handler.canary.as_ref().map(|canary| &*canary.version);
-            vec![(
-                label("version", version.unwrap_or_default()),
-                Gauge(version.is_some().into()),
-            )]
-        }),
-        Family {
-            name: "handler_waiting",
-            help: "1 while a subscription has no version to run on this node",
-            samples: waiting(snapshot),
-        },
-        one(
-            "handler_since_timestamp_seconds",
-            "When that version began to run",
-            |s| Gauge(s.handler.since),
-        ),
-        one(
-            "handler_probation_remaining",
-            "Successes that it still owes",
-            |s| Gauge(s.handler.probation_remaining.into()),
-        ),
-        several("handler_reloads", "Changes of the handler", &|s| {
-            by_outcome(
-                &["loaded", "refused", "rolled_back"],
-                &[s.handler.loads, s.handler.refusals, s.handler.rollbacks],
-            )
-        }),
-        several(
-            "handler_refused",
-            "1 while the configured version does not run",
-            &|s| {
-                let (hash, reason) = s
-                    .handler
-                    .refusal
-                    .as_ref()
-                    .map_or(("", ""), |(hash, reason)| (hash, reason));
-                vec![(
-                    [label("hash", hash), reason_label(reason)].concat(),
-                    Gauge(s.handler.refusal.is_some().into()),
-                )]
-            },
-        ),
-        several("handler_count", "The handler's own counters", &|s| {
-            s.counters
-                .iter()
-                .map(|(name, &count)| (label("name", name), Count(count)))
-                .collect()
-        }),
-        one(
-            "handler_counts_refused",
-            "Counter updates refused for their name or number",
-            |s| Count(s.counts_refused),
-        ),
-        one(
-            "handler_log_dropped_bytes",
-            "Handler log bytes over the limit",
-            |s| Count(s.log_bytes_dropped),
-        ),
     ]
 }
 
-struct Families(Vec<Family>);
-
-impl fmt::Debug for Families {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list()
-            .entries(self.0.iter().map(|family| family.name))
-            .finish()
-    }
-}
-
-impl Collector for Families {
-    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        for Family {
-            name,
-            help,
-            samples,
-        } in &self.0
-        {
-            let kind = match samples.first() {
-                None => continue,
-                Some((_, Sample::Count(_) | Sample::Seconds(_))) => MetricType::Counter,
-                Some((_, Sample::Gauge(_) | Sample::Level(_))) => MetricType::Gauge,
-                Some((_, Sample::Histogram(..))) => MetricType::Histogram,
-            };
-            let mut family = encoder.encode_descriptor(name, help, None, kind)?;
-            for (labels, sample) in samples {
-                // The encoder writes label values as they are.
-                let escape = |value: &str| {
-                    value
-                        .replace('\\', r"\\")
-                        .replace('"', "\\\"")
-                        .replace('\n', r"\n")
-                };
-                let labels: Labels = labels
-                    .iter()
-                    .map(|(name, value)| (*name, escape(value)))
-                    .collect();
-                let mut metric = family.encode_family(&labels)?;
-                match sample {
-                    Sample::Count(count) => {
-                        metric.encode_counter::<NoLabelSet, _, u64>(count, None)
-                    }
-                    Sample::Seconds(seconds) => {
-                        metric.encode_counter::<NoLabelSet, _, u64>(seconds, None)
-                    }
-                    Sample::Level(value) => metric.encode_gauge(value),
-                    Sample::Gauge(value) => metric.encode_gauge(value),
-                    Sample::Histogram(sum, buckets) => metric.encode_histogram::<NoLabelSet>(
-                        *sum,
-                        buckets.iter().map(|bucket| bucket.1).sum(),
-                        buckets,
-                        None,
-                    ),
-                }?;
-            }
-        }
-        Ok(())
-    }
-}
-
 pub fn render(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Result<String, fmt::Error> {
-    let mut registry = Registry::with_prefix("wasmill");
-    let mut page = String::new();
-    registry.register_collector(Box::new(Families(families(snapshot, cluster))));
-    text::encode(&mut page, &registry).map(|()| page)
+    let mut all = families(snapshot, cluster);
+    all.extend(handlers::families(snapshot));
+    family::render(all)
 }

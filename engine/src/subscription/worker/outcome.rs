@@ -1,0 +1,83 @@
+//! The sandbox's results in the lane's terms, and in a canary's.
+
+use std::time::Duration;
+
+use wasmill_core::counters::CallOutcome;
+use wasmill_core::lane::{CallResult, Outcome};
+use wasmill_core::policy::canary::Traffic;
+use wasmill_core::policy::retry::HandlerFailure;
+
+use crate::chain::{Usage, Why};
+use crate::sandbox::{Failure, FaultKind};
+use crate::subscription::payload::{Message, Output};
+
+/// What a canary is judged by.
+pub fn traffic(results: &[CallResult<Output>], messages: &[Message]) -> Traffic {
+    let mut traffic = Traffic::default();
+    for (result, message) in results.iter().zip(messages) {
+        let Some(cost) = result.cost else { continue };
+        traffic.calls += 1;
+        match result.outcome {
+            Outcome::Done(_) => {
+                traffic.fuel += cost.fuel;
+                traffic.bytes += message.record.size().max(1) as u64;
+            }
+            Outcome::Failed(HandlerFailure::Reject, _) => traffic.rejects += 1,
+            Outcome::Failed(..) => traffic.retries += 1,
+            Outcome::Faulted(..) | Outcome::NoInstance(_) => traffic.faults += 1,
+        }
+    }
+    traffic
+}
+
+/// The same for a step, from the usage of its own stage and the later ones. Their faults may be its doing.
+pub fn step_traffic(stages: &[Usage]) -> Traffic {
+    let own = stages[0];
+    let faults: u64 = stages.iter().map(|stage| stage.faults).sum();
+    Traffic {
+        calls: own.calls(),
+        faults: faults.min(own.calls()),
+        rejects: own.rejects,
+        retries: own.retries,
+        fuel: own.done_fuel,
+        bytes: own.done_bytes,
+        repeats: 0,
+    }
+}
+
+fn declined(failure: Failure) -> Outcome<Output> {
+    let after = |millis: Option<u32>| millis.map(|millis| Duration::from_millis(millis.into()));
+    match failure {
+        Failure::Retry(retry) => Outcome::Failed(
+            HandlerFailure::Retry {
+                after: after(retry.after_ms),
+            },
+            retry.reason,
+        ),
+        Failure::Reject(reason) => Outcome::Failed(HandlerFailure::Reject, reason),
+        Failure::Unavailable(down) => Outcome::Failed(
+            HandlerFailure::Unavailable {
+                after: after(down.after_ms),
+            },
+            down.reason,
+        ),
+    }
+}
+
+pub fn failed(why: Why) -> Outcome<Output> {
+    match why {
+        Why::Declined(failure) => declined(failure),
+        Why::Fault(fault) => Outcome::Faulted(label(fault.kind), fault.to_string()),
+        Why::NoInstance(reason) => Outcome::NoInstance(reason),
+    }
+}
+
+fn label(fault: FaultKind) -> CallOutcome {
+    match fault {
+        FaultKind::Trap => CallOutcome::Trap,
+        FaultKind::Fuel => CallOutcome::Fuel,
+        FaultKind::Timeout => CallOutcome::Timeout,
+        FaultKind::Memory | FaultKind::Handles => CallOutcome::Memory,
+        FaultKind::Output => CallOutcome::Output,
+    }
+}
