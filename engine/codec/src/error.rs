@@ -86,6 +86,7 @@ impl DataError {
         self
     }
 
+    /// Of a list or a map. A map's key is a value, so its entries are counted too.
     pub(crate) fn in_item(mut self, index: usize) -> Self {
         self.0.path.push(format!("[{index}]"));
         self

@@ -19,6 +19,8 @@ pub struct EncodeOptions {
 /// Keeps the work of encoding in proportion to the JSON, however often unions try a value again.
 pub(crate) struct Budget {
     work: usize,
+    /// What defaults may still add to that.
+    for_defaults: usize,
     max_bytes: usize,
 }
 
@@ -26,6 +28,7 @@ impl Budget {
     pub fn new(json: Json<'_>, options: EncodeOptions) -> Self {
         Self {
             work: 100_000 + 8 * json.span().len(),
+            for_defaults: 4 * options.max_bytes.min(1 << 24),
             max_bytes: options.max_bytes,
         }
     }
@@ -36,6 +39,13 @@ impl Budget {
         let left = self.work.checked_sub(1 + json.span().len() / 64);
         self.work = left.ok_or(Problem::TooMuchWork)?;
         self.check_size(written)
+    }
+
+    /// A default makes bytes of no JSON at all, so it pays for itself, up to a few times the size limit.
+    pub fn earn(&mut self, bytes: usize) {
+        let earned = self.for_defaults.min(4 * bytes);
+        self.for_defaults -= earned;
+        self.work += earned;
     }
 
     #[inline]

@@ -4,11 +4,10 @@ use std::time::{Duration, Instant};
 
 use wasmill_core::policy::cost::Cost;
 
-use super::step::PART_HEADER;
 use super::{Chain, Input, Passage, Passed, Stop, Why};
 use crate::config::{DestinationError, Part};
 use crate::format::{Decoded, Encoder, Field, FormatError};
-use crate::sandbox::{Failure, Fault, FaultKind, Retry};
+use crate::sandbox::{Failure, Fault, FaultKind, PART_HEADER, Retry};
 
 /// A message's key and value, as far as they have been decoded.
 pub(super) type Parts<'a> = [Option<Decoded<'a>>; 2];
@@ -93,7 +92,9 @@ impl Chain<'_> {
         let mut encoder = Encoder::new(self.formats, self.writing, step.limits.output.0);
         let mut usual = (None, None);
         let mut clock = Instant::now();
+        let mut encoded = 0;
         for ((passage, input), parts) in passed.passages.iter_mut().zip(inputs).zip(decoded) {
+            let has_stopped_before = passage.stop.is_some();
             for output in &mut passage.outputs {
                 if last > 0 {
                     output.headers.retain(|header| header.key != PART_HEADER);
@@ -127,7 +128,13 @@ impl Chain<'_> {
                     break;
                 }
             }
+            encoded += 1;
+            // Those behind it will be called again. But a batch was made as a whole, and has its results.
+            if passage.stop.is_some() && !has_stopped_before && self.batch.is_none() {
+                break;
+            }
         }
+        passed.passages.truncate(encoded);
     }
 }
 

@@ -14,6 +14,8 @@ use wasmill_core::policy::cost::Cost;
 
 pub use passage::{Passage, Stage, Stop, Usage, Why};
 
+use wasmill_core::lane::BatchLimits;
+
 use crate::config::{self, DestinationError};
 use crate::format::{Formats, Writing};
 use crate::handler::Version;
@@ -39,7 +41,7 @@ pub struct Chain<'a> {
     pub formats: &'a Formats,
     pub writing: Writing,
     /// The messages are one batch, for the step that takes batches.
-    pub is_batch: bool,
+    pub batch: Option<BatchLimits>,
     /// A message that is rejected gets no other try, so those behind it may go on.
     pub passes_rejects: bool,
     /// Is told the index of each step before that is called.
@@ -66,7 +68,7 @@ impl Passed {
 impl Chain<'_> {
     /// A request must not be repeated because a later step has left its message out.
     pub fn messages_at_once(&self) -> usize {
-        if self.is_batch {
+        if self.batch.is_some() {
             usize::MAX
         } else if self.steps.iter().any(|step| has_effects(step.config())) {
             1
@@ -93,14 +95,24 @@ impl Chain<'_> {
 
     /// For the stage that follows so many steps.
     fn slice(&self, steps_before: usize) -> Slice {
-        let is_free_to_repeat = !self.steps[..steps_before]
-            .iter()
-            .any(|step| has_effects(step.config()));
-        let (time, bytes) = if self.is_batch { BATCH_SLICE } else { SLICE };
+        let (time, bytes) = if self.batch.is_some() {
+            BATCH_SLICE
+        } else {
+            SLICE
+        };
         Slice {
-            until: is_free_to_repeat.then(|| Instant::now() + time),
+            until: self
+                .is_free_to_repeat(steps_before)
+                .then(|| Instant::now() + time),
             bytes_left: bytes,
         }
+    }
+
+    /// Whether nobody can tell if the first so many steps are called again.
+    fn is_free_to_repeat(&self, steps: usize) -> bool {
+        !self.steps[..steps]
+            .iter()
+            .any(|step| has_effects(step.config()))
     }
 
     /// Whether the messages behind one that has stopped so may go on.

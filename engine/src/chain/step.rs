@@ -13,10 +13,9 @@ use crate::config::{Limits, Part};
 use crate::handler::Lease;
 use crate::sandbox::{
     BatchAnswer, Call, CallObserver, Fault, FaultKind, Header, Message, Output, OutputHeader,
+    PART_HEADER,
 };
 
-/// Tells apart the messages that one has become.
-pub(super) const PART_HEADER: &str = "wasmill.part";
 /// What an output takes in memory besides its bytes.
 const OUTPUT_OVERHEAD: usize = size_of::<Output>();
 
@@ -152,6 +151,7 @@ impl StepRun<'_> {
     }
 
     async fn call_batch(&mut self, mut lease: Lease) {
+        self.keep_to_batch_limits();
         let call = match lease.call_batch(&self.messages).await {
             Ok(call) => call,
             Err(error) => return self.end_at(0, Why::no_instance(&error)),
@@ -184,6 +184,31 @@ impl StepRun<'_> {
             passage.contact = call.contact;
         }
         self.passed.failed_as_whole = true;
+    }
+
+    /// The lane has counted the messages as they were consumed. Since then they may have grown, or multiplied.
+    fn keep_to_batch_limits(&mut self) {
+        let limits = self
+            .chain
+            .batch
+            .filter(|_| self.chain.is_free_to_repeat(self.index));
+        let Some(limits) = limits else { return };
+        let mut bytes = 0;
+        let fitting = self
+            .messages
+            .iter()
+            .take(limits.max_messages)
+            .take_while(|message| {
+                bytes += message.size();
+                bytes <= limits.max_bytes
+            });
+        // The parts of one message stay together, and the first message goes whatever its size.
+        if let Some(&owner) = self.owners.get(fitting.count()) {
+            let kept = owner.max(self.owners[0] + 1);
+            self.messages
+                .truncate(self.owners.partition_point(|&owner| owner < kept));
+            self.passed.passages.truncate(kept);
+        }
     }
 
     fn holds_back_the_rest(&self, owner: usize) -> bool {

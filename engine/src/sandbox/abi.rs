@@ -67,6 +67,9 @@ pub struct Message<'a> {
     pub attempt: u32,
 }
 
+/// Tells apart the messages that an earlier step has made of one.
+pub const PART_HEADER: &str = "wasmill.part";
+
 #[derive(ComponentType, Lower)]
 #[component(record)]
 pub struct Header<'a> {

@@ -71,6 +71,8 @@ struct CallLog {
     /// The partition and offset of each message that went into the guest together, and of the present one.
     places: Vec<(i32, i64)>,
     place: Option<(i32, i64)>,
+    /// Which part each is of the message at its place. Only signatures need that.
+    parts: Vec<Option<Vec<u8>>>,
     attempt: u32,
     /// Unfinished lines, by stream.
     partial: [Vec<u8>; 2],
@@ -86,6 +88,7 @@ impl GuestLog {
             topic: String::new(),
             places: Vec::new(),
             place: None,
+            parts: Vec::new(),
             attempt: 0,
             partial: Default::default(),
             stderr_tail: Vec::new(),
@@ -117,6 +120,16 @@ impl GuestLog {
                 .iter()
                 .map(|message| (message.partition, message.offset)),
         );
+        if !call.environment.config.credentials.signing_keys.is_empty() {
+            let part = |message: &Message<'_>| {
+                let mut headers = message.headers.iter();
+                headers
+                    .find(|header| header.key == super::PART_HEADER)?
+                    .value
+                    .map(Into::into)
+            };
+            call.parts = messages.iter().map(part).collect();
+        }
         self.move_to(0);
     }
 
@@ -136,6 +149,17 @@ impl GuestLog {
         let call = self.present();
         call.place
             .map(|(partition, offset)| ((call.topic.clone(), partition, offset), call.attempt))
+    }
+
+    /// Names the present message, the same on every try and node.
+    pub fn message_id(&self) -> String {
+        let call = self.present();
+        let (partition, offset) = call.place.unwrap_or_default();
+        let id = format!("{}:{partition}:{offset}", call.topic);
+        match call.parts.get(self.0.index.load(Relaxed)) {
+            Some(Some(part)) => format!("{id}:{}", part.escape_ascii()),
+            _ => id,
+        }
     }
 
     pub fn line(&self, level: Level, text: &str) {

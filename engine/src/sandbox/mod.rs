@@ -18,7 +18,7 @@ mod memory;
 mod meter;
 mod pack;
 
-pub use abi::{Failure, Header, Message, Output, OutputHeader, Retry};
+pub use abi::{Failure, Header, Message, Output, OutputHeader, PART_HEADER, Retry};
 pub use capacity::Capacity;
 pub use componentize::check_form;
 pub use counters::HandlerCounters;

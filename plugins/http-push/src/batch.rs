@@ -69,14 +69,18 @@ fn post(settings: &Settings, messages: &[&Message]) -> Result<()> {
     conclude(&response, outcome)
 }
 
-/// Ranges and single offsets, one offset for each element of the body: `5-9,12`.
+/// Ranges and single offsets, one offset for each element of the body: `5-9,12`. If an earlier step
+/// has made three messages of one, it is `12x3`.
 fn offsets(messages: &[&Message]) -> String {
+    let shared = messages.chunk_by(|a, b| a.offset == b.offset);
+    let counted = Vec::from_iter(shared.map(|parts| (parts[0].offset, parts.len())));
     let mut text = String::new();
-    for range in messages.chunk_by(|a, b| a.offset.checked_add(1) == Some(b.offset)) {
+    for range in counted.chunk_by(|a, b| a.1 == 1 && b.1 == 1 && a.0.checked_add(1) == Some(b.0)) {
         let comma = if text.is_empty() { "" } else { "," };
         let _ = match range {
-            [first, .., last] => write!(text, "{comma}{}-{}", first.offset, last.offset),
-            _ => write!(text, "{comma}{}", range[0].offset),
+            [(first, _), .., (last, _)] => write!(text, "{comma}{first}-{last}"),
+            [(offset, count @ 2..)] => write!(text, "{comma}{offset}x{count}"),
+            _ => write!(text, "{comma}{}", range[0].0),
         };
     }
     text

@@ -110,12 +110,12 @@ impl<'a> Decoder<'a> {
 
     fn map(&mut self, value: TypeId, depth: usize) -> Result<()> {
         self.out.raw("{");
-        self.blocks(|this, _| {
+        self.blocks(|this, index| {
             let key = take_bytes(&mut this.rest, None)?;
             this.out.string(key)?;
             this.out.raw(":");
             this.value(value, depth)
-                .map_err(|error| error.in_field(&String::from_utf8_lossy(key)))
+                .map_err(|error| error.in_item(index))
         })?;
         self.out.close(b'}');
         Ok(())

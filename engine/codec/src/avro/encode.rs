@@ -148,11 +148,14 @@ impl<'a> Encoder<'a> {
             ..place
         };
         let default = Json::parse(default).map_err(|_| Problem::Missing)?;
+        let start = self.out.len();
         self.value(field.type_id, default, place)
             .map_err(|error| match error.is_limit() {
                 true => error,
                 false => DataError::invalid("it is missing, and its default does not fit its type"),
-            })
+            })?;
+        self.budget.earn(self.out.len() - start);
+        Ok(())
     }
 
     fn array(&mut self, item: TypeId, json: Json<'_>, place: Place) -> Result<()> {
@@ -169,11 +172,11 @@ impl<'a> Encoder<'a> {
     fn map(&mut self, value: TypeId, json: Json<'_>, place: Place) -> Result<()> {
         let members = input::members(json)?;
         self.begin_block(json);
-        for member in members {
+        for (index, member) in members.enumerate() {
             let (key, each) = member?;
             put_bytes(self.out, key.as_bytes(), None)?;
             self.value(value, each, place)
-                .map_err(|error| error.in_field(&key))?;
+                .map_err(|error| error.in_item(index))?;
         }
         self.out.push(0);
         Ok(())

@@ -75,7 +75,8 @@ impl Encoder<'_> {
                 Some(field) => _ = given.insert(field.number(), value),
                 None if self.drops_unknown_fields => {}
                 None if key == UNKNOWN_FIELDS => {
-                    unknown = unknown_fields(value, depth).map_err(|error| error.in_field(&key))?;
+                    let read = unknown_fields(message, value, depth);
+                    unknown = read.map_err(|error| error.in_field(&key))?;
                 }
                 None => return Err(DataError::from(Problem::Unknown).in_field(&key)),
             }
@@ -132,7 +133,7 @@ impl Encoder<'_> {
     ) -> Result<()> {
         let key_field = entry.map_entry_key_field();
         let value_field = entry.map_entry_value_field();
-        for member in input::members(json)? {
+        for (index, member) in input::members(json)?.enumerate() {
             let (key, value) = member?;
             let key_json = match key_field.kind() {
                 Kind::Bool if matches!(&*key, "true" | "false") => key.to_string(),
@@ -141,7 +142,7 @@ impl Encoder<'_> {
             let start = self.out.len();
             self.tagged(&key_field, Json::parse(&key_json).map_err(not_json)?, depth)
                 .and_then(|_| self.tagged(&value_field, value, depth))
-                .map_err(|error| error.in_field(&key))?;
+                .map_err(|error| error.in_item(index))?;
             self.delimit(start, Some(number));
         }
         Ok(())
@@ -226,11 +227,16 @@ fn enum_number(choices: &EnumDescriptor, json: Json<'_>) -> Result<i32> {
     Ok(choice.ok_or_else(unknown)?.number())
 }
 
-fn unknown_fields(json: Json<'_>, depth: usize) -> Result<Vec<u8>> {
+/// One that has the number of a field in `message` would be read as that field, in place of its value.
+fn unknown_fields(message: &MessageDescriptor, json: Json<'_>, depth: usize) -> Result<Vec<u8>> {
     let bytes = input::bytes(json)?;
     let mut rest = &*bytes;
     while !rest.is_empty() {
-        take_entry(&mut rest, depth)?;
+        if let Some(field) = message.get_field(take_entry(&mut rest, depth)?.number) {
+            let (number, name) = (field.number(), field.name());
+            let why = format!("it holds a field {number}, which in this schema is `{name}`");
+            return Err(Problem::Described(why).into());
+        }
     }
     Ok(bytes)
 }

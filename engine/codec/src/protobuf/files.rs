@@ -15,6 +15,8 @@ use crate::schema::Definition;
 
 /// The name of the file that is compiled, in errors.
 const ROOT: &str = "schema";
+/// The parser recurses into an option's value without a limit.
+const MAX_NESTING: usize = 100;
 
 struct Files(BTreeMap<String, String>);
 
@@ -30,6 +32,10 @@ impl FileResolver for Files {
 /// Confluent's Python client registers descriptors, and some registries keep them as they come.
 fn parse(name: &str, text: &str) -> Result<File, protox::Error> {
     let Ok(bytes) = BASE64_STANDARD.decode(text) else {
+        if nesting(text) > MAX_NESTING {
+            let why = format!("{name} is nested more than {MAX_NESTING} deep");
+            return Err(protox::Error::new(why));
+        }
         return File::from_source(name, text);
     };
     let descriptor = FileDescriptorProto::decode(&*bytes).map_err(protox::Error::new)?;
@@ -37,6 +43,32 @@ fn parse(name: &str, text: &str) -> Result<File, protox::Error> {
         name: Some(name.into()),
         ..descriptor
     }))
+}
+
+/// How deep the brackets go, outside comments and strings.
+fn nesting(text: &str) -> usize {
+    let (mut depth, mut deepest) = (0_usize, 0);
+    let mut rest = text.as_bytes();
+    // What ends the comment or string that is open.
+    let mut end: Option<&[u8]> = None;
+    while let Some(&first) = rest.first() {
+        let mut length = 1;
+        match (end, rest) {
+            (Some(b"\"" | b"'"), [b'\\', _, ..]) => length = 2,
+            (Some(mark), _) if rest.starts_with(mark) => (end, length) = (None, mark.len()),
+            (Some(b"\"" | b"'"), [b'\n', ..]) => end = None,
+            (Some(_), _) => {}
+            (None, [b'/', b'*', ..]) => (end, length) = (Some(&b"*/"[..]), 2),
+            (None, [b'/', b'/', ..] | [b'#', ..]) => end = Some(b"\n"),
+            (None, [b'"' | b'\'', ..]) => end = Some(&rest[..1]),
+            (None, _) if b"{[<".contains(&first) => depth += 1,
+            (None, _) if b"}]>".contains(&first) => depth = depth.saturating_sub(1),
+            (None, _) => {}
+        }
+        deepest = deepest.max(depth);
+        rest = &rest[length..];
+    }
+    deepest
 }
 
 /// Only its `Debug` has the line.

@@ -318,3 +318,14 @@ fn blocks_may_carry_their_size_and_framed_bytes_have_no_length() {
     assert_eq!(decode(&bytes, b"\xde\xad").unwrap(), r#""3q0=""#);
     assert_eq!(encode(&bytes, r#""3q0=""#).unwrap(), b"\xde\xad");
 }
+
+#[test]
+fn a_sparse_output_takes_any_number_of_defaults() {
+    let field = |index| format!(r#"{{"name":"f{index}","type":["null","int"],"default":null}}"#);
+    let fields = Vec::from_iter((0..80).map(field)).join(",");
+    let schema =
+        format!(r#"{{"type":"array","items":{{"type":"record","name":"R","fields":[{fields}]}}}}"#);
+    let codec = crate::compile(wasmill_codec::Format::Avro, &schema, &[]);
+    let json = format!("[{}]", vec!["{}"; 3000].join(","));
+    assert_eq!(encode(&codec, &json).unwrap().len(), 3000 * 80 + 3);
+}

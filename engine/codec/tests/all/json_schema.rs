@@ -44,3 +44,41 @@ fn a_reference_is_never_fetched_and_decoding_needs_only_json() {
     assert_eq!(decode(&codec, b"[1.0]").unwrap(), "[1.0]");
     assert!(decode(&codec, b"[1.0").unwrap_err().contains("not JSON"));
 }
+
+#[test]
+fn validation_that_would_take_exponential_time_is_cut_short() {
+    let branch = |tag| {
+        format!(
+            r##"{{"properties":{{"c":{{"$ref":"#"}},"k":{{"const":{tag}}}}},"required":["k"]}}"##
+        )
+    };
+    let schema = format!(r#"{{"anyOf":[{}]}}"#, [1, 2, 3].map(branch).join(","));
+    let codec = compile(Format::JsonSchema, &schema, &[]);
+    let nested = |depth| {
+        format!(
+            "{}{{}}{}",
+            r#"{"c":"#.repeat(depth),
+            r#","k":3}"#.repeat(depth)
+        )
+    };
+    assert!(encode(&codec, &nested(3)).unwrap_err().contains("anyOf"));
+    assert_eq!(
+        encode(&codec, &nested(40)).unwrap_err(),
+        "it takes too many tries to match with its schema"
+    );
+}
+
+#[test]
+fn a_chain_of_references_that_would_overflow_the_stack_is_refused() {
+    let link = |index| {
+        format!(
+            r##""{index}":{{"allOf":[{{"$ref":"#/definitions/{}"}}]}},"##,
+            index + 1
+        )
+    };
+    let links = String::from_iter((0..20_000).map(link));
+    let text = format!(r##"{{"$ref":"#/definitions/0","definitions":{{{links}"20000":{{}}}}}}"##);
+    let schema = Schema::compile(definition(Format::JsonSchema, &text, &[])).unwrap();
+    let error = Codec::new(schema, None).err().unwrap();
+    assert_eq!(error.to_string(), "it uses `$ref` more than 2000 times");
+}

@@ -251,3 +251,26 @@ fn text_that_spells_out_a_maps_entry_has_a_map_and_counts_the_entry() {
     let nested = Codec::read_framing(codec.schema, &mut &b"\x04\x00\x02"[..]).unwrap();
     assert_eq!(nested.name(), Some("p.A.B"));
 }
+
+#[test]
+fn an_unknown_field_cannot_pass_for_one_of_another_schema() {
+    let json = decode(&proto("int32 amount = 2;"), b"\x10\x64\x18\x07").unwrap();
+    assert_eq!(
+        encode(&proto("int32 amount = 3;"), &json).unwrap_err(),
+        "field `@unknown`: it holds a field 3, which in this schema is `amount`"
+    );
+}
+
+#[test]
+fn a_file_that_would_overflow_the_parsers_stack_is_refused() {
+    let value = format!("{}{}", "a{/* } */ s:'}'".repeat(2000), "}".repeat(2000));
+    let text = format!("syntax = \"proto3\"; option (o) = {{{value}}};");
+    let error = Schema::compile(definition(Format::Protobuf, &text, &[]))
+        .err()
+        .unwrap();
+    assert!(
+        error.to_string().contains("nested more than 100 deep"),
+        "{error}"
+    );
+    proto(&"// a < b, {\n".repeat(200));
+}

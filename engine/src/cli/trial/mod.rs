@@ -85,7 +85,7 @@ impl Trial {
             writing: Writing::DryRun {
                 asks_registry: self.job.asks_registry,
             },
-            is_batch: self.batch_limits().is_some(),
+            batch: self.batch_limits(),
             passes_rejects: true,
             entering: &|_| {},
         };

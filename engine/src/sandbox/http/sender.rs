@@ -199,8 +199,7 @@ impl Sender {
         }
         let keys = &self.environment.config.credentials.signing_keys;
         if !keys.is_empty() {
-            let ((topic, partition, offset), _) = self.log.message().unwrap_or_default();
-            let message = format!("{topic}:{partition}:{offset}");
+            let message = self.log.message_id();
             let now = jiff::Timestamp::now().as_second();
             sign::sign(&mut head, &body, &message, keys, now);
         }

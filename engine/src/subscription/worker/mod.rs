@@ -124,7 +124,7 @@ impl Worker {
             steps: version.steps(),
             formats: &self.shared.formats,
             writing: Writing::ToKafka,
-            is_batch,
+            batch: self.shared.config.batch.filter(|_| is_batch),
             passes_rejects,
             entering: &|step| {
                 if !second_opinion {

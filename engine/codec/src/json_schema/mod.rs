@@ -1,16 +1,27 @@
 //! JSON Schema. A payload is JSON already, so it is only checked, and only on its way out.
 
+mod metered;
+
+use std::cell::Cell;
+
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, Retrieve, Uri, Validator};
 use serde_json::Value;
 
 use crate::error::{DataError, Problem, Result, SchemaError};
 use crate::schema::{Definition, not_json};
+use metered::{Metered, MeteredJson};
+
+/// The validator follows a chain of references on the stack.
+const MAX_REFERENCES: usize = 2000;
+/// How often the validator may look into an object or a list: at all, and for each byte of the JSON.
+const LOOKS: usize = 100_000;
+const LOOKS_PER_BYTE: usize = 16;
 
 pub(crate) struct JsonSchema {
     pub title: Option<String>,
     /// Payloads can be decoded without it.
-    validator: Result<Validator, SchemaError>,
+    validator: Result<Validator<MeteredJson>, SchemaError>,
 }
 
 /// Gives the validator the schema's own references, and fetches nothing.
@@ -41,7 +52,15 @@ impl JsonSchema {
         let schema = serde_json::from_str::<Value>(&definition.text).map_err(SchemaError::of);
         let title = schema.iter().find_map(|schema| schema["title"].as_str());
         let build = |schema: Value| {
-            let mut options = jsonschema::options().with_retriever(References(definition.clone()));
+            let texts = definition.imports.values().chain([&definition.text]);
+            let references: usize = texts.map(|text| text.matches("\"$ref\"").count()).sum();
+            if references > MAX_REFERENCES {
+                return Err(SchemaError(format!(
+                    "it uses `$ref` more than {MAX_REFERENCES} times"
+                )));
+            }
+            let mut options =
+                jsonschema::options_for().with_retriever(References(definition.clone()));
             // Confluent's default.
             if schema.get("$schema").is_none() {
                 options = options.with_draft(Draft::Draft7);
@@ -54,7 +73,7 @@ impl JsonSchema {
         }
     }
 
-    pub fn validator(&self) -> Result<&Validator, SchemaError> {
+    pub fn validator(&self) -> Result<&Validator<MeteredJson>, SchemaError> {
         self.validator.as_ref().map_err(Clone::clone)
     }
 
@@ -62,7 +81,12 @@ impl JsonSchema {
         let validator = self.validator();
         let validator = validator.map_err(|error| Problem::Described(error.to_string()))?;
         let value: Value = serde_json::from_str(text).map_err(not_json)?;
-        let Err(fault) = validator.validate(&value) else {
+        let looks_left = Cell::new(LOOKS + LOOKS_PER_BYTE * text.len());
+        let result = validator.validate(Metered::new(&value, &looks_left));
+        if looks_left.get() == 0 {
+            return Err(Problem::TooMuchWork.into());
+        }
+        let Err(fault) = result else {
             return Ok(());
         };
         let error = match fault.kind() {
