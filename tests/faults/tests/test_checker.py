@@ -4,9 +4,20 @@ import unittest
 from dataclasses import dataclass, replace
 
 from faults.checker import Checker, Commit, Rule
-from faults.messages import DEPLOYED, FILE_SUBSCRIPTIONS, ID_HEADER, PARTITIONS, SUBSCRIPTIONS, TAG, compose, identify
+from faults.messages import (
+    BY_DELIVERY,
+    DEPLOYED,
+    EXACTLY_ONCE,
+    FILE_SUBSCRIPTIONS,
+    ID_HEADER,
+    PARTITIONS,
+    TAG,
+    compose,
+    identify,
+)
 
 BY_PARTITION, BY_KEY, UNORDERED = FILE_SUBSCRIPTIONS
+SUBSCRIPTIONS = {each for group in BY_DELIVERY.values() for each in group}
 SEED, SENT = 7, 3000
 WRITTEN, COMMITTED = 1000, 2000
 OLD, NEW = b"0000", b"0001"
@@ -36,6 +47,8 @@ class History:
         key, value, dead = compose(SEED, identity, 0)
         notes = {"topic": subscription.input, "partition": 0, "offset": offset, "subscription": subscription.name}
         notes |= {"attempts": 1, "error": "no", "handler": "0123456789ab", "version": "ba9876543210"}
+        if subscription.has_steps:
+            notes["step"] = "probe"
         letter = [(f"wasmill.{name}", str(note).encode()) for name, note in notes.items()]
         added = [("tag", TAG.encode()), ("version", version), ("attempt", b"1")] if subscription.is_deployed else []
         return Record(dead, key, value, [(ID_HEADER, identity), *(letter if dead else added)])
@@ -121,12 +134,12 @@ class Contents(unittest.TestCase):
 
 class Order(unittest.TestCase):
     def test_each_ordering_forbids_just_what_it_promises(self):
-        forbidden = {(BY_PARTITION, True), (BY_PARTITION, False), (BY_KEY, True), (DEPLOYED, True)}
+        forbidden = {("partition", True), ("partition", False), ("key", True)}
         for subscription in SUBSCRIPTIONS:
             for same_key in (True, False):
                 history = History(subscription)
                 history.delay_behind(same_key)
-                expected = {Rule.DISORDER: 1} if (subscription, same_key) in forbidden else {}
+                expected = {Rule.DISORDER: 1} if (subscription.ordering, same_key) in forbidden else {}
                 self.assertEqual(history.broken(), expected, (subscription, same_key))
 
     def test_only_an_output_that_could_have_been_refused_may_come_late(self):
@@ -151,6 +164,50 @@ class Repeats(unittest.TestCase):
         history.records += [replace(record, at=COMMITTED + 1) for record in history.records[9:20]]
         self.assertEqual(history.broken(), {Rule.REPEATED: 1})
         self.assertEqual(history.checker.repeats, 11)
+
+
+class ExactlyOnce(unittest.TestCase):
+    def after_a_fault(self, subscription=EXACTLY_ONCE[0]):
+        history = History(subscription)
+        history.checker.allow_repeats([0] * PARTITIONS)
+        return history
+
+    def test_no_fault_excuses_a_second_output_or_dead_letter(self):
+        for subscription in BY_DELIVERY["exactly-once"]:
+            for dead in (False, True):
+                history = self.after_a_fault(subscription)
+                history.records.append(history.records[history.first(dead)])
+                self.assertEqual(history.broken(), {Rule.DUPLICATE: 1})
+
+    def test_a_message_may_not_have_both(self):
+        history = self.after_a_fault()
+        letter = history.records[history.first(dead=True)]
+        history.records.append(replace(letter, dead=False, headers=letter.headers[:1]))
+        self.assertEqual(history.broken(), {Rule.DUPLICATE: 1, Rule.MISROUTED: 1})
+
+    def test_an_aborted_read_shows_once_the_work_is_done_again(self):
+        history = self.after_a_fault()
+        history.records[20:20] = history.records[10:20]
+        self.assertEqual(history.broken(), {Rule.DUPLICATE: 10})
+
+    def test_offsets_that_commit_without_their_outputs_are_a_loss(self):
+        history = self.after_a_fault()
+        del history.records[10:20]
+        self.assertEqual(history.broken(), {Rule.LOST: 10})
+
+    def test_no_refusal_excuses_a_late_output(self):
+        history = self.after_a_fault()
+        history.checker.begin_refusal()
+        history.checker.end_refusal()
+        history.delay_behind(same_key=True)
+        self.assertEqual(history.broken(), {Rule.DISORDER: 1})
+
+    def test_what_the_log_holds_and_the_reader_did_not_get_was_aborted(self):
+        history = self.after_a_fault()
+        history.checker.records_in_log = SENT + 7
+        history.checker.commits_in_log = len(history.commits) + 1
+        self.assertEqual(history.broken(), {})
+        self.assertEqual((history.checker.aborted_records, history.checker.aborted_commits), (7, 1))
 
 
 class Commits(unittest.TestCase):

@@ -14,16 +14,18 @@ from faults import schedule
 from faults.campaign import Campaign
 from faults.catalog import KINDS
 from faults.figures import say
+from faults.messages import BY_DELIVERY
 from faults.rig.cluster import Cluster
 from faults.rig.node import OWN_MOUNTS
 from faults.rig.probe import Probe
+from faults.rig.setup import NO_DELIVERY_KEY, READ_UNCOMMITTED, Setup
 from faults.rig.watch import Failure, require
 from faults.secure import SecureRun
 
 PARTS = ["calm", "gentle", "rough", "secure"]
 DEFAULTS = {
     # Input goes on through an outage, so debug builds on 2 cores need ample headroom to catch up.
-    "short": {"rate": 500, "messages": 0, "calm": 5},
+    "short": {"rate": 700, "messages": 0, "calm": 5},
     "long": {"rate": 11_000, "messages": 10_000_000, "calm": 30},
 }
 
@@ -36,9 +38,11 @@ def parse() -> argparse.Namespace:
     add("--seed", type=int, default=1, metavar="N", help="decides the messages and the faults (1)")
     add("--only", action="append", choices=names, metavar="NAME", help=f"may be repeated: {', '.join(names)}")
     add("--protocol", choices=["classic", "consumer"], default="classic", help="the nodes' group.protocol (classic)")
+    add("--delivery", choices=list(BY_DELIVERY), default="mixed", help="which subscriptions to run (mixed)")
+    add("--sabotage", choices=[NO_DELIVERY_KEY, READ_UNCOMMITTED], help="break exactly-once, to see the checker fail")
     add("--faults", type=int, default=200, metavar="N", help="the number of faults in a long run (200)")
     add("--messages", type=int, metavar="N", help="the fewest messages to handle (10,000,000 in a long run)")
-    add("--rate", type=int, metavar="N", help="messages a second (500 in a short run, 11,000 in a long one)")
+    add("--rate", type=int, metavar="N", help="messages a second (700 in a short run, 11,000 in a long one)")
     add("--calm", type=int, metavar="SECONDS", help="the time without faults (5 in a short run, 30 in a long one)")
     add("--list", action="store_true", help="print the episodes, and run nothing")
     add("--keep", action="store_true", help="keep the logs and the brokers' data even if all passes")
@@ -47,14 +51,21 @@ def parse() -> argparse.Namespace:
     options.only = options.only or PARTS
     if options.rate < 100:
         parser.error("--rate must be at least 100, or a fault could wait in vain for a message")
+    options.has_transactions = options.delivery != "at-least-once" and options.sabotage != NO_DELIVERY_KEY
+    if options.sabotage and options.delivery == "at-least-once":
+        parser.error("--sabotage needs exactly-once subscriptions")
+    for kind in KINDS:
+        if kind.name in options.only and kind.needs_transactions and not options.has_transactions:
+            parser.error(f"{kind.name} needs transactions, and this run has none")
     return options
 
 
 def plan(options: argparse.Namespace) -> list[schedule.Episode]:
-    kinds = schedule.select(options.only, is_long=options.length == "long")
+    kinds = schedule.select(options.only, is_long=options.length == "long", has_transactions=options.has_transactions)
+    subscriptions = BY_DELIVERY[options.delivery]
     if options.length == "long" and kinds:
-        return schedule.long(options.seed, options.faults, kinds)
-    return schedule.short(options.seed, kinds)
+        return schedule.long(options.seed, options.faults, kinds, subscriptions)
+    return schedule.short(options.seed, kinds, subscriptions)
 
 
 def run(options: argparse.Namespace, folder: Path) -> None:
@@ -66,7 +77,8 @@ def run(options: argparse.Namespace, folder: Path) -> None:
             SecureRun(stack, folder, binary, probe, options.protocol).run()
     if set(options.only) != {"secure"}:
         with ExitStack() as stack:
-            cluster = Cluster(stack, folder, binary, probe, options.seed, options.rate, options.protocol)
+            setup = Setup(options.seed, options.rate, options.protocol, BY_DELIVERY[options.delivery], options.sabotage)
+            cluster = Cluster(stack, folder, binary, probe, setup)
             campaign = Campaign(cluster)
             campaign.run(options.calm if "calm" in options.only else 0, plan(options), options.messages)
         print(f"\n{campaign.figures.tables(cluster.ledger.checkers.values())}\n")

@@ -29,6 +29,8 @@ class Kind:
     """It must cause no rebalance."""
     long_only: bool = False
     """A short run has it only if it is asked for by name."""
+    needs_transactions: bool = False
+    """A run without exactly-once subscriptions leaves it out."""
 
 
 COMMANDS = ("pause", "quiet", "trace")
@@ -71,4 +73,10 @@ KINDS = (
     Kind("output-missing", False, 2, on_subscriptions=True, claims=("pause",)),
     Kind("dead-letter-missing", False, 2, on_subscriptions=True, claims=("pause",)),
     Kind("retention", False, 4, on_subscriptions=True, claims=("network", "brokers")),
+    Kind("group-coordinator-move", False, 3, claims=("brokers",), long_only=True),
+    Kind("transaction-coordinator-move", False, 3, claims=("brokers",), long_only=True, needs_transactions=True),
+    Kind("sigkill-in-transaction", False, 8, MORTALS, long_only=True, needs_transactions=True),
+    Kind("sigstop-in-transaction", False, 5, NODES, needs_transactions=True),
+    Kind("commit-reply-lost", False, 10, claims=("commit-reply",), needs_transactions=True),
+    Kind("offsets-reply-lost", False, 8, claims=("offsets-reply",), needs_transactions=True),
 )

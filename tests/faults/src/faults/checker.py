@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from faults.messages import ID_HEADER, PARTITIONS, TAG, Subscription, compose, identify
+from faults.messages import FIRST_STEP, ID_HEADER, PARTITIONS, TAG, Subscription, compose, identify
 
 Headers = Sequence[tuple[str, bytes | str | None]]
 EXAMPLES_PER_RULE = 5
@@ -20,6 +20,7 @@ class Rule(enum.Enum):
     MISROUTED = "a message had the wrong outcome"
     DISORDER = "a message was overtaken"
     REPEATED = "a message was repeated without cause"
+    DUPLICATE = "an exactly-once message has a second output or dead letter"
     EARLY_COMMIT = "a commit passed unfinished work"
     BACKWARD_COMMIT = "a commit went backwards"
     FALSE_GAP = "a gap was reported where nothing was deleted"
@@ -66,11 +67,24 @@ class Checker:
         self.broken: Counter[Rule] = Counter()
         self.examples: list[str] = []
         self.finished = self.dead_letters = self.repeats = self.commits = self.deleted = self.late = 0
+        self.records_read = 0
+        self.records_in_log = 0
+        """With those of open and aborted transactions. Counted only under exactly-once."""
+        self.commits_in_log = 0
         self._seed = seed
         self._epoch = epoch
         self._name = subscription.name.encode()
         self._highest: dict[object, int] = {}
         self._unaudited: list[Commit] = []
+
+    @property
+    def aborted_records(self) -> int:
+        """Exact once no transaction is open and all has been read, as is `aborted_commits`."""
+        return self.records_in_log - self.records_read if self.subscription.is_exactly_once else 0
+
+    @property
+    def aborted_commits(self) -> int:
+        return self.commits_in_log - self.commits
 
     def send(self, partition: int, count: int) -> range:
         """Notes that more messages are about to be sent, and returns their offsets."""
@@ -80,6 +94,7 @@ class Checker:
 
     def record(self, dead: bool, sink: int, key: bytes | None, value: bytes | None, headers: Headers, at: int) -> None:
         """Takes the next record of the partition `sink` of the output or the dead-letter topic."""
+        self.records_read += 1
         place = self._locate(headers)
         if place is None:
             return self._break(Rule.INVENTED, f"{key!r} = {value!r} with {headers}")
@@ -96,7 +111,11 @@ class Checker:
 
         if partition.first_written[offset]:
             self.repeats += 1
-            if offset < partition.unrepeatable_below:
+            if self.subscription.is_exactly_once:
+                # This also finds an aborted read: the offsets were aborted too, so the message is handled again.
+                apart = at - self._epoch - partition.first_written[offset]
+                self._break(Rule.DUPLICATE, f"{number}@{offset}, {apart} ms after the first")
+            elif offset < partition.unrepeatable_below:
                 self._break(Rule.REPEATED, f"{number}@{offset}")
             return None
         partition.first_written[offset] = at - self._epoch
@@ -107,7 +126,7 @@ class Checker:
             highest = self._highest.get(sequence, -1)
             if offset > highest:
                 self._highest[sequence] = offset
-            elif not dead and any(offset in span for span in partition.refused):
+            elif not dead and self._may_be_late(partition, offset):
                 self.late += 1
             else:
                 self._break(Rule.DISORDER, f"{number}@{offset} came after {number}@{highest}")
@@ -191,6 +210,10 @@ class Checker:
         for partition in self.partitions:
             partition.refused[-1] = range(partition.refused[-1].start, partition.sent)
 
+    def _may_be_late(self, partition: Partition, offset: int) -> bool:
+        """Under exactly-once a refusal aborts the newer outputs too, so it excuses nothing."""
+        return not self.subscription.is_exactly_once and any(offset in span for span in partition.refused)
+
     def _audit_one(self, number: int, offset: int, written: int, committed_at: int) -> None:
         if 0 < written <= committed_at:
             return
@@ -234,6 +257,8 @@ class Checker:
             "wasmill.offset": b"%d" % offset,
             "wasmill.subscription": self._name,
         }
+        if self.subscription.has_steps:
+            expected["wasmill.step"] = FIRST_STEP.encode()
         notes = dict(headers[1:])
         others = {"wasmill.attempts", "wasmill.error", "wasmill.handler", "wasmill.version"}
         return notes.keys() == expected.keys() | others and expected.items() <= notes.items()

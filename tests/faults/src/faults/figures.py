@@ -53,6 +53,11 @@ class Figures:
             "Deleted by retention, and reported": f"{sum(each.deleted for each in checkers):,}",
             "Outputs that came late after a refusal": f"{sum(each.late for each in checkers):,}",
         }
+        if once := [each for each in checkers if each.subscription.is_exactly_once]:
+            totals["Messages under exactly-once"] = f"{sum(each.finished for each in once):,}"
+            totals["Duplicates of those"] = f"{sum(each.repeats for each in once):,}"
+            totals["Aborted outputs and dead letters in the log"] = f"{sum(each.aborted_records for each in once):,}"
+            totals["Aborted commits in the log"] = f"{sum(each.aborted_commits for each in once):,}"
         if self.recoveries:
             spread = f"median {median(self.recoveries):.1f} s, longest {max(self.recoveries):.1f} s"
             totals["From the end of an episode to a committed backlog"] = spread

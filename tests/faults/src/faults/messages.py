@@ -1,11 +1,13 @@
 """The input. A message follows from the seed and its place, so the checker need not keep what was sent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 PARTITIONS = 6
 KEYS_PER_PARTITION = 32
 ID_HEADER = "id"
+FIRST_STEP = "probe"
+"""The step that obeys the messages, and so the one that fails."""
 TAG = "deployed"
 """With this setting, the probe adds the headers `tag`, `version` and `attempt` to its outputs."""
 
@@ -16,6 +18,9 @@ class Subscription:
     ordering: str
     is_deployed: bool = False
     """Its code comes from `wasmill deploy`, and not from a file."""
+    is_exactly_once: bool = False
+    has_steps: bool = False
+    """A second copy of the probe, which is never reloaded, follows the first."""
 
     @property
     def input(self) -> str:
@@ -33,6 +38,9 @@ class Subscription:
     def group(self) -> str:
         return f"wasmill.{self.name}"
 
+    def transactional_id(self, node: str) -> bytes:
+        return f"{self.group}.@{node}".encode()
+
 
 FILE_SUBSCRIPTIONS = (
     Subscription("by-partition", "partition"),
@@ -40,7 +48,19 @@ FILE_SUBSCRIPTIONS = (
     Subscription("unordered", "none"),
 )
 DEPLOYED = Subscription("deployed", "key", is_deployed=True)
-SUBSCRIPTIONS = (*FILE_SUBSCRIPTIONS, DEPLOYED)
+AT_LEAST_ONCE = (*FILE_SUBSCRIPTIONS, DEPLOYED)
+EXACTLY_ONCE = (
+    Subscription("once-by-partition", "partition", is_exactly_once=True),
+    Subscription("once-by-key", "key", is_exactly_once=True),
+    Subscription("once-unordered", "none", is_exactly_once=True),
+)
+WITH_STEPS = Subscription("once-in-steps", "key", is_exactly_once=True, has_steps=True)
+BY_DELIVERY = {
+    "mixed": (*AT_LEAST_ONCE, *EXACTLY_ONCE),
+    "exactly-once": (*EXACTLY_ONCE, WITH_STEPS, replace(DEPLOYED, is_exactly_once=True)),
+    "at-least-once": AT_LEAST_ONCE,
+}
+"""The subscriptions of a run, for each value of `--delivery`."""
 
 
 def identify(subscription: Subscription, partition: int, offset: int) -> bytes:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from random import Random
 
 from faults.catalog import KINDS, VETERAN, Kind
-from faults.messages import PARTITIONS, SUBSCRIPTIONS, Subscription
+from faults.messages import BY_DELIVERY, PARTITIONS, Subscription
 
 MOST_AT_ONCE = 5
+MIXED = BY_DELIVERY["mixed"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Episode:
         return " + ".join(map(str, self.faults))
 
 
-def short(seed: int, kinds: Sequence[Kind] = KINDS) -> list[Episode]:
+def short(seed: int, kinds: Sequence[Kind] = KINDS, subscriptions: tuple[Subscription, ...] = MIXED) -> list[Episode]:
     """Every kind once and on all subscriptions, in as few episodes as they fit in."""
     random = Random(seed)
     kinds = [kind for kind in kinds if kind.part_of not in {other.name for other in kinds}]
@@ -57,24 +58,26 @@ def short(seed: int, kinds: Sequence[Kind] = KINDS) -> list[Episode]:
         for faults in episodes:
             # A fault that may repeat work or cause a rebalance would excuse one that must not.
             is_alike = (faults[0].kind.gentle, faults[0].kind.keeps_groups) == (kind.gentle, kind.keeps_groups)
-            if is_alike and (fault := _fit(random, kind, faults, everywhere=True)):
+            if is_alike and (fault := _fit(random, kind, faults, subscriptions)):
                 faults.append(fault)
                 break
         else:
-            episodes.append([_alone(random, kind)])
+            episodes.append([_alone(random, kind, subscriptions)])
     return _gentle_first(episodes)
 
 
-def long(seed: int, count: int, kinds: Sequence[Kind] = KINDS) -> list[Episode]:
+def long(
+    seed: int, count: int, kinds: Sequence[Kind] = KINDS, subscriptions: tuple[Subscription, ...] = MIXED
+) -> list[Episode]:
     """Every kind alone and on all subscriptions, then random mixtures, up to `count` faults in all."""
     random = Random(seed)
-    episodes = [[_alone(random, kind)] for kind in random.sample(kinds, min(count, len(kinds)))]
+    episodes = [[_alone(random, kind, subscriptions)] for kind in random.sample(kinds, min(count, len(kinds)))]
     gentle = [kind for kind in kinds if kind.gentle]
     while (left := count - sum(map(len, episodes))) > 0:
         pool = gentle if gentle and random.random() < 0.25 else kinds
         faults: list[Fault] = []
         for kind in random.choices(pool, [kind.weight for kind in pool], k=MOST_AT_ONCE + 2):
-            if len(faults) < left and (fault := _fit(random, kind, faults, everywhere=False)):
+            if len(faults) < left and (fault := _fit(random, kind, faults, (random.choice(subscriptions),))):
                 faults.append(fault)
         episodes.append(faults)
     return _gentle_first(episodes)
@@ -86,13 +89,14 @@ def warm_up() -> Episode:
     return Episode((Fault(kind, VETERAN, subscriptions=(), broker=1, partition=0, after=0, lasts=0),))
 
 
-def select(names: Collection[str], is_long: bool = True) -> list[Kind]:
+def select(names: Collection[str], is_long: bool = True, has_transactions: bool = True) -> list[Kind]:
     """The kinds that are named, by themselves or as `gentle` or `rough`."""
 
     def is_in_named_stage(kind: Kind) -> bool:
         return ("gentle" if kind.gentle else "rough") in names and (is_long or not kind.long_only)
 
-    return [kind for kind in KINDS if kind.name in names or is_in_named_stage(kind)]
+    possible = [kind for kind in KINDS if has_transactions or not kind.needs_transactions]
+    return [kind for kind in possible if kind.name in names or is_in_named_stage(kind)]
 
 
 def _gentle_first(episodes: list[list[Fault]]) -> list[Episode]:
@@ -100,19 +104,18 @@ def _gentle_first(episodes: list[list[Fault]]) -> list[Episode]:
     return sorted((Episode(tuple(faults)) for faults in episodes), key=lambda episode: not episode.gentle)
 
 
-def _alone(random: Random, kind: Kind) -> Fault:
-    fault = _fit(random, kind, [], everywhere=True)
+def _alone(random: Random, kind: Kind, subscriptions: tuple[Subscription, ...]) -> Fault:
+    fault = _fit(random, kind, [], subscriptions)
     assert fault, "a fault always fits in an empty episode"
     return fault
 
 
-def _fit(random: Random, kind: Kind, others: list[Fault], everywhere: bool) -> Fault | None:
+def _fit(random: Random, kind: Kind, others: list[Fault], subscriptions: tuple[Subscription, ...]) -> Fault | None:
     """A fault of this kind that claims nothing that the others have."""
     taken = {claim for fault in others for claim in fault.claims}
     nodes = [node for node in kind.nodes or [""] if node not in taken]
     if not nodes or len(others) >= MOST_AT_ONCE:
         return None
-    subscriptions = SUBSCRIPTIONS if everywhere else (random.choice(SUBSCRIPTIONS),)
     fault = Fault(
         kind,
         node=random.choice(nodes),

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from faults.inject import brokers, commands, deploys, leaders, network, processes, reloads, topics
+from faults.inject import brokers, commands, deploys, leaders, network, processes, reloads, topics, transactions
 from faults.inject.scene import Scene
 from faults.rig.cluster import Cluster
 from faults.schedule import Episode
@@ -45,6 +45,12 @@ ACTIONS: dict[str, Callable[[Scene], None]] = {
     "output-missing": topics.missing,
     "dead-letter-missing": topics.missing,
     "retention": topics.retention,
+    "group-coordinator-move": brokers.move_group_coordinator,
+    "transaction-coordinator-move": brokers.move_transaction_coordinator,
+    "sigkill-in-transaction": transactions.sigkill,
+    "sigstop-in-transaction": transactions.sigstop,
+    "commit-reply-lost": transactions.lose_commit_replies,
+    "offsets-reply-lost": transactions.lose_offsets_replies,
 }
 PRELUDES = {"output-missing": topics.delete, "dead-letter-missing": topics.delete}
 

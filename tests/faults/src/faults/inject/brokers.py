@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
+from faults import offsets_log
 from faults.inject import processes
 from faults.inject.scene import Scene
-from faults.rig.brokers import Broker
+from faults.rig.brokers import TRANSACTION_LOG, Broker
 from faults.rig.watch import require
 
 
-def _take_one_away(scene: Scene, end: Callable[[Broker], None]) -> None:
-    cluster, number = scene.cluster, scene.fault.broker
+def _take_one_away(scene: Scene, number: int, end: Callable[[Broker], None]) -> None:
+    cluster = scene.cluster
     end(cluster.brokers[number])
     scene.until(
         f"other brokers have taken over from broker {number}",
@@ -20,11 +21,25 @@ def _take_one_away(scene: Scene, end: Callable[[Broker], None]) -> None:
 
 
 def restart_one(scene: Scene) -> None:
-    _take_one_away(scene, Broker.stop)
+    _take_one_away(scene, scene.fault.broker, Broker.stop)
 
 
 def kill_one(scene: Scene) -> None:
-    _take_one_away(scene, Broker.kill)
+    _take_one_away(scene, scene.fault.broker, Broker.kill)
+
+
+def _move_coordinator(scene: Scene, log: str) -> None:
+    """The log has one partition, whose leader coordinates all. It crashes or stops cleanly, as the seed says."""
+    number = scene.until("the coordinator is known", lambda: scene.cluster.admin.leader((log, 0)))
+    _take_one_away(scene, number, Broker.kill if scene.fault.partition % 2 else Broker.stop)
+
+
+def move_group_coordinator(scene: Scene) -> None:
+    _move_coordinator(scene, offsets_log.TOPIC)
+
+
+def move_transaction_coordinator(scene: Scene) -> None:
+    _move_coordinator(scene, TRANSACTION_LOG)
 
 
 def _kill_all(scene: Scene) -> None:

@@ -1,22 +1,28 @@
 """New handlers and configs, good and broken, and a `state_dir` that cannot be written."""
 
 from faults.inject.scene import Scene
-from faults.messages import FILE_SUBSCRIPTIONS, Subscription
+from faults.messages import FIRST_STEP, Subscription
 from faults.rig import config
 from faults.rig.node import CONFIG, HANDLER, STATE
 from faults.rig.probe import short_hash
 
 
+def _using_file(scene: Scene) -> list[Subscription]:
+    return [each for each in scene.cluster.subscriptions if not each.is_deployed]
+
+
 def _await_trust(scene: Scene, wasm: bytes) -> None:
     def is_trusted(subscription: Subscription) -> bool:
-        node, label = scene.node, f'subscription="{subscription.name}"'
+        node, labels = scene.node, [f'subscription="{subscription.name}"']
+        if subscription.has_steps:
+            labels.append(f'step="{FIRST_STEP}"')
         return (
-            node.metric("handler_info", label, short_hash(wasm)) == [1]
-            and node.metric("handler_probation_remaining", label) == [0]
-            and not any(node.metric("handler_refused", label))
+            node.metric("handler_info", *labels, short_hash(wasm)) == [1]
+            and node.metric("handler_probation_remaining", *labels) == [0]
+            and not any(node.metric("handler_refused", *labels))
         )
 
-    scene.until("the version runs and has passed probation", lambda: all(map(is_trusted, FILE_SUBSCRIPTIONS)))
+    scene.until("the version runs and has passed probation", lambda: all(map(is_trusted, _using_file(scene))))
 
 
 def good_handler(scene: Scene) -> None:
@@ -30,7 +36,7 @@ def _bad_handler(scene: Scene, wasm: bytes, complaint: str) -> None:
     _await_trust(scene, good)
     logged = scene.listen()
     scene.node.write(HANDLER, wasm)
-    scene.await_on_each_subscription(logged, complaint, among=FILE_SUBSCRIPTIONS)
+    scene.await_on_each_subscription(logged, complaint, among=_using_file(scene))
     scene.keep_up()
     scene.node.write(HANDLER, good)
     _await_trust(scene, good)

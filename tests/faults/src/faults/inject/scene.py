@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from faults.messages import SUBSCRIPTIONS, Subscription
+from faults.messages import Subscription
 from faults.rig.cluster import Cluster
 from faults.rig.node import Event, Node
 from faults.schedule import Episode, Fault
@@ -35,9 +35,12 @@ class Scene:
         return lambda text: [event for node, mark in marks.items() for event in node.logged(mark, text)]
 
     def await_on_each_subscription(
-        self, logged: Callable[[str], list[Event]], text: str, among: Sequence[Subscription] = SUBSCRIPTIONS
+        self, logged: Callable[[str], list[Event]], text: str, among: Sequence[Subscription] = ()
     ) -> None:
-        names = {each.name for each in self.fault.subscriptions or among}
-        self.until(
-            f"each subscription logs {text!r}", lambda: names <= {event.get("subscription") for event in logged(text)}
-        )
+        names = {each.name for each in self.fault.subscriptions or among or self.cluster.subscriptions}
+
+        def have_logged() -> bool:
+            # A step logs as SUBSCRIPTION@STEP.
+            return names <= {event.get("subscription", "").partition("@")[0] for event in logged(text)}
+
+        self.until(f"each subscription logs {text!r}", have_logged)

@@ -77,12 +77,21 @@ class Admin:
 
     def in_sync(self) -> dict[Place, set[int]]:
         """Each partition's replicas that are in sync. One without a leader has none."""
+        return {place: set(each.isrs if each.leader >= 0 else ()) for place, each in self._partitions().items()}
+
+    def leader(self, place: Place) -> int:
+        partition = self._partitions().get(place)
+        if partition is None or partition.leader < 0:
+            raise NotYet(f"{place} has no leader")
+        return int(partition.leader)
+
+    def _partitions(self) -> dict[Place, Any]:
         try:
             topics = self._client.list_topics(timeout=TIMEOUT).topics
         except KafkaException as error:
             raise NotYet(error) from error
         return {
-            (name, number): set(partition.isrs if partition.leader >= 0 else ())
+            (name, number): partition
             for name, topic in topics.items()
             for number, partition in topic.partitions.items()
         }

@@ -13,6 +13,14 @@ SMALL_JVM = (
     "-Xms256m -Xmx512m -XX:MetaspaceSize=128m -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
     " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
+TRANSACTION_LOG = "__transaction_state"
+TRANSACTION_PROPERTIES = """
+# Replicated, so that the transaction coordinator can move.
+transaction.state.log.replication.factor=3
+transaction.state.log.min.isr=2
+# The default of 10 s would only make each wait for a timeout longer.
+transaction.abort.timed.out.transaction.cleanup.interval.ms=1000
+"""
 
 
 def _script(*arguments: str | Path) -> None:
@@ -44,4 +52,8 @@ class Broker:
 
 def set_up_cluster(folder: Path) -> dict[int, Broker]:
     _script("cluster", folder)
-    return {number: Broker(folder / str(number)) for number in (1, 2, 3)}
+    brokers = {number: Broker(folder / str(number)) for number in (1, 2, 3)}
+    for broker in brokers.values():
+        with (broker.folder / "server.properties").open("a") as properties:
+            properties.write(TRANSACTION_PROPERTIES)
+    return brokers

@@ -5,28 +5,28 @@ from pathlib import Path
 
 from faults import offsets_log
 from faults.catalog import GUEST, NODES
-from faults.messages import PARTITIONS, SUBSCRIPTIONS
+from faults.messages import PARTITIONS
 from faults.rig import config
 from faults.rig.admin import Admin
 from faults.rig.brokers import set_up_cluster
 from faults.rig.feed import Feed
 from faults.rig.ledger import Ledger
-from faults.rig.node import CONFIG, HANDLER, Node, operate
+from faults.rig.node import CONFIG, HANDLER, LAST_STEP, Node, operate
 from faults.rig.probe import Probe
 from faults.rig.proxy import Proxy
 from faults.rig.reader import SINK_PARTITIONS, Reader
 from faults.rig.releases import Releases
+from faults.rig.setup import READ_UNCOMMITTED, Setup
 from faults.rig.watch import NotYet, Watch, require
 
 
 class Cluster:
-    def __init__(
-        self, stack: ExitStack, folder: Path, binary: Path, probe: Probe, seed: int, rate: int, protocol: str
-    ) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, binary: Path, probe: Probe, setup: Setup) -> None:
         """Starts it all. Closing `stack` ends it."""
         self.binary, self.probe = binary, probe
         self.watch = Watch()
-        self.ledger = Ledger(seed, protocol)
+        self.subscriptions = setup.subscriptions
+        self.ledger = Ledger(setup.seed, setup.protocol, setup.subscriptions)
 
         self.brokers = set_up_cluster(folder / "brokers")
         for broker in self.brokers.values():
@@ -39,11 +39,11 @@ class Cluster:
         self.admin = Admin(direct)
         self._create_topics()
 
-        self.feed = Feed(direct, rate, self.ledger, self.watch)
+        self.feed = Feed(direct, setup.rate, self.ledger, self.watch)
         stack.callback(self.feed.stop)
 
         self.operator_config = folder / "operator.toml"
-        self.operator_config.write_text(config.for_operator(",".join(routes), protocol))
+        self.operator_config.write_text(config.for_operator(",".join(routes), setup.protocol))
         self.releases = Releases(folder / "releases", probe, self.ledger)
         first = operate(binary, self.operator_config, *self.releases.wanted.deploy_arguments)
         require(first.returncode == 0, f"the first deploy exited with {first.returncode}: {first.stderr}")
@@ -51,13 +51,15 @@ class Cluster:
         for name, node in self.nodes.items():
             stack.callback(node.destroy)
             node.on_event = self.ledger.take_event
-            node.write(CONFIG, config.for_node(name, ",".join(routes), protocol))
+            node.write(CONFIG, config.for_node(name, ",".join(routes), setup))
             node.write(HANDLER, probe.original)
+            node.write(LAST_STEP, probe.original)
         self.members = [self.nodes[name] for name in NODES]
         self.watch.together(*(node.start for node in self.members))
 
         self.watch.until("the topic of commits exists", lambda: (offsets_log.TOPIC, 0) in self.admin.in_sync())
-        self.reader = Reader(direct, self.admin, self.ledger, self.watch)
+        isolation = "read_uncommitted" if setup.sabotage == READ_UNCOMMITTED else "read_committed"
+        self.reader = Reader(direct, self.admin, self.ledger, self.watch, isolation)
         stack.callback(self.reader.stop)
 
     def start_brokers(self) -> None:
@@ -71,7 +73,7 @@ class Cluster:
 
     def await_input(self, seconds: float) -> None:
         """Returns once Kafka has as much more input as is sent in this time."""
-        more = seconds * self.feed.rate / (PARTITIONS * len(SUBSCRIPTIONS))
+        more = seconds * self.feed.rate / (PARTITIONS * len(self.subscriptions))
         goals = {place: sent + more for place, sent in self.ledger.sent().items()}
         self.watch.until(
             "more input has arrived", lambda: all(end >= goals[at] for at, end in self.admin.ends(goals).items())
@@ -125,8 +127,8 @@ class Cluster:
         return True
 
     def _create_topics(self) -> None:
-        inputs = [each.input for each in SUBSCRIPTIONS]
-        sinks = [topic for each in SUBSCRIPTIONS for topic in (each.output, each.dead_letter)]
+        inputs = [each.input for each in self.subscriptions]
+        sinks = [topic for each in self.subscriptions for topic in (each.output, each.dead_letter)]
         self.watch.until("the inputs exist", lambda: self.admin.create_topics(inputs, PARTITIONS))
         self.watch.until("the outputs exist", lambda: self.admin.create_topics(sinks, SINK_PARTITIONS))
         self.await_replicas()

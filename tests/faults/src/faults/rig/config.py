@@ -1,12 +1,15 @@
 """The config of the nodes under test. Its timeouts are short, so that a fault is noticed and healed in seconds."""
 
 from faults.catalog import NODES
-from faults.messages import PARTITIONS, SUBSCRIPTIONS, TAG
+from faults.messages import PARTITIONS, TAG, Subscription
 from faults.rig.brokers import PASSWORD, USER
-from faults.rig.node import HANDLER, STATE
+from faults.rig.node import HANDLER, LAST_STEP, STATE
+from faults.rig.setup import NO_DELIVERY_KEY, Setup
 
 SESSION_SECONDS = 6
 """Under the classic protocol. Under the other, tests/kafka/cluster.properties sets it."""
+TRANSACTION_SECONDS = 10
+"""The engine's default for `transaction.timeout.ms`."""
 CODE_NAME = "probe"
 CODE_TOPIC = "wasmill.code"
 CANARY_PARTITIONS = PARTITIONS // 2
@@ -34,18 +37,34 @@ brokers = "{brokers}"
 """
 
 
-def for_node(name: str, brokers: str, protocol: str) -> bytes:
+def _subscription(subscription: Subscription, setup: Setup) -> str:
+    lines = [
+        f"[subscriptions.{subscription.name}]",
+        f'topics = ["{subscription.input}"]',
+        f'output = "{subscription.output}"',
+        f'dead_letter = "{subscription.dead_letter}"',
+        f'ordering = "{subscription.ordering}"',
+    ]
+    if not subscription.is_exactly_once:
+        lines.append('commit_interval = "500ms"')
+    elif setup.sabotage == NO_DELIVERY_KEY:
+        # What the key would have made the default, so that nothing else differs.
+        lines.append('commit_interval = "100ms"')
+    else:
+        lines.append('delivery = "exactly-once"')
+    if subscription.is_deployed:
+        lines.append(DEPLOYED_HANDLER)
+    elif subscription.has_steps:
+        lines.append(f'steps = [{{ handler = "{HANDLER}" }}, {{ handler = "{LAST_STEP}" }}]')
+    else:
+        lines.append(f'handler = "{HANDLER}"')
+    return "\n" + "\n".join(lines) + "\n"
+
+
+def for_node(name: str, brokers: str, setup: Setup) -> bytes:
+    protocol = setup.protocol
     session = f'"session.timeout.ms" = {SESSION_SECONDS * 1000}' if protocol == "classic" else ""
-    subscriptions = "".join(
-        f"""
-[subscriptions.{each.name}]
-topics = ["{each.input}"]
-output = "{each.output}"
-dead_letter = "{each.dead_letter}"
-ordering = "{each.ordering}"
-{DEPLOYED_HANDLER if each.is_deployed else ""}"""
-        for each in SUBSCRIPTIONS
-    )
+    subscriptions = "".join(_subscription(each, setup) for each in setup.subscriptions)
     return f"""{for_operator(brokers, protocol)}
 {session}
 "linger.ms" = 20
@@ -64,9 +83,7 @@ consumers_per_subscription = {len(NODES) + 1}
 dead_after = "5s"
 
 [defaults]
-handler = "{HANDLER}"
 inflight = 8
-commit_interval = "500ms"
 max_poll_interval = "20s"
 kafka."client.id" = "{name}"
 retry = {{ backoff = "5ms" }}

@@ -5,7 +5,7 @@ import time
 
 from confluent_kafka import KafkaError, Message, Producer
 
-from faults.messages import ID_HEADER, PARTITIONS, SUBSCRIPTIONS, compose, identify
+from faults.messages import ID_HEADER, PARTITIONS, compose, identify
 from faults.rig.admin import client_settings
 from faults.rig.ledger import Ledger
 from faults.rig.watch import Failure, Watch
@@ -47,7 +47,7 @@ class Feed:
     def _run(self) -> None:
         began, done = time.monotonic(), 0
         while not self._stopping.wait(TICK):
-            due = int((time.monotonic() - began) * self.rate / (PARTITIONS * len(SUBSCRIPTIONS)))
+            due = int((time.monotonic() - began) * self.rate / (PARTITIONS * len(self._ledger.checkers)))
             self._send_to_each_partition(due - done)
             done = due
             self._producer.poll(0)

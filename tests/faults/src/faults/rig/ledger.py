@@ -3,9 +3,10 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from faults.checker import Checker
-from faults.messages import SUBSCRIPTIONS
+from faults.messages import Subscription
 from faults.offsets_log import ConsumerGroup, MemberAssignment, MemberClient, Members
 from faults.rig.admin import Place
 from faults.rig.node import Event
@@ -15,15 +16,15 @@ GAP_MESSAGE = "messages were deleted from the topic before they were handled"
 
 
 class Ledger:
-    def __init__(self, seed: int, protocol: str) -> None:
+    def __init__(self, seed: int, protocol: str, subscriptions: Sequence[Subscription]) -> None:
         self.seed = seed
         self._protocol = protocol
-        self._consumer_groups = {each.group: ConsumerGroup() for each in SUBSCRIPTIONS}
+        self._consumer_groups = {each.group: ConsumerGroup() for each in subscriptions}
         self.lock = threading.Lock()
-        self.members: dict[str, Members] = {each.group: [] for each in SUBSCRIPTIONS}
+        self.members: dict[str, Members] = {each.group: [] for each in subscriptions}
         self.rebalances: Counter[str] = Counter()
         """By group. One rebalance may count several times."""
-        self.checkers = {each: Checker(each, seed, epoch=int(time.time() - 1) * 1000) for each in SUBSCRIPTIONS}
+        self.checkers = {each: Checker(each, seed, epoch=int(time.time() - 1) * 1000) for each in subscriptions}
 
     def sent(self) -> dict[Place, int]:
         return {

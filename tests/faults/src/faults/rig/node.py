@@ -16,6 +16,7 @@ from faults.rig.watch import Failure, NotYet, Watch, require
 
 Event = dict[str, Any]
 CONFIG, HANDLER, STATE = "wasmill.toml", "probe.wasm", "state"
+LAST_STEP = "last.wasm"
 ROUTINE = ("the message was dead-lettered", "a try failed; the message will be tried again")
 # In a mount namespace of its own, a node's disk can be made full or read-only without privileges, and for root too.
 OWN_MOUNTS = ("unshare", "--map-root-user", "--mount")

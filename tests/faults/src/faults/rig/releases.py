@@ -32,7 +32,7 @@ class Releases:
     def __init__(self, folder: Path, probe: Probe, ledger: Ledger) -> None:
         folder.mkdir()
         self._folder, self._probe, self._ledger = folder, probe, ledger
-        self._checker = ledger.checkers[DEPLOYED]
+        (self._checker,) = (checker for each, checker in ledger.checkers.items() if each.is_deployed)
         self.wanted = self.write(probe.original)
         """What the nodes must end on. It follows from what the harness did, and never from what they say."""
         self.allow(self.wanted)
