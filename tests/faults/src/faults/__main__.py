@@ -79,9 +79,11 @@ def run(options: argparse.Namespace, folder: Path) -> None:
         with ExitStack() as stack:
             setup = Setup(options.seed, options.rate, options.protocol, BY_DELIVERY[options.delivery], options.sabotage)
             cluster = Cluster(stack, folder, binary, probe, setup)
+            cluster.ledger.defers_verdict = options.sabotage is not None
             campaign = Campaign(cluster)
             campaign.run(options.calm if "calm" in options.only else 0, plan(options), options.messages)
         print(f"\n{campaign.figures.tables(cluster.ledger.checkers.values())}\n")
+        cluster.ledger.give_verdict()
 
 
 def main() -> int:

@@ -20,6 +20,8 @@ class Ledger:
         self.seed = seed
         self._protocol = protocol
         self._consumer_groups = {each.group: ConsumerGroup() for each in subscriptions}
+        self.defers_verdict = False
+        """The run goes on after a violation, so that all are counted."""
         self.lock = threading.Lock()
         self.members: dict[str, Members] = {each.group: [] for each in subscriptions}
         self.rebalances: Counter[str] = Counter()
@@ -70,6 +72,10 @@ class Ledger:
                 checker.report_gap(number, range(event["expected"], event["resumed_at"]))
 
     def require_no_violation(self) -> None:
+        if not self.defers_verdict:
+            self.give_verdict()
+
+    def give_verdict(self) -> None:
         with self.lock:
             lines = [line for checker in self.checkers.values() for line in checker.examples]
             for subscription, checker in self.checkers.items():
