@@ -8,6 +8,7 @@ mod batches;
 mod commands;
 mod compat;
 mod concurrency;
+mod exactly_once;
 mod examples;
 mod failures;
 mod finished_offsets;

@@ -8,6 +8,8 @@ use wasmill_tests::{Endpoint, Job, Node, Record, Reply, hash, meanwhile, probe};
 const PAID: &str =
     r#"{ handler = "builtin:filter", settings.filters = [{ path = "paid", equals = true }] }"#;
 
+const TWICE: &str = r#"{ handler = "builtin:route", allow.topics = ["a", "b"], settings = { every = true, routes = [{ topic = "a" }, { topic = "b" }] } }"#;
+
 fn with_steps(partitions: i32, steps: &[&str]) -> Job {
     let mut job = Job::new(partitions);
     job.replace("second.wasm", probe(0, "none"));
@@ -365,4 +367,26 @@ fn test_and_replay_run_all_steps_or_change_one() {
         report["examples"][0]["candidate"]["reason"],
         "step 2 (second): this version rejects all"
     );
+}
+
+#[test]
+fn a_batch_keeps_its_limits_when_messages_multiply_and_their_parts_stay_together() {
+    let endpoint = Endpoint::start(|_| Reply::new(200));
+    let mut job = with_steps(1, &[TWICE, &push_to(&endpoint)]);
+    job.set("batch.max_messages", 5).send(0, ["{}"; 5]);
+    job.run_to_end();
+    let seen = endpoint.seen();
+    let offsets = Vec::from_iter(seen.iter().map(|seen| &seen.headers["wasmill-offsets"]));
+    assert_eq!(offsets, ["0x2,1x2", "2x2,3x2", "4x2"]);
+}
+
+#[test]
+fn equal_parts_of_a_message_are_signed_with_different_ids() {
+    let endpoint = Endpoint::start(|_| Reply::new(200));
+    let mut job = with_steps(1, &[TWICE, &push_to(&endpoint)]);
+    job.set("http.sign.secret", format!("whsec_{}", "A".repeat(32)))
+        .send(0, ["{}"]);
+    job.run_to_end();
+    let seen = endpoint.seen();
+    assert_ne!(seen[0].headers["webhook-id"], seen[1].headers["webhook-id"]);
 }

@@ -248,6 +248,21 @@ impl Kafka {
             .unwrap()
     }
 
+    /// Writes a record in a transaction that holds readers up for ten minutes, unless it is fenced.
+    pub fn leave_transaction_open(&self, id: &str, topic: &str) -> impl Sized + use<> {
+        let producer = self.producer(&[
+            ("transactional.id", id),
+            ("transaction.timeout.ms", "600000"),
+        ]);
+        producer.init_transactions(TIMEOUT).unwrap();
+        producer.begin_transaction().unwrap();
+        producer
+            .send(BaseRecord::<str, str>::to(topic).key("open"))
+            .unwrap();
+        producer.flush(TIMEOUT).unwrap();
+        producer
+    }
+
     /// Visits all that the topic holds now, each partition in order.
     pub fn scan(&self, topic: &str, mut visit: impl FnMut(Record)) {
         let properties = [

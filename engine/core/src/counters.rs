@@ -119,6 +119,10 @@ pub struct Counters {
     pub rebalances: u64,
     pub commits: u64,
     pub commit_failures: u64,
+    pub transactions_committed: u64,
+    pub transactions_aborted: u64,
+    pub transactions_lost: u64,
+    pub transaction_duration: Histogram<true>,
     pub kafka_errors: u64,
 }
 
@@ -182,6 +186,10 @@ impl AddAssign for Counters {
             rebalances,
             commits,
             commit_failures,
+            transactions_committed,
+            transactions_aborted,
+            transactions_lost,
+            transaction_duration,
             kafka_errors
         );
     }

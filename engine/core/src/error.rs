@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Unreadable,
     /// The client lacks an ACL.
     Denied,
+    /// The producer has dropped the record, because its transaction must be aborted.
+    Purged,
     Other,
 }
 

@@ -56,7 +56,7 @@ pub use schema::{
 pub use secrets::Secrets;
 pub use source::Source;
 pub use steps::{DECODE, ENCODE, Step, handler_name, split_handler_name};
-pub use subscription::Subscription;
+pub use subscription::{Subscription, redrive_group};
 pub use terms::{Provenance, Terms, TermsError};
 pub use topics::{TopicGlob, TopicTemplate, Topics, is_topic_name, topic_pattern};
 pub use values::{Name, Span, SpanError, StartFrom};
@@ -187,6 +187,8 @@ impl Config {
                 subscription.kafka = Properties::for_embedded(broker, Origin::file(&self.path));
                 subscription.start_from = StartFrom::Earliest;
                 subscription.formats = Formats::default();
+                // The embedded broker forgets the offsets in a transaction.
+                subscription.is_exactly_once = false;
             }
         }
         Self { stage, ..self }

@@ -67,7 +67,7 @@ const RESERVED: &[(&[&str], &[&str], &str)] = &[
     (
         &["transactional.id"],
         &[],
-        "wasmill does not produce in transactions",
+        "each node needs its own; set the subscription's `delivery` to \"exactly-once\" instead",
     ),
     (
         &["delivery.report.only.error", "enable.gapless.guarantee"],

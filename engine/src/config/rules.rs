@@ -237,6 +237,27 @@ pub fn check_subscription(
     Ok(())
 }
 
+pub fn check_delivery(subscription: &Subscription, table: &Node) -> Result<(), Problem> {
+    if !subscription.is_exactly_once {
+        return Ok(());
+    }
+    let isolation = subscription.kafka.get("isolation.level");
+    require(
+        table,
+        "delivery",
+        isolation.is_none_or(|level| level.eq_ignore_ascii_case("read_committed")),
+        "with this `isolation.level`, a new owner would not wait for the last one's commit",
+        "remove that Kafka property, or set it to \"read_committed\"",
+    )?;
+    require(
+        table,
+        "commit_interval",
+        subscription.commit_interval <= 5 * SECOND,
+        "under exactly-once, outputs stay in memory and unseen until the next commit",
+        "use 5s or less, or leave it out for 100ms",
+    )
+}
+
 /// The keys of `[batch]`, and those that go by a message's age.
 pub fn check_timing(subscription: &Subscription, table: &Node) -> Result<(), Problem> {
     if let Some(batch) = subscription.batch {

@@ -15,6 +15,15 @@ use super::{
     TopicTemplate, Topics, push, rules, schema, steps,
 };
 
+const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+/// Readers wait for it.
+const TRANSACTION_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The consumer group that reads the letters of a subscription with this group.
+pub fn redrive_group(group: &str) -> String {
+    format!("{group}.@redrive")
+}
+
 /// One subscription, with `[defaults]` and `[kafka]` folded in.
 #[derive(Clone, PartialEq)]
 pub struct Subscription {
@@ -28,6 +37,7 @@ pub struct Subscription {
     pub dead_letter: Option<TopicTemplate>,
     pub dead_letter_payload: bool,
     pub ordering: Ordering,
+    pub is_exactly_once: bool,
     pub inflight: usize,
     pub batch: Option<BatchLimits>,
     pub age: AgeRules,
@@ -89,6 +99,11 @@ impl Subscription {
         }
     }
 
+    /// The node's id follows it.
+    pub fn transactional_id_prefix(&self) -> String {
+        format!("{}.@", self.group)
+    }
+
     /// `stop` is the time that calls get to finish when the node stops.
     pub fn lane_settings(&self, stop: Duration) -> wasmill_core::lane::Settings {
         wasmill_core::lane::Settings {
@@ -100,6 +115,7 @@ impl Subscription {
             defers_keys: true,
             batch: self.batch,
             age: self.age,
+            is_exactly_once: self.is_exactly_once,
             clean_after_yielding: self.adaptive_iterator.clean_after_yielding,
         }
     }
@@ -174,6 +190,12 @@ pub(super) fn resolve(
         root.get("kafka").and_then(|kafka| kafka.get("properties")),
         table.get("kafka"),
     ];
+    let is_exactly_once = keys.delivery == schema::Delivery::ExactlyOnce;
+    let usual_interval = if is_exactly_once {
+        TRANSACTION_INTERVAL
+    } else {
+        COMMIT_INTERVAL
+    };
     let subscription = Subscription {
         name: name.into(),
         definition: Definition::of(table)?,
@@ -192,6 +214,7 @@ pub(super) fn resolve(
             schema::Ordering::Key => Ordering::Key,
             schema::Ordering::None => Ordering::None,
         },
+        is_exactly_once,
         inflight: keys.inflight.get() as usize,
         batch: keys.batch.map(|batch| BatchLimits {
             max_messages: batch.max_messages.get() as usize,
@@ -204,7 +227,9 @@ pub(super) fn resolve(
             starts_ttl: keys.retry.ttl_from == schema::TtlFrom::Timestamp,
         },
         rate_limit: keys.rate_limit.map(|rate| rate.0),
-        commit_interval: keys.commit_interval.0,
+        commit_interval: keys
+            .commit_interval
+            .map_or(usual_interval, |interval| interval.0),
         max_poll_interval: keys.max_poll_interval.0,
         budget: wasmill_core::lane::budget(
             keys.max_poll_interval.0,
@@ -225,6 +250,7 @@ pub(super) fn resolve(
     .leaving_out_own_topics(cluster);
     rules::check_subscription(&subscription, &keys, table, warnings)?;
     rules::check_timing(&subscription, table)?;
+    rules::check_delivery(&subscription, table)?;
     for (handler, table) in &handlers {
         push::check(&subscription, handler, file, table, warnings)?;
     }

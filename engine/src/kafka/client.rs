@@ -114,7 +114,7 @@ impl Client {
             .map_or(std::ptr::null_mut(), |handle| handle.raw.as_ptr())
     }
 
-    fn hide(&self, text: &str) -> String {
+    pub fn hide(&self, text: &str) -> String {
         self.0
             .as_ref()
             .map(|handle| handle.context.secrets.hide(text).into_owned())

@@ -11,8 +11,8 @@ use wasmill_core::pipeline::OffsetCommit;
 use super::client::{Client, Queue, Role};
 use super::error::{check, take_error, text};
 use super::{
-    Error, Offset, Offsets, PartitionQueue, Position, Queries, TopicPartition, Waker, list,
-    settings,
+    Error, Membership, Offset, Offsets, PartitionQueue, Position, Queries, TopicPartition, Waker,
+    list, settings,
 };
 use crate::config;
 
@@ -154,6 +154,10 @@ impl Consumer {
         unsafe { rd::rd_kafka_assignment_lost(self.raw()) != 0 }
     }
 
+    pub fn membership(&self) -> Result<Membership, Error> {
+        Membership::of(&self.events.client)
+    }
+
     /// Gives a partition its own queue. Do it before assigning, or messages could change order.
     pub fn split(&self, partition: &TopicPartition) -> Result<PartitionQueue, Error> {
         PartitionQueue::split(&self.events.client, partition, self.waker.sibling())
@@ -234,16 +238,7 @@ impl Consumer {
 
     /// Starts a commit, which ends in one [`ConsumerEvent::Committed`].
     pub fn commit(&self, commits: &[OffsetCommit]) -> Result<(), Error> {
-        let list = list::build(
-            commits
-                .iter()
-                .map(|commit| (&commit.partition, commit.offset.0)),
-        )?;
-        for (mut entry, commit) in list.elements().into_iter().zip(commits) {
-            if !commit.metadata.is_empty() {
-                entry.set_metadata(&commit.metadata);
-            }
-        }
+        let list = list::of_commits(commits)?;
         // SAFETY: the handle, the list and the queue are alive.
         check(unsafe {
             rd::rd_kafka_commit_queue(self.raw(), list.ptr(), self.events.raw(), None, null_mut())

@@ -26,7 +26,11 @@ pub(super) fn from_code(code: Code, text: String) -> Error {
             | Code::RD_KAFKA_RESP_ERR__BAD_COMPRESSION
             | Code::RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED => ErrorKind::Unreadable,
             Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED
+            | Code::RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED
             | Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => ErrorKind::Denied,
+            Code::RD_KAFKA_RESP_ERR__PURGE_QUEUE
+            | Code::RD_KAFKA_RESP_ERR__PURGE_INFLIGHT
+            | Code::RD_KAFKA_RESP_ERR__STATE => ErrorKind::Purged,
             _ => ErrorKind::Other,
         };
     Error::new(kind, text)

@@ -2,6 +2,7 @@
 
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings as rd;
+use wasmill_core::pipeline::OffsetCommit;
 
 use super::error::{check, text};
 use super::{CommitMetadata, Error, Offset, Offsets, Position, TopicPartition};
@@ -26,6 +27,20 @@ pub fn build<'a>(
 /// A list of partitions alone.
 pub fn of(partitions: &[TopicPartition]) -> Result<TopicPartitionList, Error> {
     build(partitions.iter().map(|partition| (partition, UNKNOWN)))
+}
+
+pub fn of_commits(commits: &[OffsetCommit]) -> Result<TopicPartitionList, Error> {
+    let list = build(
+        commits
+            .iter()
+            .map(|commit| (&commit.partition, commit.offset.0)),
+    )?;
+    for (mut entry, commit) in list.elements().into_iter().zip(commits) {
+        if !commit.metadata.is_empty() {
+            entry.set_metadata(&commit.metadata);
+        }
+    }
+    Ok(list)
 }
 
 pub fn of_positions(positions: &[(TopicPartition, Position)]) -> Result<TopicPartitionList, Error> {

@@ -20,6 +20,7 @@ mod queries;
 mod reader;
 mod record;
 mod settings;
+mod transaction;
 mod waker;
 
 use std::collections::BTreeMap;
@@ -36,7 +37,9 @@ pub use reader::Reader;
 pub use record::Record;
 pub use settings::{
     Traffic, check_properties, is_classic, metadata_refresh_interval, sink_settings,
+    transaction_timeout,
 };
+pub use transaction::{Membership, Transactions};
 pub use waker::Waker;
 pub use wasmill_core::partition::Position;
 pub use wasmill_core::{

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rdkafka::bindings::{
     self as rd, rd_kafka_vtype_t as Field, rd_kafka_vu_s__bindgen_ty_1 as Value,
@@ -10,7 +11,9 @@ use rdkafka::bindings::{
 
 use super::client::{Client, Queue, Role};
 use super::error::{c_string, check, take_error};
-use super::{Error, PartitionId, Queries, TopicPartition, Traffic, Waker, list, settings};
+use super::{
+    Error, PartitionId, Queries, TopicPartition, Traffic, Transactions, Waker, list, settings,
+};
 use crate::config;
 
 pub struct Outgoing<'a, H> {
@@ -31,7 +34,7 @@ impl Producer {
     /// Reports wake `waker`.
     pub fn new(
         config: config::Client<'_>,
-        traffic: Traffic,
+        traffic: Traffic<'_>,
         waker: Arc<Waker>,
     ) -> Result<Self, Error> {
         let settings = settings::producer(config.kafka, traffic);
@@ -54,6 +57,14 @@ impl Producer {
 
     pub fn queries(&self) -> Queries {
         Queries::new(&self.reports.client)
+    }
+
+    /// For a producer that was made for [`Traffic::Transactions`]. No call takes longer than `timeout`.
+    pub fn transactions(&self, timeout: Duration) -> Transactions {
+        Transactions {
+            producer: self.reports.client.clone(),
+            timeout,
+        }
     }
 
     pub fn topic(&self, name: &str) -> Result<Topic, Error> {

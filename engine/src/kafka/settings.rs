@@ -16,7 +16,7 @@ const COMMON: &str = "security.protocol sasl.mechanism sasl.username sasl.passwo
     sasl.oauthbearer.scope ssl.ca.location ssl.certificate.location ssl.key.location ssl.key.password \
     compression.type group.protocol group.instance.id session.timeout.ms heartbeat.interval.ms isolation.level \
     client.id client.rack linger.ms batch.size message.max.bytes fetch.max.bytes fetch.wait.max.ms \
-    max.partition.fetch.bytes partition.assignment.strategy queued.max.messages.kbytes";
+    max.partition.fetch.bytes partition.assignment.strategy queued.max.messages.kbytes transaction.timeout.ms";
 
 const LINGER: Duration = Duration::from_millis(2);
 const BULK_LINGER: Duration = Duration::from_millis(200);
@@ -25,12 +25,16 @@ const MAX_BATCH_RECORDS: usize = 10_000;
 /// How soon new partitions, and new topics that match a pattern, are found.
 const METADATA_REFRESH: &str = "topic.metadata.refresh.interval.ms";
 const USUAL_METADATA_REFRESH_MS: usize = 10_000;
+/// Brokers look for expired transactions every 10 s, so a dead node blocks readers for twice this.
+const USUAL_TRANSACTION_TIMEOUT_MS: usize = 10_000;
 
 /// What a producer sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Traffic {
+pub enum Traffic<'a> {
     /// Outputs and dead letters, in batches that the sink has made.
     Data,
+    /// The same under exactly-once, with this `transactional.id`.
+    Transactions(&'a str),
     /// Control records, which are of no use late: each goes at once, or is given up.
     Control,
 }
@@ -76,6 +80,11 @@ fn number(user: &Properties, name: &str) -> Option<usize> {
 pub fn metadata_refresh_interval(user: &Properties) -> Duration {
     let millis = number(user, METADATA_REFRESH).filter(|&millis| millis > 0);
     Duration::from_millis(millis.unwrap_or(USUAL_METADATA_REFRESH_MS) as u64)
+}
+
+pub fn transaction_timeout(user: &Properties) -> Duration {
+    let millis = number(user, "transaction.timeout.ms");
+    Duration::from_millis(millis.unwrap_or(USUAL_TRANSACTION_TIMEOUT_MS) as u64)
 }
 
 /// Whether the client uses the group protocol from before Kafka 4.
@@ -130,7 +139,7 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
     layered(user, &defaults, &fixed)
 }
 
-pub(super) fn producer(user: &Properties, traffic: Traffic) -> ClientConfig {
+pub(super) fn producer(user: &Properties, traffic: Traffic<'_>) -> ClientConfig {
     let defaults = [
         // Just under a broker's limit for a request. Each topic's own limit is the one that counts.
         ("message.max.bytes", "100000000"),
@@ -146,6 +155,14 @@ pub(super) fn producer(user: &Properties, traffic: Traffic) -> ClientConfig {
         ("linger.ms", "0"),
     ];
     let mut config = layered(user, &defaults, &fixed);
+    if let Traffic::Transactions(id) = traffic {
+        let timeout = transaction_timeout(user).as_millis();
+        config
+            .set("transactional.id", id)
+            .set("transaction.timeout.ms", timeout.to_string())
+            // A record that is given up costs an abort, and a transaction that expires a rebalance.
+            .set("message.timeout.ms", (timeout / 2).to_string());
+    }
     if traffic == Traffic::Control {
         config
             .set("message.timeout.ms", "10000")
@@ -161,7 +178,8 @@ fn linger(user: &Properties) -> Option<Duration> {
 }
 
 /// The sink makes the batches, so it is the one that obeys the user's properties about them.
-pub fn sink_settings(user: &Properties) -> sink::Settings {
+pub fn sink_settings(subscription: &Subscription) -> sink::Settings {
+    let user = &subscription.kafka;
     let linger = linger(user);
     let at_most = |name, most: usize| number(user, name).map_or(most, |own| own.min(most));
     sink::Settings {
@@ -171,6 +189,9 @@ pub fn sink_settings(user: &Properties) -> sink::Settings {
         batch_records: at_most("batch.num.messages", MAX_BATCH_RECORDS),
         max_record_bytes: number(user, "message.max.bytes"),
         compressed: user.compresses(),
+        transaction_timeout: subscription
+            .is_exactly_once
+            .then(|| transaction_timeout(user)),
     }
 }
 
@@ -210,9 +231,13 @@ pub fn check_properties(subscription: &Subscription) -> Result<(), Problem> {
     {
         return Ok(());
     }
+    let traffic = match subscription.is_exactly_once {
+        true => Traffic::Transactions("check"),
+        false => Traffic::Data,
+    };
     for (role, mut config) in [
         (Role::Consumer, consumer(subscription.client())),
-        (Role::Producer, producer(user, Traffic::Data)),
+        (Role::Producer, producer(user, traffic)),
     ] {
         config.remove("bootstrap.servers").set("log_level", "0");
         Client::new(role, &config, &subscription.name, &user.secrets).map_err(|error| {

@@ -128,7 +128,6 @@ impl Node {
         let watcher = Watcher::start()?;
         // A poller spends about half of what the cheapest handler does on a message.
         let pollers = Threads::start("poller", workers.count().div_ceil(2))?;
-        let resources = Resources::new(&config, workers.handle(), pollers.handle(), until_end);
 
         let host = rustix::system::uname()
             .nodename()
@@ -137,6 +136,13 @@ impl Node {
         let id = settings.id.clone().map_or_else(
             || format!("{host}-{:06x}", fastrand::u32(..1 << 24)),
             |id| id.0,
+        );
+        let resources = Resources::new(
+            &config,
+            id.clone(),
+            workers.handle(),
+            pollers.handle(),
+            until_end,
         );
         info!(
             id,

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use wasmill_core::KeyHash;
 use wasmill_core::counters::MessageOutcome;
 use wasmill_core::lane::{Fetched, Ordering};
-use wasmill_core::pipeline::{Interruption, RedriveEvent, RedriveStep};
+use wasmill_core::pipeline::{Interruption, LetterLog, RedriveEvent, RedriveStep};
 
 use super::dead_letter::DeadLetterHeaders;
 use super::payload::{Letter, Message};
@@ -33,8 +33,10 @@ pub trait LetterSource {
     /// In order of offset.
     fn next(&mut self) -> Result<Option<Record>, Error>;
     fn ended(&mut self, offset: Offset, ending: LetterEnding);
-    /// Called every second, so that a crash repeats little.
-    fn save(&mut self);
+    /// Called every second, so that a crash repeats little. Returns whether all endings so far are stored.
+    fn save(&mut self) -> bool;
+    /// No other node will take the letters over before then.
+    fn owned_until(&self) -> Instant;
     fn must_stop(&mut self) -> bool;
 }
 
@@ -95,12 +97,12 @@ impl Redriver {
     /// It blocks. No letter lies below `start`.
     pub fn run(
         &mut self,
-        partition: &TopicPartition,
+        log: &LetterLog,
         start: Offset,
         letters: &mut impl LetterSource,
     ) -> Result<(), RedriveError> {
         self.tell(RedriveEvent::Open {
-            partition: partition.clone(),
+            log: log.clone(),
             start,
         });
         // What the lane has is finished before a failure to read is reported.
@@ -108,6 +110,9 @@ impl Redriver {
         loop {
             if letters.must_stop() {
                 self.tell(RedriveEvent::Cancel);
+            }
+            if self.config.is_exactly_once {
+                self.tell(RedriveEvent::OwnedUntil(letters.owned_until()));
             }
             match self.steps.recv_timeout(LOOK_EVERY) {
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
@@ -121,7 +126,9 @@ impl Redriver {
                 }
                 Ok(RedriveStep::Save(endings)) => {
                     pass_on(endings, letters);
-                    letters.save();
+                    if letters.save() {
+                        self.tell(RedriveEvent::Saved);
+                    }
                 }
                 Ok(RedriveStep::Closed {
                     endings,
@@ -129,7 +136,7 @@ impl Redriver {
                 }) => {
                     pass_on(endings, letters);
                     let interruption =
-                        interruption.map(|interruption| explain(interruption, partition));
+                        interruption.map(|interruption| explain(interruption, &log.partition));
                     return interruption.or(failure.map(Into::into)).map_or(Ok(()), Err);
                 }
             }

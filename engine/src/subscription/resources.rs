@@ -29,6 +29,7 @@ pub(super) enum Priority {
 }
 
 pub struct Resources {
+    pub(super) node_id: String,
     /// Runs handlers.
     pub(super) workers: Handle,
     pub(super) pollers: Handle,
@@ -54,8 +55,15 @@ pub struct Resources {
 
 impl Resources {
     /// Call it on the control runtime.
-    pub fn new(config: &Config, workers: Handle, pollers: Handle, until_end: bool) -> Self {
+    pub fn new(
+        config: &Config,
+        node_id: String,
+        workers: Handle,
+        pollers: Handle,
+        until_end: bool,
+    ) -> Self {
         Self {
+            node_id,
             workers,
             pollers,
             control: Handle::current(),

@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use super::Group;
 use crate::lane::Lanes;
-use crate::partition::Commit;
+use crate::partition::{Commit, Partition};
 use crate::payload::Payloads;
-use crate::pipeline::{Action, OffsetCommit};
+use crate::pipeline::OffsetCommit;
+use crate::sink::{Serial, TransactionOutcome};
 use crate::{ClientError, ErrorKind, Offsets, TopicPartition};
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
-type Commits = BTreeMap<TopicPartition, Commit>;
+pub(crate) type Commits = BTreeMap<TopicPartition, Commit>;
 
 pub(super) struct CommitTimer {
     due: Instant,
@@ -44,6 +45,10 @@ impl CommitTimer {
         self.refused.get(partition) == Some(commit)
     }
 
+    pub fn has_refused(&self, partition: &TopicPartition) -> bool {
+        self.refused.contains_key(partition)
+    }
+
     /// A new assignment gives every commit a new chance.
     pub fn forget_refusal(&mut self) {
         self.refused.clear();
@@ -51,11 +56,16 @@ impl CommitTimer {
 }
 
 impl<P: Payloads> Group<P> {
-    pub(super) fn commit_if_due(&mut self, lanes: &mut Lanes<P>) {
-        if self.commits.is_under_way() || self.is_lost || self.partitions.is_empty() {
-            return;
+    /// If so, the next interval begins.
+    pub fn is_commit_due(&mut self, is_redriving: bool, lanes: &mut Lanes<P>) -> bool {
+        let sink = &lanes.cx.sink;
+        let has_partitions = !self.is_lost && !self.partitions.is_empty();
+        let has_work = has_partitions || (is_redriving && sink.is_exactly_once());
+        if self.commits.is_under_way() || !sink.can_commit() || !has_work {
+            return false;
         }
-        let is_awaited = self.goal.as_ref().is_some_and(|goal| goal.awaits_commit())
+        let is_awaited = sink.wants_commit()
+            || self.goal.as_ref().is_some_and(|goal| goal.awaits_commit())
             || self
                 .partitions
                 .values()
@@ -66,32 +76,54 @@ impl<P: Payloads> Group<P> {
             self.commits.due.max(self.commits.not_before)
         };
         if !lanes.cx.out.is_due(due) {
-            return;
+            return false;
         }
         self.commits.due = lanes.cx.out.now + self.config.commit_interval;
         lanes.cx.out.wake_at(self.commits.due);
+        true
+    }
 
-        let mut commits = Commits::new();
-        let mut offsets = Vec::new();
-        for (id, partition) in &self.partitions {
-            let Some(commit) = partition.uncommitted(lanes) else {
-                continue;
-            };
-            offsets.push(OffsetCommit {
-                partition: id.clone(),
-                offset: commit.checkpoint.offset,
-                metadata: partition.metadata(
-                    &commit,
-                    self.topic_id(&id.topic),
-                    lanes.cx.metadata_limit,
-                ),
-            });
-            commits.insert(id.clone(), commit);
-        }
+    pub fn uncommitted(&self, bound: Option<Serial>, lanes: &Lanes<P>) -> Commits {
+        let owned = self.partitions.iter().filter(|_| !self.is_lost);
+        let commit = |(id, partition): (&TopicPartition, &Partition<P>)| {
+            Some((id.clone(), partition.uncommitted(bound, lanes)?))
+        };
+        owned.filter_map(commit).collect()
+    }
+
+    /// Returns what is to be sent. Unless that is nothing, it is under way from here on.
+    pub fn begin_commit(&mut self, commits: Commits, lanes: &Lanes<P>) -> Vec<OffsetCommit> {
+        let offset = |(id, commit): (&TopicPartition, &Commit)| OffsetCommit {
+            partition: id.clone(),
+            offset: commit.checkpoint.offset,
+            metadata: self.partitions[id].metadata(
+                commit,
+                self.topic_id(&id.topic),
+                lanes.cx.metadata_limit,
+            ),
+        };
+        let offsets = Vec::from_iter(commits.iter().map(offset));
         if let Some(longest) = offsets.iter().map(|offset| offset.metadata.len()).max() {
             self.commits.under_way = Some(commits);
             self.commits.longest_metadata = longest;
-            lanes.cx.out.push(Action::Commit(offsets));
+        }
+        offsets
+    }
+
+    pub fn take_transaction_outcome(&mut self, outcome: TransactionOutcome, lanes: &mut Lanes<P>) {
+        match outcome {
+            TransactionOutcome::Committed => {
+                let commits = self.commits.under_way.iter().flatten();
+                let stored = commits.map(|(id, commit)| (id.clone(), commit.checkpoint.offset));
+                self.take_commit_answer(&stored.collect(), None, lanes);
+            }
+            TransactionOutcome::Aborted(None) => {
+                self.commits.under_way = None;
+                self.commits.due = lanes.cx.out.now;
+            }
+            TransactionOutcome::Aborted(refusal) => {
+                self.take_commit_answer(&Offsets::new(), refusal, lanes)
+            }
         }
     }
 

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
+pub(crate) use commit::Commits;
 pub use goal::{Goal, Progress};
 pub use rebalance::Deadline;
 
@@ -139,7 +140,7 @@ impl<P: Payloads> Group<P> {
             .for_each(|partition| partition.feed(lanes));
     }
 
-    /// Tells the consumer what follows from the lanes' work: where to fetch, and what to commit.
+    /// Tells the consumer what follows from the lanes' work: where to fetch.
     pub fn steer_consumer(&mut self, prefetch_budget: usize, lanes: &mut Lanes<P>) {
         for partition in self.partitions.values_mut() {
             partition.follow_lane(lanes);
@@ -163,8 +164,10 @@ impl<P: Payloads> Group<P> {
         if !seeks.is_empty() {
             out.push(Action::Seek(seeks));
         }
-        self.ask_if_due(out);
-        self.commit_if_due(lanes);
+        // An earlier producer's open transaction would keep the group's offsets from being read.
+        if self.starting.is_none() || !lanes.cx.sink.awaits_producer() {
+            self.ask_if_due(out);
+        }
     }
 
     pub fn phase(&self) -> Phase {

@@ -173,6 +173,9 @@ impl<P: Payloads> Group<P> {
         let mut is_at_rest = true;
         for partition in ids.iter().filter_map(|id| self.partitions.get(id)) {
             let (lane, cx) = lanes.get_mut(partition.generation);
+            // Its records would wait for a commit that cannot succeed.
+            let is_late =
+                is_late || (cx.sink.is_exactly_once() && self.commits.has_refused(&partition.id));
             if !is_late {
                 lane.send_open_batch();
             }
@@ -196,7 +199,7 @@ impl<P: Payloads> Group<P> {
         }
         let uncommitted = ids
             .iter()
-            .filter_map(|id| Some((id, self.partitions.get(id)?.uncommitted(lanes)?)));
+            .filter_map(|id| Some((id, self.partitions.get(id)?.uncommitted(None, lanes)?)));
         let futile =
             Vec::from_iter(uncommitted.map(|(id, commit)| self.commits.is_futile(id, &commit)));
         if futile.is_empty() {

@@ -51,6 +51,14 @@ impl Checkpoint {
         self.is_finished(offset, None) && !is_rewritten
     }
 
+    /// The message at `offset` is finished too, and none between the present end and it.
+    pub(crate) fn append(&mut self, offset: Offset) {
+        if self.end < offset {
+            self.owed.push(self.end..offset);
+        }
+        self.end = offset.next();
+    }
+
     /// Forgets that anything is finished from `end` on.
     pub fn truncate(&mut self, end: Offset) {
         if end <= self.offset {

@@ -47,7 +47,8 @@ pub(super) struct ActiveRun {
 impl<P: Payloads> Lane<P> {
     /// Starts one run, if there is anything to run.
     pub(super) fn start_run(&mut self, permit: Permit, cx: &mut Context<P>) -> bool {
-        if self.cancelled || self.awaits_commit() || self.writes.awaited.is_some() {
+        let awaits_answer = self.awaits_commit() || self.writes.awaited.is_some();
+        if self.cancelled || (awaits_answer && !self.writes.has_outgrown_metadata) {
             return false;
         }
         self.screen(cx);
@@ -230,6 +231,7 @@ impl<P: Payloads> Lane<P> {
     pub(super) fn limits(&mut self, cx: &mut Context<P>) -> Limits {
         let is_held_back = self.metadata_use.is_full || self.failure_streak.holds_back(&mut cx.out);
         let below = match self.gaps_until {
+            _ if self.is_open() && self.writes.has_outgrown_metadata => self.unnamed_end(),
             _ if self.is_open() && is_held_back => self.started_end(),
             _ if self.is_open() => Offset(i64::MAX),
             Some(_) => self.gaps_end(),
@@ -268,8 +270,18 @@ impl<P: Payloads> Lane<P> {
         })
     }
 
-    /// The budget would be overrun, so the waiting messages are dropped, to be fetched again.
+    /// The budget would be overrun.
     pub(super) fn stop_iterator(&mut self, from: Offset, cx: &mut Context<P>) {
+        let freed = self.refetch_waiting(from, cx);
+        cx.out.counters.iterator_stops += 1;
+        cx.out.notice(Notice::IteratorStopped {
+            partition: self.partition.clone(),
+            freed,
+        });
+    }
+
+    /// Drops the waiting messages from there on, to be fetched again. Returns how many.
+    pub(super) fn refetch_waiting(&mut self, from: Offset, cx: &mut Context<P>) -> usize {
         let is_dropped = |(offset, entry): &(Offset, &Entry<P>)| {
             *offset >= from && entry.state == State::Waiting
         };
@@ -281,12 +293,8 @@ impl<P: Payloads> Lane<P> {
         );
         self.drop_waiting(&offsets);
         self.unread.put_back(&offsets);
-        cx.out.counters.iterator_stops += 1;
         cx.out.counters.refetched += offsets.len() as u64;
-        cx.out.notice(Notice::IteratorStopped {
-            partition: self.partition.clone(),
-            freed: offsets.len(),
-        });
+        offsets.len()
     }
 
     /// `offsets` are in order.

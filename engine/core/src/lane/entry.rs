@@ -12,6 +12,7 @@ use crate::pipeline::Outbox;
 use crate::policy::Suspicion;
 use crate::policy::destinations::Destination;
 use crate::policy::retry::Tries;
+use crate::sink::Serial;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
@@ -48,6 +49,8 @@ pub(super) struct Entry<P: Payloads> {
 
     /// Its records that the sink has.
     pub in_sink: usize,
+    /// That of the first of them.
+    pub serial: Serial,
     /// What it counts for against the lane's output credit, while it is handled.
     pub charge: usize,
     /// The version that made its outputs.

@@ -10,6 +10,7 @@ use super::schedule::ChainKey;
 use super::{Context, Lane, OVERHEAD, Ordering};
 use crate::payload::{Message, Payloads};
 use crate::policy::destinations::Destination;
+use crate::sink::Serial;
 use crate::{KeyHash, Offset};
 
 /// More than this of messages that could run buys no speed.
@@ -216,6 +217,7 @@ impl<P: Payloads> Lane<P> {
             superseded: false,
             may_be_overtaken,
             in_sink: 0,
+            serial: Serial::default(),
             charge: 0,
             version: None,
             history: None,

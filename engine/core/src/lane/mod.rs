@@ -15,6 +15,7 @@
 //! | `failures.rs` | If it failed, it waits for another try, or is given up. |
 //! | `writes.rs` | Its outputs or its dead letter go to the sink, and are acknowledged. |
 //! | `refusals.rs` | If they cannot be written, they wait, or the message fails after all. |
+//! | `seal.rs` | Under exactly-once, a transaction takes them if its checkpoint can name the message. |
 //! | `progress.rs` | It is finished, and a checkpoint says so. |
 
 mod batch;
@@ -33,6 +34,7 @@ mod results;
 mod run;
 mod schedule;
 mod screening;
+mod seal;
 mod set;
 mod skip;
 mod status;
@@ -95,6 +97,8 @@ pub struct Settings {
     /// `None` is one message for each call.
     pub batch: Option<BatchLimits>,
     pub age: AgeRules,
+    /// No checkpoint may forget that a message is finished.
+    pub is_exactly_once: bool,
 }
 
 /// What goes by a message's timestamp.
@@ -192,6 +196,8 @@ pub(crate) struct Lane<P: Payloads> {
     missed_skip: Option<MessageOutcome>,
     /// What Kafka has. `None` if it has nothing, or that is not known.
     committed: Option<Checkpoint>,
+    /// The end of that, or of the checkpoint that the lane began with.
+    committed_end: Offset,
     metadata_use: progress::MetadataUse,
 
     paused: bool,
@@ -247,6 +253,7 @@ impl<P: Payloads> Lane<P> {
             endings: None,
             missed_skip: None,
             committed: None,
+            committed_end: start.map_or(Offset(0), |start| start.end),
             metadata_use: progress::MetadataUse::default(),
             paused: false,
             closing: false,
@@ -263,6 +270,9 @@ impl<P: Payloads> Lane<P> {
             self.pass_slow_keys(cx);
             self.delay.advance(&mut cx.out);
             self.free_memory();
+            if self.writes.has_outgrown_metadata {
+                self.make_room_for_gaps(cx);
+            }
             self.measure_metadata(cx);
             self.gaps_until.take_if(|until| cx.out.is_due(*until));
             self.writes

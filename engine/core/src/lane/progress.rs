@@ -41,7 +41,10 @@ impl<P: Payloads> Lane<P> {
     pub fn checkpoint(&self) -> Option<Checkpoint> {
         // What has finished past an unacknowledged message is left out, unless it is committed already.
         // After a crash, the messages of a key are then repeated in order, and the newest comes last.
-        let end = match self.first_unacknowledged() {
+        let end = match self
+            .first_unacknowledged()
+            .filter(|_| !self.settings.is_exactly_once)
+        {
             Some(first) => first.max(
                 self.committed
                     .as_ref()
@@ -49,7 +52,7 @@ impl<P: Payloads> Lane<P> {
             ),
             None => self.finished_end,
         };
-        self.describe(end.min(self.finished_end), |_| true)
+        Some(self.describe(self.committable()?, end.min(self.finished_end), |_| true))
     }
 
     /// The lowest message that has a record which Kafka has not answered for.
@@ -63,15 +66,19 @@ impl<P: Payloads> Lane<P> {
             .map(|(offset, _)| offset)
     }
 
-    /// A checkpoint up to `end` at most, which owes what is unread and the held messages that `is_owed`.
-    fn describe(&self, end: Offset, is_owed: impl Fn(&Entry<P>) -> bool) -> Option<Checkpoint> {
-        let offset = self.committable()?;
+    /// A checkpoint from `offset` up to `end` at most, which owes what is unread and the held messages that `is_owed`.
+    pub(super) fn describe(
+        &self,
+        offset: Offset,
+        end: Offset,
+        is_owed: impl Fn(&Entry<P>) -> bool,
+    ) -> Checkpoint {
         let end = end.min(self.unread.frontier());
         if end <= offset {
-            return Some(Checkpoint {
+            return Checkpoint {
                 leader_epoch: self.unread.leader_epoch(),
                 ..Checkpoint::at(offset)
-            });
+            };
         }
         let mut keys = self.unread.keys();
         for (key, from) in self.long_chains() {
@@ -100,7 +107,7 @@ impl<P: Payloads> Lane<P> {
             owed_keys: keys.into_iter().collect(),
         };
         checkpoint.truncate(end);
-        Some(checkpoint)
+        checkpoint
     }
 
     fn has_keys(&self) -> bool {
@@ -140,6 +147,9 @@ impl<P: Payloads> Lane<P> {
     }
 
     pub fn set_committed(&mut self, checkpoint: Option<Checkpoint>) {
+        self.committed_end = checkpoint
+            .as_ref()
+            .map_or(self.committed_end, |checkpoint| checkpoint.end);
         self.committed = checkpoint;
     }
 
@@ -186,7 +196,8 @@ impl<P: Payloads> Lane<P> {
                     .get(offset)
                     .is_some_and(|entry| entry.chain == Some(key))
             };
-            if !self.failing.iter().any(has_key) {
+            // But it may get no answer before the key's other messages are handled.
+            if self.writes.has_outgrown_metadata || !self.failing.iter().any(has_key) {
                 self.unread.resume(key);
             }
         }
@@ -256,7 +267,8 @@ impl<P: Payloads> Lane<P> {
             None => matches!(entry.state, State::Failing | State::Stalled(_)),
         };
         let length = self
-            .describe(self.started_end(), is_held_up)
+            .committable()
+            .map(|offset| self.describe(offset, self.started_end(), is_held_up))
             .map_or(0, |checkpoint| metadata::length(&checkpoint));
         let headroom = allowed.saturating_sub(length) / metadata::MAX_ENTRY_LENGTH;
         self.metadata_use = MetadataUse {

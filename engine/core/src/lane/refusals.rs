@@ -106,6 +106,23 @@ impl<P: Payloads> Lane<P> {
         );
     }
 
+    /// After an abort, records that were submitted later than those of a stalled message must wait for them.
+    pub(super) fn stall_overtakers(&mut self, cx: &mut Context<P>) {
+        if self.writes.stalled.is_empty() {
+            return;
+        }
+        let overtakers = cx.sink.hand_back(|token| {
+            let entry = self
+                .window
+                .get(token.offset)
+                .filter(|_| token.generation == self.generation);
+            entry.is_some_and(|entry| self.schedule.is_behind(token.offset, entry.chain))
+        });
+        for delivery in overtakers {
+            self.take_delivery(delivery, cx);
+        }
+    }
+
     /// A lookup has ended, which stalled records may have been waiting for.
     pub(super) fn topic_looked_up(&mut self, now: Instant) {
         self.writes.resubmit_at = self.writes.resubmit_at.map(|_| now);

@@ -83,6 +83,13 @@ impl Schedule {
         self.queue.push_back((offset, key));
     }
 
+    /// Lets messages that were read again go ahead of later ones.
+    pub fn sort_queue(&mut self) {
+        self.queue
+            .make_contiguous()
+            .sort_by_key(|&(offset, _)| offset);
+    }
+
     pub fn held_up(&self) -> usize {
         self.held_up
     }

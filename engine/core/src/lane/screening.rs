@@ -113,7 +113,7 @@ impl<P: Payloads> Lane<P> {
 
     /// Clears the way to the next retry and the next waiting message that may be called.
     pub(super) fn screen(&mut self, cx: &mut Context<P>) {
-        while self.is_screened() && self.writes.awaited.is_none() && self.room_for_writes(cx) > 0 {
+        while self.is_screened() && self.may_write_letter(cx) {
             let next = self.screen_retry(cx).or_else(|| self.screen_waiting(cx));
             let Some((offset, step)) = next else { return };
             let Some(chain) = self.window.get(offset).map(|entry| entry.chain) else {
@@ -125,6 +125,12 @@ impl<P: Payloads> Lane<P> {
             // The lane has room for more now.
             cx.out.wake_at(cx.out.now);
         }
+    }
+
+    /// Records that have outgrown the metadata get no answer before the messages below them have ended.
+    fn may_write_letter(&self, cx: &Context<P>) -> bool {
+        self.writes.has_outgrown_metadata
+            || (self.writes.awaited.is_none() && self.room_for_writes(cx) > 0)
     }
 
     /// These two take the message out of the schedule, as for a run.

@@ -13,13 +13,15 @@ use crate::policy::admission::{Admission, Denied};
 use crate::policy::destinations::{Destination, Destinations};
 use crate::policy::probation::AfterFault;
 use crate::policy::retry::RetryPolicy;
-use crate::sink::{BatchFailure, BatchId, Sink, TopicInfo};
+use crate::sink::{BatchFailure, BatchId, Delivery, Sink, TopicInfo, TransactionOutcome};
 use crate::{ClientError, Generation, TopicPartition};
 
 /// Only messages that wait behind failing keys can fill this much.
 const MAX_INPUT: usize = 32 << 20;
 /// Lanes that share a worker each make outputs more slowly, and so need less room for those under way.
 const OUTPUT_PER_WORKER: usize = 7 << 20;
+/// The same where they are kept until their transaction has committed.
+const UNCOMMITTED_PER_WORKER: usize = 32 << 20;
 /// A topic that needs another producer has so many partitions that its batches would otherwise be small.
 const OUTPUT_PER_FURTHER_PRODUCER: usize = 512 << 10;
 /// Room for a full batch and part of the next, with the messages that they were made from.
@@ -80,8 +82,8 @@ impl<P: Payloads> Lanes<P> {
         let mut random = fastrand::Rng::with_seed(config.seed);
         let cx = Context {
             destinations: Destinations::new(config.lane.inflight, out.now),
+            sink: Sink::new(config.sink, random.usize(..1 << 16), out.now),
             out,
-            sink: Sink::new(config.sink, random.usize(..1 << 16)),
             admission: Admission::new(config.lane.inflight, config.rate_limit),
             metadata_limit: metadata::DEFAULT_LIMIT,
             payloads,
@@ -124,6 +126,8 @@ impl<P: Payloads> Lanes<P> {
     pub fn remove(&mut self, generation: Generation) {
         if let Some(mut lane) = self.lanes.remove(&generation) {
             lane.cancel(&mut self.cx);
+            // A transaction may have its offsets, even if it was cancelled before.
+            self.cx.sink.abandon(generation);
         }
     }
 
@@ -157,7 +161,27 @@ impl<P: Payloads> Lanes<P> {
     }
 
     pub fn produced(&mut self, batch: BatchId, result: Result<(), BatchFailure>) {
-        for delivery in self.cx.sink.produced(batch, result, &mut self.cx.out) {
+        let deliveries = self.cx.sink.produced(batch, result, &mut self.cx.out);
+        self.deliver(deliveries);
+    }
+
+    /// Returns how the transaction has ended, if it has.
+    pub fn take_transaction_step(
+        &mut self,
+        answer: Result<(), ClientError>,
+    ) -> Option<TransactionOutcome> {
+        let (outcome, deliveries) = self.cx.sink.take_step(answer, &mut self.cx.out)?;
+        self.deliver(deliveries);
+        if let TransactionOutcome::Aborted(_) = outcome {
+            self.lanes
+                .values_mut()
+                .for_each(|lane| lane.stall_overtakers(&mut self.cx));
+        }
+        Some(outcome)
+    }
+
+    fn deliver(&mut self, deliveries: Vec<Delivery<P::Output>>) {
+        for delivery in deliveries {
             if let Some(lane) = self.lanes.get_mut(&delivery.token.generation) {
                 lane.take_delivery(delivery, &mut self.cx);
             }
@@ -184,7 +208,12 @@ impl<P: Payloads> Lanes<P> {
         let count = self.lanes.len().max(1);
         let half = self.buffer / 2;
         let abandoned = self.cx.sink.abandoned_bytes();
-        let for_all = OUTPUT_PER_WORKER * self.cx.workers
+        let per_worker = if self.cx.sink.is_exactly_once() {
+            UNCOMMITTED_PER_WORKER
+        } else {
+            OUTPUT_PER_WORKER
+        };
+        let for_all = per_worker * self.cx.workers
             + OUTPUT_PER_FURTHER_PRODUCER * (self.cx.sink.producers() - 1);
         let useful = (for_all / count).clamp(MIN_USEFUL_OUTPUT, MAX_USEFUL_OUTPUT);
         let credit = Credit {
@@ -208,15 +237,16 @@ impl<P: Payloads> Lanes<P> {
         let is_denied = self.start_runs().is_err();
         self.is_saturated = is_denied || self.cx.packed_runs >= self.cx.workers;
         let is_held = |lane: &Lane<P>| !lane.cancelled && lane.is_held_by_linger(&self.cx);
-        if self.lanes.values().any(is_held) || self.is_half_lingering() {
-            self.cx.sink.hurry(self.cx.out.now);
-        }
-        self.cx.sink.advance(&mut self.cx.out);
+        let is_hurried = self.lanes.values().any(is_held) || self.is_half_lingering();
+        self.cx.sink.advance(is_hurried, &mut self.cx.out);
     }
 
     /// Whether unsent records take half of the room for outputs. Sent now, they are answered while the other half fills.
     fn is_half_lingering(&self) -> bool {
         let lanes = || self.lanes.values().filter(|lane| lane.writes.in_sink > 0);
+        if lanes().any(|lane| lane.writes.has_outgrown_metadata) {
+            return false;
+        }
         let in_sink: usize = lanes().map(|lane| lane.writes.in_sink).sum();
         let bytes: usize = lanes().map(|lane| lane.writing.bytes).sum();
         let room: usize = lanes().map(|lane| lane.credit.output).sum();

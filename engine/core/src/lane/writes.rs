@@ -36,6 +36,8 @@ pub(super) struct Writes {
     pub has_error: bool,
     /// Until when a pause or a hand-over waits for that lookup, even if its time for gaps is over.
     pub lookup_until: Option<Instant>,
+    /// Records wait because no checkpoint that names their messages would fit in a commit.
+    pub has_outgrown_metadata: bool,
 }
 
 impl<P: Payloads> Lane<P> {
@@ -157,6 +159,7 @@ impl<P: Payloads> Lane<P> {
             offset,
         };
         let count = records.len();
+        let serial = cx.sink.next_serial();
         let is_doubtful = match cx.sink.submit(token, &mut records, in_bulk, cx.out.now) {
             Ok(is_doubtful) => is_doubtful,
             Err((topic, obstacle)) => return self.take_back(offset, records, &topic, obstacle, cx),
@@ -165,6 +168,7 @@ impl<P: Payloads> Lane<P> {
             return;
         };
         entry.in_sink += count;
+        entry.serial = serial;
         self.writes.in_sink += count;
         let Some(version) = &entry.version else {
             return;
@@ -284,12 +288,16 @@ impl<P: Payloads> Lane<P> {
     /// How many more messages may be called before Kafka has answered for earlier ones.
     pub(super) fn room_for_writes(&self, cx: &Context<P>) -> usize {
         let is_full = self.writing.bytes >= self.credit.output && self.writing.count > 0;
-        if is_full || self.is_stalled() || cx.sink_is_full {
+        if self.is_stalled() || cx.sink_is_full {
             return 0;
         }
-        self.writes
-            .limit
-            .map_or(usize::MAX, |limit| limit.saturating_sub(self.writing.count))
+        let room = match self.writes.limit {
+            _ if is_full => 0,
+            Some(limit) => limit.saturating_sub(self.writing.count),
+            None => usize::MAX,
+        };
+        // Otherwise the records that wait for a gap to close would keep it open.
+        room.max((self.writes.has_outgrown_metadata && self.is_first_unhandled_next()).into())
     }
 
     /// No call is made while there is nowhere to write its outputs.
@@ -298,18 +306,23 @@ impl<P: Payloads> Lane<P> {
     }
 
     pub(super) fn awaits_kafka(&self) -> bool {
-        self.writes.in_sink > 0 || (!self.writes.stalled.is_empty() && !self.gives_up_on_stalled())
+        self.writes.are_moving() || (!self.writes.stalled.is_empty() && !self.gives_up_on_stalled())
     }
 
     /// Whether it gains nothing from its records lingering, since it cannot go on before their answers.
     pub(super) fn is_held_by_linger(&self, cx: &Context<P>) -> bool {
         let is_held =
             !self.is_open() || self.settings.sync_marking || self.writes.awaited.is_some();
-        self.writes.in_sink > 0 && (is_held || self.room_for_writes(cx) == 0)
+        self.writes.are_moving() && (is_held || self.room_for_writes(cx) == 0)
     }
 }
 
 impl Writes {
+    /// Whether records are in the sink, and will get an answer without any further call.
+    pub fn are_moving(&self) -> bool {
+        self.in_sink > 0 && !self.has_outgrown_metadata
+    }
+
     pub fn forget_stalled(&mut self, offset: Offset, outcome: MessageOutcome) {
         self.stalled.remove(&offset);
         self.stalled_outputs -= usize::from(outcome == MessageOutcome::Done);

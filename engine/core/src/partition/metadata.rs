@@ -64,6 +64,12 @@ pub(crate) fn length(checkpoint: &Checkpoint) -> usize {
     .len()
 }
 
+/// How much of `limit` is left for [`length`], beside a topic's id and this seek.
+pub(crate) fn room(limit: usize, seek: Option<&str>) -> usize {
+    let bytes = size_of::<TopicId>() + seek.map_or(0, |seek| seek.len() + 2);
+    limit.saturating_sub((4 * bytes).div_ceil(3) + 1)
+}
+
 impl Metadata {
     /// Leaves out the highest finished offsets until it fits in `limit` characters.
     pub fn encode(mut self, limit: usize) -> String {

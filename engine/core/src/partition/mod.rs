@@ -19,7 +19,8 @@ pub use status::PartitionStatus;
 
 use crate::lane::{self, Checkpoint, Diverged, Fetched, Lanes, Staged};
 use crate::payload::Payloads;
-use crate::pipeline::{Action, Notice, Outbox};
+use crate::pipeline::{Action, Ending, Notice, Outbox};
+use crate::sink::Serial;
 use crate::{ClientError, Generation, Offset, TopicId, TopicPartition};
 use commands::Progress;
 use cursor::{Cursor, Step};
@@ -85,9 +86,15 @@ impl<P: Payloads> Partition<P> {
         settings: lane::Settings,
         lanes: &mut Lanes<P>,
     ) -> Self {
-        let start = committed
-            .as_ref()
-            .and_then(|committed| committed.checkpoint_for(topic_id));
+        let start = committed.as_ref().and_then(|committed| {
+            let start = committed.checkpoint_for(topic_id)?;
+            // Where only one side knows the topic's id, the finished offsets are as good as the commit itself.
+            Some(if settings.is_exactly_once {
+                committed.checkpoint.clone()
+            } else {
+                start
+            })
+        });
         if committed.is_some() && start.is_none() {
             lanes
                 .cx
@@ -249,6 +256,16 @@ impl<P: Payloads> Partition<P> {
 
     /// Starts a new generation. Kafka is taken to have nothing for it, so whatever it starts from is committed.
     fn restart(&mut self, start: Option<Checkpoint>, lanes: &mut Lanes<P>) {
+        if lanes.cx.sink.is_committing(self.generation) {
+            let why = format!(
+                "{} has to start over, and a commit under way decides where",
+                self.id
+            );
+            lanes
+                .cx
+                .out
+                .end(Ending::ReplaceClients(ClientError::other(why)));
+        }
         lanes.remove(self.generation);
         self.generation = lanes.open(self.id.clone(), self.settings, start.as_ref());
         let (lane, cx) = lanes.get_mut(self.generation);
@@ -319,13 +336,22 @@ impl<P: Payloads> Partition<P> {
         lane.set_paused(self.held, cx);
     }
 
-    /// What to commit, if Kafka does not have it yet.
-    pub fn uncommitted(&self, lanes: &Lanes<P>) -> Option<Commit> {
+    /// What to commit, if Kafka does not have it yet. A transaction takes records up to `bound`.
+    pub fn uncommitted(&self, bound: Option<Serial>, lanes: &Lanes<P>) -> Option<Commit> {
+        let lane = lanes.get(self.generation);
         let seek = self.seek_to_commit().map(Checkpoint::at);
+        let progress = || {
+            if !self.settings.is_exactly_once {
+                return lane.uncommitted();
+            }
+            let room = metadata::room(lanes.cx.metadata_limit, self.last_seek.as_deref());
+            let sealed = lane.sealed_checkpoint(bound, room);
+            sealed.filter(|sealed| Some(sealed) != lane.committed())
+        };
         Some(Commit {
             generation: self.generation,
             is_seek: seek.is_some(),
-            checkpoint: seek.or_else(|| lanes.get(self.generation).uncommitted())?,
+            checkpoint: seek.or_else(progress)?,
         })
     }
 
@@ -333,7 +359,7 @@ impl<P: Payloads> Partition<P> {
     pub fn needs_commit(&self, lanes: &Lanes<P>) -> bool {
         let lane = lanes.get(self.generation);
         let is_wanted = self.command_awaits_commit() || lane.is_at_rest() || lane.awaits_commit();
-        is_wanted && self.uncommitted(lanes).is_some()
+        is_wanted && self.uncommitted(None, lanes).is_some()
     }
 
     pub fn metadata(&self, commit: &Commit, topic_id: Option<TopicId>, limit: usize) -> String {

@@ -99,7 +99,7 @@ impl<P: Payloads> Partition<P> {
                 .chain(obstacles)
                 .min_by_key(|failure| (!failure.stuck, failure.offset)),
             paused: self.paused,
-            at_rest: self.held && lane.is_at_rest() && lane.uncommitted().is_none(),
+            at_rest: self.held && lane.is_at_rest() && self.uncommitted(None, lanes).is_none(),
         }
     }
 

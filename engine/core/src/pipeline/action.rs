@@ -10,7 +10,7 @@ use crate::counters::Counters;
 use crate::lane::{Run, RunId};
 use crate::partition::{CommandError, CommandId, CommandOutcome, Position};
 use crate::payload::{Message, Payloads};
-use crate::sink::BatchId;
+use crate::sink::{BatchId, TransactionStep};
 use crate::{ClientError, Generation, Offset, TopicPartition};
 
 /// Where to fetch each partition from.
@@ -36,6 +36,7 @@ pub enum Action<P: Payloads> {
     // For the producers.
     /// Send the records of each [`Pipeline::batch`](super::Pipeline::batch), in one request for each.
     Produce(Vec<BatchId>),
+    Transaction(TransactionStep),
 
     // For either.
     Query(Query),

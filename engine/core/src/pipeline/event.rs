@@ -34,6 +34,8 @@ pub enum Event<P: Payloads> {
 
     // From the producers.
     Produced(BatchId, Result<(), BatchFailure>),
+    /// The answer to a [`TransactionStep`](crate::sink::TransactionStep).
+    Transaction(Result<(), ClientError>),
 
     // From either.
     KafkaError(ClientError),

@@ -9,6 +9,7 @@
 //! The engine's driver does that with librdkafka and Wasmtime, and the simulator's with models of them.
 
 mod action;
+mod commit;
 mod event;
 mod notice;
 mod redrive;
@@ -19,7 +20,7 @@ pub(crate) use action::Outbox;
 pub use action::{Action, Ending, FaultId, OffsetCommit, Positions, Query, TopicNames};
 pub use event::{Answer, CommittedOffsets, Event, Start, Survey};
 pub use notice::{MessageEvent, Notice};
-pub use redrive::{Interruption, RedriveEvent, RedriveStep};
+pub use redrive::{Interruption, LetterLog, RedriveEvent, RedriveStep};
 
 use crate::clock::WallClock;
 use crate::counters::Counters;
@@ -124,7 +125,11 @@ impl<P: Payloads> Pipeline<P> {
                 .for_each(|partition| partition.seek_failed(now)),
             Event::Committed(stored, failure) => group.take_commit_answer(&stored, failure, lanes),
             Event::Produced(batch, result) => lanes.produced(batch, result),
-            Event::KafkaError(error) => group.client_failed(error, &mut lanes.cx.out),
+            Event::Transaction(answer) => self.take_transaction_step(answer),
+            Event::KafkaError(error) => {
+                lanes.cx.sink.note_client_error();
+                group.client_failed(error, &mut lanes.cx.out);
+            }
             Event::Answer(answer) => self.take_answer(answer),
             Event::RunReported(report) => lanes.take_report(report),
             Event::FaultJudged(fault, verdict) => lanes.take_verdict(fault, verdict),
@@ -176,10 +181,10 @@ impl<P: Payloads> Pipeline<P> {
     fn take_redrive_event(&mut self, event: RedriveEvent<P::Message>) {
         match event {
             RedriveEvent::Began => self.is_redriving = true,
-            RedriveEvent::Open { partition, start } => {
+            RedriveEvent::Open { log, start } => {
                 self.end_redrive();
                 self.redrive = Some(Redrive::open(
-                    partition,
+                    log,
                     start,
                     self.lane_settings,
                     &mut self.lanes,
@@ -189,6 +194,12 @@ impl<P: Payloads> Pipeline<P> {
                 if let Some(redrive) = &mut self.redrive {
                     redrive.take_letters(items, is_last);
                 }
+            }
+            RedriveEvent::Saved => self.redrive.iter_mut().for_each(Redrive::saved),
+            RedriveEvent::OwnedUntil(time) => {
+                self.redrive
+                    .iter_mut()
+                    .for_each(|redrive| redrive.owned_until = time);
             }
             RedriveEvent::Cancel => {
                 if let Some(redrive) = &mut self.redrive {
@@ -226,7 +237,8 @@ impl<P: Payloads> Pipeline<P> {
             .set_share(own_partitions, group.all_partitions);
         lanes.advance();
         group.steer_consumer(self.prefetch_budget, lanes);
-        lanes.cx.out.deadline.take()
+        self.commit_if_due();
+        self.lanes.cx.out.deadline.take()
     }
 
     pub fn next_action(&mut self) -> Option<Action<P>> {
@@ -258,7 +270,10 @@ impl<P: Payloads> Pipeline<P> {
         let admission = &self.lanes.cx.admission;
         Status {
             phase: self.group.phase(),
-            activity: self.group.activity(),
+            activity: match self.lanes.cx.sink.awaits_producer() {
+                true => "starting its transactional producer",
+                false => self.group.activity(),
+            },
             outage: admission.breaker.outage().cloned(),
             down_destinations: self.lanes.cx.destinations.down(),
             rate_limit: admission.rate(),

@@ -2,14 +2,19 @@
 //!
 //! The lane's offsets are those of the letters, in one partition of the dead-letter topic at a time.
 //! It orders by key, and the reader gives each letter the key that keeps the subscription's ordering.
+//!
+//! Under exactly-once, a transaction names its letters in a commit of the group that reads them. The
+//! next would write over that, so it waits until those letters are marked.
 
 use std::time::{Duration, Instant};
 
 use crate::counters::MessageOutcome;
 use crate::lane::{self, Checkpoint, Diverged, Fetched, Lanes, Ordering, Staged};
+use crate::partition::metadata::{self, Metadata};
 use crate::payload::Payloads;
-use crate::pipeline::Action;
-use crate::{Generation, Offset, TopicPartition};
+use crate::pipeline::{Action, OffsetCommit};
+use crate::sink::Serial;
+use crate::{Generation, Offset, TopicId, TopicPartition};
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 const BATCH_WAIT: Duration = Duration::from_millis(200);
@@ -23,7 +28,7 @@ pub enum RedriveEvent<M> {
     /// A stop waits from here until [`RedriveEvent::Finished`], so that progress is saved.
     Began,
     Open {
-        partition: TopicPartition,
+        log: LetterLog,
         start: Offset,
     },
     /// The answer to [`RedriveStep::Read`].
@@ -31,9 +36,30 @@ pub enum RedriveEvent<M> {
         items: Vec<Fetched<M>>,
         is_last: bool,
     },
+    /// The answer to [`RedriveStep::Save`], if the marks are stored.
+    Saved,
+    /// No other node will take the letters over before then.
+    OwnedUntil(Instant),
     /// No further letter of the open partition is to be started.
     Cancel,
     Finished,
+}
+
+/// A partition of a dead-letter topic.
+#[derive(Clone, Debug)]
+pub struct LetterLog {
+    pub partition: TopicPartition,
+    pub topic_id: Option<TopicId>,
+    /// Every letter below this has a mark.
+    pub first_waiting: Offset,
+}
+
+/// A redrive's part in a transaction.
+pub(super) struct SealedLetters {
+    pub generation: Generation,
+    pub end: Offset,
+    pub commit: OffsetCommit,
+    pub expires: Instant,
 }
 
 /// For that thread.
@@ -59,11 +85,16 @@ pub enum Interruption<M> {
 }
 
 pub(super) struct Redrive<P: Payloads> {
+    log: LetterLog,
+    pub owned_until: Instant,
     generation: Generation,
     staged: Staged<P::Message>,
     is_reading: bool,
     has_read_all: bool,
     saved_at: Instant,
+    /// Saves that are not answered yet, and how many of those the next transaction waits for.
+    open_saves: usize,
+    awaited_saves: usize,
     /// The first unfinished letter, and since when it has been that.
     stands_at: (Option<Offset>, Instant),
     interruption: Option<Interruption<P::Message>>,
@@ -72,7 +103,7 @@ pub(super) struct Redrive<P: Payloads> {
 
 impl<P: Payloads> Redrive<P> {
     pub fn open(
-        partition: TopicPartition,
+        log: LetterLog,
         start: Offset,
         settings: lane::Settings,
         lanes: &mut Lanes<P>,
@@ -93,9 +124,17 @@ impl<P: Payloads> Redrive<P> {
             age: lane::AgeRules::default(),
             ..settings
         };
-        let generation = lanes.open(partition, settings, Some(&Checkpoint::at(start)));
+        let generation = lanes.open(
+            log.partition.clone(),
+            settings,
+            Some(&Checkpoint::at(start)),
+        );
         lanes.get_mut(generation).0.endings = Some(Vec::new());
         Self {
+            log,
+            owned_until: now,
+            open_saves: 0,
+            awaited_saves: 0,
             generation,
             staged: Staged::new(),
             is_reading: false,
@@ -152,7 +191,8 @@ impl<P: Payloads> Redrive<P> {
         }
 
         let is_done = self.has_read_all && self.staged.is_empty() && lane.is_empty();
-        if is_done || (self.interruption.is_some() && (is_late || lane.is_at_rest())) {
+        let is_over = is_done || (self.interruption.is_some() && (is_late || lane.is_at_rest()));
+        if is_over && !cx.sink.is_committing(self.generation) {
             let step = RedriveStep::Closed {
                 endings: lane.endings.take().unwrap_or_default(),
                 interruption: self.interruption.take(),
@@ -169,12 +209,64 @@ impl<P: Payloads> Redrive<P> {
             cx.out.push(Action::Redrive(RedriveStep::Read));
         }
         if cx.out.is_due(self.saved_at + SAVE_EVERY) {
-            self.saved_at = now;
-            cx.out.wake_at(now + SAVE_EVERY);
-            let endings = lane.endings.replace(Vec::new()).unwrap_or_default();
-            cx.out.push(Action::Redrive(RedriveStep::Save(endings)));
+            self.save(lanes);
         }
         Some(self)
+    }
+
+    fn save(&mut self, lanes: &mut Lanes<P>) {
+        let (lane, cx) = lanes.get_mut(self.generation);
+        self.saved_at = cx.out.now;
+        self.open_saves += 1;
+        cx.out.wake_at(cx.out.now + SAVE_EVERY);
+        let endings = lane.endings.replace(Vec::new()).unwrap_or_default();
+        cx.out.push(Action::Redrive(RedriveStep::Save(endings)));
+    }
+
+    pub fn save_before_more(&mut self, lanes: &mut Lanes<P>) {
+        self.save(lanes);
+        self.awaited_saves = self.open_saves;
+    }
+
+    pub fn saved(&mut self) {
+        self.open_saves = self.open_saves.saturating_sub(1);
+        self.awaited_saves = self.awaited_saves.saturating_sub(1);
+    }
+
+    pub fn is_in_transaction(&self, lanes: &Lanes<P>) -> bool {
+        lanes.cx.sink.is_in_transaction(self.generation)
+    }
+
+    /// As many of the handled letters as one commit can name.
+    pub fn seal(&self, bound: Option<Serial>, lanes: &Lanes<P>) -> Option<SealedLetters> {
+        if self.awaited_saves > 0 || self.owned_until <= lanes.cx.out.now {
+            return None;
+        }
+        let lane = lanes.get(self.generation);
+        let mut checkpoint = Checkpoint::at(self.log.first_waiting);
+        lane.ready_messages(bound)
+            .for_each(|offset| checkpoint.append(offset));
+        checkpoint.leader_epoch = lane.leader_epoch();
+        let first = lane.ready_messages(bound).next()?;
+        let room = metadata::room(lanes.cx.metadata_limit, None);
+        while metadata::length(&checkpoint) > room && checkpoint.end > first.next() {
+            checkpoint.truncate(first + checkpoint.end.since(first).div_ceil(2));
+        }
+        Some(SealedLetters {
+            generation: self.generation,
+            end: checkpoint.end,
+            expires: self.owned_until,
+            commit: OffsetCommit {
+                partition: self.log.partition.clone(),
+                offset: checkpoint.offset,
+                metadata: Metadata {
+                    checkpoint,
+                    topic_id: self.log.topic_id,
+                    seek: None,
+                }
+                .encode(usize::MAX),
+            },
+        })
     }
 
     pub fn end(self, lanes: &mut Lanes<P>) {

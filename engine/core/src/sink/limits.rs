@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::payload::Output;
-use crate::{ClientError, PartitionId, TopicId};
+use crate::{ClientError, ErrorKind, PartitionId, TopicId};
 
 /// Fits under Kafka's default `max.message.bytes`.
 pub const MAX_BATCH_BYTES: usize = 1_000_000;
@@ -80,7 +80,15 @@ impl TopicLimits {
         BATCH_OVERHEAD + framed_size(output) > limit.min(self.producer_bytes.unwrap_or(usize::MAX))
     }
 
-    pub fn too_large(&self, output: &impl Output) -> Refusal {
+    /// Kafka has refused this very record.
+    pub fn refusal(&self, output: &impl Output, error: ClientError) -> Refusal {
+        match error.kind {
+            ErrorKind::TooLarge => self.too_large(output),
+            _ => Refusal::Invalid(output.topic().clone(), error),
+        }
+    }
+
+    fn too_large(&self, output: &impl Output) -> Refusal {
         let is_to_blame = |&limit: &usize| {
             self.topic_bytes.is_none_or(|topic| limit < topic)
                 && BATCH_OVERHEAD + framed_size(output) > limit

@@ -4,9 +4,11 @@
 //! Each record that [`Sink::submit`] accepts comes back once, from [`Sink::produced`] or
 //! [`Sink::withdraw`], unless its lane is abandoned first.
 
+mod exactly_once;
 mod limits;
 mod queue;
 mod topic;
+mod transaction;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,18 +17,20 @@ use std::time::{Duration, Instant};
 pub(crate) use limits::Refusal;
 pub use limits::{KnownTopics, MAX_BATCH_BYTES, MAX_PRODUCERS, TopicInfo};
 pub(crate) use topic::Obstacle;
+pub(crate) use transaction::{Contents, Outcome as TransactionOutcome};
+pub use transaction::{TransactionOffsets, TransactionStep};
 
 use crate::payload::{Output, Payloads};
 use crate::pipeline::{Action, Outbox, Query};
 use crate::{ClientError, ErrorKind, Generation, Offset, TopicPartition};
+use exactly_once::ExactlyOnce;
 use limits::framed_size;
 use queue::Queued;
 use topic::Topic;
+use transaction::Transaction;
 
 /// What librdkafka and the sink hold for a record besides its bytes, roughly.
 const QUEUED_OVERHEAD: usize = 300;
-/// Only a limit that the user has set can fill a producer's queue.
-const QUEUE_FULL_BACKOFF: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -39,13 +43,25 @@ pub struct Settings {
     /// The user's `message.max.bytes`.
     pub max_record_bytes: Option<usize>,
     pub compressed: bool,
+    /// Only under exactly-once.
+    pub transaction_timeout: Option<Duration>,
 }
 
 /// The message that a record was made for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct DeliveryToken {
     pub generation: Generation,
     pub offset: Offset,
+}
+
+/// Counts the records that were submitted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Serial(u64);
+
+impl Serial {
+    fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,10 +115,13 @@ pub(crate) struct Sink<O> {
     lookup: Option<bool>,
     /// Where records without a key start, so that nodes do not all pick the same partition.
     first_sticky: usize,
+    next_serial: Serial,
+    exactly_once: Option<ExactlyOnce<O>>,
 }
 
 impl<O: Output> Sink<O> {
-    pub fn new(settings: Settings, first_sticky: usize) -> Self {
+    pub fn new(settings: Settings, first_sticky: usize, now: Instant) -> Self {
+        let exactly_once = |timeout| ExactlyOnce::new(Transaction::new(now), timeout);
         Self {
             settings,
             topics: BTreeMap::new(),
@@ -112,7 +131,17 @@ impl<O: Output> Sink<O> {
             next_departure: None,
             lookup: None,
             first_sticky,
+            next_serial: Serial::default(),
+            exactly_once: settings.transaction_timeout.map(exactly_once),
         }
+    }
+
+    pub fn is_exactly_once(&self) -> bool {
+        self.exactly_once.is_some()
+    }
+
+    pub fn next_serial(&self) -> Serial {
+        self.next_serial
     }
 
     pub fn known_topics(&self) -> KnownTopics {
@@ -173,8 +202,18 @@ impl<O: Output> Sink<O> {
             .filter(|&departure| departure > now && departure <= now + linger);
         let due = *self.next_departure.insert(due.unwrap_or(now + linger));
         for output in outputs.drain(..) {
-            if let Some(topic) = self.topics.get_mut(output.topic()) {
-                topic.push(Queued { token, output, due }, &self.settings);
+            let serial = self.next_serial;
+            self.next_serial = serial.next();
+            let record = Queued {
+                token,
+                serial,
+                output,
+                due,
+            };
+            if let Some(own) = &mut self.exactly_once {
+                own.waiting.push_back(Queued { due: now, ..record });
+            } else if let Some(topic) = self.topics.get_mut(record.output.topic()) {
+                topic.push(record, &self.settings);
             }
         }
         Ok(is_doubtful)
@@ -185,6 +224,10 @@ impl<O: Output> Sink<O> {
         &mut self,
         mut wanted: impl FnMut(DeliveryToken) -> bool,
     ) -> Vec<DeliveryToken> {
+        if let Some(own) = &mut self.exactly_once {
+            let records = own.extract(|record| wanted(record.token));
+            return records.iter().map(|record| record.token).collect();
+        }
         let queues = self.topics.values_mut().flat_map(|topic| &mut topic.queues);
         queues
             .flat_map(|queue| queue.extract(&mut wanted))
@@ -195,6 +238,9 @@ impl<O: Output> Sink<O> {
     /// Sends no more of this lane's records. They must not arrive long after its partition has moved on.
     pub fn abandon(&mut self, generation: Generation) {
         self.withdraw(|token| token.generation == generation);
+        if let Some(own) = &mut self.exactly_once {
+            return own.abandon(generation);
+        }
         for batch in self.in_flight.values_mut() {
             let own = batch
                 .records
@@ -210,20 +256,39 @@ impl<O: Output> Sink<O> {
 
     /// How many records could be sent now, but wait for more to join their batch.
     pub fn lingering_records(&self) -> usize {
+        if let Some(own) = &self.exactly_once {
+            return own.waiting.len();
+        }
         let queues = self.topics.values().flat_map(|topic| &topic.queues);
         queues.map(|queue| queue.lingering_records()).sum()
     }
 
-    /// Ends all lingering, because the lanes need their records acknowledged to go on.
-    pub fn hurry(&mut self, now: Instant) {
-        self.next_departure = None;
-        for queue in self.topics.values_mut().flat_map(|topic| &mut topic.queues) {
-            queue.hurry(now);
+    /// Sends the batches that are due, and starts the next lookup. `is_hurried` ends all lingering,
+    /// because the lanes need their records acknowledged to go on.
+    pub fn advance<P: Payloads>(&mut self, is_hurried: bool, out: &mut Outbox<P>) {
+        if is_hurried {
+            self.next_departure = None;
+            for queue in self.topics.values_mut().flat_map(|topic| &mut topic.queues) {
+                queue.hurry(out.now);
+            }
+        }
+        self.begin_trial_if_due(out);
+        let own = self.exactly_once.as_ref();
+        if own.is_none_or(|own| own.transaction.takes_records()) {
+            self.send_batches(out);
+        }
+        if let Some(own) = &mut self.exactly_once {
+            own.is_hurried = is_hurried;
+            let is_written = self.topics.values().all(Topic::is_drained);
+            own.transaction
+                .advance(self.in_flight.is_empty(), is_written, out);
+        }
+        if self.lookup.is_none() && !self.awaits_producer() {
+            self.start_lookup(out);
         }
     }
 
-    /// Sends the batches that are due, and starts the next lookup.
-    pub fn advance<P: Payloads>(&mut self, out: &mut Outbox<P>) {
+    fn send_batches<P: Payloads>(&mut self, out: &mut Outbox<P>) {
         let now = out.now;
         let mut due = Vec::new();
         for (name, topic) in self
@@ -231,7 +296,10 @@ impl<O: Output> Sink<O> {
             .iter_mut()
             .filter(|(_, topic)| !topic.limit_is_stale)
         {
-            let limits = topic.batch_limits(&self.settings);
+            let mut limits = topic.batch_limits(&self.settings);
+            if let Some(own) = &self.exactly_once {
+                limits.records = limits.records.min(own.batch_records);
+            }
             for index in 0..topic.queues.len() {
                 if !topic.queues[index]
                     .next_send(limits, now)
@@ -254,9 +322,6 @@ impl<O: Output> Sink<O> {
         }
         if !due.is_empty() {
             out.push(Action::Produce(due));
-        }
-        if self.lookup.is_none() {
-            self.start_lookup(out);
         }
     }
 
@@ -315,12 +380,24 @@ impl<O: Output> Sink<O> {
         let stored = result
             .as_ref()
             .map_or_else(|failure| failure.stored.min(count), |()| count);
+        let queue = &mut topic.queues[index];
+        queue.in_flight = false;
+        if stored > 0 {
+            queue.note_stored(stored, batch.producer, out.now);
+        }
+        if let Some(own) = &mut self.exactly_once {
+            let mut failure = result.err();
+            if failure
+                .take_if(|failure| failure.error.kind == ErrorKind::QueueFull)
+                .is_some()
+            {
+                queue.wait_for_room(batch.records.split_off(stored), out.now);
+            }
+            own.take_batch(batch, failure);
+            return Vec::new();
+        }
         // If later records were stored all the same, they are sent again, so that the newest is last.
         let mut failed = batch.records.split_off(stored);
-        topic.queues[index].in_flight = false;
-        if stored > 0 {
-            topic.queues[index].note_stored(stored, batch.producer, out.now);
-        }
         let is_wanted = |record: &Queued<O>| !batch.abandoned.contains(&record.token.generation);
         batch.records.retain(is_wanted);
         let mut deliveries = deliver(batch.records, &Ok(()));
@@ -352,8 +429,7 @@ fn take_failure<O: Output, P: Payloads>(
     let now = out.now;
     let queue = &mut topic.queues[index];
     if error.kind == ErrorKind::QueueFull {
-        queue.not_before = Some(now + QUEUE_FULL_BACKOFF);
-        queue.put_back(failed, now);
+        queue.wait_for_room(failed, now);
         return Vec::new();
     }
     out.kafka_error(ClientError::other(format!(
@@ -364,10 +440,7 @@ fn take_failure<O: Output, P: Payloads>(
             if culprit_is_known =>
         {
             queue.suspects = 0;
-            let refusal = match error.kind {
-                ErrorKind::TooLarge => limits.too_large(&culprit.output),
-                _ => Refusal::Invalid(culprit.output.topic().clone(), error),
-            };
+            let refusal = limits.refusal(&culprit.output, error);
             deliver(failed, &Err(Obstacle::Refused(refusal)))
         }
         (ErrorKind::TooLarge, ..) => {
@@ -389,16 +462,9 @@ fn take_failure<O: Output, P: Payloads>(
         }
         _ => {
             out.counters.rewinds += u64::from(queue.failures == 0);
-            queue.note_failure();
             queue.put_back(failed, now);
             let all = queue.extract(|_| true);
-            // A single failure is often only old metadata.
-            if queue.failures == 1 {
-                topic.lookup_needed = true;
-                return deliver(all, &Err(Obstacle::LookingUp));
-            }
-            topic.note_unwritable(error.clone(), now);
-            deliver(all, &Err(Obstacle::Unwritable(error)))
+            deliver(all, &Err(topic.note_failure(index, error, now)))
         }
     }
 }

@@ -7,24 +7,35 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::DeliveryToken;
 use super::limits::{BATCH_OVERHEAD, framed_size};
+use super::{DeliveryToken, Serial};
 use crate::payload::Output;
 
 /// Brokers forget an idle producer after `producer.id.expiration.ms`, which by default is a day.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(300);
+/// Only a limit that the user has set can fill a producer's queue.
+const QUEUE_FULL_BACKOFF: Duration = Duration::from_millis(2);
 
 pub(super) struct Queued<O> {
     pub token: DeliveryToken,
+    pub serial: Serial,
     pub output: O,
     /// When it stops waiting for others to join its batch.
     pub due: Instant,
+}
+
+impl<O> Queued<O> {
+    pub fn is_before(&self, bound: Option<Serial>) -> bool {
+        bound.is_none_or(|bound| self.serial < bound)
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct BatchLimits {
     pub bytes: usize,
     pub records: usize,
+    /// A batch that arrives out of order is aborted with its transaction.
+    pub is_transactional: bool,
 }
 
 pub(super) struct PartitionQueue<O> {
@@ -32,7 +43,7 @@ pub(super) struct PartitionQueue<O> {
     bytes: usize,
     /// The earliest of the records' own.
     due: Option<Instant>,
-    pub not_before: Option<Instant>,
+    not_before: Option<Instant>,
     pub in_flight: bool,
     /// The producer that last had a batch acknowledged here, and when.
     acknowledged: Option<(usize, Instant)>,
@@ -102,7 +113,7 @@ impl<O: Output> PartitionQueue<O> {
         limits: BatchLimits,
         now: Instant,
     ) -> Vec<Queued<O>> {
-        let max_records = if !self.knows(producer, now) {
+        let max_records = if !limits.is_transactional && !self.knows(producer, now) {
             // A broker that does not know the producer takes any sequence number. Should librdkafka
             // split this batch in two, the second half could overtake a first that is sent again.
             1
@@ -138,6 +149,12 @@ impl<O: Output> PartitionQueue<O> {
     pub fn note_failure(&mut self) {
         self.acknowledged = None;
         self.failures += 1;
+    }
+
+    /// The producer has had no room for these.
+    pub fn wait_for_room(&mut self, records: Vec<Queued<O>>, now: Instant) {
+        self.not_before = Some(now + QUEUE_FULL_BACKOFF);
+        self.put_back(records, now);
     }
 
     /// These go first again, and at once.

@@ -125,6 +125,7 @@ impl<O: Output> Topic<O> {
         BatchLimits {
             bytes: self.batch_bytes.min(settings.batch_bytes),
             records: settings.batch_records,
+            is_transactional: settings.transaction_timeout.is_some(),
         }
     }
 
@@ -140,7 +141,20 @@ impl<O: Output> Topic<O> {
         self.limit_is_stale = true;
     }
 
-    pub fn note_unwritable(&mut self, error: ClientError, now: Instant) {
+    /// A batch has failed, with no record to blame.
+    pub fn note_failure(&mut self, partition: usize, error: ClientError, now: Instant) -> Obstacle {
+        let queue = &mut self.queues[partition];
+        queue.note_failure();
+        // A single failure is often only old metadata.
+        if queue.failures == 1 {
+            self.lookup_needed = true;
+            return Obstacle::LookingUp;
+        }
+        self.note_unwritable(error.clone(), now);
+        Obstacle::Unwritable(error)
+    }
+
+    fn note_unwritable(&mut self, error: ClientError, now: Instant) {
         self.error = Some((error, now));
     }
 
@@ -151,7 +165,7 @@ impl<O: Output> Topic<O> {
             .map(|at| at + REFRESH_EVERY)
     }
 
-    fn is_drained(&self) -> bool {
+    pub fn is_drained(&self) -> bool {
         self.queues.iter().all(PartitionQueue::is_idle)
     }
 
@@ -208,7 +222,10 @@ impl<O: Output> Topic<O> {
         if info.leaders.len() >= self.queues.len() && !self.is_growing {
             self.queues
                 .resize_with(info.leaders.len(), PartitionQueue::new);
-            self.producers = self.producers.max(info.producers());
+            // A transaction has one producer.
+            if settings.transaction_timeout.is_none() {
+                self.producers = self.producers.max(info.producers());
+            }
             self.leaders = info.leaders;
         }
         self.limits = Some(TopicLimits {

@@ -8,6 +8,7 @@ mod command_life;
 mod commands;
 mod commits;
 mod destinations;
+mod exactly_once;
 mod iterator;
 mod letters;
 mod membership;

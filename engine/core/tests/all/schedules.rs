@@ -15,7 +15,9 @@ use crate::simulator::{
     BUDGET, Failure, Flaw, Leniency, Message, OUTPUT, Script, Setup, World, millis, seconds,
 };
 
-const USUAL_COUNT: u64 = 2000;
+const USUAL_COUNT: u64 = 3000;
+/// Seeds that have found a fault under at-least-once, and have tests of their own.
+const PINNED: [u64; 2] = [48_871, 732_344];
 
 /// How much goes wrong in a schedule. The gentler it is, the stricter the checks.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -174,6 +176,7 @@ impl Schedule {
             "step {kind}, on node {node:?} or at {partition}/{offset}"
         ));
         world.command_timeout = millis(one_of(random, &[5, 500, 30_000, 30_000]));
+        let is_exactly_once = world.setup.config.lane.is_exactly_once;
         match (kind, node) {
             (0..3, _) => self.append(),
             (3, _) => world.pause(partition, random.bool()),
@@ -204,6 +207,7 @@ impl Schedule {
             (12, _) => world.broker.failing_commits = random.u32(1..4),
             (13, Some(node)) => world.crash(node),
             (14, Some(node)) => world.expel(node),
+            (15, _) if is_exactly_once && random.bool() => world.transactions.lost_replies = 1,
             (15, _) => world.broker.failing_batches = random.u32(1..4),
             (16, _) => {
                 world.broker.outputs_down_until = Some(world.now + millis(random.u64(..12_000)))
@@ -216,6 +220,7 @@ impl Schedule {
                     .topics
                     .extend(topic.map(|topic| (OUTPUT, topic)));
             }
+            (18, _) if is_exactly_once && random.bool() => world.transactions.frozen_steps = 1,
             (18, _) => world.broker.failing_commits = 60,
             (19, _) if self.weather == Weather::Faults => {
                 world.broker.metadata_limit = random.usize(..100)
@@ -269,6 +274,9 @@ fn play(seed: u64) -> Vec<usize> {
     );
     let mut setup = setup(&mut random);
     add_batches_and_ages(&mut setup, seed);
+    if seed % 5 < 2 && !PINNED.contains(&seed) {
+        setup = setup.exactly_once();
+    }
     let mut world = World::new(setup, random.u64(..));
     if matches!(weather, Weather::Faults | Weather::Upheaval) {
         world.ledger.excuse(Leniency::Duplicates);

@@ -320,6 +320,20 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
         counters("commit_failures", "Commits that failed", |t| {
             Count(t.commit_failures)
         }),
+        several("transactions", "Transactions that came to an end", &|s| {
+            let t = &s.status.counters;
+            let counts = [
+                t.transactions_committed,
+                t.transactions_aborted,
+                t.transactions_lost,
+            ];
+            by_outcome(&["committed", "aborted", "lost"], &counts)
+        }),
+        counters(
+            "transaction_duration_seconds",
+            "Time from a transaction's start to its commit or abort",
+            |t| histogram(&t.transaction_duration),
+        ),
         counters("kafka_errors", "Errors from the Kafka clients", |t| {
             Count(t.kafka_errors)
         }),

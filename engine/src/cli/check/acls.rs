@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::cluster::control_topics;
-use crate::cluster::letters::redrive_group;
-use crate::config::{Config, Location, TopicScope};
+use crate::config::{Config, Location, TopicScope, redrive_group};
 
 #[derive(Serialize)]
 pub struct Acl {
@@ -32,6 +31,14 @@ pub fn needed(config: &Config) -> Vec<Acl> {
             &["Read"],
             &format!("the group of {name}"),
         );
+        if subscription.is_exactly_once {
+            grant(
+                "transactional-id",
+                TopicScope::Prefix(subscription.transactional_id_prefix()),
+                &["Write"],
+                &format!("transactions of {name}"),
+            );
+        }
         let mut locations = subscription.handlers.iter().map(|each| &each.location);
         if locations.any(|location| matches!(location, Location::Cluster(_))) {
             let topic = TopicScope::Name(config.code_topic());

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use wasmill_core::cluster::letters::{Chunk, ChunkId, Mark, Marks, Place};
+use wasmill_core::pipeline::LetterLog;
 
 use super::group::group_of;
 use super::topic::LetterPartition;
@@ -194,6 +195,10 @@ impl Job {
             let first_waiting = unmarked.map_or(chosen.first_left, |place| {
                 place.offset.min(chosen.first_left)
             });
+            // A transaction may have committed letters that have no mark, and that only its offsets name.
+            if let Err(JobError::Redrive(RedriveError::NotRunning)) = result {
+                return result;
+            }
             let committed = chosen.partition.commit(&reader.queries(), first_waiting);
             result?;
             committed?;
@@ -227,7 +232,7 @@ impl Job {
                 }
                 None => first_left = first_left.min(record.offset),
                 // The group's offset, which is all that says so, is about to be written over.
-                Some(mark) if self.marks.get(place).is_none() => {
+                Some(mark) if self.marks.get(place) != Some(mark) => {
                     _ = self.unsaved.insert(self.marks.set(place, mark))
                 }
                 Some(_) => {}
@@ -253,7 +258,12 @@ impl Job {
             reader,
             chosen,
         };
-        let result = redriver.run(&chosen.partition.id, first, &mut feed);
+        let log = LetterLog {
+            partition: chosen.partition.id.clone(),
+            topic_id: chosen.partition.topic_id,
+            first_waiting: first.min(chosen.first_left),
+        };
+        let result = redriver.run(&log, first, &mut feed);
         // A stop of the node waits for the redriver, and so for this.
         self.save()?;
         drop(redriver);
@@ -378,10 +388,19 @@ impl LetterSource for Feed<'_> {
         }
     }
 
-    fn save(&mut self) {
-        if let Err(error) = self.job.save() {
-            self.job.halt.get_or_insert(error);
-        }
+    fn save(&mut self) -> bool {
+        let Err(error) = self.job.save() else {
+            return true;
+        };
+        self.job.halt.get_or_insert(error);
+        false
+    }
+
+    fn owned_until(&self) -> Instant {
+        let link = self.job.member.link();
+        let asked_at = Instant::now();
+        let silence = Duration::from_millis((now() - link.clock().as_of).max(0) as u64);
+        asked_at + link.config.workload.dead_after.0.saturating_sub(silence)
     }
 
     fn must_stop(&mut self) -> bool {

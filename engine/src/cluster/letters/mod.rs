@@ -15,4 +15,3 @@ pub(super) use index::Indexes;
 pub(super) use job::Task;
 pub use list::{LetterQuery, LetterState, Letters};
 pub(super) use owner::RunningJobs;
-pub use topic::redrive_group;

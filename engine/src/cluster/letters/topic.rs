@@ -9,6 +9,7 @@ use wasmill_core::lane::Checkpoint;
 use wasmill_core::partition::metadata::Metadata;
 
 use crate::cluster::operator::{Refusal, SubscriptionInfo};
+use crate::config::redrive_group;
 use crate::kafka::{
     Edge, Error, ErrorKind, Offset, Offsets, Queries, Reader, Record, TopicPartition,
 };
@@ -17,16 +18,12 @@ use crate::node::DeadLetterHeaders;
 /// The metadata of a commit that only tells nodes of the first release where to start. The marks say it all.
 const COPY_OF_MARKS: &str = "marks";
 
-/// The consumer group that reads the letters of a subscription with this group.
-pub fn redrive_group(group: &str) -> String {
-    format!("{group}.@redrive")
-}
-
 pub(super) struct LetterPartition {
     pub id: TopicPartition,
     pub topic_id: Option<TopicId>,
     pub offsets: Range<Offset>,
-    /// The letters that the first release has redriven. It kept that as a consumer group's offset.
+    /// The letters that a consumer group's offset says are redriven. The first release kept only that,
+    /// and under exactly-once it commits with the outputs, ahead of the marks.
     redriven: Checkpoint,
 }
 
@@ -43,9 +40,14 @@ impl LetterPartition {
     /// `None` for a letter that is waiting.
     pub fn mark(&self, marks: &Marks, offset: Offset, leader_epoch: Option<i32>) -> Option<Mark> {
         let is_redriven = self.redriven.has_finished(offset, leader_epoch);
-        marks
-            .get(self.place(offset, leader_epoch))
-            .or(is_redriven.then_some(Mark::Redriven))
+        match marks.get(self.place(offset, leader_epoch)) {
+            None if is_redriven => Some(Mark::Redriven),
+            // The discard was taken back.
+            Some(Mark::Discarded) if is_redriven && offset >= self.redriven.offset => {
+                Some(Mark::Redriven)
+            }
+            mark => mark,
+        }
     }
 
     /// So that a node of the first release, in a rolling upgrade, does not start before `first_waiting`.

@@ -22,7 +22,7 @@ pub use formats::{Decode, Encode, IdIn, SchemaRegistry, Strategy, Target, Unknow
 pub use http::{CredentialsIn, OAuth2, Sign, SubscriptionHttp, Tls};
 pub use json::json_schema;
 pub use subscription::{
-    AdaptiveIterator, Limits, Marking, OnFailure, Ordering, Subscription, TtlFrom,
+    AdaptiveIterator, Delivery, Limits, Marking, OnFailure, Ordering, Subscription, TtlFrom,
 };
 
 const HUNDRED: NonZeroU32 = NonZeroU32::new(100).expect("not zero");

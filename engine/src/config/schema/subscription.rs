@@ -49,8 +49,11 @@ pub struct Subscription {
     pub ordering: Ordering,
     /// The most calls at once, on each node. Takes 1 to 100000.
     pub inflight: NonZeroU32,
-    /// The time between commits, and so about how much work a crash repeats. Takes 1ms or more.
-    pub commit_interval: Span,
+    /// Whether a fault may [repeat outputs and dead letters](exactly-once.md).
+    pub delivery: Delivery,
+    /// The time between commits, and so about how much work a crash repeats. Takes 1ms or more, and under exactly-once
+    /// up to 5s. Default: `"5s"`, or `"100ms"` under exactly-once.
+    pub commit_interval: Option<Span>,
     /// Kafka's `max.poll.interval.ms`, and the base of the [iterator's budget](adaptive-iterator.md). A short one also
     /// shortens the session timeout, which a stock broker refuses below 6s. Takes 1s to 24h.
     pub max_poll_interval: Span,
@@ -96,7 +99,8 @@ impl Default for Subscription {
             on_failure: None,
             ordering: Ordering::Partition,
             inflight: HUNDRED,
-            commit_interval: Span::seconds(5),
+            delivery: Delivery::AtLeastOnce,
+            commit_interval: None,
             max_poll_interval: Span::seconds(300),
             rate_limit: None,
             delay: None,
@@ -147,6 +151,13 @@ pub enum OnFailure {
     DeadLetter,
     Skip,
     Block,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Delivery {
+    AtLeastOnce,
+    ExactlyOnce,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -48,6 +48,7 @@ impl Poller {
                     self.handle(answer);
                 }
             }
+            Action::Transaction(step) => self.take_transaction_step(step),
             Action::Query(query) => self.queries.ask(query, self.producers.pool()),
 
             Action::StartRun(run) => self.runs.start(run),

@@ -39,6 +39,9 @@ impl Poller {
         while let Ok(answer) = self.queries.answers.try_recv() {
             self.take_answer(answer);
         }
+        while let Ok(answer) = self.steps.answers.try_recv() {
+            self.take_transaction_answer(answer);
+        }
         while let Ok(report) = self.runs.reports.try_recv() {
             self.take_report(report);
         }

@@ -9,6 +9,7 @@ mod membership;
 mod producers;
 mod queries;
 mod runs;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -34,11 +35,13 @@ use log::Log;
 use producers::Producers;
 use queries::BackgroundQueries;
 use runs::Runs;
+use transactions::Steps;
 
 const TICK: Duration = Duration::from_millis(100);
 const REPLACE_CLIENTS_AFTER: Duration = Duration::from_secs(5);
 /// Leaving spares the others a session timeout, but has to wait for a rebalance under way.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(8);
+const LEAVE_TO_REJOIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Reply = oneshot::Sender<Result<CommandOutcome, CommandError>>;
 
@@ -116,6 +119,7 @@ struct Poller {
     woken: Arc<Notify>,
     fetcher: Fetcher,
     producers: Producers,
+    steps: Steps,
     queries: BackgroundQueries,
     runs: Runs,
     versions: Vec<watch::Receiver<Running>>,
@@ -163,6 +167,7 @@ impl Poller {
             ),
             producers: Producers::new(Waker::for_task(&woken)),
             woken,
+            steps: Steps::new(),
             queries: BackgroundQueries::new(shared, consumer.queries()),
             fetcher: Fetcher::new(consumer),
             runs: Runs::new(shared),
@@ -202,6 +207,10 @@ impl Poller {
                 () = self.woken.notified() => {}
                 Some(request) = requests.recv() => self.take_request(request),
                 Some(answer) = self.queries.answers.recv() => self.take_answer(answer),
+                Some(answer) = self.steps.answers.recv() => {
+                    self.now = Instant::now();
+                    self.take_transaction_answer(answer);
+                }
                 () = &mut alarm => {}
             }
         };
@@ -209,8 +218,13 @@ impl Poller {
         self.set_backlog(false);
         self.producers.purge();
         *goal = self.pipeline.take_goal();
-        if let pipeline::Ending::Leave { by, .. } = ending {
-            self.leave(by).await;
+        match ending {
+            pipeline::Ending::Leave { by, .. } => self.leave(by).await,
+            // A transaction that has expired is fatal, though the consumer is well. Its partitions are not to wait for its session.
+            pipeline::Ending::ReplaceClients(_) if self.shared.config.is_exactly_once => {
+                self.leave(Instant::now() + LEAVE_TO_REJOIN_TIMEOUT).await;
+            }
+            _ => {}
         }
         ending
     }
@@ -317,7 +331,7 @@ fn pipeline_config(shared: &Shared) -> pipeline::Config {
     let config = &shared.config;
     pipeline::Config {
         lane: config.lane_settings(shared.resources.time_for_calls_in_stop()),
-        sink: kafka::sink_settings(&config.kafka),
+        sink: kafka::sink_settings(config),
         retry: config.retry,
         rate_limit: config.rate_limit,
         commit_interval: config.commit_interval,

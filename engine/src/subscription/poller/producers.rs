@@ -8,7 +8,7 @@ use wasmill_core::pipeline::Event;
 use wasmill_core::sink::{Batch, BatchFailure, BatchId, MAX_PRODUCERS};
 
 use crate::config::Client;
-use crate::kafka::{Error, Producer, Topic, Traffic, Waker};
+use crate::kafka::{Error, ErrorKind, Producer, Topic, Traffic, Transactions, Waker};
 use crate::subscription::payload::{Output, Payloads};
 
 /// A record's token is the id of its batch, followed by so many bits for its index there.
@@ -63,7 +63,13 @@ impl Pending {
         }
     }
 
-    fn into_event(self, id: BatchId) -> Event<Payloads> {
+    fn into_event(mut self, id: BatchId, transactions: Option<&Transactions>) -> Event<Payloads> {
+        if let Some(failure) = &mut self.failure
+            && failure.error.kind == ErrorKind::Purged
+            && let Some(cause) = transactions.and_then(Transactions::cause_of_abort)
+        {
+            failure.error = Error::new(ErrorKind::Purged, cause.to_string());
+        }
         Event::Produced(id, self.failure.map_or(Ok(()), Err))
     }
 }
@@ -73,6 +79,8 @@ pub struct Producers {
     topics: BTreeMap<(usize, Arc<str>), Topic>,
     pending: BTreeMap<BatchId, Pending>,
     pool: Arc<ProducerPool>,
+    /// Under exactly-once, those of the pool's one producer.
+    pub transactions: Option<Transactions>,
 }
 
 impl Producers {
@@ -85,6 +93,20 @@ impl Producers {
             topics: BTreeMap::new(),
             pending: BTreeMap::new(),
             pool,
+            transactions: None,
+        }
+    }
+
+    pub fn transactional(
+        producer: Producer,
+        transactions: Transactions,
+        waker: Arc<Waker>,
+    ) -> Self {
+        let producers = Self::new(waker);
+        producers.pool.producers[0].get_or_init(|| producer);
+        Self {
+            transactions: Some(transactions),
+            ..producers
         }
     }
 
@@ -108,7 +130,11 @@ impl Producers {
         for same in batches.chunk_by(|(_, a), (_, b)| a.producer == b.producer) {
             let producer = pool.producers[same[0].1.producer].get();
             let producer = producer.ok_or_else(|| Error::other("a producer is missing"))?;
-            let divisible = same.iter().filter(|(_, batch)| batch.records().len() > 1);
+            // A transaction is aborted with both parts.
+            let must_stay_whole = self.transactions.is_none();
+            let divisible = same
+                .iter()
+                .filter(|(_, batch)| must_stay_whole && batch.records().len() > 1);
             let partitions = Vec::from_iter(divisible.map(|(_, batch)| batch.partition.clone()));
             producer.in_one_request_each(&partitions, || {
                 answers.extend(
@@ -153,7 +179,7 @@ impl Producers {
             pending.fail(pending.unanswered, error);
         }
         if pending.unanswered == 0 {
-            return Some(pending.into_event(id));
+            return Some(pending.into_event(id, self.transactions.as_ref()));
         }
         self.pending.insert(id, pending);
         None
@@ -177,7 +203,7 @@ impl Producers {
                     pending.fail(token % (1 << INDEX_BITS), error);
                 }
                 if pending.unanswered == 0 {
-                    events.push(entry.remove().into_event(id));
+                    events.push(entry.remove().into_event(id, self.transactions.as_ref()));
                 }
             });
             events.extend(errors.into_iter().map(Event::KafkaError));

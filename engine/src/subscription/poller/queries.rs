@@ -263,7 +263,12 @@ impl Brokers {
             leaders: queries.leaders(name)?,
             ..TopicInfo::default()
         };
-        for index in 1..info.producers().max(producers.count()) {
+        let needed = if self.shared.config.is_exactly_once {
+            1
+        } else {
+            info.producers()
+        };
+        for index in 1..needed.max(producers.count()) {
             producers
                 .get_or_make(index, client)?
                 .queries()

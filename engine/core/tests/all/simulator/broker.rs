@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use wasmill_core::lane::Checkpoint;
 use wasmill_core::partition::Watermarks;
 use wasmill_core::partition::metadata::{self, Metadata};
 use wasmill_core::pipeline::{
@@ -177,6 +178,11 @@ impl Broker {
             .map(|(offset, _)| *offset)
     }
 
+    pub(super) fn checkpoint(&self, partition: usize) -> Option<Checkpoint> {
+        let (offset, text) = self.logs[partition].committed.as_ref()?;
+        Metadata::decode(*offset, text).checkpoint_for(Some(self.input_id()))
+    }
+
     pub fn is_all_committed(&self) -> bool {
         let is_committed = |(partition, log): (usize, &Log)| {
             log.messages.is_empty() || self.committed(partition) == Some(log.end)
@@ -192,7 +198,7 @@ impl Broker {
         TopicIds::from([("in".into(), self.input_id())])
     }
 
-    fn outputs_are_down(&self, now: Instant) -> bool {
+    pub(super) fn outputs_are_down(&self, now: Instant) -> bool {
         self.outputs_down_until.is_some_and(|until| now < until)
     }
 
@@ -217,7 +223,7 @@ impl Broker {
     }
 
     /// Kafka takes or refuses a batch as a whole.
-    fn objection(&self, request: &ProduceRequest) -> Option<ClientError> {
+    pub(super) fn objection(&self, request: &ProduceRequest) -> Option<ClientError> {
         let refusal = |kind| Some(ClientError::new(kind, "refused"));
         let Some(topic) = self.topics.get(&*request.partition.topic) else {
             return refusal(ErrorKind::UnknownTopic);
@@ -251,6 +257,12 @@ impl World {
                 topic_ids: broker.topic_ids(),
                 ..Start::default()
             })),
+            Query::Committed(partitions) if self.transactions.has_pending(&partitions) => {
+                return self.after(
+                    super::millis(100),
+                    Timer::Answer(id, Query::Committed(partitions)),
+                );
+            }
             Query::Committed(partitions) => {
                 let metadata = |partition: TopicPartition| {
                     let (offset, text) = log(&partition).committed.as_ref()?;
@@ -313,21 +325,25 @@ impl World {
                 ));
                 continue;
             }
-            let partition = commit.partition.partition.0 as usize;
-            let metadata = Metadata::decode(commit.offset, &commit.metadata);
-            self.note(format_args!("node {id} commits {partition}: {metadata:?}"));
-            let is_seek = metadata
-                .seek
-                .as_deref()
-                .is_some_and(|seek| commit.metadata == metadata::of_seek(seek));
-            if let Some(checkpoint) = metadata.checkpoint_for(Some(self.broker.input_id())) {
-                self.ledger
-                    .committed(self.broker.messages(partition), &checkpoint, is_seek);
-            }
-            self.broker.logs[partition].committed = Some((commit.offset, commit.metadata));
-            stored.insert(commit.partition, commit.offset);
+            stored.insert(commit.partition.clone(), commit.offset);
+            self.store_commit(id, commit);
         }
         self.after_latency(Timer::Deliver(id, Event::Committed(stored, failure)));
+    }
+
+    pub(super) fn store_commit(&mut self, id: NodeId, commit: OffsetCommit) {
+        let partition = commit.partition.partition.0 as usize;
+        let metadata = Metadata::decode(commit.offset, &commit.metadata);
+        self.note(format_args!("node {id} commits {partition}: {metadata:?}"));
+        let is_seek = metadata
+            .seek
+            .as_deref()
+            .is_some_and(|seek| commit.metadata == metadata::of_seek(seek));
+        if let Some(checkpoint) = metadata.checkpoint_for(Some(self.broker.input_id())) {
+            self.ledger
+                .committed(self.broker.messages(partition), &checkpoint, is_seek);
+        }
+        self.broker.logs[partition].committed = Some((commit.offset, commit.metadata));
     }
 
     pub(super) fn produce(&mut self, mut request: ProduceRequest) {

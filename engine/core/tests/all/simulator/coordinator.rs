@@ -11,6 +11,7 @@ use super::{Leniency, NodeId, Timer, World, input};
 #[derive(Default)]
 struct Member {
     has_joined: bool,
+    generation: u64,
     /// Since when an assignment or a revocation has awaited its answer.
     asked_at: Option<Instant>,
 }
@@ -22,6 +23,7 @@ pub struct Coordinator {
     plan: Vec<Option<NodeId>>,
     /// The partitions that must be let go first, even if they then come back.
     to_revoke: Vec<bool>,
+    generations: u64,
 }
 
 impl Coordinator {
@@ -31,11 +33,17 @@ impl Coordinator {
             owners: vec![None; partitions],
             plan: vec![None; partitions],
             to_revoke: vec![false; partitions],
+            generations: 0,
         }
     }
 
     pub fn is_member(&self, id: NodeId) -> bool {
         self.members.contains_key(&id)
+    }
+
+    /// It changes whenever the member joins, or answers a rebalance.
+    pub fn generation(&self, id: NodeId) -> Option<u64> {
+        Some(self.members.get(&id)?.generation)
     }
 
     pub fn is_spare(&self, id: NodeId) -> bool {
@@ -51,7 +59,12 @@ impl Coordinator {
 
 impl World {
     pub(super) fn join(&mut self, id: NodeId) {
-        self.coordinator.members.insert(id, Member::default());
+        self.coordinator.generations += 1;
+        let member = Member {
+            generation: self.coordinator.generations,
+            ..Member::default()
+        };
+        self.coordinator.members.insert(id, member);
         self.rebalance();
     }
 
@@ -113,6 +126,8 @@ impl World {
         let Some(member) = self.coordinator.members.get_mut(&id) else {
             return;
         };
+        self.coordinator.generations += 1;
+        member.generation = self.coordinator.generations;
         if let Some(asked_at) = member.asked_at.take() {
             self.ledger.answered_rebalance(self.now - asked_at);
         }

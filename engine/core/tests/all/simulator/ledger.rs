@@ -1,19 +1,20 @@
 //! What has become of each message, and the promises that must hold all the while:
 //!
 //! 1. Nothing is lost: a commit passes only messages that have ended.
-//! 2. Nothing repeats without a fault.
+//! 2. Nothing repeats without a fault. Under exactly-once, no fault repeats a record.
 //! 3. Order holds, in calls and in outputs.
 //! 4. A slow handler never costs group membership.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use wasmill_core::PartitionId;
+use wasmill_core::counters::MessageOutcome;
 use wasmill_core::lane::{Checkpoint, Ordering};
 use wasmill_core::partition::{CommandError, CommandOutcome};
 use wasmill_core::payload::Message as _;
 use wasmill_core::pipeline::Config;
 use wasmill_core::policy::retry::OnFailure;
+use wasmill_core::{Offset, PartitionId};
 
 use super::Setup;
 use super::payload::{Failure, Message, Output};
@@ -58,6 +59,12 @@ pub struct Ledger {
     /// The partition number that a redrive's letters have.
     letters_partition: usize,
     leniency: Leniency,
+    /// It is exactly-once, and no seek or change of the log has gone back.
+    is_exact: bool,
+    /// A partition's next owner may have had to wait for its timeout.
+    has_stalled_transaction: bool,
+    /// Letters whose records are committed, and which have no mark yet.
+    unmarked: BTreeSet<Offset>,
     accounts: Vec<Account>,
     unsettled: usize,
     last_of_chain: BTreeMap<Chain, usize>,
@@ -85,6 +92,9 @@ impl Ledger {
             config: setup.config,
             letters_partition: setup.partitions,
             leniency: Leniency::Nothing,
+            is_exact: setup.config.lane.is_exactly_once,
+            unmarked: BTreeSet::new(),
+            has_stalled_transaction: false,
             accounts: Vec::new(),
             unsettled: 0,
             last_of_chain: BTreeMap::new(),
@@ -105,6 +115,11 @@ impl Ledger {
         if leniency > self.leniency {
             self.leniency = leniency;
         }
+    }
+
+    pub(super) fn went_back(&mut self) {
+        self.excuse(Leniency::Disorder);
+        self.is_exact = false;
     }
 
     pub fn message_count(&self) -> usize {
@@ -320,7 +335,7 @@ impl Ledger {
             .index
             .map_or(account.letters, |index| account.stored[index]);
         assert!(
-            times == 1 || self.leniency >= Leniency::Duplicates,
+            times == 1 || (self.leniency >= Leniency::Duplicates && !self.is_exact),
             "written twice: {record:?} of {account:?}"
         );
         let Some(index) = record.index else { return };
@@ -343,6 +358,7 @@ impl Ledger {
     }
 
     pub(super) fn committed(&mut self, log: &[Message], checkpoint: &Checkpoint, is_seek: bool) {
+        self.is_exact &= !is_seek;
         let is_passed = |message: &&Message| {
             let is_same_message = message.offset < checkpoint.offset
                 || Some(message.epoch) <= checkpoint.leader_epoch;
@@ -357,9 +373,69 @@ impl Ledger {
         }
     }
 
+    /// A message has all of its outputs or its letter, and the commit of a redrive names its own letters.
+    pub(super) fn transaction_committed<'a>(
+        &mut self,
+        records: impl Iterator<Item = &'a Output>,
+        letters: Option<Checkpoint>,
+    ) {
+        let mut redriven = BTreeSet::new();
+        for account in records.map(|record| &self.accounts[record.message]) {
+            let is_whole = account
+                .stored
+                .iter()
+                .all(|&times| times + account.letters == 1);
+            assert!(is_whole || !self.is_exact, "torn: {account:?}");
+            let Message {
+                partition, offset, ..
+            } = account.message;
+            redriven.extend((partition == self.letters_partition).then_some(offset));
+        }
+        let named = letters.iter().flat_map(|letters| {
+            (0..letters.end.0)
+                .map(Offset)
+                .filter(|&offset| letters.is_finished(offset, None))
+        });
+        assert_eq!(BTreeSet::from_iter(named), redriven);
+        assert!(
+            redriven.is_empty() || self.unmarked.is_empty(),
+            "unmarked letters are forgotten"
+        );
+        self.unmarked.append(&mut redriven);
+    }
+
+    pub(super) fn marked(&mut self, endings: &[(Offset, MessageOutcome)]) {
+        endings
+            .iter()
+            .for_each(|(offset, _)| _ = self.unmarked.remove(offset));
+    }
+
+    /// Whoever starts from this checkpoint must not handle a message again whose records are committed.
+    pub(super) fn check_remembered(&self, log: &[Message], checkpoint: &Checkpoint) {
+        for message in log
+            .iter()
+            .filter(|message| self.is_exact && message.offset >= checkpoint.offset)
+        {
+            let account = &self.accounts[message.id];
+            let has_records = account.letters > 0 || account.stored.contains(&1);
+            assert!(
+                !has_records || checkpoint.is_finished(message.offset, message.key_hash()),
+                "{checkpoint:?} owes {account:?}"
+            );
+        }
+    }
+
+    pub(super) fn transaction_stalled(&mut self) {
+        self.has_stalled_transaction = true;
+        assert!(
+            self.leniency >= Leniency::Duplicates,
+            "a transaction was held open"
+        );
+    }
+
     pub(super) fn answered_rebalance(&self, took: Duration) {
         assert!(
-            took < self.config.max_poll_interval,
+            took < self.config.max_poll_interval || self.has_stalled_transaction,
             "a rebalance was answered only after {took:?}"
         );
     }

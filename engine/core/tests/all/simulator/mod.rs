@@ -5,6 +5,7 @@
 //! | `payload.rs` | messages, each with a script for what the handler does with it |
 //! | `broker.rs` | the input topic, the group's offsets and the output topics |
 //! | `coordinator.rs` | who owns which partition |
+//! | `transactions.rs` | the transaction coordinator |
 //! | `consumer.rs` | librdkafka's consumer, with its queues |
 //! | `workers.rs` | the workers and the handler |
 //! | `batches.rs` | a handler that takes batches |
@@ -20,6 +21,7 @@ mod coordinator;
 mod ledger;
 mod node;
 mod payload;
+mod transactions;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -30,7 +32,7 @@ use wasmill_core::counters::Counters;
 use wasmill_core::group::{Deadline, Holds, Phase};
 use wasmill_core::lane::{self, Ordering, RunId};
 use wasmill_core::partition::{CommandId, Instruction, PartitionCommand, PartitionStatus};
-use wasmill_core::pipeline::{Config, Event, OffsetCommit, Query, RedriveEvent};
+use wasmill_core::pipeline::{Config, Event, LetterLog, OffsetCommit, Query, RedriveEvent};
 use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
 use wasmill_core::{ClientError, ErrorKind, Offset, TopicPartition, sink};
 
@@ -43,10 +45,12 @@ use coordinator::Coordinator;
 use ledger::Ledger;
 use node::Node;
 use payload::Models;
+use transactions::Transactions;
 
 pub const BUDGET: Duration = Duration::from_secs(5);
 const STOP_TIME: Duration = Duration::from_secs(30);
 const SESSION_TIMEOUT: Duration = Duration::from_secs(3);
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -94,6 +98,7 @@ impl Setup {
                 defers_keys: true,
                 batch: None,
                 age: lane::AgeRules::default(),
+                is_exactly_once: false,
             },
             sink: sink::Settings {
                 linger: Duration::ZERO,
@@ -102,6 +107,7 @@ impl Setup {
                 batch_records: 10_000,
                 max_record_bytes: None,
                 compressed: false,
+                transaction_timeout: None,
             },
             retry: RetryPolicy {
                 attempts: Some(3),
@@ -134,6 +140,12 @@ impl Setup {
             ignores_spares: false,
         }
     }
+
+    pub fn exactly_once(mut self) -> Self {
+        self.config.lane.is_exactly_once = true;
+        self.config.sink.transaction_timeout = Some(TRANSACTION_TIMEOUT);
+        self
+    }
 }
 
 /// Names one pipeline. A node that starts again, or replaces its clients, gets a new one.
@@ -152,6 +164,12 @@ enum Timer {
         commits: Vec<OffsetCommit>,
     },
     Produce(ProduceRequest),
+    Transaction {
+        id: NodeId,
+        generation: Option<u64>,
+        step: sink::TransactionStep,
+    },
+    Expire(NodeId, u64),
     Work(NodeId, RunId),
     Expel(NodeId),
     Start,
@@ -162,6 +180,7 @@ pub struct World {
     pub random: fastrand::Rng,
     pub now: Instant,
     pub broker: Broker,
+    pub transactions: Transactions,
     pub ledger: Ledger,
     /// Of all nodes together.
     pub counters: Counters,
@@ -178,6 +197,7 @@ pub struct World {
     holds: Holds,
     commands_sent: u64,
     pub command_timeout: Duration,
+    pub redrive_lease: Duration,
     timers: BTreeMap<(Instant, u64), Timer>,
     timers_set: u64,
 }
@@ -192,6 +212,7 @@ impl World {
             is_verbose: false,
             began: now,
             broker: Broker::new(&setup),
+            transactions: Transactions::default(),
             ledger: Ledger::new(&setup),
             counters: Counters::default(),
             is_handler_fixed: false,
@@ -202,6 +223,7 @@ impl World {
             holds: Holds::default(),
             commands_sent: 0,
             command_timeout: seconds(30),
+            redrive_lease: seconds(3600),
             timers: BTreeMap::new(),
             timers_set: 0,
         }
@@ -309,7 +331,16 @@ impl World {
                 was_member,
                 commits,
             } => self.commit(id, was_member, commits),
+            Timer::Produce(request) if self.setup.config.lane.is_exactly_once => {
+                self.produce_in_transaction(request)
+            }
             Timer::Produce(request) => self.produce(request),
+            Timer::Transaction {
+                id,
+                generation,
+                step,
+            } => self.transaction_step(id, generation, step),
+            Timer::Expire(id, number) => self.expire(id, number),
             Timer::Work(id, run) => self.work(id, run),
             Timer::Expel(id) => self.expel(id),
             Timer::Start => _ = self.start_node(),
@@ -458,15 +489,21 @@ impl World {
         self.deliver(
             id,
             Event::Redrive(RedriveEvent::Open {
-                partition: input(partition),
+                log: LetterLog {
+                    partition: input(partition),
+                    topic_id: None,
+                    first_waiting: Offset(0),
+                },
                 start: Offset(0),
             }),
         );
+        let owned = RedriveEvent::OwnedUntil(self.now + self.redrive_lease);
+        self.deliver(id, Event::Redrive(owned));
     }
 
     /// An unclean election cuts the log.
     pub fn truncate(&mut self, partition: usize, end: Offset) {
-        self.ledger.excuse(Leniency::Disorder);
+        self.ledger.went_back();
         for message in self.broker.truncate(partition, end) {
             self.ledger.forget(&message);
         }
@@ -483,7 +520,7 @@ impl World {
     }
 
     pub fn recreate_input(&mut self) {
-        self.ledger.excuse(Leniency::Disorder);
+        self.ledger.went_back();
         for message in self.broker.recreate_input() {
             self.ledger.forget(&message);
         }

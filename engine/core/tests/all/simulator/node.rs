@@ -272,6 +272,14 @@ impl World {
                 commits,
             }),
             Action::Produce(batches) => batches.into_iter().for_each(|batch| self.send(id, batch)),
+            Action::Transaction(step) => {
+                let generation = self.coordinator.generation(id);
+                self.after_latency(Timer::Transaction {
+                    id,
+                    generation,
+                    step,
+                });
+            }
             Action::Query(query) => {
                 if let Query::OutputTopic { .. } = query {
                     assert!(
@@ -322,8 +330,18 @@ impl World {
                 };
                 self.after_latency(Timer::Deliver(id, Event::Redrive(event)));
             }
-            Action::Redrive(RedriveStep::Save(_)) => {}
-            Action::Redrive(RedriveStep::Closed { interruption, .. }) => {
+            Action::Redrive(RedriveStep::Save(endings)) => {
+                self.ledger.marked(&endings);
+                self.after(
+                    millis(5),
+                    Timer::Deliver(id, Event::Redrive(RedriveEvent::Saved)),
+                );
+            }
+            Action::Redrive(RedriveStep::Closed {
+                interruption,
+                endings,
+            }) => {
+                self.ledger.marked(&endings);
                 self.ledger.redrives.push(interruption.is_none());
                 self.after_latency(Timer::Deliver(id, Event::Redrive(RedriveEvent::Finished)));
             }

@@ -1,0 +1,348 @@
+//! The sink under exactly-once: which records go in the next transaction, and who is to blame for an abort.
+//!
+//! Records wait, in the order in which they were submitted, until a transaction takes whole
+//! messages of them. They come back to their lanes only when that has committed. After an abort
+//! they wait again, so no handler is called twice for it.
+//!
+//! Kafka refuses a batch as a whole. To find the record to blame, its records are sent again in
+//! smaller batches, in a *trial*: a transaction that is aborted whatever the answer.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::limits::framed_size;
+use super::queue::Queued;
+use super::transaction::{Contents, Outcome, Transaction};
+use super::{Batch, BatchFailure, Delivery, DeliveryToken, Obstacle, Serial, Sink, deliver};
+use crate::payload::{Output, Payloads};
+use crate::pipeline::Outbox;
+use crate::{ClientError, ErrorKind, Generation};
+
+/// A transaction may be this large at first. That grows for as long as they end quickly.
+const FIRST_MAX_BYTES: usize = 1 << 20;
+const LEAST_MAX_BYTES: usize = 16 << 10;
+/// Each takes a round trip, and a trial that fails takes a new producer.
+const BATCHES_PER_TRIAL: usize = 16;
+
+pub(super) struct ExactlyOnce<O> {
+    pub transaction: Transaction,
+    timeout: Duration,
+    /// For a transaction to take them.
+    pub waiting: VecDeque<Queued<O>>,
+    /// Those of the open transaction that Kafka has answered for.
+    answered: Vec<Queued<O>>,
+    failures: Vec<Failure>,
+    /// Lanes that have ended since the open transaction began.
+    abandoned: Vec<Generation>,
+    /// The batches that are to have a trial each.
+    suspects: Vec<Vec<Serial>>,
+    /// The most records in a batch of the open transaction.
+    pub batch_records: usize,
+    /// The records below this were ahead of one that Kafka has refused. They go by themselves, or
+    /// a stream of refusals could abort them for ever.
+    bystanders_end: Serial,
+    bytes: usize,
+    max_bytes: usize,
+    /// A lane cannot go on before the next commit.
+    pub is_hurried: bool,
+    /// Records need not wait for the interval: they were left over, or there was nothing to commit last time.
+    is_eager: bool,
+}
+
+/// The part of a batch that Kafka did not store.
+struct Failure {
+    topic: Arc<str>,
+    partition: usize,
+    records: Vec<Serial>,
+    bytes: usize,
+    error: ClientError,
+}
+
+impl<O: Output> ExactlyOnce<O> {
+    pub fn new(transaction: Transaction, timeout: Duration) -> Self {
+        Self {
+            transaction,
+            timeout,
+            waiting: VecDeque::new(),
+            answered: Vec::new(),
+            failures: Vec::new(),
+            abandoned: Vec::new(),
+            suspects: Vec::new(),
+            batch_records: usize::MAX,
+            bystanders_end: Serial::default(),
+            bytes: 0,
+            max_bytes: FIRST_MAX_BYTES,
+            is_hurried: false,
+            is_eager: true,
+        }
+    }
+
+    pub fn extract(&mut self, mut wanted: impl FnMut(&Queued<O>) -> bool) -> Vec<Queued<O>> {
+        let (extracted, kept): (Vec<_>, Vec<_>) =
+            self.waiting.drain(..).partition(|record| wanted(record));
+        self.waiting = kept.into();
+        extracted
+    }
+
+    /// Its offsets must not go with the membership that the consumer has later.
+    pub fn abandon(&mut self, lane: Generation) {
+        if self.transaction.includes(lane) {
+            self.transaction.doom();
+            self.abandoned.push(lane);
+        }
+    }
+
+    pub fn take_batch(&mut self, batch: Batch<O>, failure: Option<BatchFailure>) {
+        if let Some(BatchFailure { stored, error }) = failure {
+            self.transaction.note_failed_batch();
+            let failed = batch.records.get(stored..).unwrap_or_default();
+            self.failures.push(Failure {
+                topic: batch.partition.topic,
+                partition: batch.partition.partition.0 as usize,
+                records: failed.iter().map(|record| record.serial).collect(),
+                bytes: failed
+                    .iter()
+                    .map(|record| framed_size(&record.output))
+                    .sum(),
+                error,
+            });
+        }
+        self.answered.extend(batch.records);
+    }
+
+    /// All records of the messages that have one for this topic.
+    fn hand_back_topic(&mut self, topic: &str, obstacle: &Obstacle) -> Vec<Delivery<O>> {
+        let is_for_topic = |record: &Queued<O>| **record.output.topic() == *topic;
+        let affected = self.waiting.iter().filter(|record| is_for_topic(record));
+        let affected = BTreeSet::from_iter(affected.map(|record| record.token));
+        let delivery = |record: Queued<O>| Delivery {
+            result: Err(if is_for_topic(&record) {
+                obstacle.clone()
+            } else {
+                Obstacle::LookingUp
+            }),
+            token: record.token,
+            output: record.output,
+        };
+        let records = self.extract(|record| affected.contains(&record.token));
+        records.into_iter().map(delivery).collect()
+    }
+
+    /// One that outlasts its timeout costs the node its partitions, so their size follows the network.
+    fn adapt_size(&mut self, took: Duration) {
+        if took > self.timeout / 4 {
+            self.max_bytes = (self.max_bytes / 2).max(LEAST_MAX_BYTES);
+        } else if took < self.timeout / 10 {
+            self.max_bytes = self.max_bytes.max(2 * self.bytes);
+        }
+    }
+}
+
+impl<O: Output> Sink<O> {
+    fn transaction(&self) -> Option<&Transaction> {
+        Some(&self.exactly_once.as_ref()?.transaction)
+    }
+
+    pub fn awaits_producer(&self) -> bool {
+        self.transaction()
+            .is_some_and(|transaction| !transaction.has_producer())
+    }
+
+    pub fn can_commit(&self) -> bool {
+        let own = self.exactly_once.as_ref();
+        own.is_none_or(|own| own.transaction.can_begin() && own.suspects.is_empty())
+    }
+
+    /// Whether records call for a commit before the interval is over.
+    pub fn wants_commit(&self) -> bool {
+        self.exactly_once
+            .as_ref()
+            .is_some_and(|own| !own.waiting.is_empty() && (own.is_hurried || own.is_eager))
+    }
+
+    pub fn is_in_transaction(&self, lane: Generation) -> bool {
+        self.transaction()
+            .is_some_and(|transaction| transaction.includes(lane))
+    }
+
+    pub fn is_committing(&self, lane: Generation) -> bool {
+        self.transaction()
+            .is_some_and(|transaction| transaction.is_committing(lane))
+    }
+
+    pub fn note_client_error(&mut self) {
+        if let Some(own) = &mut self.exactly_once {
+            own.transaction.disturb();
+        }
+    }
+
+    /// If the next transaction must not take all records that `are_ready`: the first of the message where it ends.
+    pub fn bound(&self, are_ready: impl Fn(DeliveryToken) -> bool) -> Option<Serial> {
+        let own = self.exactly_once.as_ref()?;
+        let mut ready = own.waiting.iter().filter(|record| are_ready(record.token));
+        let first = ready.next()?;
+        let mut token = first.token;
+        let mut bytes = framed_size(&first.output);
+        let is_past_the_end = |record: &&Queued<O>| {
+            let starts_message = std::mem::replace(&mut token, record.token) != record.token;
+            let leaves_bystanders =
+                first.serial < own.bystanders_end && record.serial >= own.bystanders_end;
+            bytes += framed_size(&record.output);
+            starts_message && (leaves_bystanders || bytes > own.max_bytes)
+        };
+        ready.find(is_past_the_end).map(|record| record.serial)
+    }
+
+    pub fn has_records(
+        &self,
+        bound: Option<Serial>,
+        are_ready: impl Fn(DeliveryToken) -> bool,
+    ) -> bool {
+        let mut waiting = self.exactly_once.iter().flat_map(|own| &own.waiting);
+        waiting.any(|record| record.is_before(bound) && are_ready(record.token))
+    }
+
+    /// Begins a transaction with the records that `are_ready`, up to the bound, unless it has no offsets.
+    pub fn seal<P: Payloads>(
+        &mut self,
+        contents: Contents,
+        bound: Option<Serial>,
+        are_ready: impl Fn(DeliveryToken) -> bool,
+        out: &mut Outbox<P>,
+    ) {
+        let Some(own) = &mut self.exactly_once else {
+            return;
+        };
+        if contents.lanes.is_empty() {
+            own.is_eager = own.waiting.is_empty();
+            return;
+        }
+        own.is_eager = bound.is_some();
+        own.batch_records = usize::MAX;
+        own.transaction.begin(contents, out);
+        self.enqueue(|record| record.is_before(bound) && are_ready(record.token));
+    }
+
+    pub(super) fn begin_trial_if_due<P: Payloads>(&mut self, out: &mut Outbox<P>) {
+        let Some(own) = &mut self.exactly_once else {
+            return;
+        };
+        while own.transaction.can_begin()
+            && let Some(batch) = own.suspects.pop()
+        {
+            let is_tried = |record: &Queued<O>| batch.binary_search(&record.serial).is_ok();
+            let tried = own.waiting.iter().filter(|record| is_tried(record));
+            let lanes = BTreeSet::from_iter(tried.map(|record| record.token.generation));
+            if !lanes.is_empty() {
+                own.transaction.begin(
+                    Contents {
+                        lanes,
+                        ..Contents::default()
+                    },
+                    out,
+                );
+                own.batch_records = batch.len().div_ceil(BATCHES_PER_TRIAL);
+                return self.enqueue(is_tried);
+            }
+        }
+    }
+
+    /// Gives records their partitions, for the transaction that has just begun.
+    fn enqueue(&mut self, joins: impl Fn(&Queued<O>) -> bool) {
+        let Some(own) = &mut self.exactly_once else {
+            return;
+        };
+        own.bytes = 0;
+        for _ in 0..own.waiting.len() {
+            let Some(record) = own.waiting.pop_front() else {
+                break;
+            };
+            match self
+                .topics
+                .get_mut(record.output.topic())
+                .filter(|_| joins(&record))
+            {
+                Some(topic) => {
+                    own.bytes += framed_size(&record.output);
+                    topic.push(record, &self.settings);
+                }
+                None => own.waiting.push_back(record),
+            }
+        }
+    }
+
+    /// Takes records back that no transaction has yet, for their lanes to submit again.
+    pub fn hand_back(&mut self, mut wanted: impl FnMut(DeliveryToken) -> bool) -> Vec<Delivery<O>> {
+        let own = self.exactly_once.as_mut();
+        let records = own.map(|own| own.extract(|record| wanted(record.token)));
+        deliver(records.unwrap_or_default(), &Err(Obstacle::LookingUp))
+    }
+
+    /// Takes the answer to a step. If that ends the transaction, it says what has become of which records.
+    pub fn take_step<P: Payloads>(
+        &mut self,
+        answer: Result<(), ClientError>,
+        out: &mut Outbox<P>,
+    ) -> Option<(Outcome, Vec<Delivery<O>>)> {
+        let own = self.exactly_once.as_mut()?;
+        let outcome = own.transaction.take_answer(answer, out)?;
+        own.adapt_size(own.transaction.age(out.now));
+        let abandoned = std::mem::take(&mut own.abandoned);
+        let mut records = std::mem::take(&mut own.answered);
+        if let Outcome::Committed = outcome {
+            return Some((outcome, deliver(records, &Ok(()))));
+        }
+        let queues = self.topics.values_mut().flat_map(|topic| &mut topic.queues);
+        records.extend(queues.flat_map(|queue| queue.extract(|_| true)));
+        records.retain(|record| !abandoned.contains(&record.token.generation));
+        records.extend(own.waiting.drain(..));
+        records.sort_by_key(|record| record.serial);
+        own.waiting = records.into();
+        own.is_eager = true;
+        let deliveries = self.blame(out).unwrap_or_default();
+        Some((outcome, deliveries))
+    }
+
+    /// Hands back what has caused an abort, or narrows down what may have.
+    fn blame<P: Payloads>(&mut self, out: &mut Outbox<P>) -> Option<Vec<Delivery<O>>> {
+        let own = self.exactly_once.as_mut()?;
+        let mut failures = std::mem::take(&mut own.failures);
+        // One refusal has the producer drop all that it has not sent yet.
+        if failures
+            .iter()
+            .any(|failure| failure.error.kind != ErrorKind::Purged)
+        {
+            failures.retain(|failure| failure.error.kind != ErrorKind::Purged);
+        }
+        let failure = failures
+            .iter()
+            .min_by_key(|failure| failure.records.first())?;
+        let first = *failure.records.first()?;
+        let error = failure.error.clone();
+        out.kafka_error(ClientError::other(format!(
+            "an output was refused: {error}"
+        )));
+        let topic = self.topics.get_mut(&failure.topic)?;
+        own.suspects.clear();
+        own.bystanders_end = first;
+        match error.kind {
+            ErrorKind::TooLarge | ErrorKind::BadRecord if failure.records.len() == 1 => {
+                let limits = topic.limits?;
+                let culprit = own.extract(|record| record.serial == first);
+                let refusal = limits.refusal(&culprit.first()?.output, error);
+                return Some(deliver(culprit, &Err(Obstacle::Refused(refusal))));
+            }
+            ErrorKind::TooLarge => topic.note_batch_too_large(failure.bytes),
+            ErrorKind::BadRecord => own.suspects.push(failure.records.clone()),
+            _ if failures.iter().all(|each| each.topic == failure.topic) => {
+                let obstacle = topic.note_failure(failure.partition, error, out.now);
+                return Some(own.hand_back_topic(&failure.topic, &obstacle));
+            }
+            _ => own
+                .suspects
+                .extend(failures.into_iter().map(|each| each.records)),
+        }
+        None
+    }
+}

@@ -1,0 +1,105 @@
+//! Takes the steps of the pipeline's transactions, each on a thread where it may block.
+
+use std::sync::Arc;
+
+use tokio::sync::{Notify, mpsc};
+use wasmill_core::pipeline::Event;
+use wasmill_core::sink::{TransactionOffsets, TransactionStep};
+
+use super::Poller;
+use super::producers::Producers;
+use crate::config::redrive_group;
+use crate::kafka::{self, Error, ErrorKind, Membership, Producer, Traffic, Transactions, Waker};
+use crate::subscription::Shared;
+
+/// [`TransactionStep::Init`] comes with its producers.
+pub type Answer = Result<Option<Producers>, Error>;
+
+pub struct Steps {
+    pub answers: mpsc::UnboundedReceiver<Answer>,
+    sender: mpsc::UnboundedSender<Answer>,
+}
+
+impl Steps {
+    pub fn new() -> Self {
+        let (sender, answers) = mpsc::unbounded_channel();
+        Self { answers, sender }
+    }
+}
+
+impl Poller {
+    pub(super) fn take_transaction_step(&mut self, step: TransactionStep) {
+        match step {
+            TransactionStep::Init => {
+                let (shared, woken) = (self.shared.clone(), self.woken.clone());
+                self.in_background(move || init(&shared, &woken).map(Some));
+            }
+            TransactionStep::Begin => self.call(Transactions::begin),
+            TransactionStep::SendOffsets(offsets) => self.send_offsets(offsets),
+            TransactionStep::Commit => self.call(Transactions::commit),
+            TransactionStep::Abort => self.call(Transactions::abort),
+        }
+    }
+
+    pub(super) fn take_transaction_answer(&mut self, answer: Answer) {
+        let answer = answer.map(|new| new.into_iter().for_each(|new| self.producers = new));
+        self.handle(Event::Transaction(answer));
+    }
+
+    fn send_offsets(&self, TransactionOffsets { consumed, letters }: TransactionOffsets) {
+        // Taken later, it could be one under which the partitions are another member's.
+        let membership = (!consumed.is_empty()).then(|| self.fetcher.consumer.membership());
+        let config = self.shared.config.clone();
+        self.call(move |transactions| {
+            if let Some(membership) = membership {
+                transactions.send_offsets(&consumed, &membership?)?;
+            }
+            letters.map_or(Ok(()), |letters| {
+                let readers = Membership::none_in(&redrive_group(&config.group))?;
+                transactions.send_offsets(&[letters], &readers)
+            })
+        });
+    }
+
+    fn call(&self, call: impl FnOnce(&Transactions) -> Result<(), Error> + Send + 'static) {
+        let transactions = self.producers.transactions.clone();
+        self.in_background(move || {
+            call(&transactions.ok_or_else(|| Error::other("a producer is missing"))?)?;
+            Ok(None)
+        });
+    }
+
+    /// An open transaction holds readers up, so this does not wait its turn as a query does.
+    fn in_background(&self, work: impl FnOnce() -> Answer + Send + 'static) {
+        let sender = self.steps.sender.clone();
+        self.shared
+            .resources
+            .control
+            .spawn_blocking(move || _ = sender.send(work()));
+    }
+}
+
+fn init(shared: &Shared, woken: &Arc<Notify>) -> Result<Producers, Error> {
+    let config = &shared.config;
+    let id = format!(
+        "{}{}",
+        config.transactional_id_prefix(),
+        shared.resources.node_id
+    );
+    let waker = Waker::for_task(woken);
+    let producer = Producer::new(config.client(), Traffic::Transactions(&id), waker.clone())?;
+    let transactions = producer.transactions(kafka::transaction_timeout(&config.kafka));
+    transactions.init().map_err(|error| {
+        let advice = match error.kind {
+            ErrorKind::Denied => "",
+            _ => {
+                "; the brokers must be reachable and support transactions, and be at least as many \
+                 as their `transaction.state.log.replication.factor`"
+            }
+        };
+        Error::other(format!(
+            "`delivery = \"exactly-once\"` cannot start transactions as {id}: {error}{advice}"
+        ))
+    })?;
+    Ok(Producers::transactional(producer, transactions, waker))
+}
