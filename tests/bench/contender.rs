@@ -11,6 +11,7 @@ pub enum Contender {
     /// With this `linger.ms`.
     Bare(u32),
     Streams,
+    StreamsExactlyOnce,
     Quix,
     Wasmill(Setup),
 }
@@ -77,6 +78,7 @@ pub struct Setup {
     /// Each reads the whole input.
     pub subscriptions: usize,
     pub ordering: Ordering,
+    pub is_exactly_once: bool,
     /// `false` turns `check.crcs` off.
     pub checks_crcs: bool,
     /// In place of the data's, for another way to the same outputs.
@@ -91,6 +93,7 @@ impl Default for Setup {
             workers: None,
             subscriptions: 1,
             ordering: Ordering::Partition,
+            is_exactly_once: false,
             checks_crcs: true,
             work: None,
         }
@@ -121,13 +124,22 @@ impl Contender {
                 let arguments = vec!["bare".into(), work.name(), linger.to_string()];
                 (std::env::current_exe().unwrap(), arguments, 1)
             }
-            Self::Streams => {
+            Self::Streams | Self::StreamsExactlyOnce => {
+                let guarantee =
+                    format!("-DexactlyOnce={}", matches!(self, Self::StreamsExactlyOnce));
                 let class_path = format!("{cache}/streams:{cache}/streams/*");
                 (
                     "java".into(),
-                    ["-Xmx1g", "-cp", &class_path, "Jobs", &work.name()]
-                        .map(Into::into)
-                        .into(),
+                    [
+                        "-Xmx1g",
+                        &guarantee,
+                        "-cp",
+                        &class_path,
+                        "Jobs",
+                        &work.name(),
+                    ]
+                    .map(Into::into)
+                    .into(),
                     1,
                 )
             }
@@ -170,6 +182,7 @@ impl Setup {
             r#"kafka."check.crcs""#,
             (!self.checks_crcs).then_some(false),
         );
+        job.set("delivery", self.is_exactly_once.then_some("exactly-once"));
         match self.ordering {
             Ordering::Partition => job.set("ordering", "partition"),
             Ordering::Key => job.set("ordering", "key"),

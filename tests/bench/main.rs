@@ -10,6 +10,7 @@ mod contender;
 mod control;
 mod data;
 mod deploy;
+mod exactly_once;
 mod idle;
 mod languages;
 mod latency;
@@ -32,6 +33,7 @@ fn main() {
         ("transform", throughput::transform),
         ("builtins", builtins::run),
         ("cdc", cdc::run),
+        ("exactly-once", exactly_once::run),
         ("latency", latency::run),
         ("network", network::throughput),
         ("network-latency", network::latency),

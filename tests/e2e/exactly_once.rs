@@ -96,7 +96,7 @@ fn a_fenced_producer_is_replaced() {
         .leave_transaction_open(&format!("{}.@a", job.group), &job.dead);
     job.send(0, ["two"]);
     job.assert_each_once_in_order();
-    node.await_log("will be replaced");
+    node.await_metric("transactions_total outcome=aborted", |count| count > 0.0);
 }
 
 #[test]

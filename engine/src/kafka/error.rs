@@ -30,7 +30,8 @@ pub(super) fn from_code(code: Code, text: String) -> Error {
             | Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => ErrorKind::Denied,
             Code::RD_KAFKA_RESP_ERR__PURGE_QUEUE
             | Code::RD_KAFKA_RESP_ERR__PURGE_INFLIGHT
-            | Code::RD_KAFKA_RESP_ERR__STATE => ErrorKind::Purged,
+            | Code::RD_KAFKA_RESP_ERR__STATE
+            | Code::RD_KAFKA_RESP_ERR__FATAL => ErrorKind::Purged,
             _ => ErrorKind::Other,
         };
     Error::new(kind, text)

@@ -224,6 +224,26 @@ impl<O: Output> Sink<O> {
         self.enqueue(|record| record.is_before(bound) && are_ready(record.token));
     }
 
+    /// A batch may get no answer at all, but the coordinator has ended its transaction by now.
+    pub(super) fn give_up_if_expired<P: Payloads>(&mut self, out: &mut Outbox<P>) {
+        let Some(own) = &mut self.exactly_once else {
+            return;
+        };
+        let since = own.transaction.writing_since();
+        if !since.is_some_and(|since| out.is_due(since + own.timeout)) {
+            return;
+        }
+        out.kafka_error(ClientError::other(
+            "a transaction's outputs were not stored within `transaction.timeout.ms`",
+        ));
+        own.transaction.note_failed_batch();
+        let batches = std::mem::take(&mut self.in_flight).into_values();
+        own.answered.extend(batches.flat_map(|batch| batch.records));
+        for queue in self.topics.values_mut().flat_map(|topic| &mut topic.queues) {
+            queue.in_flight = false;
+        }
+    }
+
     pub(super) fn begin_trial_if_due<P: Payloads>(&mut self, out: &mut Outbox<P>) {
         let Some(own) = &mut self.exactly_once else {
             return;

@@ -272,6 +272,7 @@ impl<O: Output> Sink<O> {
                 queue.hurry(out.now);
             }
         }
+        self.give_up_if_expired(out);
         self.begin_trial_if_due(out);
         let own = self.exactly_once.as_ref();
         if own.is_none_or(|own| own.transaction.takes_records()) {

@@ -72,7 +72,8 @@ pub(super) struct Transaction {
     contents: Contents,
     /// It is to be aborted as soon as nothing is under way.
     is_doomed: bool,
-    has_failed_batch: bool,
+    /// The producer is of no use after this transaction.
+    is_producer_spent: bool,
     refusal: Option<ClientError>,
     /// A connection has failed in this phase.
     was_disturbed: bool,
@@ -86,7 +87,7 @@ impl Transaction {
             began: now,
             contents: Contents::default(),
             is_doomed: false,
-            has_failed_batch: false,
+            is_producer_spent: false,
             refusal: None,
             was_disturbed: false,
         }
@@ -114,6 +115,11 @@ impl Transaction {
         self.phase == Phase::Committing && self.includes(lane)
     }
 
+    /// When it began, if it is still waiting for its records to be stored.
+    pub fn writing_since(&self) -> Option<Instant> {
+        (self.phase == Phase::Writing).then_some(self.began)
+    }
+
     pub fn age(&self, now: Instant) -> Duration {
         now.saturating_duration_since(self.began)
     }
@@ -122,8 +128,9 @@ impl Transaction {
         self.is_doomed = true;
     }
 
+    /// librdkafka leaves a gap in its sequence numbers for it, which would abort the next transaction too.
     pub fn note_failed_batch(&mut self) {
-        self.has_failed_batch = true;
+        self.is_producer_spent = true;
         self.doom();
     }
 
@@ -183,17 +190,26 @@ impl Transaction {
                 self.refusal = Some(error);
                 self.abort(out);
             }
+            // No commit was asked for, so whatever is open ends with the next producer's start.
+            (Phase::Beginning | Phase::SendingOffsets | Phase::Aborting, Err(error)) => {
+                out.kafka_error(ClientError::other(format!(
+                    "a transaction was given up: {error}"
+                )));
+                self.is_producer_spent = true;
+                let outcome = Outcome::Aborted(self.refusal.take());
+                return Some(self.end(outcome, out));
+            }
             (Phase::Committing, Ok(())) => return Some(self.end(Outcome::Committed, out)),
             (Phase::Aborting, Ok(())) => {
                 let outcome = Outcome::Aborted(self.refusal.take());
                 return Some(self.end(outcome, out));
             }
             // Even a commit that has failed may have taken effect. Only the group's offsets can tell.
-            (_, Err(error)) => {
+            (Phase::Committing, Err(error)) => {
                 out.counters.transactions_lost += 1;
                 out.end(Ending::ReplaceClients(error));
             }
-            (Phase::Unready(_) | Phase::Idle | Phase::Writing, Ok(())) => {}
+            (Phase::Unready(_) | Phase::Idle | Phase::Writing, _) => {}
         }
         None
     }
@@ -219,9 +235,8 @@ impl Transaction {
         // librdkafka repeats a request silently, and keeps its epoch from one transaction to the
         // next. So a first copy that is still on its way could end the next. A new producer fences it.
         let may_have_a_copy = self.was_disturbed || out.now >= self.phase_began + SLOW_ENDING;
-        // It also leaves a gap in its sequence numbers for a refused batch, which would abort the next.
-        let has_gap = std::mem::take(&mut self.has_failed_batch);
-        self.phase = if may_have_a_copy || has_gap {
+        let is_spent = std::mem::take(&mut self.is_producer_spent);
+        self.phase = if may_have_a_copy || is_spent {
             Phase::Unready(out.now + MARKERS_WRITTEN_AFTER)
         } else {
             Phase::Idle

@@ -166,6 +166,15 @@ fn a_node_that_freezes_in_any_step_writes_nothing_twice_and_comes_back() {
 }
 
 #[test]
+fn a_transaction_that_expires_costs_a_new_producer_and_no_call() {
+    let mut world = World::running(setup(Ordering::Partition), keyed(100));
+    world.transactions.silent_batches = 1;
+    world.run_to_end();
+    assert_eq!(world.transactions.producers_made, 2);
+    assert_eq!(world.ledger.calls.len(), 100);
+}
+
+#[test]
 fn a_slow_ending_is_followed_by_a_new_producer() {
     let mut world = World::running(setup(Ordering::Partition), keyed(10));
     world.run_to_end();

@@ -209,6 +209,7 @@ impl Schedule {
             (14, Some(node)) => world.expel(node),
             (15, _) if is_exactly_once && random.bool() => world.transactions.lost_replies = 1,
             (15, _) => world.broker.failing_batches = random.u32(1..4),
+            (16, _) if is_exactly_once && random.bool() => world.transactions.silent_batches = 1,
             (16, _) => {
                 world.broker.outputs_down_until = Some(world.now + millis(random.u64(..12_000)))
             }

@@ -220,7 +220,7 @@ impl Poller {
         *goal = self.pipeline.take_goal();
         match ending {
             pipeline::Ending::Leave { by, .. } => self.leave(by).await,
-            // A transaction that has expired is fatal, though the consumer is well. Its partitions are not to wait for its session.
+            // A commit has an unknown outcome, though the consumer may be well. Its partitions are not to wait for its session.
             pipeline::Ending::ReplaceClients(_) if self.shared.config.is_exactly_once => {
                 self.leave(Instant::now() + LEAVE_TO_REJOIN_TIMEOUT).await;
             }

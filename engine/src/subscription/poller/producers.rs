@@ -206,7 +206,11 @@ impl Producers {
                     events.push(entry.remove().into_event(id, self.transactions.as_ref()));
                 }
             });
-            events.extend(errors.into_iter().map(Event::KafkaError));
+            for mut error in errors {
+                // Its transaction's next step will fail, and the sink then asks for a new producer.
+                error.fatal &= self.transactions.is_none();
+                events.push(Event::KafkaError(error));
+            }
         }
         events
     }

@@ -72,10 +72,16 @@ impl Poller {
     /// An open transaction holds readers up, so this does not wait its turn as a query does.
     fn in_background(&self, work: impl FnOnce() -> Answer + Send + 'static) {
         let sender = self.steps.sender.clone();
-        self.shared
-            .resources
-            .control
-            .spawn_blocking(move || _ = sender.send(work()));
+        let control = &self.shared.resources.control;
+        let work = control.spawn_blocking(work);
+        // librdkafka does not always keep to a call's timeout.
+        let patience = 2 * kafka::transaction_timeout(&self.shared.config.kafka);
+        control.spawn(async move {
+            let mut silence = Error::other("the producer has not answered");
+            silence.fatal = true;
+            let answer = tokio::time::timeout(patience, work).await;
+            _ = sender.send(answer.ok().and_then(Result::ok).unwrap_or(Err(silence)));
+        });
     }
 }
 

@@ -72,12 +72,14 @@ public final class Jobs {
         Properties properties = new Properties();
         properties.put(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, arguments[1]);
         properties.put(StreamsConfig.APPLICATION_ID_CONFIG, arguments[2]);
-        properties.put(StreamsConfig.PROCESSING_GUARANTEE_CONFIG, StreamsConfig.AT_LEAST_ONCE);
-        properties.put(StreamsConfig.COMMIT_INTERVAL_MS_CONFIG, 5000);
+        boolean isExactlyOnce = Boolean.getBoolean("exactlyOnce");
+        properties.put(StreamsConfig.PROCESSING_GUARANTEE_CONFIG, isExactlyOnce ? StreamsConfig.EXACTLY_ONCE_V2 : StreamsConfig.AT_LEAST_ONCE);
+        properties.put(StreamsConfig.COMMIT_INTERVAL_MS_CONFIG, isExactlyOnce ? 100 : 5000);
         properties.put(StreamsConfig.NUM_STREAM_THREADS_CONFIG, Runtime.getRuntime().availableProcessors());
         // Larger batches and fetches are the usual advice for throughput. Streams already lingers for 100 ms.
         properties.put(StreamsConfig.producerPrefix("batch.size"), 200_000);
-        properties.put(StreamsConfig.consumerPrefix("fetch.min.bytes"), 100_000);
+        // Under exactly-once its latency is a target too, which a wait for larger fetches would spoil.
+        properties.put(StreamsConfig.consumerPrefix("fetch.min.bytes"), isExactlyOnce ? 1 : 100_000);
 
         StreamsBuilder builder = new StreamsBuilder();
         KStream<byte[], byte[]> orders = builder.stream(arguments[3], Consumed.with(Serdes.ByteArray(), Serdes.ByteArray()));

@@ -23,7 +23,12 @@ from faults.rig.probe import Probe, short_hash
 from faults.rig.watch import Watch, require
 
 WRONG_PASSWORD = "not-the-password"
-RESOURCES = {"topic": ResourceType.TOPIC, "group": ResourceType.GROUP, "cluster": ResourceType.BROKER}
+RESOURCES = {
+    "topic": ResourceType.TOPIC,
+    "group": ResourceType.GROUP,
+    "cluster": ResourceType.BROKER,
+    "transactional-id": ResourceType.TRANSACTIONAL_ID,
+}
 INPUT, OUTPUT, DEAD, ALLOWED = "orders", "orders-out", "orders-dead", "audit-eu"
 
 
@@ -70,6 +75,7 @@ output = "{OUTPUT}"
 dead_letter = "{DEAD}"
 allow.topics = ["audit-*"]
 probation = 0
+delivery = "exactly-once"
 """.encode()
 
 

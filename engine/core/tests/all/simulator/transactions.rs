@@ -33,6 +33,8 @@ pub struct Transactions {
     pub lost_replies: u32,
     /// So many of the next steps are held up past the timeout, as by a frozen process.
     pub frozen_steps: u32,
+    /// So many of the next batches get no answer.
+    pub silent_batches: u32,
 }
 
 impl Transactions {
@@ -89,7 +91,8 @@ impl World {
         match step {
             TransactionStep::Init if all.are_unsupported => return Err(fatal("unsupported")),
             TransactionStep::Init => {
-                assert!(!all.open.contains_key(&id));
+                all.open.remove(&id);
+                all.fenced.remove(&id);
                 all.producers_made += 1;
                 all.out_of_sequence.remove(&id);
             }
@@ -185,16 +188,19 @@ impl World {
     }
 
     pub(super) fn produce_in_transaction(&mut self, request: ProduceRequest) {
+        if self.transactions.silent_batches > 0 {
+            self.transactions.silent_batches -= 1;
+            self.ledger.excuse(Leniency::Duplicates);
+            return self.ledger.transaction_stalled();
+        }
         let broker = &mut self.broker;
         let Some(open) = self.transactions.open.get_mut(&request.node) else {
             assert!(
                 self.transactions.fenced.contains(&request.node),
                 "a record outside a transaction"
             );
-            return self.after_latency(Timer::Deliver(
-                request.node,
-                Event::KafkaError(fatal("fenced")),
-            ));
+            // Such a batch never gets an answer.
+            return;
         };
         let error = if open.has_failed {
             Some(ClientError::new(ErrorKind::Purged, "purged"))

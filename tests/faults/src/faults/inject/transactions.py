@@ -10,7 +10,8 @@ from faults.rig import frames
 from faults.rig.config import TRANSACTION_SECONDS
 from faults.rig.proxy import Trigger
 
-REPLACED = "the Kafka client failed, and will be replaced"
+# Which of these it logs depends on whether it has got as far as the commit.
+FENCED = ("a transaction was given up", "the Kafka client failed, and will be replaced")
 
 
 def _exactly_once(scene: Scene) -> list[Subscription]:
@@ -62,5 +63,10 @@ def sigstop(scene: Scene) -> None:
     scene.keep_up()
     logged = scene.listen()
     scene.node.signal(SIGCONT)
-    scene.await_on_each_subscription(logged, REPLACED, among=[subscription])
+
+    def is_fenced() -> bool:
+        own = [event for event in logged("Kafka") if event.get("subscription") == subscription.name]
+        return any(text in f"{event['message']} {event.get('error')}" for event in own for text in FENCED)
+
+    scene.until("the node finds its producer fenced", is_fenced)
     scene.await_on_each_subscription(logged, "partitions assigned")
