@@ -24,6 +24,10 @@ fn outputs_letters_and_offsets_commit_together() {
     wait_until("the outputs", || job.outputs().len() == 4);
     assert_eq!(job.dead_letters().len(), 1);
     assert!(job.kafka.end(&job.output, 0) > 4, "there is no marker");
+    let last = job
+        .command(&["tail", &job.output, "--limit", "2", "--json"])
+        .expect_code(0);
+    assert_eq!(last.stdout.lines().count(), 2);
 }
 
 /// Two nodes join a busy group, and leave it in turn. The first gets this signal.

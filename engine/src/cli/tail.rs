@@ -12,7 +12,7 @@ use crate::cluster::time_text;
 use crate::config::{Config, is_topic_name};
 use crate::format::{View, Viewer};
 use crate::kafka::{
-    self, Edge, ErrorKind, LocateError, Offset, Offsets, Queries, Reader, Record, TopicPartition,
+    self, Edge, ErrorKind, LocateError, Offset, Offsets, Reader, Record, TopicPartition,
 };
 
 const USUAL_LIMIT: usize = 10;
@@ -126,7 +126,7 @@ fn show(
             .filter(|_| options.from.is_some())
             .unwrap_or(usize::MAX),
     };
-    let mut ranges = first_ranges(&queries, partitions, options.from, limit.unwrap_or(0))?;
+    let mut ranges = first_ranges(reader, partitions, options.from, limit.unwrap_or(0))?;
     if let Some(limit) = limit {
         let merged = merged(reader, &ranges, limit)?;
         let older = if options.from.is_none() {
@@ -150,30 +150,28 @@ fn show(
     Ok(printer.printed)
 }
 
-/// Without `from`, the `last` so many offsets of each partition.
+/// Without `from`, the `last` so many messages of each partition.
 fn first_ranges(
-    queries: &Queries,
+    reader: &mut Reader,
     partitions: &[TopicPartition],
     from: Option<Edge>,
     last: usize,
 ) -> Result<Ranges, LocateError> {
+    let queries = reader.queries();
     let starts: Option<Offsets> = from
         .map(|edge| queries.locate(partitions, edge))
         .transpose()?;
     let firsts = queries.offsets(partitions, Edge::Earliest)?;
-    let range = |(id, end): (TopicPartition, Offset)| {
+    let mut ranges = Ranges::new();
+    for (id, end) in queries.offsets(partitions, Edge::Latest)? {
+        let first = firsts.get(&id).copied().unwrap_or_default();
         let start = match &starts {
             Some(starts) => starts.get(&id).copied().unwrap_or(end),
-            None => Offset(end.0.saturating_sub_unsigned(last as u64)),
+            None => reader.start_of_last(&id, first..end, last)?,
         };
-        let first = firsts.get(&id).copied().unwrap_or_default();
-        (id, start.max(first)..end)
-    };
-    Ok(queries
-        .offsets(partitions, Edge::Latest)?
-        .into_iter()
-        .map(range)
-        .collect())
+        ranges.insert(id, start.max(first)..end);
+    }
+    Ok(ranges)
 }
 
 /// Up to `limit` messages of each partition, by their timestamps as far as each partition's order allows.

@@ -203,7 +203,7 @@ impl Operator {
             let end = find(Edge::Latest)?.unwrap_or_default().max(earliest);
             let from = match from {
                 Some(edge) => find(edge)?.unwrap_or(end),
-                None => Offset(end.0 - limit as i64),
+                None => reader.start_of_last(&partition, earliest..end, limit)?,
             };
             let from = from.clamp(earliest, end);
             reader.open(&partition, from..end)?;

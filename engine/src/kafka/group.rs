@@ -6,7 +6,7 @@ use rdkafka::bindings::{self as rd, rd_kafka_consumer_group_state_t as State};
 
 use super::error::{c_string, from_code, text};
 use super::queries::await_answer;
-use super::{Error, Queries, TopicPartition, list};
+use super::{CommitMetadata, Error, Offsets, Queries, TopicPartition, list};
 
 pub struct GroupDescription {
     /// It has members, and no rebalance is under way.
@@ -34,6 +34,44 @@ impl Queries {
         }
     }
 
+    /// The offsets that the group has committed so far. Unlike [`Queries::committed`], it does not wait
+    /// for a moment at which no transaction has any pending, which in a large group may never come.
+    pub fn committed_so_far(
+        &self,
+        group: &str,
+        partitions: &[TopicPartition],
+    ) -> Result<(Offsets, CommitMetadata), Error> {
+        if partitions.is_empty() {
+            return Ok(Default::default());
+        }
+        let (group, wanted) = (c_string(group)?, list::of(partitions)?);
+        let answers = self.private_queue()?;
+        // SAFETY: each call copies its arguments. All that is read below belongs to the event.
+        unsafe {
+            let mut request =
+                rd::rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), wanted.ptr());
+            rd::rd_kafka_ListConsumerGroupOffsets(
+                self.0.raw(),
+                &mut request,
+                1,
+                null(),
+                answers.raw(),
+            );
+            rd::rd_kafka_ListConsumerGroupOffsets_destroy(request);
+            let answer = await_answer(&answers, "reading the group's offsets")?;
+            let result = rd::rd_kafka_event_ListConsumerGroupOffsets_result(answer.raw());
+            let mut count = 0;
+            let groups = rd::rd_kafka_ListConsumerGroupOffsets_result_groups(result, &mut count);
+            let missing = || Error::other("the broker did not tell the group's offsets");
+            let &group = list::slice(groups, count).first().ok_or_else(missing)?;
+            peek_error(rd::rd_kafka_group_result_error(group))?;
+            let list = rd::rd_kafka_group_result_partitions(group)
+                .as_ref()
+                .ok_or_else(missing)?;
+            list::commits(list)
+        }
+    }
+
     pub fn describe_group(&self, group: &str) -> Result<GroupDescription, Error> {
         let group = c_string(group)?;
         let answers = self.private_queue()?;
@@ -54,11 +92,7 @@ impl Queries {
             let &group = list::slice(groups, count)
                 .first()
                 .ok_or_else(|| Error::other("the broker did not describe the group"))?;
-            let error = rd::rd_kafka_ConsumerGroupDescription_error(group);
-            if !error.is_null() {
-                let reason = text(rd::rd_kafka_error_string(error));
-                return Err(from_code(rd::rd_kafka_error_code(error), reason));
-            }
+            peek_error(rd::rd_kafka_ConsumerGroupDescription_error(group))?;
             let members = (0..rd::rd_kafka_ConsumerGroupDescription_member_count(group))
                 .map(|index| member(rd::rd_kafka_ConsumerGroupDescription_member(group, index)));
             Ok(GroupDescription {
@@ -68,6 +102,21 @@ impl Queries {
             })
         }
     }
+}
+
+/// # Safety
+/// `error` is null or alive.
+unsafe fn peek_error(error: *const rd::rd_kafka_error_t) -> Result<(), Error> {
+    if error.is_null() {
+        return Ok(());
+    }
+    // SAFETY: the caller's promise.
+    Err(unsafe {
+        from_code(
+            rd::rd_kafka_error_code(error),
+            text(rd::rd_kafka_error_string(error)),
+        )
+    })
 }
 
 /// # Safety

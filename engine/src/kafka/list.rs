@@ -83,9 +83,16 @@ pub unsafe fn read(
 
 /// The real offsets in a list that librdkafka has filled in, or its first error.
 pub fn offsets(list: &TopicPartitionList) -> Result<Offsets, Error> {
-    let mut offsets = Offsets::new();
     // SAFETY: the list is borrowed.
-    for (partition, offset) in unsafe { read(list.ptr()) } {
+    unsafe { real_offsets(list.ptr()) }
+}
+
+/// # Safety
+/// `list` is alive.
+unsafe fn real_offsets(list: *const rd::rd_kafka_topic_partition_list_t) -> Result<Offsets, Error> {
+    let mut offsets = Offsets::new();
+    // SAFETY: the caller's promise.
+    for (partition, offset) in unsafe { read(list) } {
         if let offset @ 0.. = offset? {
             offsets.insert(partition, Offset(offset));
         }
@@ -93,9 +100,14 @@ pub fn offsets(list: &TopicPartitionList) -> Result<Offsets, Error> {
     Ok(offsets)
 }
 
-/// The metadata in a list that librdkafka has filled in, where it is text.
-pub fn metadata(list: &TopicPartitionList) -> CommitMetadata {
-    // SAFETY: the list is borrowed, and each element pairs its metadata with a size.
+/// The same, with the metadata where it is text.
+///
+/// # Safety
+/// `list` is alive.
+pub unsafe fn commits(
+    list: *const rd::rd_kafka_topic_partition_list_t,
+) -> Result<(Offsets, CommitMetadata), Error> {
+    // SAFETY: the caller's promise, and each element pairs its metadata with a size.
     unsafe {
         let note = |element: &rd::rd_kafka_topic_partition_t| {
             let note =
@@ -103,10 +115,11 @@ pub fn metadata(list: &TopicPartitionList) -> CommitMetadata {
             let id = TopicPartition::new(text(element.topic), element.partition);
             (!note.is_empty()).then(|| (id, note.to_owned()))
         };
-        slice((*list.ptr()).elems, list.count())
-            .iter()
-            .filter_map(note)
-            .collect()
+        let elements = slice((*list).elems, (*list).cnt as usize);
+        Ok((
+            real_offsets(list)?,
+            elements.iter().filter_map(note).collect(),
+        ))
     }
 }
 

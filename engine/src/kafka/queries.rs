@@ -252,7 +252,8 @@ impl Queries {
         partitions: &[TopicPartition],
     ) -> Result<(Offsets, CommitMetadata), Error> {
         let list = self.fill(partitions, list::UNKNOWN, rd::rd_kafka_committed)?;
-        Ok((list::offsets(&list)?, list::metadata(&list)))
+        // SAFETY: the list is ours.
+        unsafe { list::commits(list.ptr()) }
     }
 
     /// The offsets at `edge`. A partition with nothing as late as an [`Edge::Time`] is left out.

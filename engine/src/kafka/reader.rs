@@ -66,6 +66,30 @@ impl Reader {
             .collect()
     }
 
+    /// Where the last `count` records of a range begin. Transactions and compaction leave offsets without one.
+    pub fn start_of_last(
+        &mut self,
+        partition: &TopicPartition,
+        offsets: Range<Offset>,
+        count: usize,
+    ) -> Result<Offset, Error> {
+        let mut found = Vec::new();
+        let mut searched = offsets.end;
+        let mut stride = count as i64;
+        while found.len() < count && searched > offsets.start {
+            let start = Offset(searched.0.saturating_sub(stride)).max(offsets.start);
+            self.open(partition, start..searched)?;
+            while let Some(record) = self.next()? {
+                found.push(record.offset);
+            }
+            searched = start;
+            stride = stride.saturating_mul(4);
+        }
+        found.sort();
+        let first = found.get(found.len().saturating_sub(count));
+        Ok(first.copied().unwrap_or(searched))
+    }
+
     /// The next record of the open range. It blocks, on the thread that opened the range.
     pub fn next(&mut self) -> Result<Option<Record>, Error> {
         let Some((queue, end)) = &mut self.open else {

@@ -96,7 +96,12 @@ impl Transactions {
     /// Why the open transaction must be aborted. Its records are only told that they were dropped,
     /// but any other call fails with the cause. This one asks no broker.
     pub fn cause_of_abort(&self) -> Option<Error> {
-        self.begin().err().filter(|error| !error.fatal)
+        // It is asked only once, since a step under way may be waiting for the caller.
+        let impatient = Self {
+            timeout: Duration::ZERO,
+            ..self.clone()
+        };
+        impatient.begin().err().filter(|error| !error.fatal)
     }
 
     /// Repeats a call for as long as that may help, and the transaction can live. An error is fatal

@@ -223,6 +223,10 @@ impl<P: Payloads> Group<P> {
             .into_values()
             .for_each(|partition| partition.end(lanes));
         let out = &mut lanes.cx.out;
+        // Left open, it would hold readers up until it expires.
+        if lanes.cx.sink.has_open_transaction() && !out.is_due(deadline.commit) {
+            return;
+        }
         let is_joining = self.phase == Phase::Joining
             && self
                 .subscribed_at

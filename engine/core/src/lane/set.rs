@@ -20,8 +20,9 @@ use crate::{ClientError, Generation, TopicPartition};
 const MAX_INPUT: usize = 32 << 20;
 /// Lanes that share a worker each make outputs more slowly, and so need less room for those under way.
 const OUTPUT_PER_WORKER: usize = 7 << 20;
-/// The same where they are kept until their transaction has committed.
-const UNCOMMITTED_PER_WORKER: usize = 32 << 20;
+/// The same where they are kept until their transaction has committed, and what each millisecond of a round trip adds.
+const UNCOMMITTED_PER_WORKER: usize = 12 << 20;
+const UNCOMMITTED_PER_MILLISECOND: usize = 2 << 20;
 /// A topic that needs another producer has so many partitions that its batches would otherwise be small.
 const OUTPUT_PER_FURTHER_PRODUCER: usize = 512 << 10;
 /// Room for a full batch and part of the next, with the messages that they were made from.
@@ -208,11 +209,9 @@ impl<P: Payloads> Lanes<P> {
         let count = self.lanes.len().max(1);
         let half = self.buffer / 2;
         let abandoned = self.cx.sink.abandoned_bytes();
-        let per_worker = if self.cx.sink.is_exactly_once() {
-            UNCOMMITTED_PER_WORKER
-        } else {
-            OUTPUT_PER_WORKER
-        };
+        let per_worker = self.cx.sink.round_trip().map_or(OUTPUT_PER_WORKER, |trip| {
+            UNCOMMITTED_PER_WORKER + UNCOMMITTED_PER_MILLISECOND * trip.as_millis() as usize
+        });
         let for_all = per_worker * self.cx.workers
             + OUTPUT_PER_FURTHER_PRODUCER * (self.cx.sink.producers() - 1);
         let useful = (for_all / count).clamp(MIN_USEFUL_OUTPUT, MAX_USEFUL_OUTPUT);

@@ -171,10 +171,13 @@ impl<O: Output> Sink<O> {
             .is_some_and(|transaction| transaction.is_committing(lane))
     }
 
-    pub fn note_client_error(&mut self) {
-        if let Some(own) = &mut self.exactly_once {
-            own.transaction.disturb();
-        }
+    pub fn has_open_transaction(&self) -> bool {
+        self.transaction().is_some_and(Transaction::is_open)
+    }
+
+    /// To the transaction coordinator and back, as far as is known. `None` without transactions.
+    pub fn round_trip(&self) -> Option<Duration> {
+        Some(self.transaction()?.round_trip.unwrap_or_default())
     }
 
     /// If the next transaction must not take all records that `are_ready`: the first of the message where it ends.

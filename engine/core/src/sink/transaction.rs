@@ -13,8 +13,8 @@ use crate::{ClientError, Generation};
 const INIT_AGAIN_AFTER: Duration = Duration::from_secs(1);
 /// A producer that starts before the coordinator has finished the last transaction waits up to a second.
 const MARKERS_WRITTEN_AFTER: Duration = Duration::from_millis(20);
-/// A commit or abort that takes this long may have been sent twice.
-const SLOW_ENDING: Duration = Duration::from_secs(1);
+/// librdkafka waits longer than this before it sends a request again.
+const RETRY_BACKOFF: Duration = Duration::from_millis(75);
 
 /// Each gets one [`Event::Transaction`](crate::pipeline::Event::Transaction). Its error is fatal,
 /// unless the transaction can still be aborted.
@@ -75,8 +75,8 @@ pub(super) struct Transaction {
     /// The producer is of no use after this transaction.
     is_producer_spent: bool,
     refusal: Option<ClientError>,
-    /// A connection has failed in this phase.
-    was_disturbed: bool,
+    /// The least time that a commit has taken.
+    pub round_trip: Option<Duration>,
 }
 
 impl Transaction {
@@ -89,7 +89,7 @@ impl Transaction {
             is_doomed: false,
             is_producer_spent: false,
             refusal: None,
-            was_disturbed: false,
+            round_trip: None,
         }
     }
 
@@ -99,6 +99,10 @@ impl Transaction {
 
     pub fn can_begin(&self) -> bool {
         self.phase == Phase::Idle
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.has_producer() && !self.can_begin()
     }
 
     pub fn takes_records(&self) -> bool {
@@ -132,10 +136,6 @@ impl Transaction {
     pub fn note_failed_batch(&mut self) {
         self.is_producer_spent = true;
         self.doom();
-    }
-
-    pub fn disturb(&mut self) {
-        self.was_disturbed = true;
     }
 
     pub fn begin<P: Payloads>(&mut self, contents: Contents, out: &mut Outbox<P>) {
@@ -221,7 +221,6 @@ impl Transaction {
     fn enter<P: Payloads>(&mut self, phase: Phase, step: TransactionStep, out: &mut Outbox<P>) {
         self.phase = phase;
         self.phase_began = out.now;
-        self.was_disturbed = false;
         out.push(Action::Transaction(step));
     }
 
@@ -234,7 +233,11 @@ impl Transaction {
         out.counters.transaction_duration.observe(seconds);
         // librdkafka repeats a request silently, and keeps its epoch from one transaction to the
         // next. So a first copy that is still on its way could end the next. A new producer fences it.
-        let may_have_a_copy = self.was_disturbed || out.now >= self.phase_began + SLOW_ENDING;
+        let took = out.now.saturating_duration_since(self.phase_began);
+        let may_have_a_copy = took >= self.round_trip.unwrap_or_default() + RETRY_BACKOFF;
+        if let Outcome::Committed = outcome {
+            self.round_trip = Some(self.round_trip.map_or(took, |least| least.min(took)));
+        }
         let is_spent = std::mem::take(&mut self.is_producer_spent);
         self.phase = if may_have_a_copy || is_spent {
             Phase::Unready(out.now + MARKERS_WRITTEN_AFTER)

@@ -180,7 +180,7 @@ fn a_slow_ending_is_followed_by_a_new_producer() {
     world.run_to_end();
     world.run_for(seconds(1));
     assert_eq!(world.transactions.producers_made, 1);
-    world.setup.latency = millis(1100);
+    world.setup.latency = millis(100);
     world.append_all(keyed(10));
     world.run_to_end();
     world.run_for(seconds(10));
@@ -222,4 +222,21 @@ fn a_redrive_commits_nothing_once_another_node_may_own_its_letters() {
     assert!(world.run_until(seconds(120), |world| world.ledger.redrives == [false]));
     assert_eq!(world.counters.transactions_aborted, 1);
     assert_eq!(world.ledger.unsettled(), 1);
+}
+
+#[test]
+fn a_node_that_stops_as_it_loses_its_partitions_leaves_no_transaction_open() {
+    let mut world = World::running(
+        Setup {
+            latency: millis(200),
+            ..setup(Ordering::Key)
+        },
+        keyed(100),
+    );
+    assert!(world.run_until(seconds(10), |world| world.transactions.is_any_open()));
+    let node = world.node_ids()[0];
+    world.expel(node);
+    world.stop(node);
+    assert!(world.run_until(seconds(10), |world| world.node_ids().is_empty()));
+    assert!(!world.transactions.is_any_open());
 }

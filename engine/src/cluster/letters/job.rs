@@ -265,11 +265,12 @@ impl Job {
         };
         let result = redriver.run(&log, first, &mut feed);
         // A stop of the node waits for the redriver, and so for this.
-        self.save()?;
+        let saved = self.save();
         drop(redriver);
         match result {
-            Err(RedriveError::Stopped) => self.check(),
-            result => Ok(result?),
+            Err(RedriveError::NotRunning) => Err(RedriveError::NotRunning.into()),
+            Err(RedriveError::Stopped) => saved.and_then(|()| self.check()),
+            result => saved.and(result.map_err(Into::into)),
         }
     }
 

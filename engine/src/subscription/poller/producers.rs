@@ -119,6 +119,7 @@ impl Producers {
     }
 
     /// Kafka refuses a request as a whole. Were a batch split, its second part could be stored without its first.
+    /// librdkafka would also spin while that part waits.
     ///
     /// Returns the answers for the batches of which not even the first record could be queued.
     pub fn send(
@@ -130,11 +131,7 @@ impl Producers {
         for same in batches.chunk_by(|(_, a), (_, b)| a.producer == b.producer) {
             let producer = pool.producers[same[0].1.producer].get();
             let producer = producer.ok_or_else(|| Error::other("a producer is missing"))?;
-            // A transaction is aborted with both parts.
-            let must_stay_whole = self.transactions.is_none();
-            let divisible = same
-                .iter()
-                .filter(|(_, batch)| must_stay_whole && batch.records().len() > 1);
+            let divisible = same.iter().filter(|(_, batch)| batch.records().len() > 1);
             let partitions = Vec::from_iter(divisible.map(|(_, batch)| batch.partition.clone()));
             producer.in_one_request_each(&partitions, || {
                 answers.extend(

@@ -15,7 +15,7 @@ use wasmill_core::sink::TopicInfo;
 use super::membership;
 use super::producers::ProducerPool;
 use crate::config::StartFrom;
-use crate::kafka::{Edge, Error, ErrorKind, Queries, TopicPartition};
+use crate::kafka::{CommitMetadata, Edge, Error, ErrorKind, Offsets, Queries, TopicPartition};
 use crate::subscription::Shared;
 use crate::subscription::resources::Priority;
 
@@ -102,10 +102,10 @@ impl Brokers {
 
     fn start(&self) -> Result<Start, Error> {
         let (partitions, missing) = self.queries.partitions_of(&self.shared.config.topics)?;
-        let mut committed = self.committed(&partitions)?;
+        let mut committed = self.decode(&partitions, self.of_any_owner(&partitions)?)?;
         if committed.metadata.is_empty() && !partitions.is_empty() {
             self.commit_starting_offsets(&partitions)?;
-            committed = self.committed(&partitions)?;
+            committed = self.decode(&partitions, self.of_any_owner(&partitions)?)?;
         }
         let goal = self
             .shared
@@ -188,7 +188,29 @@ impl Brokers {
     }
 
     fn committed(&self, partitions: &[TopicPartition]) -> Result<CommittedOffsets, Error> {
-        let (offsets, texts) = self.queries.committed_with_metadata(partitions)?;
+        self.decode(
+            partitions,
+            self.queries.committed_with_metadata(partitions)?,
+        )
+    }
+
+    /// For partitions that other nodes may be committing all the while.
+    fn of_any_owner(
+        &self,
+        partitions: &[TopicPartition],
+    ) -> Result<(Offsets, CommitMetadata), Error> {
+        let config = &self.shared.config;
+        match config.is_exactly_once {
+            true => self.queries.committed_so_far(&config.group, partitions),
+            false => self.queries.committed_with_metadata(partitions),
+        }
+    }
+
+    fn decode(
+        &self,
+        partitions: &[TopicPartition],
+        (offsets, texts): (Offsets, CommitMetadata),
+    ) -> Result<CommittedOffsets, Error> {
         let decode = |(partition, offset)| {
             let metadata =
                 Metadata::decode(offset, texts.get(&partition).map_or("", String::as_str));
@@ -229,7 +251,7 @@ impl Brokers {
         }
         Ok(Survey {
             ends: self.queries.offsets(own, Edge::Latest)?,
-            committed: self.queries.committed(others)?,
+            committed: self.of_any_owner(others)?.0,
             partitions: all.map(|(partitions, _)| partitions.len()),
             missing: self.missing_topics(own),
             is_spare: awaits_assignment
