@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rdkafka::ClientConfig;
 use rdkafka::bindings as rd;
@@ -24,6 +25,7 @@ pub(super) enum Role {
 struct LogContext {
     subscription: Arc<str>,
     secrets: Secrets,
+    has_lost_connection: AtomicBool,
 }
 
 struct Handle {
@@ -65,6 +67,7 @@ impl Client {
         let context = Box::new(LogContext {
             subscription: subscription.clone(),
             secrets: secrets.clone(),
+            has_lost_connection: AtomicBool::new(false),
         });
         let (kind, events) = match role {
             Role::Consumer => (
@@ -114,6 +117,12 @@ impl Client {
             .map_or(std::ptr::null_mut(), |handle| handle.raw.as_ptr())
     }
 
+    /// Whether any connection has ever failed. A closed one raises no event, and only the log tells.
+    pub fn has_lost_connection(&self) -> bool {
+        let handle = self.0.as_ref();
+        handle.is_some_and(|handle| handle.context.has_lost_connection.load(Relaxed))
+    }
+
     pub fn hide(&self, text: &str) -> String {
         self.0
             .as_ref()
@@ -153,10 +162,12 @@ unsafe extern "C" fn log(
     let Some(LogContext {
         subscription,
         secrets,
+        has_lost_connection,
     }) = context
     else {
         return;
     };
+    has_lost_connection.fetch_or(facility == "FAIL", Relaxed);
     let subscription = &**subscription;
     let detail = &*secrets.hide(&line);
     match (facility.as_str(), level) {

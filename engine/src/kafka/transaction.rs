@@ -93,6 +93,10 @@ impl Transactions {
         self.call(|raw, wait| unsafe { rd::rd_kafka_abort_transaction(raw, wait) })
     }
 
+    pub fn has_lost_connection(&self) -> bool {
+        self.producer.has_lost_connection()
+    }
+
     /// Why the open transaction must be aborted. Its records are only told that they were dropped,
     /// but any other call fails with the cause. This one asks no broker.
     pub fn cause_of_abort(&self) -> Option<Error> {

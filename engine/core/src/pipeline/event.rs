@@ -36,6 +36,8 @@ pub enum Event<P: Payloads> {
     Produced(BatchId, Result<(), BatchFailure>),
     /// The answer to a [`TransactionStep`](crate::sink::TransactionStep).
     Transaction(Result<(), ClientError>),
+    /// The transactional producer has lost a connection at some time.
+    ProducerDisconnected,
 
     // From either.
     KafkaError(ClientError),

@@ -126,6 +126,7 @@ impl<P: Payloads> Pipeline<P> {
             Event::Committed(stored, failure) => group.take_commit_answer(&stored, failure, lanes),
             Event::Produced(batch, result) => lanes.produced(batch, result),
             Event::Transaction(answer) => self.take_transaction_step(answer),
+            Event::ProducerDisconnected => lanes.cx.sink.note_disconnection(),
             Event::KafkaError(error) => group.client_failed(error, &mut lanes.cx.out),
             Event::Answer(answer) => self.take_answer(answer),
             Event::RunReported(report) => lanes.take_report(report),

@@ -1,29 +1,25 @@
-//! The sink under exactly-once: which records go in the next transaction, and who is to blame for an abort.
+//! The sink under exactly-once: which records go in the next transaction.
 //!
 //! Records wait, in the order in which they were submitted, until a transaction takes whole
 //! messages of them. They come back to their lanes only when that has committed. After an abort
 //! they wait again, so no handler is called twice for it.
-//!
-//! Kafka refuses a batch as a whole. To find the record to blame, its records are sent again in
-//! smaller batches, in a *trial*: a transaction that is aborted whatever the answer.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::blame::Failure;
 use super::limits::framed_size;
 use super::queue::Queued;
 use super::transaction::{Contents, Outcome, Transaction};
 use super::{Batch, BatchFailure, Delivery, DeliveryToken, Obstacle, Serial, Sink, deliver};
 use crate::payload::{Output, Payloads};
 use crate::pipeline::Outbox;
-use crate::{ClientError, ErrorKind, Generation};
+use crate::{ClientError, Generation};
 
 /// A transaction may be this large at first. That grows for as long as they end quickly.
 const FIRST_MAX_BYTES: usize = 1 << 20;
-const LEAST_MAX_BYTES: usize = 16 << 10;
-/// Each takes a round trip, and a trial that fails takes a new producer.
-const BATCHES_PER_TRIAL: usize = 16;
+/// Below this, the time is that of the round trips, and fewer records would only starve the lanes.
+const LEAST_MAX_BYTES: usize = 256 << 10;
 
 pub(super) struct ExactlyOnce<O> {
     pub transaction: Transaction,
@@ -32,31 +28,22 @@ pub(super) struct ExactlyOnce<O> {
     pub waiting: VecDeque<Queued<O>>,
     /// Those of the open transaction that Kafka has answered for.
     answered: Vec<Queued<O>>,
-    failures: Vec<Failure>,
+    pub failures: Vec<Failure>,
     /// Lanes that have ended since the open transaction began.
     abandoned: Vec<Generation>,
     /// The batches that are to have a trial each.
-    suspects: Vec<Vec<Serial>>,
+    pub suspects: Vec<Vec<Serial>>,
     /// The most records in a batch of the open transaction.
     pub batch_records: usize,
     /// The records below this were ahead of one that Kafka has refused. They go by themselves, or
     /// a stream of refusals could abort them for ever.
-    bystanders_end: Serial,
+    pub bystanders_end: Serial,
     bytes: usize,
     max_bytes: usize,
     /// A lane cannot go on before the next commit.
     pub is_hurried: bool,
     /// Records need not wait for the interval: they were left over, or there was nothing to commit last time.
     is_eager: bool,
-}
-
-/// The part of a batch that Kafka did not store.
-struct Failure {
-    topic: Arc<str>,
-    partition: usize,
-    records: Vec<Serial>,
-    bytes: usize,
-    error: ClientError,
 }
 
 impl<O: Output> ExactlyOnce<O> {
@@ -96,44 +83,16 @@ impl<O: Output> ExactlyOnce<O> {
     pub fn take_batch(&mut self, batch: Batch<O>, failure: Option<BatchFailure>) {
         if let Some(BatchFailure { stored, error }) = failure {
             self.transaction.note_failed_batch();
-            let failed = batch.records.get(stored..).unwrap_or_default();
-            self.failures.push(Failure {
-                topic: batch.partition.topic,
-                partition: batch.partition.partition.0 as usize,
-                records: failed.iter().map(|record| record.serial).collect(),
-                bytes: failed
-                    .iter()
-                    .map(|record| framed_size(&record.output))
-                    .sum(),
-                error,
-            });
+            self.failures.push(Failure::of(&batch, stored, error));
         }
         self.answered.extend(batch.records);
     }
 
-    /// All records of the messages that have one for this topic.
-    fn hand_back_topic(&mut self, topic: &str, obstacle: &Obstacle) -> Vec<Delivery<O>> {
-        let is_for_topic = |record: &Queued<O>| **record.output.topic() == *topic;
-        let affected = self.waiting.iter().filter(|record| is_for_topic(record));
-        let affected = BTreeSet::from_iter(affected.map(|record| record.token));
-        let delivery = |record: Queued<O>| Delivery {
-            result: Err(if is_for_topic(&record) {
-                obstacle.clone()
-            } else {
-                Obstacle::LookingUp
-            }),
-            token: record.token,
-            output: record.output,
-        };
-        let records = self.extract(|record| affected.contains(&record.token));
-        records.into_iter().map(delivery).collect()
-    }
-
-    /// One that outlasts its timeout costs the node its partitions, so their size follows the network.
+    /// One that outlasts its timeout has to be sent again, so their size follows the network.
     fn adapt_size(&mut self, took: Duration) {
-        if took > self.timeout / 4 {
+        if took > self.timeout / 2 {
             self.max_bytes = (self.max_bytes / 2).max(LEAST_MAX_BYTES);
-        } else if took < self.timeout / 10 {
+        } else if took < self.timeout / 5 {
             self.max_bytes = self.max_bytes.max(2 * self.bytes);
         }
     }
@@ -169,6 +128,12 @@ impl<O: Output> Sink<O> {
     pub fn is_committing(&self, lane: Generation) -> bool {
         self.transaction()
             .is_some_and(|transaction| transaction.is_committing(lane))
+    }
+
+    pub fn note_disconnection(&mut self) {
+        if let Some(own) = &mut self.exactly_once {
+            own.transaction.has_lost_connection = true;
+        }
     }
 
     pub fn has_open_transaction(&self) -> bool {
@@ -247,32 +212,8 @@ impl<O: Output> Sink<O> {
         }
     }
 
-    pub(super) fn begin_trial_if_due<P: Payloads>(&mut self, out: &mut Outbox<P>) {
-        let Some(own) = &mut self.exactly_once else {
-            return;
-        };
-        while own.transaction.can_begin()
-            && let Some(batch) = own.suspects.pop()
-        {
-            let is_tried = |record: &Queued<O>| batch.binary_search(&record.serial).is_ok();
-            let tried = own.waiting.iter().filter(|record| is_tried(record));
-            let lanes = BTreeSet::from_iter(tried.map(|record| record.token.generation));
-            if !lanes.is_empty() {
-                own.transaction.begin(
-                    Contents {
-                        lanes,
-                        ..Contents::default()
-                    },
-                    out,
-                );
-                own.batch_records = batch.len().div_ceil(BATCHES_PER_TRIAL);
-                return self.enqueue(is_tried);
-            }
-        }
-    }
-
     /// Gives records their partitions, for the transaction that has just begun.
-    fn enqueue(&mut self, joins: impl Fn(&Queued<O>) -> bool) {
+    pub(super) fn enqueue(&mut self, joins: impl Fn(&Queued<O>) -> bool) {
         let Some(own) = &mut self.exactly_once else {
             return;
         };
@@ -325,47 +266,5 @@ impl<O: Output> Sink<O> {
         own.is_eager = true;
         let deliveries = self.blame(out).unwrap_or_default();
         Some((outcome, deliveries))
-    }
-
-    /// Hands back what has caused an abort, or narrows down what may have.
-    fn blame<P: Payloads>(&mut self, out: &mut Outbox<P>) -> Option<Vec<Delivery<O>>> {
-        let own = self.exactly_once.as_mut()?;
-        let mut failures = std::mem::take(&mut own.failures);
-        // One refusal has the producer drop all that it has not sent yet.
-        if failures
-            .iter()
-            .any(|failure| failure.error.kind != ErrorKind::Purged)
-        {
-            failures.retain(|failure| failure.error.kind != ErrorKind::Purged);
-        }
-        let failure = failures
-            .iter()
-            .min_by_key(|failure| failure.records.first())?;
-        let first = *failure.records.first()?;
-        let error = failure.error.clone();
-        out.kafka_error(ClientError::other(format!(
-            "an output was refused: {error}"
-        )));
-        let topic = self.topics.get_mut(&failure.topic)?;
-        own.suspects.clear();
-        own.bystanders_end = first;
-        match error.kind {
-            ErrorKind::TooLarge | ErrorKind::BadRecord if failure.records.len() == 1 => {
-                let limits = topic.limits?;
-                let culprit = own.extract(|record| record.serial == first);
-                let refusal = limits.refusal(&culprit.first()?.output, error);
-                return Some(deliver(culprit, &Err(Obstacle::Refused(refusal))));
-            }
-            ErrorKind::TooLarge => topic.note_batch_too_large(failure.bytes),
-            ErrorKind::BadRecord => own.suspects.push(failure.records.clone()),
-            _ if failures.iter().all(|each| each.topic == failure.topic) => {
-                let obstacle = topic.note_failure(failure.partition, error, out.now);
-                return Some(own.hand_back_topic(&failure.topic, &obstacle));
-            }
-            _ => own
-                .suspects
-                .extend(failures.into_iter().map(|each| each.records)),
-        }
-        None
     }
 }

@@ -4,6 +4,7 @@
 //! Each record that [`Sink::submit`] accepts comes back once, from [`Sink::produced`] or
 //! [`Sink::withdraw`], unless its lane is abandoned first.
 
+mod blame;
 mod exactly_once;
 mod limits;
 mod queue;

@@ -75,6 +75,8 @@ pub(super) struct Transaction {
     /// The producer is of no use after this transaction.
     is_producer_spent: bool,
     refusal: Option<ClientError>,
+    /// This producer has, so it may have sent a request twice.
+    pub has_lost_connection: bool,
     /// The least time that a commit has taken.
     pub round_trip: Option<Duration>,
 }
@@ -89,6 +91,7 @@ impl Transaction {
             is_doomed: false,
             is_producer_spent: false,
             refusal: None,
+            has_lost_connection: false,
             round_trip: None,
         }
     }
@@ -176,7 +179,10 @@ impl Transaction {
     ) -> Option<Outcome> {
         let has_expired = self.contents.expires.is_some_and(|at| at <= out.now);
         match (self.phase, answer) {
-            (Phase::Initialising, Ok(())) => self.phase = Phase::Idle,
+            (Phase::Initialising, Ok(())) => {
+                self.phase = Phase::Idle;
+                self.has_lost_connection = false;
+            }
             (Phase::Initialising, Err(error)) => {
                 out.kafka_error(ClientError::other(error.to_string()));
                 self.phase = Phase::Unready(out.now + INIT_AGAIN_AFTER);
@@ -234,7 +240,8 @@ impl Transaction {
         // librdkafka repeats a request silently, and keeps its epoch from one transaction to the
         // next. So a first copy that is still on its way could end the next. A new producer fences it.
         let took = out.now.saturating_duration_since(self.phase_began);
-        let may_have_a_copy = took >= self.round_trip.unwrap_or_default() + RETRY_BACKOFF;
+        let may_have_a_copy =
+            self.has_lost_connection && took >= self.round_trip.unwrap_or_default() + RETRY_BACKOFF;
         if let Outcome::Committed = outcome {
             self.round_trip = Some(self.round_trip.map_or(took, |least| least.min(took)));
         }

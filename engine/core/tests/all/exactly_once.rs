@@ -175,16 +175,20 @@ fn a_transaction_that_expires_costs_a_new_producer_and_no_call() {
 }
 
 #[test]
-fn a_slow_ending_is_followed_by_a_new_producer() {
+fn a_slow_ending_is_followed_by_a_new_producer_only_if_a_connection_was_lost() {
     let mut world = World::running(setup(Ordering::Partition), keyed(10));
     world.run_to_end();
     world.run_for(seconds(1));
-    assert_eq!(world.transactions.producers_made, 1);
     world.setup.latency = millis(100);
-    world.append_all(keyed(10));
-    world.run_to_end();
-    world.run_for(seconds(10));
-    assert!(world.transactions.producers_made > 1);
+    for (is_cut, producers) in [(false, 1), (true, 2), (false, 2)] {
+        if is_cut {
+            world.disconnect_producer(world.node_ids()[0]);
+        }
+        world.append_all(keyed(10));
+        world.run_to_end();
+        world.run_for(seconds(10));
+        assert_eq!(world.transactions.producers_made, producers);
+    }
     assert_eq!(world.counters.transactions_lost, 0);
 }
 
@@ -239,4 +243,20 @@ fn a_node_that_stops_as_it_loses_its_partitions_leaves_no_transaction_open() {
     world.stop(node);
     assert!(world.run_until(seconds(10), |world| world.node_ids().is_empty()));
     assert!(!world.transactions.is_any_open());
+}
+
+#[test]
+fn transactions_that_are_slow_whatever_their_size_do_not_shrink_to_nothing() {
+    let slow = Setup {
+        latency: millis(900),
+        fetch_messages: 20_000,
+        ..setup(Ordering::Partition)
+    };
+    let mut world = World::running(slow, keyed(20_000));
+    world.run_to_end();
+    assert!(
+        world.transactions.begun < 20,
+        "{}",
+        world.transactions.begun
+    );
 }

@@ -43,6 +43,10 @@ impl Poller {
 
     pub(super) fn take_transaction_answer(&mut self, answer: Answer) {
         let answer = answer.map(|new| new.into_iter().for_each(|new| self.producers = new));
+        let transactions = self.producers.transactions.as_ref();
+        if transactions.is_some_and(Transactions::has_lost_connection) {
+            self.handle(Event::ProducerDisconnected);
+        }
         self.handle(Event::Transaction(answer));
     }
 

@@ -390,6 +390,10 @@ impl World {
         self.deliver(id, Event::KafkaError(error));
     }
 
+    pub fn disconnect_producer(&mut self, id: NodeId) {
+        self.deliver(id, Event::ProducerDisconnected);
+    }
+
     pub fn stop(&mut self, id: NodeId) {
         let calls = self.now + STOP_TIME;
         self.nodes
