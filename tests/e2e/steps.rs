@@ -58,7 +58,8 @@ fn each_step_gets_the_outputs_of_the_one_before_and_has_its_own_figures() {
                 r#"{ handler = "handler.wasm", settings.tag = "t" }"#,
             ],
         );
-        let order = |id: u32| json!({ "id": id, "mail": "a", "paid": id % 3 == 0 }).to_string();
+        let order =
+            |id: u32| json!({ "id": id, "mail": "a", "paid": id.is_multiple_of(3) }).to_string();
         job.set("ordering", ordering).set("probation", 3);
         (0..2).for_each(|partition| job.send(partition, (0..900).map(order)));
         let node = job.start();
@@ -200,7 +201,7 @@ fn the_last_step_gets_the_batch_and_a_split_spares_the_messages_that_never_reach
         Endpoint::start(|seen| Reply::new(if seen.body.contains('!') { 400 } else { 200 }));
     let mut job = with_steps(1, &[PAID, &push_to(&endpoint)]);
     let order = |id: u32| {
-        json!({ "id": id, "note": if id == 14 { "!" } else { "" }, "paid": id % 2 == 0 })
+        json!({ "id": id, "note": if id == 14 { "!" } else { "" }, "paid": id.is_multiple_of(2) })
             .to_string()
     };
     job.set("batch.max_messages", 10)
