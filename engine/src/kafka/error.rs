@@ -46,20 +46,25 @@ pub(super) fn check(code: Code) -> Result<(), Error> {
 }
 
 /// # Safety
-/// `error` is null, or an error object that the caller owns. It is destroyed.
-pub(super) unsafe fn take_error(error: *mut rd::rd_kafka_error_t) -> Result<(), Error> {
+/// `error` is null or alive.
+pub(super) unsafe fn peek_error(error: *const rd::rd_kafka_error_t) -> Result<(), Error> {
     if error.is_null() {
         return Ok(());
     }
-    // SAFETY: the object is alive until the last line.
-    unsafe {
-        let taken = from_code(
+    // SAFETY: the caller's promise.
+    Err(unsafe {
+        from_code(
             rd::rd_kafka_error_code(error),
             text(rd::rd_kafka_error_string(error)),
-        );
-        rd::rd_kafka_error_destroy(error);
-        Err(taken)
-    }
+        )
+    })
+}
+
+/// # Safety
+/// `error` is null, or an error object that the caller owns. It is destroyed.
+pub(super) unsafe fn take_error(error: *mut rd::rd_kafka_error_t) -> Result<(), Error> {
+    // SAFETY: the object is alive until it is destroyed, which only one that is not null needs.
+    unsafe { peek_error(error).inspect_err(|_| rd::rd_kafka_error_destroy(error)) }
 }
 
 /// # Safety

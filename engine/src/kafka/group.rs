@@ -4,7 +4,7 @@ use std::ptr::null;
 
 use rdkafka::bindings::{self as rd, rd_kafka_consumer_group_state_t as State};
 
-use super::error::{c_string, from_code, text};
+use super::error::{c_string, peek_error, text};
 use super::queries::await_answer;
 use super::{CommitMetadata, Error, Offsets, Queries, TopicPartition, list};
 
@@ -102,21 +102,6 @@ impl Queries {
             })
         }
     }
-}
-
-/// # Safety
-/// `error` is null or alive.
-unsafe fn peek_error(error: *const rd::rd_kafka_error_t) -> Result<(), Error> {
-    if error.is_null() {
-        return Ok(());
-    }
-    // SAFETY: the caller's promise.
-    Err(unsafe {
-        from_code(
-            rd::rd_kafka_error_code(error),
-            text(rd::rd_kafka_error_string(error)),
-        )
-    })
 }
 
 /// # Safety
