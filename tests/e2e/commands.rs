@@ -1,5 +1,8 @@
 //! Process commands, the history, and the control connection.
 
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use wasmill_tests::{Broker, Job, Record, Signal, wait_for, wait_until};
 
@@ -254,4 +257,43 @@ fn commands_work_again_after_the_broker_restarts() {
         job.command(&["pause", "s"]).code.filter(|&code| code == 0)
     });
     node.await_metric("partition_paused", |paused| paused == 1.0);
+}
+
+/// An address for the broker. The first two connections, which are those of the control clients, get through late.
+fn with_late_control(broker: String, delay: Duration) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let copy = |from: &TcpStream, to: &TcpStream, delay| {
+        let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+        std::thread::spawn(move || {
+            std::thread::sleep(delay);
+            let _ = std::io::copy(&mut from, &mut to);
+            let _ = to.shutdown(Shutdown::Both);
+        });
+    };
+    std::thread::spawn(move || {
+        for (index, client) in listener.incoming().enumerate() {
+            let (client, broker) = (client.unwrap(), TcpStream::connect(&broker).unwrap());
+            copy(&client, &broker, delay * u32::from(index < 2));
+            copy(&broker, &client, Duration::ZERO);
+        }
+    });
+    address
+}
+
+#[test]
+fn a_node_waits_for_a_slow_control_connection_and_so_obeys_a_stored_pause() {
+    let mut job = Job::new(1);
+    let first = job.node("a");
+    first.await_ready();
+    job.operate(&["pause", "s"]);
+    first.stop();
+    job.send(0, ["one"]);
+
+    let address = with_late_control(job.kafka.brokers.clone(), Duration::from_secs(5));
+    job.set_top("workload.dead_after", "2s")
+        .set_top("kafka.brokers", address);
+    let node = job.node("b");
+    let metrics = node.await_metric("partition_paused", |paused| paused == 1.0);
+    assert_eq!(metrics.sum("messages_total"), 0.0);
 }

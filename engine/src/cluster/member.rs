@@ -125,9 +125,10 @@ impl Member {
         if state.ended {
             return;
         }
-        // Subscriptions wait for the stored pauses and versions, and for a plan, but never for long.
+        // Subscriptions wait for the stored pauses and versions for as long as those are on their way.
+        // Each step of connecting has a timeout, so one that leads nowhere ends in an error.
         let is_overdue = now() - self.started_at >= config.workload.dead_after.0.as_millis() as i64;
-        let may_start = health.loaded || health.refused || is_overdue;
+        let may_start = health.loaded || health.refused || (is_overdue && health.error.is_some());
         if may_start {
             self.share_versions(config.has_control() && health.loaded && health.error.is_none());
         }

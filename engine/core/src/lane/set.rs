@@ -21,7 +21,7 @@ const MAX_INPUT: usize = 32 << 20;
 /// Lanes that share a worker each make outputs more slowly, and so need less room for those under way.
 const OUTPUT_PER_WORKER: usize = 7 << 20;
 /// The same where they are kept until their transaction has committed, and what each millisecond of a round trip adds.
-const UNCOMMITTED_PER_WORKER: usize = 12 << 20;
+const UNCOMMITTED_PER_WORKER: usize = 32 << 20;
 const UNCOMMITTED_PER_MILLISECOND: usize = 2 << 20;
 /// A topic that needs another producer has so many partitions that its batches would otherwise be small.
 const OUTPUT_PER_FURTHER_PRODUCER: usize = 512 << 10;
