@@ -3,7 +3,7 @@
 import unittest
 from dataclasses import dataclass, replace
 
-from faults.checker import Checker, Commit, Rule
+from faults.checker import Checker, Commit
 from faults.messages import (
     BY_DELIVERY,
     DEPLOYED,
@@ -15,9 +15,10 @@ from faults.messages import (
     compose,
     identify,
 )
+from faults.rules import Rule
 
 BY_PARTITION, BY_KEY, UNORDERED = FILE_SUBSCRIPTIONS
-SUBSCRIPTIONS = {each for group in BY_DELIVERY.values() for each in group}
+SUBSCRIPTIONS = {each for group in BY_DELIVERY.values() for each in group if not each.is_stateful}
 SEED, SENT = 7, 3000
 WRITTEN, COMMITTED = 1000, 2000
 OLD, NEW = b"0000", b"0001"

@@ -56,11 +56,16 @@ class Schedule(unittest.TestCase):
     def test_the_veteran_is_never_restarted(self):
         kinds = {fault.kind.name for fault in faults_of(schedule.long(1, 2000)) if fault.node == VETERAN}
         self.assertFalse(kinds & {"sigterm", "sigkill", "start-without-brokers", "join-and-leave"})
+        self.assertFalse(kinds & {"disk-wiped", "disk-damaged"})
 
     def test_a_run_without_transactions_has_no_fault_that_waits_for_one(self):
         names = {kind.name for kind in schedule.select(["rough"], has_transactions=False)}
         self.assertIn("group-coordinator-move", names)
         self.assertNotIn("commit-reply-lost", names)
+
+    def test_a_run_without_state_has_no_fault_that_strikes_it(self):
+        left_out = set(KINDS) - set(schedule.select(["gentle", "rough"], has_state=False))
+        self.assertEqual({kind.name for kind in left_out}, {"state-unwritable", "disk-wiped", "disk-damaged"})
 
     def test_kinds_are_selected_by_name_or_stage(self):
         self.assertEqual([kind.name for kind in schedule.select(["sigkill", "secure"])], ["sigkill"])

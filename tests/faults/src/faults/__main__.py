@@ -54,14 +54,19 @@ def parse() -> argparse.Namespace:
     options.has_transactions = options.delivery != "at-least-once" and options.sabotage != NO_DELIVERY_KEY
     if options.sabotage and options.delivery == "at-least-once":
         parser.error("--sabotage needs exactly-once subscriptions")
+    options.has_state = options.delivery == "stateful"
+    if options.has_state and options.sabotage == NO_DELIVERY_KEY:
+        parser.error(f"{NO_DELIVERY_KEY} cannot break stateful subscriptions, since stores imply exactly-once")
     for kind in KINDS:
         if kind.name in options.only and kind.needs_transactions and not options.has_transactions:
             parser.error(f"{kind.name} needs transactions, and this run has none")
+        if kind.name in options.only and kind.needs_state and not options.has_state:
+            parser.error(f"{kind.name} needs --delivery stateful")
     return options
 
 
 def plan(options: argparse.Namespace) -> list[schedule.Episode]:
-    kinds = schedule.select(options.only, is_long=options.length == "long", has_transactions=options.has_transactions)
+    kinds = schedule.select(options.only, options.length == "long", options.has_transactions, options.has_state)
     subscriptions = BY_DELIVERY[options.delivery]
     if options.length == "long" and kinds:
         return schedule.long(options.seed, options.faults, kinds, subscriptions)

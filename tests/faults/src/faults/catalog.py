@@ -31,6 +31,8 @@ class Kind:
     """A short run has it only if it is asked for by name."""
     needs_transactions: bool = False
     """A run without exactly-once subscriptions leaves it out."""
+    needs_state: bool = False
+    """A run without stateful subscriptions leaves it out."""
 
 
 COMMANDS = ("pause", "quiet", "trace")
@@ -46,6 +48,8 @@ KINDS = (
     Kind("broken-config", True, 3, NODES, keeps_groups=True),
     Kind("state-full", True, 2, NODES, keeps_groups=True),
     Kind("state-read-only", True, 2, NODES, keeps_groups=True),
+    # New code could not start, since its memory image is a file too.
+    Kind("state-unwritable", True, 3, NODES, claims=VERSIONS, needs_state=True),
     Kind("pause", True, 4, on_subscriptions=True, claims=("pause",)),
     Kind("quiet", True, 4, NODES, claims=("quiet",)),
     Kind("trace", True, 3, NODES, claims=("trace",), keeps_groups=True),
@@ -79,4 +83,6 @@ KINDS = (
     Kind("sigstop-in-transaction", False, 5, NODES, needs_transactions=True),
     Kind("commit-reply-lost", False, 10, claims=("commit-reply",), needs_transactions=True),
     Kind("offsets-reply-lost", False, 8, claims=("offsets-reply",), needs_transactions=True),
+    Kind("disk-wiped", False, 10, MORTALS, needs_state=True),
+    Kind("disk-damaged", False, 8, MORTALS, needs_state=True),
 )

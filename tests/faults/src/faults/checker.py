@@ -1,6 +1,6 @@
 """Judges one subscription's history: what was sent, written, committed and deleted. It does no I/O."""
 
-import enum
+import re
 import sys
 from array import array
 from collections import Counter
@@ -8,24 +8,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from faults.messages import FIRST_STEP, ID_HEADER, PARTITIONS, TAG, Subscription, compose, identify
+from faults.rules import Rule
+from faults.state_checker import StateChecker
 
 Headers = Sequence[tuple[str, bytes | str | None]]
 EXAMPLES_PER_RULE = 5
+TIMER_VALUE = re.compile(rb"timer (\d+)")
+KEY = re.compile(rb"key-(\d+)-\d+")
+"""The first number is the input partition."""
 
 
-class Rule(enum.Enum):
-    LOST = "a message was lost"
-    INVENTED = "a record was invented"
-    ALTERED = "a record was altered"
-    MISROUTED = "a message had the wrong outcome"
-    DISORDER = "a message was overtaken"
-    REPEATED = "a message was repeated without cause"
-    DUPLICATE = "an exactly-once message has a second output or dead letter"
-    EARLY_COMMIT = "a commit passed unfinished work"
-    BACKWARD_COMMIT = "a commit went backwards"
-    FALSE_GAP = "a gap was reported where nothing was deleted"
-    WRONG_VERSION = "a message was handled by a version that must not run"
-    LAG = "lag was left"
+def _numbers(headers: Headers, names: list[str]) -> list[int] | None:
+    """The values, if these are just the headers with these names, and each is a number."""
+    if [name for name, _ in headers] != names:
+        return None
+    try:
+        return [int(value or b"") for _, value in headers]
+    except ValueError:
+        return None
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,8 @@ class Checker:
     def __init__(self, subscription: Subscription, seed: int, epoch: int) -> None:
         self.subscription = subscription
         self.partitions = [Partition() for _ in range(PARTITIONS)]
+        self.states = [StateChecker(epoch, self._break) for _ in self.partitions if subscription.is_stateful]
+        """By partition, if the subscription has state."""
         self.broken: Counter[Rule] = Counter()
         self.examples: list[str] = []
         self.finished = self.dead_letters = self.repeats = self.commits = self.deleted = self.late = 0
@@ -86,6 +88,10 @@ class Checker:
     def aborted_commits(self) -> int:
         return self.commits_in_log - self.commits
 
+    @property
+    def timers_fired(self) -> int:
+        return sum(state.timers_fired for state in self.states)
+
     def send(self, partition: int, count: int) -> range:
         """Notes that more messages are about to be sent, and returns their offsets."""
         log = self.partitions[partition].first_written
@@ -95,6 +101,8 @@ class Checker:
     def record(self, dead: bool, sink: int, key: bytes | None, value: bytes | None, headers: Headers, at: int) -> None:
         """Takes the next record of the partition `sink` of the output or the dead-letter topic."""
         self.records_read += 1
+        if self.states and not dead and (timer := TIMER_VALUE.fullmatch(value or b"")):
+            return self._take_timer(key or b"", int(timer[1]), headers)
         place = self._locate(headers)
         if place is None:
             return self._break(Rule.INVENTED, f"{key!r} = {value!r} with {headers}")
@@ -121,6 +129,9 @@ class Checker:
         partition.first_written[offset] = at - self._epoch
         self.finished += 1
         self.dead_letters += dead
+        if self.states and not dead and (numbers := _numbers(headers[-2:], ["total", "time"])):
+            total, time = numbers
+            self.states[number].message(sent_key, offset, total, time, partition.deleted_below)
         if self.subscription.ordering != "none":
             sequence = (dead, sent_key) if self.subscription.ordering == "key" else (dead, sink, number)
             highest = self._highest.get(sequence, -1)
@@ -165,6 +176,16 @@ class Checker:
             for offset in range(partition.audited, partition.sent):
                 if not partition.first_written[offset] and not partition.is_excused(offset):
                     self._break(Rule.LOST, f"{number}@{offset} was never handled")
+        for timer in self.overdue_timers():
+            self._break(Rule.LOST_TIMER, timer)
+
+    def overdue_timers(self) -> list[str]:
+        """Those that must fire even if nothing more is sent."""
+        return [
+            timer
+            for state, partition in zip(self.states, self.partitions, strict=False)
+            for timer in state.overdue(partition.sent, partition.deleted_below)
+        ]
 
     def delete(self, partition: int, below: int) -> None:
         self.partitions[partition].deleted_below = below
@@ -244,7 +265,20 @@ class Checker:
         partition.latest_version = version
         return None
 
+    def _take_timer(self, key: bytes, name: int, headers: Headers) -> None:
+        known = KEY.fullmatch(key)
+        if not known or (number := int(known[1])) >= PARTITIONS:
+            self._break(Rule.INVENTED_TIMER, f"the timer {name} of {key!r}")
+        elif numbers := _numbers(headers, ["total"]):
+            self.states[number].timer(key, name, numbers[0], self.partitions[number].sent)
+        else:
+            self._break(Rule.ALTERED, f"the timer {name} of {key!r} was written with {headers}")
+
     def _is_output(self, headers: Headers) -> bool:
+        if self.subscription.is_stateful:
+            if not _numbers(headers[-2:], ["total", "time"]):
+                return False
+            headers = headers[:-2]
         if not self.subscription.is_deployed:
             return len(headers) == 1
         names = [name for name, _ in headers[1:]]

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from faults import flatness
-from faults.checker import Checker, Rule
+from faults.checker import Checker
+from faults.rules import Rule
 from faults.schedule import Episode
 
 _BEGAN = time.monotonic()
@@ -58,6 +59,9 @@ class Figures:
             totals["Duplicates of those"] = f"{sum(each.repeats for each in once):,}"
             totals["Aborted outputs and dead letters in the log"] = f"{sum(each.aborted_records for each in once):,}"
             totals["Aborted commits in the log"] = f"{sum(each.aborted_commits for each in once):,}"
+        if states := [state for each in checkers for state in each.states]:
+            totals["Totals checked"] = f"{sum(each.totals_checked for each in states):,}"
+            totals["Timers fired"] = f"{sum(each.timers_fired for each in states):,}"
         if self.recoveries:
             spread = f"median {median(self.recoveries):.1f} s, longest {max(self.recoveries):.1f} s"
             totals["From the end of an episode to a committed backlog"] = spread

@@ -10,6 +10,10 @@ FIRST_STEP = "probe"
 """The step that obeys the messages, and so the one that fails."""
 TAG = "deployed"
 """With this setting, the probe adds the headers `tag`, `version` and `attempt` to its outputs."""
+TIME_BEHIND = 12 * 3_600_000
+"""How far message time starts behind the wall clock. With a day, Kafka would forget the idempotent producer."""
+MILLISECONDS_PER_OFFSET = 10
+IN_ORDER_EVERY = 4
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,9 @@ class Subscription:
     is_exactly_once: bool = False
     has_steps: bool = False
     """A second copy of the probe, which is never reloaded, follows the first."""
+    is_stateful: bool = False
+    """The probe keeps a total for each key, and sets timers."""
+    has_standby: bool = False
 
     @property
     def input(self) -> str:
@@ -55,16 +62,33 @@ EXACTLY_ONCE = (
     Subscription("once-unordered", "none", is_exactly_once=True),
 )
 WITH_STEPS = Subscription("once-in-steps", "key", is_exactly_once=True, has_steps=True)
+STATEFUL = (
+    Subscription("state-by-partition", "partition", is_exactly_once=True, is_stateful=True),
+    Subscription("state-by-key", "key", is_exactly_once=True, is_stateful=True, has_standby=True),
+    replace(DEPLOYED, is_exactly_once=True, is_stateful=True),
+)
 BY_DELIVERY = {
     "mixed": (*AT_LEAST_ONCE, *EXACTLY_ONCE),
     "exactly-once": (*EXACTLY_ONCE, WITH_STEPS, replace(DEPLOYED, is_exactly_once=True)),
     "at-least-once": AT_LEAST_ONCE,
+    "stateful": STATEFUL,
 }
 """The subscriptions of a run, for each value of `--delivery`."""
 
 
 def identify(subscription: Subscription, partition: int, offset: int) -> bytes:
     return b"%s/%d/%d" % (subscription.name.encode(), partition, offset)
+
+
+def latest_in_order(offset: int) -> int:
+    """The offset with the highest timestamp up to this one."""
+    return offset - offset % IN_ORDER_EVERY
+
+
+def timestamp(epoch: int, offset: int) -> int:
+    """Of a stateful subscription's message. Most are out of order, so that a node that forgets the clock shows it."""
+    lateness = 1000 * (offset - latest_in_order(offset))
+    return epoch - TIME_BEHIND + offset * MILLISECONDS_PER_OFFSET - lateness
 
 
 def compose(seed: int, identity: bytes, partition: int) -> tuple[bytes, bytes, bool]:

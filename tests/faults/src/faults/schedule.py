@@ -89,13 +89,16 @@ def warm_up() -> Episode:
     return Episode((Fault(kind, VETERAN, subscriptions=(), broker=1, partition=0, after=0, lasts=0),))
 
 
-def select(names: Collection[str], is_long: bool = True, has_transactions: bool = True) -> list[Kind]:
+def select(
+    names: Collection[str], is_long: bool = True, has_transactions: bool = True, has_state: bool = True
+) -> list[Kind]:
     """The kinds that are named, by themselves or as `gentle` or `rough`."""
 
     def is_in_named_stage(kind: Kind) -> bool:
         return ("gentle" if kind.gentle else "rough") in names and (is_long or not kind.long_only)
 
     possible = [kind for kind in KINDS if has_transactions or not kind.needs_transactions]
+    possible = [kind for kind in possible if has_state or not kind.needs_state]
     return [kind for kind in possible if kind.name in names or is_in_named_stage(kind)]
 
 

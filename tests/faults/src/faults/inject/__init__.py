@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from faults.inject import brokers, commands, deploys, leaders, network, processes, reloads, topics, transactions
+from faults.inject import brokers, commands, deploys, disks, leaders, network, processes, reloads, topics, transactions
 from faults.inject.scene import Scene
 from faults.rig.cluster import Cluster
 from faults.schedule import Episode
@@ -19,6 +19,7 @@ ACTIONS: dict[str, Callable[[Scene], None]] = {
     "broken-config": reloads.broken_config,
     "state-full": reloads.state_full,
     "state-read-only": reloads.state_read_only,
+    "state-unwritable": disks.unwritable,
     "pause": commands.pause,
     "quiet": commands.quiet,
     "trace": commands.trace,
@@ -51,6 +52,8 @@ ACTIONS: dict[str, Callable[[Scene], None]] = {
     "sigstop-in-transaction": transactions.sigstop,
     "commit-reply-lost": transactions.lose_commit_replies,
     "offsets-reply-lost": transactions.lose_offsets_replies,
+    "disk-wiped": disks.wiped,
+    "disk-damaged": disks.damaged,
 }
 PRELUDES = {"output-missing": topics.delete, "dead-letter-missing": topics.delete}
 

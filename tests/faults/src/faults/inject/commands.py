@@ -33,13 +33,14 @@ def pause(scene: Scene) -> None:
 
     def finished() -> list[int]:
         cluster.reader.catch_up()
-        return [cluster.ledger.checkers[each].finished for each in scene.fault.subscriptions]
+        checkers = [cluster.ledger.checkers[each] for each in scene.fault.subscriptions]
+        return [checker.finished + checker.timers_fired for checker in checkers]
 
     send_to_each(scene, "pause")
     if scene.episode.gentle:
         before = finished()
         cluster.await_input(scene.fault.lasts)
-        require(finished() == before, f"messages were handled during {scene.fault}")
+        require(finished() == before, f"messages or timers were handled during {scene.fault}")
     else:
         # A node that was cut off may still write what it had.
         scene.keep_up()

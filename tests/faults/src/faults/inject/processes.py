@@ -13,6 +13,11 @@ def stop(scene: Scene) -> None:
     require(code == CLEAN or (code == FORCED and not scene.episode.gentle), f"{scene.fault} exited with {code}")
 
 
+def kill(scene: Scene) -> None:
+    code = scene.node.end(SIGKILL)
+    require(code == -SIGKILL, f"{scene.fault} exited with {code}")
+
+
 def start(scene: Scene) -> None:
     logged = scene.listen()
     scene.node.start()
@@ -26,8 +31,7 @@ def sigterm(scene: Scene) -> None:
 
 
 def sigkill(scene: Scene) -> None:
-    code = scene.node.end(SIGKILL)
-    require(code == -SIGKILL, f"{scene.fault} exited with {code}")
+    kill(scene)
     scene.keep_up()
     start(scene)
 

@@ -1,5 +1,7 @@
 """New handlers and configs, good and broken, and a `state_dir` that cannot be written."""
 
+from pathlib import Path
+
 from faults.inject.scene import Scene
 from faults.messages import FIRST_STEP, Subscription
 from faults.rig import config
@@ -67,6 +69,16 @@ def broken_config(scene: Scene) -> None:
     scene.until("the config is in force again", lambda: not any(node.metric("config_refused")))
 
 
+def _code_folders(scene: Scene) -> list[Path]:
+    """Where to mount, so that code and versions cannot be stored.
+
+    A mount over the state would stop the partitions only once the node needs a new file, at no time that is known,
+    and the new version could then not pass probation. `disks.unwritable` is the fault for the state.
+    """
+    state_dir = scene.node.folder / STATE
+    return [state_dir / "compiled", state_dir / "handlers"] if scene.cluster.has_state else [state_dir]
+
+
 def _deploy_without_disk(scene: Scene, cause: str) -> None:
     logged = scene.listen()
     good_handler(scene)
@@ -75,17 +87,18 @@ def _deploy_without_disk(scene: Scene, cause: str) -> None:
             f"the node logs {text!r} with {cause!r}",
             lambda text=text: any(cause in event["error"] for event in logged(text)),  # type: ignore[misc]
         )
-    scene.node.in_its_mounts("umount", "--lazy", str(scene.node.folder / STATE))
+    for folder in _code_folders(scene):
+        scene.node.in_its_mounts("umount", "--lazy", str(folder))
 
 
 def state_full(scene: Scene) -> None:
-    state = scene.node.folder / STATE
-    scene.node.in_its_mounts("mount", "-t", "tmpfs", "-o", "size=4k,mode=700", "full", str(state))
-    scene.node.in_its_mounts("fallocate", "--length", "4096", str(state / "ballast"))
+    for folder in _code_folders(scene):
+        scene.node.in_its_mounts("mount", "-t", "tmpfs", "-o", "size=4k,mode=700", "full", str(folder))
+        scene.node.in_its_mounts("fallocate", "--length", "4096", str(folder / "ballast"))
     _deploy_without_disk(scene, "No space left on device")
 
 
 def state_read_only(scene: Scene) -> None:
-    state = str(scene.node.folder / STATE)
-    scene.node.in_its_mounts("mount", "--bind", "-o", "ro", state, state)
+    for folder in _code_folders(scene):
+        scene.node.in_its_mounts("mount", "--bind", "-o", "ro", str(folder), str(folder))
     _deploy_without_disk(scene, "Read-only file system")

@@ -26,6 +26,7 @@ class Cluster:
         self.binary, self.probe = binary, probe
         self.watch = Watch()
         self.subscriptions = setup.subscriptions
+        self.has_state = any(each.is_stateful for each in setup.subscriptions)
         self.ledger = Ledger(setup.seed, setup.protocol, setup.subscriptions)
 
         self.brokers = set_up_cluster(folder / "brokers")
@@ -92,6 +93,8 @@ class Cluster:
         self.watch.until("the groups have committed the backlog", has_caught_up)
         self.watch.until("every node is ready", lambda: all(node.is_ready() for node in self.members))
         self.watch.until("every node has partitions of every subscription", self._is_balanced)
+        if self.has_state:
+            self.watch.until("no partition is being restored", self._is_restored)
         self.watch.until("every node runs the wanted version", lambda: self.releases.is_wanted_on(self.members))
         self.releases.require_wanted()
         with self.ledger.lock:
@@ -103,7 +106,7 @@ class Cluster:
         self.ledger.require_no_violation()
 
     def drain(self) -> None:
-        """Stops the input, and requires that every message is accounted for and that the lag is 0."""
+        """Stops the input, and requires that every message and timer is accounted for and that the lag is 0."""
         self.feed.stop()
         self.watch.until("Kafka has all the input", self.feed.is_flushed)
         sent = self.ledger.sent()
@@ -114,10 +117,20 @@ class Cluster:
             "the nodes show a lag of 0 for every partition",
             lambda: [lag for node in self.members for lag in node.metric("committed_lag")] == [0] * len(sent),
         )
+        self.watch.until("the timers that need no more input have fired", self._have_timers_fired)
         with self.ledger.lock:
             for checker in self.ledger.checkers.values():
                 checker.conclude()
         self.ledger.require_no_violation()
+
+    def _have_timers_fired(self) -> bool:
+        self.ledger.require_no_violation()
+        if overdue := self.ledger.overdue_timers():
+            raise NotYet(f"{len(overdue)} have not, such as {overdue[:5]}")
+        return True
+
+    def _is_restored(self) -> bool:
+        return not any(node.metric("restore_remaining") for node in self.members)
 
     def _is_balanced(self) -> bool:
         for members in self.ledger.members.values():
@@ -129,6 +142,6 @@ class Cluster:
     def _create_topics(self) -> None:
         inputs = [each.input for each in self.subscriptions]
         sinks = [topic for each in self.subscriptions for topic in (each.output, each.dead_letter)]
-        self.watch.until("the inputs exist", lambda: self.admin.create_topics(inputs, PARTITIONS))
+        self.watch.until("the inputs exist", lambda: self.admin.create_topics(inputs, PARTITIONS, self.has_state))
         self.watch.until("the outputs exist", lambda: self.admin.create_topics(sinks, SINK_PARTITIONS))
         self.await_replicas()

@@ -45,7 +45,12 @@ def _subscription(subscription: Subscription, setup: Setup) -> str:
         f'dead_letter = "{subscription.dead_letter}"',
         f'ordering = "{subscription.ordering}"',
     ]
-    if not subscription.is_exactly_once:
+    if subscription.is_stateful:
+        # Without `delivery`, which a store must imply.
+        lines += ["stores.totals = {}", "settings.tally = true"]
+        if subscription.has_standby:
+            lines.append("standby = true")
+    elif not subscription.is_exactly_once:
         lines.append('commit_interval = "500ms"')
     elif setup.sabotage == NO_DELIVERY_KEY:
         # What the key would have made the default, so that nothing else differs.

@@ -5,7 +5,7 @@ import time
 
 from confluent_kafka import KafkaError, Message, Producer
 
-from faults.messages import ID_HEADER, PARTITIONS, compose, identify
+from faults.messages import ID_HEADER, PARTITIONS, compose, identify, timestamp
 from faults.rig.admin import client_settings
 from faults.rig.ledger import Ledger
 from faults.rig.watch import Failure, Watch
@@ -61,7 +61,9 @@ class Feed:
                 for offset in offsets:
                     identity = identify(subscription, partition, offset)
                     key, value, _ = compose(self._ledger.seed, identity, partition)
-                    self._producer.produce(topic, value, key, partition, headers=[(ID_HEADER, identity)])
+                    # To the producer, 0 means now.
+                    at = timestamp(self._ledger.epoch, offset) if subscription.is_stateful else 0
+                    self._producer.produce(topic, value, key, partition, timestamp=at, headers=[(ID_HEADER, identity)])
 
     def _refused(self, error: KafkaError, message: Message) -> None:
         self._watch.fail(Failure(f"the harness could not send its input to {message.topic()}: {error}"))

@@ -26,7 +26,8 @@ class Ledger:
         self.members: dict[str, Members] = {each.group: [] for each in subscriptions}
         self.rebalances: Counter[str] = Counter()
         """By group. One rebalance may count several times."""
-        self.checkers = {each: Checker(each, seed, epoch=int(time.time() - 1) * 1000) for each in subscriptions}
+        self.epoch = int(time.time() - 1) * 1000
+        self.checkers = {each: Checker(each, seed, self.epoch) for each in subscriptions}
 
     def sent(self) -> dict[Place, int]:
         return {
@@ -44,6 +45,14 @@ class Ledger:
 
     def finished(self) -> int:
         return sum(checker.finished for checker in self.checkers.values())
+
+    def overdue_timers(self) -> list[str]:
+        with self.lock:
+            return [
+                f"{subscription.name}: {timer}"
+                for subscription, checker in self.checkers.items()
+                for timer in checker.overdue_timers()
+            ]
 
     def allow_repeats(self, from_offsets: dict[Place, int]) -> None:
         with self.lock:

@@ -1,12 +1,15 @@
 """A wasmill process, seen from outside: its files, signals, log, metrics and use of the machine."""
 
+import contextlib
+import errno
 import http.client
 import json
 import os
 import re
+import resource
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from signal import Signals
 from typing import Any
@@ -17,6 +20,8 @@ from faults.rig.watch import Failure, NotYet, Watch, require
 Event = dict[str, Any]
 CONFIG, HANDLER, STATE = "wasmill.toml", "probe.wasm", "state"
 LAST_STEP = "last.wasm"
+COPIES = "state"
+"""The folder in `state_dir` that has the copies of stores and timers."""
 ROUTINE = ("the message was dead-lettered", "a try failed; the message will be tried again")
 # In a mount namespace of its own, a node's disk can be made full or read-only without privileges, and for root too.
 OWN_MOUNTS = ("unshare", "--map-root-user", "--mount")
@@ -57,7 +62,14 @@ class Node:
         command = [*OWN_MOUNTS, str(self._binary), "run", "--log-format=json", "--log-level=info"]
         self._may_exit, self._address = False, ""
         self._process = process = subprocess.Popen(
-            command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+            command,
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            # Python ignores SIGXFSZ. The node must too, or `failing_writes` would kill it.
+            restore_signals=False,
         )
         self._follower = self._watch.spawn(lambda: self._follow(process))
         self._watch.until(f"{self.name} opens its admin port", lambda: self._address)
@@ -84,6 +96,14 @@ class Node:
         enter = ["nsenter", f"--target={self.pid}", "--user", "--mount", "--preserve-credentials"]
         done = subprocess.run([*enter, *command], capture_output=True, text=True)
         require(done.returncode == 0, f"{' '.join(command)} failed: {done.stderr}")
+
+    @contextlib.contextmanager
+    def failing_writes(self) -> Iterator[str]:
+        """Every write to a file fails meanwhile, even to an open one. Yields the text of the error."""
+        soft, hard = resource.prlimit(self.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(self.pid, resource.RLIMIT_FSIZE, (0, hard))
+        yield os.strerror(errno.EFBIG)
+        resource.prlimit(self.pid, resource.RLIMIT_FSIZE, (soft, hard))
 
     def logged(self, since: int, text: str) -> list[Event]:
         """The events from the index `since` on whose message has this text."""
