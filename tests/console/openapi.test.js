@@ -15,7 +15,10 @@ const ajv = new Ajv({ strict: false, allErrors: true, validateFormats: false }).
 const cluster = new Cluster();
 const succeeded = new Set();
 const top = { "admin.token": "write-secret", "admin.read_token": "read-secret" };
-const subscriptions = { s: { "retry.attempts": "unlimited", "rollout.canary": "50%" }, gone: {} };
+const subscriptions = {
+  s: { "retry.attempts": "unlimited", "rollout.canary": "50%" },
+  gone: { "stores.totals": {}, "settings.tally": true },
+};
 before(() => cluster.start({ nodes: ["a", "b"], subscriptions, top, onlyOn: { s: "a", gone: "b" } }));
 after(() => cluster.stop());
 
@@ -88,6 +91,14 @@ test("every operation is served, and fits its schemas", async () => {
   assert.match(await exchange(200, "GET", `/api/v1/subscriptions/s/messages.jsonl?${page}`), /^(\{.*\}\n){2}$/);
   for (const path of ["messages", "messages.jsonl"])
     await exchange(403, "GET", `/api/v1/subscriptions/s/${path}?${page}`, { token: "read-secret" });
+  // The probe sets a timer at offset 50.
+  await cluster.send("gone", 0, ...Array.from({ length: 51 }, () => ({ key: "k", value: "drop" })));
+  const state = "/api/v1/subscriptions/gone/state?key=aw%3D%3D&base64=true&partition=0";
+  await until("a value and a timer", async () => {
+    const { values, timers } = await exchange(200, "GET", state);
+    return values.length && timers.length;
+  });
+  await exchange(403, "GET", state, { token: "read-secret" });
   const change = { stop: ["b"], constraints: [{ name: cluster.topic("s"), nodes: 2 }, { name: "t$s" }] };
   assert.equal((await exchange(200, "POST", "/api/v1/forecast", { body: change })).subscriptions.length, 2);
 

@@ -1,6 +1,6 @@
 // Redrive and discard. The count comes from the node's listing, and the command takes no letter newer than that.
 
-import { letterCount } from "../lib/cluster.js";
+import { canRedrive, letterCount } from "../lib/cluster.js";
 import { capital, count, plural } from "../lib/format.js";
 import { conditionsText } from "../parts/outcome.js";
 import { commandDialog } from "./command.js";
@@ -46,9 +46,12 @@ export function lettersDialog(kind, subscription, selection, onSent) {
   const limit = field("At most");
   const { ids } = selection;
   const query = ids ? { ids: ids.join(","), limit: MAX_CHECKED } : { ...selection, state: "waiting", limit: 1 };
+  const undoing = canRedrive(subscription)
+    ? "Until Kafka's retention deletes a discarded letter, you can still check it and redrive it."
+    : "It has stores, so no redrive can take this back.";
   const consequence = {
     redrive: `will go to the handler of ${subscription} again, and not to the source topic. One that fails again is marked so, and usually becomes a new letter.`,
-    discard: `will be discarded, so ${subscription} does not handle their messages. Until Kafka's retention deletes a discarded letter, you can still check it and redrive it.`,
+    discard: `will be discarded, so ${subscription} does not handle their messages. ${undoing}`,
   }[kind];
 
   commandDialog(`${capital(kind)} dead letters`, () => {

@@ -60,8 +60,17 @@ export function now() {
 export const hasEnded = ({ state }) => state !== "requested" && state !== "accepted";
 /** @param {Node} node */
 export const isAlive = ({ state }) => state !== "stopped" && state !== "vanished";
-/** A pause does not hide that it is stuck. @param {Partition} partition */
-export const partitionState = ({ state, trouble }) => (trouble?.stuck ? "stuck" : state);
+/** A timer has no message, so its failures and dead letters have this offset. @param {{ offset: number }} failure */
+export const isTimer = ({ offset }) => offset === -1;
+
+/** A pause does not hide that it is stuck. The API calls one that is restoring "running". @param {Partition} partition */
+export function partitionState({ state, trouble, restoring }) {
+  if (trouble?.stuck) return "stuck";
+  return restoring && state === "running" ? "restoring" : state;
+}
+
+/** The engine refuses it for a subscription with stores. @param {string} name */
+export const canRedrive = (name) => !status().data?.subscriptions.find((each) => each.name === name)?.stores.length;
 
 /** Those that have the subscription. The API then takes no command that names a version. @param {string} name */
 export function firstReleaseNodes(name) {
@@ -79,6 +88,7 @@ export const STATES = [
   "retrying",
   "probing",
   "joining",
+  "restoring",
   "paused",
   "quiet",
   "running",
@@ -96,7 +106,7 @@ export function stateOf(subscription) {
   return STATES.find((state) => states.has(state)) ?? "running";
 }
 
-/** @typedef {Partition & { subscription: string }} PartitionRow */
+/** @typedef {Omit<Partition, "state"> & { state: ReturnType<typeof partitionState>, subscription: string }} PartitionRow */
 /** @type {WeakMap<Status, PartitionRow[]>} */
 const rowsByStatus = new WeakMap();
 

@@ -5,7 +5,9 @@ import { count, plural, rate, some } from "../lib/format.js";
 import { whyNotRunning } from "../parts/concerns.js";
 import { destinationsCard } from "../parts/destinations.js";
 import { dated, lagTiles } from "../parts/lag.js";
+import { lookupCards } from "../parts/lookup.js";
 import { partitionsCard, subscriptionActions } from "../parts/partitions.js";
+import { storesCard, tablesCard } from "../parts/state.js";
 import { stepsCard } from "../parts/steps.js";
 import { runners, subscriptionBadge, subscriptionsCard } from "../parts/subscriptions.js";
 import { heading, link, missing, notice, tiles } from "../parts/widgets.js";
@@ -56,6 +58,9 @@ function subscriptionPage(status, name) {
       none: "Its topics may not exist yet, or its nodes are still joining the group.",
     }),
     stepsCard(subscription),
+    tablesCard(subscription),
+    storesCard(subscription),
+    lookupCards(subscription),
   ];
 }
 

@@ -1,10 +1,11 @@
 // What needs an operator's attention, the most urgent first.
 
-import { allPartitions, isAlive } from "../lib/cluster.js";
+import { allPartitions, isAlive, partitionState } from "../lib/cluster.js";
 import { downDestinations } from "../lib/destinations.js";
 import { age, count, place, plural, some } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { handlersOf } from "../lib/steps.js";
+import { tableCopies } from "./state.js";
 import { versionsDiffer } from "./version.js";
 
 /** @import { PartitionRow } from "../lib/cluster.js" */
@@ -113,6 +114,22 @@ function* ofHandler({ name, nodes }) {
 }
 
 /** @param {Subscription} subscription @returns {Generator<Concern>} */
+function* ofState(subscription) {
+  const { name, partitions } = subscription;
+  const about = { title: name, href: href("health", name) };
+  const failing = tableCopies(subscription).filter((copy) => copy.error != null);
+  if (failing.length) {
+    const which = some(failing.map((copy) => `${copy.name} on ${copy.node}`));
+    yield { ...about, tone: "warn", label: "table error", text: `Cannot read ${which}: ${failing[0].error}` };
+  }
+  const restoring = partitions.filter((partition) => partitionState(partition) === "restoring");
+  if (restoring.length) {
+    const text = `Work on ${some(restoring.map(place))} waits for its stores or tables.`;
+    yield { ...about, tone: "info", label: "restoring", text };
+  }
+}
+
+/** @param {Subscription} subscription @returns {Generator<Concern>} */
 function* ofSubscription(subscription) {
   const { name, nodes, partitions, placement, missing_topics: absent } = subscription;
   const on = (/** @type {string} */ page) => ({ title: name, href: href(page, name) });
@@ -150,6 +167,7 @@ function* ofSubscription(subscription) {
       outages,
     };
   }
+  yield* ofState(subscription);
   for (const handler of handlersOf(subscription)) yield* ofHandler(handler);
   if (subscription.definitions_differ)
     yield { ...on("handlers"), tone: "warn", label: "configs differ", text: "Its nodes define it differently." };

@@ -3,22 +3,31 @@
 import { pause, resume, skip } from "../dialogs/partition.js";
 import { seek } from "../dialogs/seek.js";
 import { forget } from "../dialogs/subscription.js";
-import { STATES, mayCommand, now } from "../lib/cluster.js";
+import { STATES, isTimer, mayCommand, now } from "../lib/cluster.js";
 import { h } from "../lib/dom.js";
-import { NONE, age, capital, count, offset, place, rate } from "../lib/format.js";
+import { NONE, age, capital, count, offset, place, plural, rate } from "../lib/format.js";
 import { href, param, setParams } from "../lib/route.js";
 import { LAG_COLUMNS } from "./lag.js";
 import { tableCard } from "./table.js";
 import { actions, badge, button, empty, link, muted, select } from "./widgets.js";
 
 /** @import { PartitionRow } from "../lib/cluster.js" */
-/** @import { Subscription, Trouble } from "wasmill-openapi" */
+/** @import { Restoring, Subscription, Trouble } from "wasmill-openapi" */
+
+/** @param {{ offset: number }} failure */
+export const subjectOf = (failure) => (isTimer(failure) ? "Timer" : `Offset ${failure.offset}`);
+
+/** A restore that fails has an offset too, but no message is to blame. @param {Trouble} trouble @param {PartitionRow} row */
+const isAboutMessage = (trouble, row) => !row.restoring && !isTimer(trouble);
 
 /** @param {Trouble} trouble @param {PartitionRow} [row] With it, the line links to the message. */
-export function troubleLine({ offset, key, attempt, error }, row) {
-  const which = [`Offset ${offset}`, key != null && `key ${key}`, attempt != null && `attempt ${attempt}`];
+export function troubleLine(trouble, row) {
+  const { offset, key, attempt, error } = trouble;
+  const subject = row?.restoring ? "It cannot be restored" : subjectOf(trouble);
+  const which = [subject, key != null && `key ${key}`, attempt != null && `attempt ${attempt}`];
   const address =
     row &&
+    isAboutMessage(trouble, row) &&
     href("messages", row.subscription, { topic: row.topic, partition: String(row.partition), from: String(offset) });
   return h(
     "div.trouble",
@@ -30,11 +39,17 @@ export function troubleLine({ offset, key, attempt, error }, row) {
 }
 
 /** @param {PartitionRow} row */
+function offsetToSkip(row) {
+  if (row.trouble) return isAboutMessage(row.trouble, row) ? row.trouble.offset : null;
+  const isStill = row.paused || (row.in_flight > 0 && row.rate === 0);
+  return isStill && row.lag && !row.restoring ? row.offset : null;
+}
+
+/** @param {PartitionRow} row */
 export function partitionActions(row) {
   const scope = { subscription: row.subscription, topic: row.topic, partition: row.partition };
   const small = { class: "small" };
-  const isStill = row.paused || (row.in_flight > 0 && row.rate === 0);
-  const skipped = row.trouble?.offset ?? (isStill && row.lag ? row.offset : null);
+  const skipped = offsetToSkip(row);
   return actions(
     skipped != null && button("Skip", () => skip(scope, skipped), small),
     row.paused ? button("Resume", () => resume(scope), small) : button("Pause", () => pause(scope), small),
@@ -51,6 +66,24 @@ export function subscriptionActions({ name, nodes }, size = "") {
     button("Change offset", () => seek(scope), { class: size }),
     !nodes.length && button("Forget", () => forget(name), { class: `${size} risky` }),
   );
+}
+
+/** @param {Restoring} restoring */
+function restoreLine({ remaining, total }) {
+  if (!total) return h("p.muted", null, "Waiting for its stores or tables.");
+  const done = Math.max(0, total - remaining);
+  return h(
+    "div.progress",
+    null,
+    muted(`Restored ${count(done)} of ${plural(total, "changelog offset")}`),
+    h("progress", { "aria-label": "Restored", max: total, value: done }),
+  );
+}
+
+/** @param {PartitionRow} row */
+function detail(row) {
+  if (row.trouble) return troubleLine(row.trouble, row);
+  return row.restoring && restoreLine(row.restoring);
 }
 
 /** @param {PartitionRow} row */
@@ -77,7 +110,7 @@ export function partitionsCard(all, { without, none }) {
       rows: wanted ? all.filter((row) => row.state === wanted) : all,
       key: (row) => `${row.subscription} ${place(row)}`,
       text: (row) => `${row.subscription} ${place(row)} ${row.owner ?? ""} ${row.state} ${row.trouble?.error ?? ""}`,
-      detail: (row) => row.trouble && troubleLine(row.trouble, row),
+      detail,
       none: all.length ? empty(`No partition is ${wanted}`) : empty("No partitions", none),
       sort: "State",
       columns: [

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
 import { param, setParams } from "../lib/route.js";
-import { code, muted, notice, segments } from "./widgets.js";
+import { code, empty, muted, notice, segments } from "./widgets.js";
 
 /** @import { Bytes, Decoded, Message } from "wasmill-openapi" */
 
@@ -65,6 +65,19 @@ export function inline(payload) {
     payload.text == null && muted(" (hex)"),
     raw.length < payload.size && "…",
   ];
+}
+
+/** In place of what needs the right to read messages. @param {string} what A plural. */
+export function forbidden(what) {
+  return empty(`This token may not read ${what}`, [
+    "Sign in with ",
+    code("admin.token"),
+    ", or set ",
+    code("admin.read_messages = true"),
+    " to let ",
+    code("admin.read_token"),
+    " read them.",
+  ]);
 }
 
 /** @param {Message["headers"]} headers */

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { bytes, compact, duration, offset, place, plural, some } from "../lib/format.js";
-import { troubleLine } from "./partitions.js";
+import { subjectOf, troubleLine } from "./partitions.js";
 import { badge, code, facts, muted } from "./widgets.js";
 
 /** @import { LaneTrace, MessageTrace, SubscriptionTrace, Trace } from "wasmill-openapi" */
@@ -20,7 +20,7 @@ function message({ offset, started_ms_ago: since, call, trouble }) {
   return h(
     "div.message",
     null,
-    h("p", null, h("strong", null, `Offset ${offset}`), ` is ${doing}`, call?.worker && ` on ${call.worker}`),
+    h("p", null, h("strong", null, subjectOf({ offset })), ` is ${doing}`, call?.worker && ` on ${call.worker}`),
     h("p.muted", null, `Started ${duration(since)} ago`, figures && ` · ${figures}`),
     trouble && troubleLine(trouble),
     frames.length > 0 &&

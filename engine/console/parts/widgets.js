@@ -11,7 +11,7 @@ import { href } from "../lib/route.js";
 /** @typedef {[page: string, text: string, item?: string]} Parent Where the link back goes. */
 
 const TONES = Object.entries({
-  good: ["running", "done", "loaded", "handled", "good", "promoted"],
+  good: ["running", "done", "loaded", "handled", "good", "promoted", "ready"],
   warn: [
     "retrying",
     "probing",
@@ -25,7 +25,19 @@ const TONES = Object.entries({
     "waiting",
   ],
   bad: ["stuck", "unowned", "vanished", "failed", "refused", "error", "not_running", "failed_again"],
-  info: ["paused", "quiet", "joining", "requested", "accepted", "leader", "pending", "canary", "wanted"],
+  info: [
+    "paused",
+    "quiet",
+    "joining",
+    "restoring",
+    "loading",
+    "requested",
+    "accepted",
+    "leader",
+    "pending",
+    "canary",
+    "wanted",
+  ],
 });
 
 /** @param {string} state @param {string} [text] */

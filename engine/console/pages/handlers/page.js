@@ -17,7 +17,7 @@ import { stepPage } from "./step.js";
 /** @import { Group } from "./shared.js" */
 /** @import { Status, Work } from "wasmill-openapi" */
 
-/** @param {Group} group @param {Exclude<keyof Work, "ready" | "probing" | "down_destinations">} field */
+/** @param {Group} group @param {Exclude<keyof Work, "ready" | "probing" | "down_destinations" | "tables" | "standby">} field */
 const total = ({ nodes }, field) => sum(nodes, (node) => node.work?.[field] ?? 0);
 /** @param {number} part @param {number} whole */
 const ratio = (part, whole) => (whole ? part / whole : null);

@@ -1,7 +1,7 @@
 // The letters by the first line of their error.
 
 import { lettersDialog } from "../../dialogs/letters.js";
-import { mayCommand } from "../../lib/cluster.js";
+import { canRedrive, mayCommand } from "../../lib/cluster.js";
 import { h } from "../../lib/dom.js";
 import { NONE, count, plural } from "../../lib/format.js";
 import { tableCard } from "../../parts/table.js";
@@ -25,7 +25,8 @@ export function groupsCard({ groups, more_groups: more, command }, subscription)
     const chosen = { ...present, group: error };
     const disabled = !counts.waiting || command != null;
     return actions(
-      button("Redrive", () => lettersDialog("redrive", subscription, chosen), { class: "small", disabled }),
+      canRedrive(subscription) &&
+        button("Redrive", () => lettersDialog("redrive", subscription, chosen), { class: "small", disabled }),
       button("Discard", () => lettersDialog("discard", subscription, chosen), { class: "small risky", disabled }),
     );
   };

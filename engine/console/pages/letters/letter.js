@@ -1,6 +1,6 @@
 // The letter that is open, in full.
 
-import { letters as lettersFeed, status } from "../../lib/cluster.js";
+import { isTimer, letters as lettersFeed, status } from "../../lib/cluster.js";
 import { h } from "../../lib/dom.js";
 import { dateAndTime, place, plural } from "../../lib/format.js";
 import { param } from "../../lib/route.js";
@@ -28,7 +28,8 @@ function stepName({ subscription, step }) {
 function letterCard(letter) {
   const { message } = letter;
   const about = facts({
-    Message: `${place(message)} at offset ${message.offset}`,
+    Message: !isTimer(message) && `${place(message)} at offset ${message.offset}`,
+    Timer: isTimer(message) && `In ${place(message)}`,
     Key: keyViewer(letter.key),
     Failed: [letter.at != null && `${dateAndTime(letter.at)}, `, `after ${plural(message.attempts, "attempt")}`],
     Step: stepName(message),
@@ -38,7 +39,8 @@ function letterCard(letter) {
     Headers: headerLines(letter.headers),
   });
   const error = h("pre.block.failure", { tabindex: 0, role: "group", "aria-label": "Error" }, message.error);
-  const value = valueViewer(letter.value, "it is a tombstone, or dead_letter_payload is false");
+  const whyAbsent = isTimer(message) ? "it is a timer" : "it is a tombstone, or dead_letter_payload is false";
+  const value = valueViewer(letter.value, whyAbsent);
   return card("Letter", badge(letter.state), h("div.inset", null, error, about, value));
 }
 

@@ -1,7 +1,7 @@
 // One page of letters, with the boxes that choose among them.
 
 import { MAX_CHECKED, lettersDialog, takes } from "../../dialogs/letters.js";
-import { mayCommand } from "../../lib/cluster.js";
+import { canRedrive, isTimer, mayCommand } from "../../lib/cluster.js";
 import { h, inputOf, redraw } from "../../lib/dom.js";
 import { count, place } from "../../lib/format.js";
 import { route, setParams } from "../../lib/route.js";
@@ -23,7 +23,8 @@ function uncheckAll() {
 
 /** @param {string} label @param {Letter[]} letters */
 function checkbox(label, letters) {
-  const ids = letters.filter((letter) => takes("redrive", letter) || checked.has(letter.id)).map(({ id }) => id);
+  const widest = canRedrive(route.item) ? "redrive" : "discard";
+  const ids = letters.filter((letter) => takes(widest, letter) || checked.has(letter.id)).map(({ id }) => id);
   const amount = ids.filter((id) => checked.has(id)).length;
   /** @param {Event} event */
   const oninput = (event) => {
@@ -57,7 +58,7 @@ function checkedTools({ letters, command }) {
     ),
     actions(
       checked.size > 0 && button("Uncheck", uncheckAll, { class: "small" }),
-      button("Redrive", open("redrive"), { class: "small", disabled }),
+      canRedrive(route.item) && button("Redrive", open("redrive"), { class: "small", disabled }),
       button("Discard", open("discard"), { class: "small risky", disabled }),
     ),
   );
@@ -66,7 +67,7 @@ function checkedTools({ letters, command }) {
 /** @param {Letter} letter @param {string | undefined} openId */
 function entry(letter, openId) {
   const { id, message, at, state } = letter;
-  const name = `${place(message)} at ${message.offset}`;
+  const name = isTimer(message) ? `${place(message)} timer` : `${place(message)} at ${message.offset}`;
   const onclick = () => {
     setParams({ letter: id });
     document.querySelector("[aria-label=Letter]")?.scrollIntoView({ block: "nearest" });

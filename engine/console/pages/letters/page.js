@@ -1,7 +1,14 @@
 // A subscription's dead letters: the filter, the groups, a page of letters and the open one.
 
 import { lettersDialog } from "../../dialogs/letters.js";
-import { command as commandFeed, hasEnded, letters as lettersFeed, mayCommand, session } from "../../lib/cluster.js";
+import {
+  canRedrive,
+  command as commandFeed,
+  hasEnded,
+  letters as lettersFeed,
+  mayCommand,
+  session,
+} from "../../lib/cluster.js";
 import { h } from "../../lib/dom.js";
 import { refresh } from "../../lib/feeds.js";
 import { href, numberParam, route } from "../../lib/route.js";
@@ -40,7 +47,8 @@ function filterActions({ counts, command, complete }, name) {
   const disabled = !showsWaiting || (complete && !counts.waiting) || command != null;
   const which = isFiltered() ? "all that match" : "all";
   return actions(
-    button(`Redrive ${which}`, () => lettersDialog("redrive", name, selection()), { class: "primary", disabled }),
+    canRedrive(name) &&
+      button(`Redrive ${which}`, () => lettersDialog("redrive", name, selection()), { class: "primary", disabled }),
     button(`Discard ${which}`, () => lettersDialog("discard", name, selection()), { class: "risky", disabled }),
   );
 }
@@ -55,6 +63,13 @@ function browser(listing, name, skip) {
     listing.command != null && underWay(listing.command),
     !listing.complete &&
       notice("warn", "These counts are not complete.", "Only the topic's newest 1,000,000 records are looked at."),
+    mayCommand() &&
+      !canRedrive(name) &&
+      notice(
+        "info",
+        "No redrive with stores.",
+        "It would run apart from the key's state. Produce the message to the input again.",
+      ),
     listing.groups.length > 0 && groupsCard(listing, name),
     h("div.spread", null, stateChoice(listing.counts), mayCommand() && filterActions(listing, name)),
     h("div.split", null, listCard(listing, skip, open.id), open.view),

@@ -4,7 +4,7 @@ import { messages as messagesFeed, session, topics as topicsFeed } from "../../l
 import { h } from "../../lib/dom.js";
 import { dateAndTime, place } from "../../lib/format.js";
 import { href, hrefWith, numberParam, param, route, setParams } from "../../lib/route.js";
-import { headerLines, keyViewer, valueViewer } from "../../parts/payload.js";
+import { forbidden, headerLines, keyViewer, valueViewer } from "../../parts/payload.js";
 import { subscriptionChoice } from "../../parts/subscriptions.js";
 import { pager } from "../../parts/table.js";
 import { ago, card, code, empty, facts, heading, loaded, missing, muted, notice } from "../../parts/widgets.js";
@@ -113,16 +113,7 @@ function topicView(name, topics) {
 /** @param {Status} status @param {string} wanted */
 export function messagesPage({ subscriptions }, wanted) {
   if (!session().data?.messages) {
-    const help = [
-      "Sign in with ",
-      code("admin.token"),
-      ", or set ",
-      code("admin.read_messages = true"),
-      " to let ",
-      code("admin.read_token"),
-      " read them.",
-    ];
-    return [heading("Messages", ""), h("div.card", null, empty("This token may not read messages", help))];
+    return [heading("Messages", ""), h("div.card", null, forbidden("messages"))];
   }
   const subscription = wanted ? subscriptions.find((each) => each.name === wanted) : subscriptions[0];
   if (wanted && !subscription) return missing("subscription", wanted, ["messages", "Messages"]);
