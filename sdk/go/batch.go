@@ -30,7 +30,7 @@ func RegisterBatch[S any](handle func(settings S, messages []Message) ([]Result,
 			return handler{}, err
 		}
 		batch := batchFunc(func(messages []Message) ([]Result, error) { return handle(settings, messages) })
-		return handler{handle: batch.callWithOne, handleBatch: batch}, nil
+		return handler{settings: &settings, handle: batch.callWithOne, handleBatch: batch}, nil
 	})
 	takesBatches = true
 }

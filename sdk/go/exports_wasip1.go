@@ -57,6 +57,14 @@ func exportHandleBatch(address, length uint32) {
 	instance.serveBatch(pack, owned, host.Finish)
 }
 
+//lint:ignore U1000 The engine calls it.
+//go:wasmexport wasmill:plugin/timer-handler@2.0.0#handle-timer
+func exportHandleTimer(address, length uint32) {
+	defer leave()
+	pack, owned := abi.Enter(address, length)
+	instance.serveTimer(pack, owned, host.Finish)
+}
+
 // leave ends an export, and turns a panic into a report and a trap.
 func leave() {
 	if value := recover(); value != nil {

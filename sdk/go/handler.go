@@ -17,11 +17,15 @@ type Validator interface {
 
 type handleFunc func(Message) ([]Output, error)
 
-// handler is the author's function, bound to its settings.
+// handler is the author's functions, bound to their settings.
 type handler struct {
-	handle handleFunc
+	// settings points to them, so that the timer function can share them.
+	settings any
+	handle   handleFunc
 	// handleBatch is nil unless it came from RegisterBatch.
 	handleBatch batchFunc
+	// handleTimer takes a message that stands for a timer.
+	handleTimer handleFunc
 }
 
 // registered turns the settings, as JSON, into the handler.
@@ -43,7 +47,8 @@ func Register[S any](handle func(settings S, message Message) ([]Output, error))
 		if err != nil {
 			return handler{}, err
 		}
-		return handler{handle: func(message Message) ([]Output, error) { return handle(settings, message) }}, nil
+		bound := func(message Message) ([]Output, error) { return handle(settings, message) }
+		return handler{settings: &settings, handle: bound}, nil
 	})
 }
 
@@ -76,5 +81,13 @@ func start(settings string) (handler, error) {
 	if registered == nil {
 		return handler{}, errors.New("there is no handler: call wasmill.Register from func init, since main never runs")
 	}
-	return registered(settings)
+	started, err := registered(settings)
+	if err != nil {
+		return handler{}, err
+	}
+	started.handleTimer = lackTimerFunction
+	if registeredTimer != nil {
+		started.handleTimer, err = registeredTimer(started.settings)
+	}
+	return started, err
 }

@@ -15,11 +15,18 @@ import (
 // unmarshal is [json.Unmarshal], but in an `any` it leaves a json.Number where the digits could not be found
 // again in source, which is the text or has it as a part.
 func unmarshal(text []byte, target any, source []byte) error {
+	// An output that gathers a batch's messages has no one text in which to look up the digits.
+	return unmarshalKeeping(takesBatches, text, target, source)
+}
+
+// unmarshalKeeping is unmarshal that, with keepLong, leaves each long number a json.Number.
+func unmarshalKeeping(keepLong bool, text []byte, target any, source []byte) error {
 	if holdsAny(reflect.TypeOf(target)) && hasNumber(text, mayBeRounded) {
-		if s := spellingsOf(source); s != nil && s.anyMayStayNumber() {
+		if s := spellingsOf(source); s != nil && s.anyMayStayNumber(keepLong) {
 			if err := unmarshalNumbers(text, target); err != nil {
 				return err
 			}
+			s.keepsLong = keepLong
 			s.toFloats(reflect.ValueOf(target))
 			return nil
 		}

@@ -29,6 +29,8 @@ type spellings struct {
 	long  map[float64]json.Number
 	// ambiguous has the floats that stand for more than one number, as with two long ids.
 	ambiguous map[float64]bool
+	// keepsLong is set if each long number is read as a json.Number.
+	keepsLong bool
 }
 
 type keyedNumber struct {
@@ -90,15 +92,14 @@ func (s *spellings) toFloats(v reflect.Value) {
 	}
 }
 
-// staysNumber reports whether a number is read as a json.Number. In a batch handler each long one is, since
-// an output that gathers several messages has no one text in which to look up the digits.
+// staysNumber reports whether a number is read as a json.Number.
 func (s *spellings) staysNumber(number json.Number) bool {
-	return s.isUntraceable(number) || takesBatches && isLong(number)
+	return s.isUntraceable(number) || s.keepsLong && isLong(number)
 }
 
 // anyMayStayNumber is false if staysNumber is false of each number of the text.
-func (s *spellings) anyMayStayNumber() bool {
-	return len(s.ambiguous) > 0 || takesBatches && len(s.long) > 0
+func (s *spellings) anyMayStayNumber(keepLong bool) bool {
+	return len(s.ambiguous) > 0 || keepLong && len(s.long) > 0
 }
 
 func (s *spellings) isUntraceable(number json.Number) bool {

@@ -40,7 +40,7 @@ func panicReport(value any) string {
 	return report
 }
 
-// isEntry reports whether a frame is the SDK's own, from below the handler. Register and RegisterBatch
+// isEntry reports whether a frame is the SDK's own, from below the handler. The Register functions
 // are never inlined, so that their closures keep those names.
 func isEntry(frame runtime.Frame) bool {
 	return strings.HasPrefix(frame.Function, "wasmill.export") || strings.HasPrefix(frame.Function, "wasmill.Register")

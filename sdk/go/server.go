@@ -12,11 +12,20 @@ type server struct {
 
 // serve answers the messages of a pack in order, until finish returns false.
 func (s *server) serve(pack []byte, owned bool, finish func(index uint32, answer []byte) bool) {
+	s.answerEach(s.handle, pack, owned, finish)
+}
+
+// serveTimer is serve for a pack whose message stands for a timer that is due.
+func (s *server) serveTimer(pack []byte, owned bool, finish func(index uint32, answer []byte) bool) {
+	s.answerEach(s.handleTimer, pack, owned, finish)
+}
+
+func (s *server) answerEach(handle handleFunc, pack []byte, owned bool, finish func(index uint32, answer []byte) bool) {
 	s.reader.open(pack, owned)
 	var message Message
 	for index := uint32(0); s.reader.next(&message); index++ {
 		handling = message.Value
-		outputs, err := s.handle(message)
+		outputs, err := handle(message)
 		answer := appendAnswer(s.answer[:0], outputs, err)
 		handling = nil
 		if cap(answer) <= maxKeptAnswer {

@@ -18,7 +18,7 @@ install_go() {
 }
 
 lint_go() (
-  local projects=(sdk/templates/{,batch/}go tests/{conformance,conformance/batch,http,workloads}/go tests/workloads/go-view)
+  local projects=(sdk/templates/{,batch/}go tests/{conformance,conformance/{batch,state},http,workloads}/go tests/workloads/go-view)
   local module project unformatted
   for module in examples/*/go.mod; do
     projects+=("${module%/go.mod}")

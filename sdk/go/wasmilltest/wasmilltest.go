@@ -1,7 +1,7 @@
 //go:build !wasip1
 
 // Package wasmilltest lets a handler's native tests read what it logs and counts, answer its HTTP requests,
-// and run a batch.
+// run a batch, and keep state in memory.
 package wasmilltest
 
 import (

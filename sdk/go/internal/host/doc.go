@@ -1,2 +1,2 @@
-// Package host is the engine's `host` interface, and a stand-in for it in native builds.
+// Package host is the engine's `host` and `state` interfaces, and stand-ins for them in native builds.
 package host
