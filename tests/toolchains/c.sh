@@ -73,9 +73,9 @@ install_c() {
 
 lint_c() {
   local flags=(-std=c17 -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror -I sdk/c/include)
-  local wasm=(sdk/c/src/*.c sdk/templates/{,batch/}c/*.c tests/{conformance,conformance/batch,http,workloads}/c/*.c
+  local wasm=(sdk/c/src/*.c sdk/templates/{,batch/}c/*.c tests/{conformance,conformance/{batch,state},http,workloads}/c/*.c
     tests/workloads/c-view/*.c examples/*/handler.c)
-  local native=(sdk/c/src/testing.c sdk/c/tests/*.c)
+  local native=(sdk/c/src/{,state_}testing.c sdk/c/tests/*.c)
   local tidy=(clang-tidy --quiet --config-file=sdk/c/.clang-tidy)
   local build="$WASMILL_CACHE/c-tests"
   clang --target=wasm32-wasi "${flags[@]}" -fsyntax-only "${wasm[@]}" &&

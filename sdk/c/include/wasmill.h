@@ -1,7 +1,7 @@
 // Write wasmill handlers in C: define `wm_init`, and either `wm_handle` or a `WM_BATCH_HANDLER`.
 //
 // Nothing that the SDK gives you is yours to free. What it gives during `wm_init` lasts as long as
-// the instance. What it gives during `wm_handle`, or a batch, lasts until that call returns.
+// the instance. What it gives during `wm_handle`, a batch or a timer lasts until that call returns.
 //
 // SPDX-License-Identifier: MIT OR Apache-2.0
 #ifndef WASMILL_H
@@ -128,5 +128,8 @@ void wm_count(const char *name, uint64_t amount);
 // It takes the arguments of `printf`.
 #define wm_panic(...) wm_panic_at(__FILE__, __LINE__, __VA_ARGS__)
 WM_PRINTF(3) _Noreturn void wm_panic_at(const char *file, int line, const char *format, ...);
+
+// Last, since it needs `wm_result`.
+#include "wasmill/state.h"
 
 #endif

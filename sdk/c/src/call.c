@@ -1,5 +1,6 @@
-// Runs the author's two functions, and gathers what they emit.
+// Runs the author's functions, and gathers what they emit.
 #include "pack.h"
+#include "state_internal.h"
 
 #include <stdio.h>
 
@@ -45,10 +46,10 @@ wm_result wm_call_init(wm_bytes settings) {
     return result;
 }
 
-wm_result wm_call_handle(const wm_message *message, wm_bytes *packed) {
+WM_INLINE wm_result answer_one(wm_result (*handle)(const wm_message *), const wm_message *message, wm_bytes *packed) {
     wm_answer_begin(&wm_answer_now);
     wm_handling = true;
-    wm_result result = wm_handle(message);
+    wm_result result = handle(message);
     wm_handling = false;
     wm_conclude(&result);
     wm_answer_end(&wm_answer_now, &result);
@@ -56,16 +57,33 @@ wm_result wm_call_handle(const wm_message *message, wm_bytes *packed) {
     return result;
 }
 
-void wm_call_pack(char *bytes, bool (*finish)(uint32_t index, const char *answer, size_t size)) {
+WM_INLINE void answer_each(wm_result (*handle)(const wm_message *), char *bytes,
+                           bool (*finish)(uint32_t index, const char *answer, size_t size)) {
     wm_pack pack = wm_pack_open(bytes);
     wm_message message;
     bool goes_on = true;
     for (uint32_t index = 0; goes_on && wm_pack_next(&pack, &message); index++) {
         wm_bytes packed;
-        (void)wm_call_handle(&message, &packed);
+        (void)answer_one(handle, &message, &packed);
         // Before `finish`, so that each message pays for freeing what it took.
         wm_arena_reset();
         goes_on = finish(index, packed.data, packed.size);
         wm_answer_trim(&wm_answer_now);
     }
+}
+
+wm_result wm_call_handle(const wm_message *message, wm_bytes *packed) {
+    return answer_one(wm_handle, message, packed);
+}
+
+void wm_call_pack(char *bytes, bool (*finish)(uint32_t index, const char *answer, size_t size)) {
+    answer_each(wm_handle, bytes, finish);
+}
+
+wm_result wm_call_timer(const wm_message *timer, wm_bytes *packed) {
+    return answer_one(wm_handle_as_timer, timer, packed);
+}
+
+void wm_call_timer_pack(char *bytes, bool (*finish)(uint32_t index, const char *answer, size_t size)) {
+    answer_each(wm_handle_as_timer, bytes, finish);
 }

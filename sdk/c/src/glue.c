@@ -1,5 +1,6 @@
-// The canonical ABI of the world `batch-plugin` in wit/v2/plugin.wit.
+// The canonical ABI of the world `full-plugin` in wit/v2/plugin.wit. Its import `state` is in state_glue.c.
 #include "pack.h"
+#include "state_internal.h"
 
 #ifdef __wasm__
 
@@ -8,6 +9,7 @@
 
 #define HANDLER "wasmill:plugin/handler@2.0.0#"
 #define BATCH_HANDLER "wasmill:plugin/batch-handler@2.0.0#"
+#define TIMER_HANDLER "wasmill:plugin/timer-handler@2.0.0#"
 #define EXPORT(name) __attribute__((export_name(name)))
 #define IMPORT(name) __attribute__((import_module("wasmill:plugin/host@2.0.0"), import_name(name)))
 
@@ -29,6 +31,12 @@ void wm_host_results_in_arena(bool enabled) {
     results_in_arena = enabled;
 }
 
+static wm_buffer *result_buffer;
+
+void wm_host_result_in(wm_buffer *buffer) {
+    result_buffer = buffer;
+}
+
 static void *arena_realloc(const void *old, size_t old_size, size_t size) {
     // Off meanwhile, since a panic for lack of memory may start the WASI adapter.
     results_in_arena = false;
@@ -45,6 +53,12 @@ static void *arena_realloc(const void *old, size_t old_size, size_t size) {
 // stack and state on first use and keeps them: the arena must not hold those.
 EXPORT("cabi_realloc") void *wm_export_realloc(void *old, size_t old_size, size_t alignment, size_t size) {
     (void)alignment; // Both allocators align for any type.
+    if (result_buffer) {
+        // Unset first, since a panic for lack of memory may start the WASI adapter.
+        wm_buffer *buffer = result_buffer;
+        result_buffer = NULL;
+        return wm_buffer_reserve(buffer, size);
+    }
     if (results_in_arena) {
         return arena_realloc(old, old_size, size);
     }
@@ -86,6 +100,12 @@ EXPORT(BATCH_HANDLER "takes-batches") bool wm_export_takes_batches(void) {
 EXPORT(BATCH_HANDLER "handle-batch") void wm_export_handle_batch(char *pack, size_t size) {
     (void)size;
     wm_call_batch_pack(pack, wm_import_finish);
+    free(pack);
+}
+
+EXPORT(TIMER_HANDLER "handle-timer") void wm_export_handle_timer(char *pack, size_t size) {
+    (void)size;
+    wm_call_timer_pack(pack, wm_import_finish);
     free(pack);
 }
 

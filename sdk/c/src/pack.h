@@ -91,6 +91,9 @@ void wm_conclude(wm_result *result);
 wm_result wm_call_handle(const wm_message *message, wm_bytes *answer);
 // Handles the messages of a pack until `finish` returns false.
 void wm_call_pack(char *bytes, bool (*finish)(uint32_t index, const char *answer, size_t size));
+// The same two, for messages that stand for timers.
+wm_result wm_call_timer(const wm_message *timer, wm_bytes *answer);
+void wm_call_timer_pack(char *bytes, bool (*finish)(uint32_t index, const char *answer, size_t size));
 
 // An answer in the arena.
 typedef struct {

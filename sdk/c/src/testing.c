@@ -1,6 +1,7 @@
 // The engine's stand-in for native tests.
 #include "http_internal.h"
 #include "pack.h"
+#include "state_internal.h"
 
 #ifndef __wasm__
 
@@ -102,6 +103,7 @@ wm_result wm_test_init(const char *settings) {
         free(counters);
         counters = next;
     }
+    wm_test_state_clear();
     initialising = true;
     const wm_result result = wm_call_init(wm_str(settings));
     initialising = false;
@@ -145,6 +147,9 @@ static wm_message as_delivered(wm_message message) {
     message.value = wm_copy(message.value);
     message.topic = message.topic ? message.topic : "test";
     message.attempt = message.attempt ? message.attempt : 1;
+    if (message.has_timestamp) {
+        wm_test_state_move_clock(message.timestamp);
+    }
     return message;
 }
 
@@ -152,8 +157,41 @@ wm_answer wm_test_handle(wm_message message) {
     wm_arena_reset();
     message = as_delivered(message);
     wm_bytes packed;
+    wm_test_state_begin(message.key);
     const wm_result result = wm_call_handle(&message, &packed);
+    wm_test_state_end(result.outcome == WM_DONE);
     return read_answer(result, packed);
+}
+
+static wm_answer fire(const wm_message *timer) {
+    wm_bytes packed;
+    wm_test_state_begin(timer->key);
+    wm_host_cancel_timer(timer->value);
+    const wm_result result = wm_call_timer(timer, &packed);
+    wm_test_state_end(result.outcome == WM_DONE);
+    return read_answer(result, packed);
+}
+
+wm_answer wm_test_advance_to(int64_t time) {
+    wm_arena_reset();
+    wm_test_state_move_clock(time);
+    wm_answer all = {.result = {.outcome = WM_DONE, .reason = ""}};
+    wm_output *gathered = NULL;
+    wm_message timer;
+    while (all.result.outcome == WM_DONE && wm_test_state_next_due(&timer)) {
+        const wm_answer answer = fire(&timer);
+        all.result = answer.result;
+        for (size_t i = 0; i < answer.output_count; i++) {
+            gathered = resize(gathered, (all.output_count + 1) * sizeof *gathered);
+            gathered[all.output_count++] = answer.outputs[i];
+        }
+    }
+    if (gathered) {
+        const size_t size = all.output_count * sizeof *gathered;
+        all.outputs = memcpy(wm_alloc(size), gathered, size);
+        free(gathered);
+    }
+    return all;
 }
 
 const wm_answer *wm_test_handle_batch(const wm_message *messages, size_t count) {
