@@ -14,6 +14,7 @@ mod kafka;
 mod node;
 mod sample;
 mod sandbox;
+mod state;
 mod subscription;
 
 pub use cli::main;

@@ -117,6 +117,11 @@ impl Contender {
             job.kafka
                 .create_topic(&unpaid_topic(&job.output), topology.output_partitions, &[]);
         }
+        self.start_again(job, work, topology)
+    }
+
+    /// The same, with the group and the output topic of its last start.
+    pub fn start_again(&self, job: &mut Job, work: Work, topology: &Topology) -> Started {
         let (group, cache) = (job.output.clone(), variable("WASMILL_CACHE"));
         let (program, arguments, copies): (PathBuf, Vec<String>, _) = match self {
             Self::Wasmill(setup) => return setup.start(job, work, &topology.brokers),

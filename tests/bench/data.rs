@@ -23,6 +23,8 @@ pub enum Work {
     Redact,
     /// Filters and redacts change events in Avro.
     Cdc,
+    /// Counts each key's messages in a store.
+    Count,
 }
 
 impl Work {
@@ -54,6 +56,10 @@ impl Work {
         };
         job.set("handler", handler)
             .set_toml("settings", &format!("{{ {settings} }}"))
+            .set(
+                "stores.counts.max_value",
+                (self == Self::Count).then_some("2KiB"),
+            )
             .set(
                 "allow.topics",
                 (self == Self::Route).then(|| vec![output, unpaid]),
@@ -112,7 +118,12 @@ impl Data {
         match self.work {
             Work::Empty => 10_007,
             Work::Filter | Work::Route | Work::Cdc => PAID,
-            Work::Transform | Work::View | Work::Forward | Work::Reject | Work::Redact => 1,
+            Work::Transform
+            | Work::View
+            | Work::Forward
+            | Work::Reject
+            | Work::Redact
+            | Work::Count => 1,
             Work::Checksum => 101,
         }
     }
@@ -132,6 +143,7 @@ impl Data {
             }
             Work::Cdc => crate::cdc::event(id, false),
             Work::Checksum => vec![filler; 1024],
+            Work::Count => format!("{id} ").into(),
         }
     }
 
@@ -141,6 +153,7 @@ impl Data {
             Work::Transform | Work::View => transformed(id),
             Work::Redact => write_order(id, "***", false, &paid_field(id)),
             Work::Cdc => crate::cdc::event(id, true),
+            Work::Count => format!("{id} {}", self.keys.map_or(0, |keys| id / keys) + 1).into(),
             _ => self.value(id),
         }
     }

@@ -23,6 +23,7 @@ mod push;
 mod race;
 mod rejects;
 mod reload;
+mod state;
 mod throughput;
 
 const PARTITIONS: i32 = 4;
@@ -34,6 +35,8 @@ fn main() {
         ("builtins", builtins::run),
         ("cdc", cdc::run),
         ("exactly-once", exactly_once::run),
+        ("state", state::count),
+        ("restore", state::restore),
         ("latency", latency::run),
         ("network", network::throughput),
         ("network-latency", network::latency),

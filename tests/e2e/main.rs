@@ -31,6 +31,7 @@ mod resources;
 mod sandbox;
 mod security;
 mod shutdown;
+mod state;
 mod status;
 mod steps;
 mod topics;

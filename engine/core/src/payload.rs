@@ -23,6 +23,12 @@ pub trait Payloads: Sized {
         message: &Self::Message,
         cause: &Cause<'_, Self::Version>,
     ) -> Result<Self::Output, OwnInput>;
+
+    /// What fires the due timers of that message's key. It has this offset in the lane for timers.
+    fn wake_up(partition: &TopicPartition, of: &Self::Message, offset: Offset) -> Self::Message;
+
+    /// For a wake-up that is given up: the record that removes the timers which this version has tried.
+    fn dismissal(wake_up: &Self::Message, version: &Self::Version) -> Option<Self::Output>;
 }
 
 /// A consumed record. Its clones share their bytes, as do the messages of one batch.
@@ -36,6 +42,9 @@ pub trait Message: Clone {
     fn key_text(&self) -> Option<String>;
     /// In milliseconds since the Unix epoch.
     fn timestamp(&self) -> Option<i64>;
+    /// The highest timestamp of its partition up to here. Only a lane with stores sets it.
+    fn message_time(&self) -> i64;
+    fn set_message_time(&mut self, time: i64);
     /// That of the leader which appended it.
     fn leader_epoch(&self) -> Option<i32>;
     /// Whether the two were consumed from one partition. Within a lane, only dead letters can differ.
@@ -44,7 +53,7 @@ pub trait Message: Clone {
     fn detach(&mut self);
 }
 
-/// A record to be produced: a handler's output, or a dead letter.
+/// A record to be produced: a handler's output, a dead letter, or a change of state.
 pub trait Output: PartialEq {
     fn topic(&self) -> &Arc<str>;
     /// The handler has named the topic, which is not the subscription's `output`.
@@ -55,6 +64,7 @@ pub trait Output: PartialEq {
     /// The bytes of key, value and headers.
     fn size(&self) -> usize;
     fn header_count(&self) -> usize;
+    fn is_state_change(&self) -> bool;
 }
 
 /// The version of the handler that made some calls.

@@ -9,11 +9,14 @@ use wasmill_core::policy::destinations::Contact;
 
 use crate::config::{self, DECODE, ENCODE};
 use crate::sandbox::{Failure, Fault, InitError, Output};
+use crate::state::Write;
 
 #[derive(Default)]
 pub struct Passage {
     /// Those of the last stage that it has passed. Each may go to the topic that it names.
     pub outputs: Vec<Output>,
+    /// Its changes of state, if it has succeeded.
+    pub writes: Vec<Write>,
     pub stop: Option<Stop>,
     pub cost: Cost,
     /// That of its last request.
@@ -39,6 +42,16 @@ pub enum Why {
     Declined(Failure),
     Fault(Fault),
     NoInstance(String),
+    /// A timer of its key comes first, and cannot be fired in its try.
+    AwaitsTimer,
+}
+
+impl From<Fault> for Why {
+    fn from(fault: Fault) -> Self {
+        fault
+            .as_failure()
+            .map_or(Self::Fault(fault), Self::Declined)
+    }
 }
 
 impl Why {
@@ -58,6 +71,7 @@ impl Why {
                 reason.insert_str(0, &prefix);
             }
             Self::Fault(fault) => *fault = Fault::new(fault.kind, format!("{prefix}{fault}")),
+            Self::AwaitsTimer => {}
         }
         self
     }
@@ -86,6 +100,11 @@ impl Stop {
             stage: Stage::Encode,
             why: why.named(ENCODE),
         }
+    }
+
+    pub(super) fn of_timer(self, name: &str) -> Self {
+        let why = self.why.named(&format!("timer {name:?}"));
+        Self { why, ..self }
     }
 
     pub fn is_reject(&self) -> bool {
@@ -129,7 +148,7 @@ impl Usage {
                 self.done_bytes += bytes.max(1) as u64;
             }
             Some(Why::Declined(Failure::Reject(_))) => self.rejects += 1,
-            Some(Why::Declined(_)) => self.retries += 1,
+            Some(Why::Declined(_) | Why::AwaitsTimer) => self.retries += 1,
             Some(Why::Fault(_) | Why::NoInstance(_)) => self.faults += 1,
         }
     }

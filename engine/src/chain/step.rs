@@ -12,9 +12,10 @@ use super::{Chain, Input, Passage, Passed, Slice, Stop, Why};
 use crate::config::{Limits, Part};
 use crate::handler::Lease;
 use crate::sandbox::{
-    BatchAnswer, Call, CallObserver, Fault, FaultKind, Header, Message, Output, OutputHeader,
-    PART_HEADER,
+    BatchAnswer, Call, CallObserver, Export, Fault, FaultKind, Header, Message, Output,
+    OutputHeader, PART_HEADER, SharedState,
 };
+use crate::state::Session;
 
 /// What an output takes in memory besides its bytes.
 const OUTPUT_OVERHEAD: usize = size_of::<Output>();
@@ -28,13 +29,34 @@ struct StepRun<'a> {
     /// For each of those, the index of its passage, and after the first step the output that it is.
     owners: Arc<[usize]>,
     sources: &'a [Output],
+    export: Export,
+    state: Option<StepState>,
     passed: &'a mut Passed,
 }
 
+/// Keeps the session on the message whose call is under way.
+#[derive(Clone)]
+struct StepState {
+    session: Arc<Mutex<Session>>,
+    /// For each of the step's messages, whether an earlier step has given it another key. It is empty for the first step.
+    rekeyed: Arc<[bool]>,
+}
+
+impl StepState {
+    /// Returns false if a timer of that message's key comes first. The first message's have fired.
+    fn enter(&self, place: usize, owner: usize) -> bool {
+        let mut session = self.session.lock();
+        session.enter(owner, self.rekeyed.get(place) == Some(&true));
+        owner == 0 || !session.has_due_timer()
+    }
+}
+
 impl Chain<'_> {
+    /// With an `entry`, that export gets the inputs themselves.
     pub(super) async fn call_step(
         &self,
         index: usize,
+        entry: Option<Export>,
         inputs: &[Input<'_>],
         decoded: &[Parts<'_>],
         passed: &mut Passed,
@@ -42,7 +64,11 @@ impl Chain<'_> {
         let mut owners = Vec::with_capacity(inputs.len());
         let mut sources = Vec::new();
         for (owner, passage) in passed.passages.iter_mut().enumerate() {
-            let count = if index == 0 { 1 } else { passage.outputs.len() };
+            let count = if entry.is_some() {
+                1
+            } else {
+                passage.outputs.len()
+            };
             if passage.stop.is_none() {
                 owners.extend(std::iter::repeat_n(owner, count));
                 sources.append(&mut passage.outputs);
@@ -56,6 +82,17 @@ impl Chain<'_> {
             Some(output) => made_of(output, &headers[place], inputs[owner].message),
             None => as_decoded(inputs[owner].message, &decoded[owner]),
         };
+        let step = &self.steps[index];
+        let state = self.state.map(|state| {
+            state.session.lock().begin_step(step.config());
+            let is_rekeyed = |(output, &owner): (&Output, &usize)| {
+                output.key.as_deref() != as_decoded(inputs[owner].message, &decoded[owner]).key
+            };
+            StepState {
+                session: state.session.clone(),
+                rekeyed: sources.iter().zip(&owners).map(is_rekeyed).collect(),
+            }
+        });
         let mut run = StepRun {
             chain: self,
             index,
@@ -63,11 +100,16 @@ impl Chain<'_> {
             messages: owners.iter().enumerate().map(message).collect(),
             owners: owners.into(),
             sources: &sources,
+            export: entry.unwrap_or(Export::Handle),
+            state,
             passed,
         };
         (self.entering)(index);
-        let step = &self.steps[index];
-        match step.pool.lease().await {
+        let with_state = |mut lease: Lease| {
+            lease.state = self.state.map(|state| state.session.clone() as SharedState);
+            lease
+        };
+        match step.pool.lease().await.map(with_state) {
             Ok(lease) if step.config().is_batched => Box::pin(run.call_batch(lease)).await,
             Ok(lease) => run.call_each(lease).await,
             Err(error) => run.end_at(0, Why::no_instance(&error)),
@@ -112,6 +154,7 @@ impl StepRun<'_> {
             owners: self.owners.clone(),
             limits: self.chain.steps[self.index].config().limits,
             slice: self.chain.slice(self.index),
+            state: self.state.clone(),
             first: 0,
             ended: Vec::with_capacity(self.messages.len()),
             own_bytes: 0,
@@ -119,14 +162,22 @@ impl StepRun<'_> {
         }));
         let mut next = 0;
         while next < self.messages.len() {
+            let owner = self.owners[next];
+            if self
+                .state
+                .as_ref()
+                .is_some_and(|state| !state.enter(next, owner))
+            {
+                return self.passed.passages.truncate(owner);
+            }
             observer.lock().first = next;
             let result = lease
-                .call_each(&self.messages[next..], observer.clone())
+                .call_each(self.export, &self.messages[next..], observer.clone())
                 .await;
             let calls = std::mem::take(&mut observer.lock().ended);
             for call in calls {
                 let owner = self.owners[next];
-                let answer = call.result.map_err(Why::Fault);
+                let answer = call.result.map_err(Why::from);
                 let answer = answer.and_then(|answer| answer.map_err(Why::Declined));
                 self.take(next, answer, call.cost, call.contact);
                 next += 1;
@@ -152,6 +203,9 @@ impl StepRun<'_> {
 
     async fn call_batch(&mut self, mut lease: Lease) {
         self.keep_to_batch_limits();
+        if let Some(state) = &self.state {
+            state.enter(0, self.owners[0]);
+        }
         let call = match lease.call_batch(&self.messages).await {
             Ok(call) => call,
             Err(error) => return self.end_at(0, Why::no_instance(&error)),
@@ -159,7 +213,7 @@ impl StepRun<'_> {
         let share = call.cost.share(self.messages.len());
         let why = match call.answer {
             BatchAnswer::Failed(failure) => Why::Declined(failure),
-            BatchAnswer::Faulted(fault) => Why::Fault(fault),
+            BatchAnswer::Faulted(fault) => fault.into(),
             BatchAnswer::Each(answers) => {
                 for (place, answer) in answers.into_iter().enumerate() {
                     self.take(place, answer.map_err(Why::Declined), share, call.contact);
@@ -306,6 +360,7 @@ struct Calls {
     owners: Arc<[usize]>,
     limits: Limits,
     slice: Slice,
+    state: Option<StepState>,
     /// The place of the first in `ended`.
     first: usize,
     ended: Vec<Call>,
@@ -357,8 +412,13 @@ impl Calls {
                 call.result = Err(Fault::new(FaultKind::Timeout, text));
             }
         }
-        let goes_on =
-            matches!(call.result, Ok(Ok(_))) && (has_more || !self.slice.is_over(call.ended));
+        let is_done = matches!(call.result, Ok(Ok(_)));
+        let mut goes_on = is_done && (has_more || !self.slice.is_over(call.ended));
+        match (&self.state, self.owners.get(place + 1)) {
+            (Some(state), _) if !is_done => state.session.lock().discard(),
+            (Some(state), Some(&next)) if goes_on => goes_on = state.enter(place + 1, next),
+            _ => {}
+        }
         self.ended.push(call);
         goes_on
     }

@@ -71,8 +71,12 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     let changed = job
         .clone()
         .changed(step, location, options.settings.as_deref())?;
-    let configured = Trial::load(&loader, "configured", job, path).await?;
-    let candidate = Trial::load(&loader, "candidate", changed, path).await?;
+    let mut configured = Trial::load(&loader, "configured", job, path).await?;
+    let mut candidate = Trial::load(&loader, "candidate", changed, path).await?;
+    if let Some((own, other)) = configured.state.as_mut().zip(candidate.state.as_mut()) {
+        own.read_tables(&subscription).await?;
+        other.share_tables(own);
+    }
     let mut reader = Reader::new(subscription.client())?;
     let unreadable = |reader: &Reader, error: kafka::Error| {
         let reported_error = reader
@@ -103,8 +107,8 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
             if records.is_empty() {
                 break;
             }
-            let old = call(&configured, &id, &records).await?;
-            let new = call(&candidate, &id, &records).await?;
+            let old = call(&mut configured, &id, &records).await?;
+            let new = call(&mut candidate, &id, &records).await?;
             for (record, ((old, old_cost), (new, new_cost))) in
                 records.iter().zip(old.into_iter().zip(new))
             {
@@ -214,14 +218,14 @@ fn next_records(reader: &mut Reader, trial: &Trial) -> Result<Vec<Record>, kafka
 }
 
 async fn call(
-    trial: &Trial,
+    trial: &mut Trial,
     partition: &TopicPartition,
     records: &[Record],
 ) -> Result<Vec<(Verdict, Cost)>, Error> {
     let mut repaired_keys = Vec::new();
     let headers = Header::lists(records, Record::headers, &mut repaired_keys);
-    let inputs = records.iter().zip(&headers).map(|(record, headers)| Input {
-        message: Message {
+    let inputs = records.iter().zip(&headers).map(|(record, headers)| {
+        Input::from(Message {
             topic: &partition.topic,
             partition: partition.partition.0,
             offset: record.offset.0,
@@ -230,8 +234,7 @@ async fn call(
             value: record.value(),
             headers,
             attempt: 1,
-        },
-        is_decoded: [false; 2],
+        })
     });
     trial.call(&Vec::from_iter(inputs)).await
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indicatif::HumanCount;
+use wasmill_core::policy::cost::Cost;
 
 use super::trial::input::{self, Format};
 use super::trial::verdict::{Outcome, Verdict};
@@ -38,6 +39,9 @@ pub struct Options {
     /// The handler's settings as a JSON object. Without --subscription, the config is then not read
     #[arg(long, value_name = "JSON")]
     settings: Option<String>,
+    /// A table's records, in JSON Lines, each with its `key` and `value`. It may be repeated
+    #[arg(long = "table", value_name = "NAME=FILE", value_parser = table)]
+    tables: Vec<(String, PathBuf)>,
     /// Let the handler send requests to the origins in its subscription's `allow.http`
     #[arg(long)]
     allow_http: bool,
@@ -49,8 +53,22 @@ pub struct Options {
     json: bool,
 }
 
+fn table(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, file) = text
+        .split_once('=')
+        .ok_or("write it as in customers=customers.jsonl")?;
+    Ok((name.into(), file.into()))
+}
+
 pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
-    let samples = input::samples(&options.input, options.format)?;
+    let location = options
+        .handler
+        .as_ref()
+        .map(|handler| locate(handler, config));
+    let location = location.transpose()?;
+    let subscription = find_subscription(config, location.as_ref(), options)?;
+    let job = job(subscription.as_ref(), location, options)?;
+    let samples = input::samples(&options.input, options.format, job.state().has_stores())?;
     let expected = options
         .expect
         .as_deref()
@@ -67,13 +85,6 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         )));
     }
 
-    let location = options
-        .handler
-        .as_ref()
-        .map(|handler| locate(handler, config));
-    let location = location.transpose()?;
-    let subscription = find_subscription(config, location.as_ref(), options)?;
-    let job = job(subscription.as_ref(), location, options)?;
     let skips_registry = job.formats.encodes_by_registry() && !options.registry;
     let name = subscription.as_ref().map_or("test", |found| &found.name);
     let http = options
@@ -81,7 +92,15 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         .then(|| Config::load(config))
         .transpose()?;
     let loader = crate::node::lone_loader(http.as_ref())?;
-    let trial = Trial::load(&loader, name, job, config).await?;
+    let mut trial = Trial::load(&loader, name, job, config).await?;
+    for (name, file) in &options.tables {
+        let lack = || Error::Usage(format!("the subscription has no table {name:?}"));
+        trial
+            .state
+            .as_ref()
+            .ok_or_else(lack)?
+            .fill_table(name, file)?;
+    }
     let usual_topic = subscription
         .as_ref()
         .and_then(|found| found.topics.names().next())
@@ -105,19 +124,28 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             attempt: sample.attempt.unwrap_or(1),
         },
         is_decoded: sample.is_decoded(),
+        message_time: 0,
+        is_wake_up: false,
     }));
     let mut parts = messages.chunks(trial.messages_at_once());
     let mut verdicts = VecDeque::new();
-    for (index, (line, _)) in samples.iter().enumerate() {
+    for (index, (line, sample)) in samples.iter().enumerate() {
         if verdicts.is_empty() {
             let part = parts.next().unwrap_or_default();
-            verdicts.extend(trial.call(part).await?);
+            match sample.advance {
+                Some(by) => {
+                    verdicts.push_back((trial.advance(by, usual_topic).await?, Cost::default()))
+                }
+                None => verdicts.extend(trial.call(part).await?),
+            }
         }
         let Some((verdict, cost)) = verdicts.pop_front() else {
             break;
         };
-        costs.add(cost);
-        done += usize::from(verdict.outcome == Outcome::Done);
+        if sample.advance.is_none() {
+            costs.add(cost);
+            done += usize::from(verdict.outcome == Outcome::Done);
+        }
         let micros = cost.time().as_nanos() as f64 / 1000.0;
         if options.json {
             let json = verdict.to_json().with("line", line);
@@ -143,10 +171,7 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
             ));
         }
     }
-    note(format!(
-        "{done} of {} messages done; {costs}",
-        samples.len()
-    ));
+    note(format!("{done} of {} messages done; {costs}", costs.calls));
     if skips_registry {
         note("outputs were not checked against the registry's schemas; --registry does that");
     }
@@ -175,7 +200,14 @@ fn job(
 ) -> Result<Job, Error> {
     let mut job = match (subscription, &location) {
         (Some(subscription), _) => Job::of(subscription),
-        (None, Some(location)) => Job::of_handler(config::Handler::alone(location.clone(), None)),
+        (None, Some(location)) => {
+            let mut job = Job::of_handler(config::Handler::alone(location.clone(), None));
+            options
+                .tables
+                .iter()
+                .for_each(|(name, _)| job.add_table(name));
+            job
+        }
         (None, None) => {
             return Err(Error::Usage(
                 "name a handler, or pass --subscription".into(),

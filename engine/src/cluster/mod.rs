@@ -22,6 +22,7 @@ mod payload;
 mod report;
 mod seek;
 mod send;
+pub mod state;
 pub mod status;
 mod steps;
 pub mod versions;

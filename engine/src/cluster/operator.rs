@@ -1,5 +1,6 @@
 //! What the CLI and the API know of the cluster, and how they follow a command.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,6 +60,8 @@ pub(super) struct SubscriptionInfo {
     pub topics: Topics,
     pub dead_letter: Option<String>,
     pub outputs: Vec<String>,
+    /// Each with its `ttl`, in milliseconds.
+    pub stores: BTreeMap<String, Option<i64>>,
     /// The names that its versions go by.
     pub handlers: Vec<Arc<str>>,
     pub formats: config::Formats,
@@ -182,6 +185,7 @@ impl Operator {
                     .as_ref()
                     .map(|template| template.as_str().into()),
                 outputs: config.outputs(),
+                stores: config.state.stores(),
                 handlers: config
                     .handlers
                     .iter()
@@ -204,6 +208,7 @@ impl Operator {
             topics: topics.leaving_out(report.left_out.iter().flat_map(|name| name.parse())),
             dead_letter: report.dead_letter.clone(),
             outputs: report.outputs.clone(),
+            stores: report.stores.clone(),
             handlers: report
                 .handlers(name)
                 .into_iter()

@@ -74,6 +74,7 @@ impl Reporter {
                 missing_topics: status
                     .map(|status| status.missing_topics.clone())
                     .unwrap_or_default(),
+                stores: config.state.stores(),
                 definition: config.definition.0.clone(),
                 handler: HandlerReport {
                     waiting: wanted.waiting(),
@@ -89,14 +90,12 @@ impl Reporter {
                 }),
                 partitions: partitions
                     .map(|each| {
-                        partition(
-                            each,
-                            earlier
-                                .get(&(&*each.id.topic, each.id.partition.0))
-                                .copied(),
-                            seconds,
-                            snapshot.quiet,
-                        )
+                        let before = earlier.get(&(&*each.id.topic, each.id.partition.0));
+                        PartitionReport {
+                            restoring: status
+                                .and_then(|status| status.restoring.get(&each.id).cloned()),
+                            ..partition(each, before.copied(), seconds, snapshot.quiet)
+                        }
                     })
                     .collect(),
             };
@@ -157,6 +156,8 @@ fn work(status: &Status, before: Option<(&Work, Clocks)>, seconds: Option<f64>) 
         iterator_stops: counters.iterator_stops,
         destinations_down: status.down_destinations.len() as u64,
         down_destinations: down_destinations(status),
+        tables: status.tables.clone(),
+        standby: status.standby.clone(),
         ..before.map(|(work, _)| work.clone()).unwrap_or_default()
     };
     if let (Some((old, Clocks { running, measured })), Some(seconds)) = (before, seconds) {
@@ -208,5 +209,6 @@ fn partition(
             .unwrap_or(0.0),
         in_flight: status.in_flight,
         trouble: status.worst_failure.as_ref().map(FailingMessage::shortened),
+        restoring: None,
     }
 }

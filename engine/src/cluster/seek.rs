@@ -1,5 +1,6 @@
 //! The sender's part in partition commands: which offsets are meant, and a seek that no node is needed for.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -175,7 +176,7 @@ fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Outcome, Refusa
     while now() < request.expires_at - LAST_TRY_MS {
         let (committed, texts) = queries.committed_with_metadata(&ids)?;
         let firsts = queries.offsets(&ids, Edge::Earliest)?;
-        let mut offsets = Offsets::new();
+        let mut commits = BTreeMap::<String, Offsets>::new();
         let mut outcome = Outcome::default();
         for (place, id) in request.partitions.iter().zip(&ids) {
             let text = texts.get(id).map_or("", String::as_str);
@@ -184,11 +185,14 @@ fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Outcome, Refusa
                 .map(|&offset| Metadata::decode(offset, text).checkpoint);
             // What retention has deleted is lost already, and no doing of this seek's.
             let from = from.map(|from| match firsts.get(id) {
-                Some(&first) if first > from.end => Checkpoint::at(first),
+                Some(&first) if first > from.end => from.moved_to(first),
                 _ => from,
             });
             let to = Offset(place.offset.unwrap_or(0));
-            let mut done = plan_seek(from.as_ref(), to, unless_past);
+            let planned = plan_seek(from.as_ref(), to, unless_past);
+            let mut done = planned.map_err(|error| {
+                Refusal::Invalid(format!("nothing was changed, because of {id}: {error}"))
+            })?;
             if let (
                 CommandOutcome::Moved {
                     counts: counts @ None,
@@ -198,19 +202,22 @@ fn commit(known: &SubscriptionInfo, request: &Request) -> Result<Outcome, Refusa
             ) = (&mut done, firsts.get(id))
                 && known.starts_at_earliest
             {
-                *counts = plan_seek(Some(&Checkpoint::at(first)), to, false).counts();
+                *counts = plan_seek(Some(&Checkpoint::at(first)), to, false)
+                    .ok()
+                    .and_then(|done| done.counts());
             }
             let done = if dry_run { done.as_preview() } else { done };
             if let CommandOutcome::Moved { to, .. } = done {
-                offsets.insert(id.clone(), to);
+                let checkpoint = from.map_or(Checkpoint::at(to), |from| from.moved_to(to));
+                let text = metadata::of_seek(&request.id, &checkpoint);
+                commits.entry(text).or_default().insert(id.clone(), to);
             }
             outcome.partitions.push(place.counted(done));
         }
-        let result = if offsets.is_empty() {
-            Ok(())
-        } else {
-            queries.commit(&offsets, &metadata::of_seek(&request.id))
-        };
+        // Without stores, all partitions have the same metadata, and so move together.
+        let result = commits
+            .iter()
+            .try_for_each(|(text, offsets)| queries.commit(offsets, text));
         match result {
             Err(error) if error.kind == ErrorKind::NotAMember => {
                 std::thread::sleep(Duration::from_millis(500))

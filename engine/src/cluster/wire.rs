@@ -12,6 +12,7 @@ pub use super::steps::StepReport;
 pub use super::versions::VersionMark;
 use crate::handler::code::Upload;
 pub use crate::node::{FailingMessage, HandlerReport};
+pub use crate::state::{Restoring, Standby, TableStatus};
 
 const VERSION: u64 = 1;
 /// What this release's nodes can be asked. One without it, from the first release, takes a dry run
@@ -430,6 +431,9 @@ pub struct SubscriptionReport {
     pub outputs: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_topics: Vec<String>,
+    /// Each with its `ttl`, in milliseconds.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub stores: BTreeMap<String, Option<i64>>,
     /// Differs between nodes whose configs of it differ.
     pub definition: String,
     /// With `steps`, that of the first, except that `waiting` is that of any.
@@ -480,6 +484,11 @@ pub struct Work {
     /// The first 20 of them, origins first.
     #[serde(default)]
     pub down_destinations: Vec<DownDestination>,
+    #[serde(default)]
+    pub tables: Vec<TableStatus>,
+    /// Only with `standby`.
+    #[serde(default)]
+    pub standby: Option<Standby>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
@@ -529,6 +538,9 @@ pub struct PartitionReport {
     pub rate: f64,
     pub in_flight: usize,
     pub trouble: Option<FailingMessage>,
+    /// It waits for its stores, or for the tables. Its `state` does not say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restoring: Option<Restoring>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]

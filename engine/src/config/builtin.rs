@@ -2,7 +2,12 @@
 
 pub const HTTP_PUSH: &str = "builtin:http-push";
 pub const ROUTE: &str = "builtin:route";
-pub const ALL: [(&str, &[u8]); 4] = [
+pub const DEDUPE: &str = "builtin:dedupe";
+pub const ENRICH: &str = "builtin:enrich";
+pub const WINDOW: &str = "builtin:window";
+pub const ALL: [(&str, &[u8]); 7] = [
+    (DEDUPE, include_bytes!("../../embedded/dedupe.wasm")),
+    (ENRICH, include_bytes!("../../embedded/enrich.wasm")),
     (
         "builtin:filter",
         include_bytes!("../../embedded/filter.wasm"),
@@ -13,6 +18,7 @@ pub const ALL: [(&str, &[u8]); 4] = [
         include_bytes!("../../embedded/redact.wasm"),
     ),
     (ROUTE, include_bytes!("../../embedded/route.wasm")),
+    (WINDOW, include_bytes!("../../embedded/window.wasm")),
 ];
 
 pub fn code(name: &str) -> Option<&'static [u8]> {

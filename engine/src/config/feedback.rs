@@ -69,6 +69,14 @@ impl Subscription {
         if self.topics.takes_by_pattern(topic) {
             return Err(DestinationError::OwnInput(topic.into()));
         }
+        if self
+            .state
+            .changelogs
+            .iter()
+            .any(|changelog| *changelog.topic == *topic)
+        {
+            return Err(DestinationError::Changelog(topic.into()));
+        }
         Ok(())
     }
 

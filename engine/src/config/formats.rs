@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 use wasmill_codec::Codec;
 
 use super::document::Node;
@@ -93,13 +94,17 @@ impl Target {
 
 impl Formats {
     pub(super) fn resolve(
-        keys: &schema::Subscription,
         table: &Node,
         registry: Option<&Arc<SchemaRegistry>>,
         sources: &mut Vec<Source>,
     ) -> Result<Self, Problem> {
+        let encode = table
+            .get("encode")
+            .map(schema::Encode::deserialize)
+            .transpose()?;
         let mut formats = Self {
-            drops_unknown_fields: keys.encode.unknown_fields == schema::UnknownFields::Drop,
+            drops_unknown_fields: encode
+                .is_some_and(|keys| keys.unknown_fields == schema::UnknownFields::Drop),
             ..Self::default()
         };
         for part in Part::BOTH {
@@ -168,6 +173,21 @@ impl Formats {
         }
     }
 
+    /// Differs if the same bytes may be decoded to other JSON.
+    pub fn fingerprint(&self) -> String {
+        let mut hash = Sha256::new_with_prefix(self.describe());
+        for decoding in self.decode.iter().flatten() {
+            if let Decoding::File(codec) = decoding {
+                let definition = &codec.schema.definition;
+                let texts = [&definition.text]
+                    .into_iter()
+                    .chain(definition.imports.values());
+                texts.for_each(|text| hash.update(text));
+            }
+        }
+        format!("{:.16x}", hash.finalize())
+    }
+
     /// What `decode` does, for a person.
     pub fn describe(&self) -> String {
         let describe = |part: Part| {
@@ -191,6 +211,9 @@ impl Config {
             let has_letters = each.dead_letter.iter().any(|dead| is_like(dead.as_str()));
             if each.topics.matches(topic) || has_letters {
                 return Some(each.formats.clone());
+            }
+            if let Some(table) = each.state.tables.iter().find(|table| table.topic == topic) {
+                return Some(table.formats.clone());
             }
             let writes_it = each.outputs().iter().any(|output| is_like(output));
             (writes_it && each.formats.encodes()).then(|| each.formats.of_outputs())

@@ -54,6 +54,8 @@ pub enum DestinationError {
         "the handler wrote to {0:?}, which a pattern in `topics` matches, so the message would circle for ever"
     )]
     OwnInput(String),
+    #[error("the handler wrote to {0:?}, which is the changelog of its own state")]
+    Changelog(String),
 }
 
 impl Handler {

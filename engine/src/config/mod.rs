@@ -23,6 +23,7 @@ mod schema;
 mod schema_file;
 mod secrets;
 mod source;
+mod state;
 mod steps;
 mod subscription;
 mod terms;
@@ -55,11 +56,12 @@ pub use schema::{
 };
 pub use secrets::Secrets;
 pub use source::Source;
+pub use state::{Changelog, OwnStore, State, Table, changelog_topic};
 pub use steps::{DECODE, ENCODE, Step, handler_name, split_handler_name};
 pub use subscription::{Subscription, redrive_group};
 pub use terms::{Provenance, Terms, TermsError};
 pub use topics::{TopicGlob, TopicTemplate, Topics, is_topic_name, topic_pattern};
-pub use values::{Name, Span, SpanError, StartFrom};
+pub use values::{Name, Size, Span, SpanError, StartFrom};
 
 /// A node's whole configuration.
 pub struct Config {
@@ -189,6 +191,7 @@ impl Config {
                 subscription.formats = Formats::default();
                 // The embedded broker forgets the offsets in a transaction.
                 subscription.is_exactly_once = false;
+                subscription.state = State::default();
             }
         }
         Self { stage, ..self }
@@ -228,7 +231,7 @@ impl Config {
             }};
         }
         let node = differing!(node: NodeSettings {
-            cluster, id, workers, max_instances, handler_memory, buffer, shutdown_timeout, state_dir, cache_size
+            cluster, id, workers, max_instances, handler_memory, buffer, shutdown_timeout, state_dir, cache_size, state_size
         });
         let admin = differing!(admin: Admin { listen, token, read_token, read_messages });
         // A new proxy reaches the handlers as a renewed secret does.

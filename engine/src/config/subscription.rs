@@ -12,7 +12,7 @@ use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
 use super::document::Node;
 use super::{
     Client, Formats, Handler, Problem, Properties, Registries, SchemaRegistry, Source, StartFrom,
-    TopicTemplate, Topics, push, rules, schema, steps,
+    State, TopicTemplate, Topics, push, rules, schema, state, steps,
 };
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
@@ -50,6 +50,7 @@ pub struct Subscription {
     pub adaptive_iterator: schema::AdaptiveIterator,
     pub retry: RetryPolicy,
     pub formats: Formats,
+    pub state: State,
     /// Its one `handler`, or those of its `steps`.
     pub handlers: Vec<Handler>,
 }
@@ -116,6 +117,7 @@ impl Subscription {
             batch: self.batch,
             age: self.age,
             is_exactly_once: self.is_exactly_once,
+            state: self.state.kind(),
             clean_after_yielding: self.adaptive_iterator.clean_after_yielding,
         }
     }
@@ -190,7 +192,15 @@ pub(super) fn resolve(
         root.get("kafka").and_then(|kafka| kafka.get("properties")),
         table.get("kafka"),
     ];
-    let is_exactly_once = keys.delivery == schema::Delivery::ExactlyOnce;
+    let group = keys
+        .group
+        .clone()
+        .unwrap_or_else(|| format!("{cluster}.{name}"));
+    let configs = Vec::from_iter(handlers.iter().map(|(handler, _)| handler.clone()));
+    let state = State::resolve(&keys, table, schema_registry, &group, sources)?
+        .with_own_stores(&configs, &group);
+    let is_exactly_once =
+        keys.delivery == Some(schema::Delivery::ExactlyOnce) || state.has_stores();
     let usual_interval = if is_exactly_once {
         TRANSACTION_INTERVAL
     } else {
@@ -199,10 +209,7 @@ pub(super) fn resolve(
     let subscription = Subscription {
         name: name.into(),
         definition: Definition::of(table)?,
-        group: keys
-            .group
-            .clone()
-            .unwrap_or_else(|| format!("{cluster}.{name}")),
+        group,
         topics,
         start_from: keys.start_from,
         kafka: Properties::gather(&file.kafka.brokers, tables.into_iter().flatten())?,
@@ -244,15 +251,18 @@ pub(super) fn resolve(
             ttl: keys.retry.ttl.map(|ttl| ttl.0),
             on_failure,
         },
-        formats: Formats::resolve(&keys, table, schema_registry, sources)?,
-        handlers: Vec::from_iter(handlers.iter().map(|(handler, _)| handler.clone())),
+        formats: Formats::resolve(table, schema_registry, sources)?,
+        state,
+        handlers: configs,
     }
     .leaving_out_own_topics(cluster);
     rules::check_subscription(&subscription, &keys, table, warnings)?;
     rules::check_timing(&subscription, table)?;
     rules::check_delivery(&subscription, table)?;
+    state::check(&subscription, &keys, table)?;
     for (handler, table) in &handlers {
         push::check(&subscription, handler, file, table, warnings)?;
+        state::check_handler(&subscription.state, handler, table)?;
     }
     Ok(subscription)
 }

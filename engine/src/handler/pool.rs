@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
 use crate::sandbox::{
-    BatchAnswer, BatchCall, CallObserver, Capacity, Code, Environment, InitError, Instance, Message,
+    BatchAnswer, BatchCall, CallObserver, Capacity, Code, Environment, Export, InitError, Instance,
+    Message, SharedState,
 };
 
 /// An instance that has had no call for this long is dropped, unless it has the reserved slot.
@@ -55,6 +56,7 @@ impl Pool {
         Ok(Lease {
             pool: self.clone(),
             instance: Some(self.take(Want::Any).await?),
+            state: None,
         })
     }
 
@@ -105,26 +107,36 @@ async fn reap(pool: Weak<Pool>, capacity: Arc<Capacity>) {
 pub struct Lease {
     pool: Arc<Pool>,
     instance: Option<Box<Instance>>,
+    /// What its calls may read and write.
+    pub state: Option<SharedState>,
 }
 
 impl Lease {
+    /// One that is fit for a call. A new one makes its call even if `init` alone has overdrawn the node's memory.
+    async fn instance(&mut self, want: Want) -> Result<&mut Instance, InitError> {
+        self.instance
+            .take_if(|instance| want == Want::New || !instance.is_reusable());
+        let instance = match &mut self.instance {
+            Some(instance) => instance,
+            // Boxed, since the future is large and seldom needed.
+            none => none.insert(Box::pin(self.pool.take(want)).await?),
+        };
+        instance.set_state(self.state.clone());
+        Ok(instance)
+    }
+
     /// Makes one try at each message in turn, until the observer has enough or a call ends in a fault.
     /// If a guest goes wrong after it has answered, the observer gets that index once more, with the fault.
     pub async fn call_each(
         &mut self,
+        export: Export,
         messages: &[Message<'_>],
         observer: Arc<dyn CallObserver>,
     ) -> Result<(), InitError> {
         let mut next = 0;
         while next < messages.len() {
-            self.instance.take_if(|instance| !instance.is_reusable());
-            // A new instance makes its call even if `init` alone has overdrawn the node's memory.
-            let instance = match &mut self.instance {
-                Some(instance) => instance,
-                // Boxed, since the future is large and seldom needed.
-                none => none.insert(Box::pin(self.pool.take(Want::Any)).await?),
-            };
-            let faulted = match instance.call_some(messages, next, &observer).await {
+            let instance = self.instance(Want::Any).await?;
+            let faulted = match instance.call_some(export, messages, next, &observer).await {
                 Ok(progress) if progress.is_wanted => {
                     next += progress.answers;
                     continue;
@@ -134,7 +146,8 @@ impl Lease {
             };
             let is_doubtful = |fault| !faulted.was_answered && instance.may_have_leaked(fault);
             if faulted.call.result.as_ref().is_err_and(is_doubtful) {
-                return Box::pin(self.call_afresh(&messages[..=faulted.index], &observer)).await;
+                return Box::pin(self.call_afresh(export, &messages[..=faulted.index], &observer))
+                    .await;
             }
             observer.ended(faulted.index, faulted.call);
             break;
@@ -144,11 +157,7 @@ impl Lease {
 
     /// Makes one try at a batch. The version must be one that is called with batches.
     pub async fn call_batch(&mut self, messages: &[Message<'_>]) -> Result<BatchCall, InitError> {
-        self.instance.take_if(|instance| !instance.is_reusable());
-        let instance = match &mut self.instance {
-            Some(instance) => instance,
-            none => none.insert(Box::pin(self.pool.take(Want::Any)).await?),
-        };
+        let instance = self.instance(Want::Any).await?;
         let call = instance.call_batch(messages).await;
         // A larger batch is split, which blames no message yet.
         let is_doubtful = messages.len() == 1
@@ -156,23 +165,19 @@ impl Lease {
         if !is_doubtful {
             return Ok(call);
         }
-        self.instance = None;
-        let instance = self
-            .instance
-            .insert(Box::pin(self.pool.take(Want::New)).await?);
-        Ok(instance.call_batch(messages).await)
+        Ok(self.instance(Want::New).await?.call_batch(messages).await)
     }
 
     /// Calls the last of `messages` alone. Only an instance without a past can tell whether it is to blame for a fault.
     async fn call_afresh(
         &mut self,
+        export: Export,
         messages: &[Message<'_>],
         observer: &Arc<dyn CallObserver>,
     ) -> Result<(), InitError> {
-        self.instance = None;
-        let instance = self.instance.insert(self.pool.take(Want::New).await?);
+        let instance = self.instance(Want::New).await?;
         if let Err(faulted) = instance
-            .call_some(messages, messages.len() - 1, observer)
+            .call_some(export, messages, messages.len() - 1, observer)
             .await
         {
             observer.ended(faulted.index, faulted.call);
@@ -183,11 +188,12 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(instance) = self
+        if let Some(mut instance) = self
             .instance
             .take()
             .filter(|instance| instance.is_reusable())
         {
+            instance.set_state(None);
             self.pool.idle.lock().push((instance, Instant::now()));
             self.pool.returned.notify_one();
         }

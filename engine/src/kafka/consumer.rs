@@ -184,15 +184,24 @@ impl Consumer {
     }
 
     pub fn unassign(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
+        if self.is_cooperative() {
+            return self.remove(partitions);
+        }
+        // SAFETY: the handle is alive.
+        check(unsafe { rd::rd_kafka_assign(self.raw(), null()) })
+    }
+
+    /// For a consumer outside any group: reads these partitions too.
+    pub fn add(&self, positions: &[(TopicPartition, Position)]) -> Result<(), Error> {
+        let list = list::of_positions(positions)?;
+        // SAFETY: the handle and the list are alive, and the error object is ours.
+        unsafe { take_error(rd::rd_kafka_incremental_assign(self.raw(), list.ptr())) }
+    }
+
+    pub fn remove(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
         let list = list::of(partitions)?;
         // SAFETY: the handle and the list are alive, and the error object is ours.
-        unsafe {
-            if self.is_cooperative() {
-                take_error(rd::rd_kafka_incremental_unassign(self.raw(), list.ptr()))
-            } else {
-                check(rd::rd_kafka_assign(self.raw(), null()))
-            }
-        }
+        unsafe { take_error(rd::rd_kafka_incremental_unassign(self.raw(), list.ptr())) }
     }
 
     fn is_cooperative(&self) -> bool {

@@ -20,6 +20,7 @@ mod queries;
 mod reader;
 mod record;
 mod settings;
+mod topics;
 mod transaction;
 mod waker;
 

@@ -8,7 +8,7 @@ use rdkafka::bindings as rd;
 use super::PartitionId;
 use crate::config::Properties;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Partitioner {
     hash: Option<Hash>,
     /// A record without a key may go anywhere, rather than where an empty key would.

@@ -12,7 +12,8 @@ use rdkafka::bindings::{
 use super::client::{Client, Queue, Role};
 use super::error::{c_string, check, take_error};
 use super::{
-    Error, PartitionId, Queries, TopicPartition, Traffic, Transactions, Waker, list, settings,
+    Error, Offset, PartitionId, Queries, TopicPartition, Traffic, Transactions, Waker, list,
+    settings,
 };
 use crate::config;
 
@@ -107,8 +108,8 @@ impl Producer {
         unsafe { rd::rd_kafka_purge(self.reports.client.raw(), what) };
     }
 
-    /// Hands over the reports that have arrived, each with its record's token. Returns the client's own errors.
-    pub fn poll(&self, mut report: impl FnMut(usize, Result<(), Error>)) -> Vec<Error> {
+    /// Hands over the reports that have arrived, each with its record's token and offset. Returns the client's own errors.
+    pub fn poll(&self, mut report: impl FnMut(usize, Result<Offset, Error>)) -> Vec<Error> {
         let mut errors = Vec::new();
         while let Some(event) = self.reports.poll(0) {
             if event.kind() != rd::RD_KAFKA_EVENT_DR {
@@ -128,14 +129,14 @@ impl Producer {
 /// When a request fails and a later one succeeds, librdkafka infers that the first was stored, and
 /// reports it so, without an offset. But a broker that does not yet know the producer on that
 /// partition takes any sequence number, so the first may never have arrived.
-fn outcome(report: &rd::rd_kafka_message_t) -> Result<(), Error> {
+fn outcome(report: &rd::rd_kafka_message_t) -> Result<Offset, Error> {
     check(report.err)?;
     if report.offset == list::UNKNOWN {
         return Err(Error::other(
             "the broker acknowledged a later record, but never this one",
         ));
     }
-    Ok(())
+    Ok(Offset(report.offset))
 }
 
 impl Drop for Producer {

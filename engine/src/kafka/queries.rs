@@ -1,6 +1,5 @@
 //! Questions to the brokers. Each one blocks, so none is for a poller or a worker thread.
 
-use std::num::NonZeroU32;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +8,7 @@ use rdkafka::bindings as rd;
 use wasmill_core::{TopicId, TopicIds};
 
 use super::client::{Client, Event, Queue};
-use super::error::{c_string, check, from_code, text};
+use super::error::{c_string, check, text};
 use super::settings::millis;
 use super::{CommitMetadata, Edge, Error, ErrorKind, Offsets, Topic, TopicPartition, list};
 use crate::config::Topics;
@@ -86,57 +85,6 @@ impl Queries {
             .into_iter()
             .map(|(partition, _)| partition)
             .collect())
-    }
-
-    /// With one partition. It is no error if the topic exists already.
-    pub fn create_topic(
-        &self,
-        name: &str,
-        replicas: Option<NonZeroU32>,
-        settings: &[(&str, String)],
-    ) -> Result<(), Error> {
-        let name = c_string(name)?;
-        let answers = self.private_queue()?;
-        let settings = settings
-            .iter()
-            .map(|(key, value)| Ok((c_string(key)?, c_string(value)?)));
-        let settings: Vec<_> = settings.collect::<Result<_, Error>>()?;
-        let replicas = replicas.map_or(-1, |count| count.get() as i32);
-        let mut reason = [0; 200];
-        // SAFETY: the request copies the topic. All that is read below belongs to the event, which
-        // lives to the end of the block.
-        unsafe {
-            let mut topic = rd::rd_kafka_NewTopic_new(
-                name.as_ptr(),
-                1,
-                replicas,
-                reason.as_mut_ptr(),
-                reason.len(),
-            );
-            if topic.is_null() {
-                return Err(Error::other(text(reason.as_ptr())));
-            }
-            settings.iter().for_each(|(key, value)| {
-                _ = rd::rd_kafka_NewTopic_set_config(topic, key.as_ptr(), value.as_ptr())
-            });
-            rd::rd_kafka_CreateTopics(self.0.raw(), &mut topic, 1, null(), answers.raw());
-            rd::rd_kafka_NewTopic_destroy(topic);
-
-            let answer = await_answer(&answers, "creating it")?;
-            let mut count = 0;
-            let results = rd::rd_kafka_CreateTopics_result_topics(
-                rd::rd_kafka_event_CreateTopics_result(answer.raw()),
-                &mut count,
-            );
-            list::slice(results, count).iter().try_for_each(|&result| {
-                match rd::rd_kafka_topic_result_error(result) {
-                    rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS => Ok(()),
-                    code => check(code).map_err(|_| {
-                        from_code(code, text(rd::rd_kafka_topic_result_error_string(result)))
-                    }),
-                }
-            })
-        }
     }
 
     /// The ids of those topics that exist. A topic that is recreated gets another.
@@ -332,49 +280,6 @@ impl Queries {
             .into_iter()
             .map(|(_, leader)| (leader >= 0).then_some(leader))
             .collect())
-    }
-
-    /// The topic's `max.message.bytes`, unless that broker will not tell.
-    pub fn size_limit(&self, topic: &str, broker: i32) -> Option<usize> {
-        let name = c_string(topic).ok()?;
-        let answers = self.private_queue().ok()?;
-        // SAFETY: the request copies the resource and the options. All that is read below belongs to the event,
-        // which lives to the end of the block.
-        unsafe {
-            let mut resource = rd::rd_kafka_ConfigResource_new(
-                rd::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC,
-                name.as_ptr(),
-            );
-            if resource.is_null() {
-                return None;
-            }
-            let options = rd::rd_kafka_AdminOptions_new(
-                self.0.raw(),
-                rd::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY,
-            );
-            rd::rd_kafka_AdminOptions_set_broker(options, broker, null_mut(), 0);
-            rd::rd_kafka_DescribeConfigs(self.0.raw(), &mut resource, 1, options, answers.raw());
-            rd::rd_kafka_AdminOptions_destroy(options);
-            rd::rd_kafka_ConfigResource_destroy(resource);
-
-            let answer = answers
-                .poll(millis(TIMEOUT))
-                .filter(|answer| answer.result().is_ok())?;
-            let result = rd::rd_kafka_event_DescribeConfigs_result(answer.raw()).as_ref()?;
-            let mut count = 0;
-            let resources = rd::rd_kafka_DescribeConfigs_result_resources(result, &mut count);
-            let entries = rd::rd_kafka_ConfigResource_configs(
-                *list::slice(resources, count).first()?,
-                &mut count,
-            );
-            let is_limit =
-                |entry: &&_| text(rd::rd_kafka_ConfigEntry_name(**entry)) == "max.message.bytes";
-            text(rd::rd_kafka_ConfigEntry_value(
-                *list::slice(entries, count).iter().find(is_limit)?,
-            ))
-            .parse()
-            .ok()
-        }
     }
 
     pub(super) fn private_queue(&self) -> Result<Queue, Error> {

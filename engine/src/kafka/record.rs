@@ -93,6 +93,19 @@ impl Copier {
 }
 
 impl Record {
+    /// One that no topic has, with nothing but this key.
+    pub fn of_key(offset: Offset, key: Option<&[u8]>) -> Self {
+        Self {
+            offset,
+            timestamp: None,
+            leader_epoch: None,
+            headers_lost: false,
+            key_length: headers::length_of(key),
+            value_length: headers::length_of(None),
+            bytes: Bytes::copy_from_slice(key.unwrap_or_default()),
+        }
+    }
+
     pub fn key(&self) -> Option<&[u8]> {
         headers::take(&mut &*self.bytes, self.key_length)
     }

@@ -39,6 +39,7 @@ pub use wasmill_core::partition::PartitionStatus;
 use crate::config::{Config, Problem, Problems};
 use crate::handler::{Handler, Loader, Watcher};
 use crate::sandbox::{Capacity, HttpClient};
+use crate::state::Disk;
 use crate::subscription::Resources;
 use plan::{Plan, Planner};
 use reload::Reloader;
@@ -142,6 +143,7 @@ impl Node {
             id.clone(),
             workers.handle(),
             pollers.handle(),
+            Disk::new(planner.state_folder(), settings.state_size.0 as u64),
             until_end,
         );
         info!(
@@ -254,6 +256,7 @@ impl Node {
             stopping: subscriptions.is_closed(),
             instances: planner.capacity.instances(),
             handler_memory: planner.capacity.memory(),
+            state_bytes: subscriptions.resources.disk.bytes(),
             config,
             subscriptions: subscriptions
                 .running()

@@ -1,6 +1,7 @@
 //! Does all that can fail in applying a config, before anything is changed.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
@@ -81,6 +82,10 @@ impl Planner {
             state_dir,
             code_topic: CodeTopic::of(config),
         })
+    }
+
+    pub fn state_folder(&self) -> Option<PathBuf> {
+        self.state_dir.as_ref()?.state.clone()
     }
 
     /// Call it after the first plan, which migrates the stores of its own subscriptions.

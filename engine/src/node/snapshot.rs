@@ -23,6 +23,8 @@ pub struct Snapshot {
     pub stopping: bool,
     pub instances: usize,
     pub handler_memory: usize,
+    /// What stores and tables take on disk, if there are any.
+    pub state_bytes: Option<u64>,
     pub config: ConfigReport,
     pub subscriptions: Vec<SubscriptionSnapshot>,
     pub waiting: Vec<Waiting>,

@@ -15,6 +15,8 @@ pub struct StateDir {
     /// Where another command may have left compiled code.
     compiled_elsewhere: Option<PathBuf>,
     handlers: Option<PathBuf>,
+    /// For stores and tables.
+    pub state: Option<PathBuf>,
     cache_size: u64,
 }
 
@@ -42,13 +44,14 @@ impl StateDir {
                 .as_ref()
                 .map(|root| root.join(COMPILED)),
             handlers: None,
+            state: None,
             cache_size: config.node.cache_size.0 as u64,
         })
     }
 
     pub fn of(config: &Config) -> Option<Self> {
-        let (root, handlers) = match &config.node.state_dir {
-            Some(root) => (root.clone(), root.join("handlers")),
+        let (root, own) = match &config.node.state_dir {
+            Some(root) => (root.clone(), root.clone()),
             None => {
                 let Some(root) = usual_root() else {
                     warn!(
@@ -63,22 +66,20 @@ impl StateDir {
                     "{:.16x}",
                     Sha256::digest(path.as_os_str().as_encoded_bytes())
                 );
-                (
-                    root.clone(),
-                    root.join("configs").join(key).join("handlers"),
-                )
+                (root.clone(), root.join("configs").join(key))
             }
         };
         let compiled = root.join(COMPILED);
-        let handlers = handlers.join(&config.node.cluster.0);
         // A demo's versions must not become a real node's last good ones.
-        let handlers = config.stage.is_none().then_some(handlers);
+        let own = config.stage.is_none().then_some(own);
+        let folder = |name| Some(own.as_ref()?.join(name).join(&config.node.cluster.0));
         Some(Self {
             compiled_elsewhere: usual_root()
                 .map(|root| root.join(COMPILED))
                 .filter(|usual| *usual != compiled),
             compiled,
-            handlers,
+            handlers: folder("handlers"),
+            state: folder("state"),
             cache_size: config.node.cache_size.0 as u64,
         })
     }

@@ -12,6 +12,7 @@ pub use exports::wasmill::plugin::handler::{Failure, Header as OutputHeader, Out
 pub type Answer = Result<Vec<Output>, Failure>;
 
 pub(super) const BATCH_INTERFACE: &str = "wasmill:plugin/batch-handler@2.0.0";
+pub(super) const TIMER_INTERFACE: &str = "wasmill:plugin/timer-handler@2.0.0";
 
 /// The versions of `plugin.wit`.
 #[derive(Clone, Copy)]
@@ -32,24 +33,28 @@ impl Contract {
         }
     }
 
-    /// The WIT, and the world in it, for a core module that brings none. What it does not import is left out.
-    pub fn world(self, takes_batches: bool) -> (&'static str, &'static str) {
-        match self {
-            Self::V1 => (include_str!("../../sdk/wit/plugin.wit"), "plugin"),
-            Self::V2 => (
-                concat!(
-                    include_str!("../../sdk/wit/v2/plugin.wit"),
-                    include_str!("../../sdk/wit/wasi/http.wit"),
-                    "world with-http { include plugin; import wasi:http/outgoing-handler@0.2.0; }",
-                    "world with-batches { include with-http; export batch-handler; }",
-                ),
-                if takes_batches {
-                    "with-batches"
-                } else {
-                    "with-http"
-                },
-            ),
+    /// The WIT for a core module that brings none, and the world in it. What the module does not import is left out.
+    pub fn world(self, takes_batches: bool, takes_timers: bool) -> (String, &'static str) {
+        if let Self::V1 = self {
+            return (include_str!("../../sdk/wit/plugin.wit").into(), "plugin");
         }
+        let wit = [
+            include_str!("../../sdk/wit/v2/plugin.wit"),
+            include_str!("../../sdk/wit/wasi/http.wit"),
+            "world module { include plugin; import state; import wasi:http/outgoing-handler@0.2.0;",
+            if takes_batches {
+                "export batch-handler;"
+            } else {
+                ""
+            },
+            if takes_timers {
+                "export timer-handler;"
+            } else {
+                ""
+            },
+            "}",
+        ];
+        (wit.concat(), "module")
     }
 }
 

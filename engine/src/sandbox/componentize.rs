@@ -6,7 +6,7 @@ use wasi_preview1_component_adapter_provider as adapters;
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 
-use super::abi::{BATCH_INTERFACE, Contract};
+use super::abi::{BATCH_INTERFACE, Contract, TIMER_INTERFACE};
 use super::load::LoadError;
 
 pub enum Kind<'a> {
@@ -22,6 +22,7 @@ struct ModuleShape {
     contract: Option<Contract>,
     exports_start: bool,
     exports_batches: bool,
+    exports_timers: bool,
     is_from_go: bool,
 }
 
@@ -43,6 +44,7 @@ fn outline(wasm: &[u8]) -> wasmparser::Result<ModuleShape> {
                         contracts.find(|contract| name.starts_with(contract.handler_interface()));
                     outline.contract = outline.contract.or(exported);
                     outline.exports_batches |= name.starts_with(BATCH_INTERFACE);
+                    outline.exports_timers |= name.starts_with(TIMER_INTERFACE);
                     outline.exports_start |= name == "_start";
                 }
             }
@@ -76,7 +78,8 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
     }
     encode(
         wasm.to_vec(),
-        (!outline.has_world).then_some(contract.world(outline.exports_batches)),
+        (!outline.has_world)
+            .then(|| contract.world(outline.exports_batches, outline.exports_timers)),
     )
     .map(|wasm| Kind::Component(wasm.into()))
     .map_err(|error| {
@@ -94,13 +97,13 @@ pub fn classify(wasm: &[u8]) -> Result<Kind<'_>, LoadError> {
 #[error("{0}")]
 struct EncodeError(String);
 
-fn encode(mut module: Vec<u8>, world: Option<(&str, &str)>) -> Result<Vec<u8>, EncodeError> {
+fn encode(mut module: Vec<u8>, world: Option<(String, &str)>) -> Result<Vec<u8>, EncodeError> {
     fn causes(error: impl std::fmt::Display) -> EncodeError {
         EncodeError(format!("{error:#}"))
     }
     if let Some((wit, name)) = world {
         let mut resolve = wit_parser::Resolve::new();
-        let package = resolve.push_str("world.wit", wit).map_err(causes)?;
+        let package = resolve.push_str("world.wit", &wit).map_err(causes)?;
         let world = resolve
             .select_world(&[package], Some(name))
             .map_err(causes)?;

@@ -6,11 +6,12 @@ use wasmtime::component::ResourceTableError;
 use wasmtime::{ThrownException, Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
-use super::abi::{Answer, Output};
+use super::abi::{Answer, Failure, Output, Retry};
 use super::host::MAX_HANDLES;
 use super::memory::Denied;
 use super::meter::TimedOut;
 use super::pack::Breach;
+use super::state::StateError;
 use crate::config::Limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,10 @@ pub enum FaultKind {
     Memory,
     Handles,
     Output,
+    /// The engine has ended the call, and the message is to count as rejected.
+    Rejected,
+    /// The same, where the handler's state cannot be had for now.
+    Unavailable,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +44,19 @@ impl Fault {
     pub fn new(kind: FaultKind, text: impl ToString) -> Self {
         let text = text.to_string();
         Self { kind, text }
+    }
+
+    /// What the handler is taken to have answered, if it is not to blame.
+    pub fn as_failure(&self) -> Option<Failure> {
+        let reason = self.text.clone();
+        match self.kind {
+            FaultKind::Rejected => Some(Failure::Reject(reason)),
+            FaultKind::Unavailable => Some(Failure::Unavailable(Retry {
+                reason,
+                after_ms: None,
+            })),
+            _ => None,
+        }
     }
 
     /// Refuses what is over the limit, and what no topic would take.
@@ -86,6 +104,14 @@ impl Fault {
         denied: Option<Denied>,
         stderr_tail: &str,
     ) -> Self {
+        if let Some(refusal) = error.downcast_ref::<StateError>() {
+            let kind = match refusal {
+                StateError::Reject(_) => FaultKind::Rejected,
+                StateError::Unavailable(_) => FaultKind::Unavailable,
+                StateError::Fault(_) => FaultKind::Output,
+            };
+            return Self::new(kind, refusal);
+        }
         let root = error.root_cause().to_string();
         // A heap that may not grow is collected instead. If that is not enough, there is a trap.
         let denied = denied.filter(|_| !error.is::<ThrownException>());

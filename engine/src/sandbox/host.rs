@@ -1,4 +1,4 @@
-//! What a handler can reach: logs, counters, clocks, randomness and HTTP. No files, sockets or variables.
+//! What a handler can reach: logs, counters, clocks, randomness, state and HTTP. No files, sockets or variables.
 
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ use super::instance::wear::Wear;
 use super::log::{GuestLog, LogAllowance, Stream};
 use super::memory::Limiter;
 use super::meter::{HookState, Meter};
+use super::state::SharedState;
 use crate::config;
 
 /// The streams, pollables and other resources that one instance may hold at once.
@@ -47,6 +48,8 @@ pub(super) struct State {
     pub wear: Wear,
     pub pack: Option<OpenPack>,
     pub batch: Option<OpenBatch>,
+    /// Only while the instance is on loan.
+    pub state: Option<SharedState>,
     wasi: WasiCtx,
     /// Only a preview 1 command has this.
     wasi_p1: Option<Box<WasiP1Ctx>>,
@@ -75,6 +78,7 @@ impl State {
             wear: Wear::default(),
             pack: None,
             batch: None,
+            state: None,
             wasi,
             wasi_p1: None,
             http,
@@ -115,6 +119,7 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     host::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     add_second_host(&mut linker)?;
+    super::state::add_to_linker(&mut linker)?;
     super::http::free_request_options(&mut linker)?;
     super::http::name_body_errors(&mut linker)?;
     Ok(linker)

@@ -9,7 +9,7 @@ use tracing::debug;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 use wasmtime::{Config, Engine, Module, Precompiled};
 
-use super::abi::{BATCH_INTERFACE, Contract};
+use super::abi::{BATCH_INTERFACE, Contract, TIMER_INTERFACE};
 use super::componentize::{Kind, classify};
 use super::function_cache::FunctionCache;
 use super::host::{self, State};
@@ -65,6 +65,7 @@ pub(super) enum Entry {
         init: ComponentExportIndex,
         handle: ComponentExportIndex,
         batch: Option<BatchEntry>,
+        timer: Option<ComponentExportIndex>,
     },
     /// A plain command for WASI preview 2.
     Command(ComponentExportIndex),
@@ -250,6 +251,7 @@ impl Linkers {
                 init: function(contract.handler_interface(), "init")?,
                 handle: function(contract.handler_interface(), "handle")?,
                 batch: batch(),
+                timer: function(TIMER_INTERFACE, "handle-timer"),
             })
         };
         let entry = Contract::NEWEST_FIRST

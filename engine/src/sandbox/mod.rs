@@ -17,6 +17,7 @@ mod log;
 mod memory;
 mod meter;
 mod pack;
+mod state;
 
 pub use abi::{Failure, Header, Message, Output, OutputHeader, PART_HEADER, Retry};
 pub use capacity::Capacity;
@@ -28,6 +29,7 @@ pub use host::Environment;
 pub use http::{HttpClient, Outbound};
 pub use inspector::{CallInspectors, CallSnapshot};
 pub use instance::batch::{BatchAnswer, BatchCall};
-pub use instance::{Call, CallObserver, InitError, Instance};
+pub use instance::{Call, CallObserver, Export, InitError, Instance};
 pub use load::{Code, LoadError, Sandbox};
 pub use log::LogAllowance;
+pub use state::{Clock, SharedState, StateAccess, StateError};

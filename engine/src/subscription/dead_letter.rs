@@ -1,5 +1,7 @@
 //! The form of a dead letter. It is a stored format: add headers, but change none.
 
+use wasmill_core::partition::TIMER_OFFSET;
+
 use crate::kafka::{Headers, Offset, Record, TopicPartition};
 
 const MAX_ERROR_BYTES: usize = 2048;
@@ -52,6 +54,7 @@ pub fn headers(original: Option<&Record>, origin: &Origin<'_>) -> Headers {
 pub struct DeadLetterHeaders {
     pub topic: String,
     pub partition: i32,
+    /// It is -1 for a timer.
     pub offset: Offset,
     pub subscription: String,
     pub attempts: u32,
@@ -85,7 +88,7 @@ impl DeadLetterHeaders {
             offset: note("offset")?
                 .parse()
                 .ok()
-                .filter(|offset| (0..i64::MAX).contains(offset))
+                .filter(|offset| (TIMER_OFFSET.0..i64::MAX).contains(offset))
                 .map(Offset)?,
             subscription: note("subscription")?,
             attempts: note("attempts")?.parse().ok()?,

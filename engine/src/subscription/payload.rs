@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 use wasmill_core::KeyHash;
-use wasmill_core::payload::{self, Cause, OwnInput};
+use wasmill_core::partition::TIMER_OFFSET;
+use wasmill_core::payload::{self, Cause, Message as _, OwnInput};
 use wasmill_core::policy::destinations::Destination;
 
 use super::version::Version;
@@ -12,6 +13,7 @@ use super::{Shared, dead_letter};
 use crate::config;
 use crate::handler::Running;
 use crate::kafka::{Headers, Offset, Outgoing, PartitionId, Partitioner, Record, TopicPartition};
+use crate::state::Write;
 
 const MAX_SHOWN_KEY_BYTES: usize = 100;
 
@@ -100,7 +102,28 @@ impl payload::Payloads for Payloads {
             key: original.and_then(Record::key).map(Into::into),
             value: original.and_then(Record::value).map(Into::into),
             headers: dead_letter::headers(original, &origin),
+            write: None,
         })
+    }
+
+    fn wake_up(partition: &TopicPartition, of: &Message, offset: Offset) -> Message {
+        let place = Place {
+            offset,
+            leader_epoch: None,
+            source: partition.clone(),
+            chain: of.key_hash(),
+        };
+        Message {
+            record: Record::of_key(TIMER_OFFSET, of.record.key()),
+            place: Some(Arc::new(place)),
+            time: of.time,
+        }
+    }
+
+    fn dismissal(wake_up: &Message, version: &Version) -> Option<Output> {
+        let write = version.dismissal(wake_up)?;
+        write.publish();
+        Some(write.into())
     }
 }
 
@@ -108,32 +131,48 @@ impl payload::Payloads for Payloads {
 pub struct Message {
     /// What the handler sees.
     pub record: Record,
-    /// Only in a redrive, whose lane goes by the letters' own offsets.
-    pub letter: Option<Arc<Letter>>,
+    /// Only for a dead letter that is redriven, or a wake-up. Their lanes have offsets of their own.
+    pub place: Option<Arc<Place>>,
+    /// The message time, with stores.
+    pub time: i64,
 }
 
 #[derive(Debug)]
-pub struct Letter {
+pub struct Place {
     pub offset: Offset,
     pub leader_epoch: Option<i32>,
     /// Where its message came from.
     pub source: TopicPartition,
-    /// Letters with the same one run in order.
+    /// Messages with the same one run in order.
     pub chain: Option<KeyHash>,
+}
+
+impl From<Record> for Message {
+    fn from(record: Record) -> Self {
+        Self {
+            record,
+            place: None,
+            time: 0,
+        }
+    }
 }
 
 impl Message {
     /// The partition that it was consumed from, given that of its lane.
     pub fn source<'a>(&'a self, lane: &'a TopicPartition) -> &'a TopicPartition {
-        self.letter.as_ref().map_or(lane, |letter| &letter.source)
+        self.place.as_ref().map_or(lane, |place| &place.source)
+    }
+
+    pub fn is_wake_up(&self) -> bool {
+        self.record.offset == TIMER_OFFSET
     }
 }
 
 impl payload::Message for Message {
     fn offset(&self) -> Offset {
-        self.letter
+        self.place
             .as_ref()
-            .map_or(self.record.offset, |letter| letter.offset)
+            .map_or(self.record.offset, |place| place.offset)
     }
 
     fn size(&self) -> usize {
@@ -141,8 +180,8 @@ impl payload::Message for Message {
     }
 
     fn key_hash(&self) -> Option<KeyHash> {
-        match &self.letter {
-            Some(letter) => letter.chain,
+        match &self.place {
+            Some(place) => place.chain,
             None => self.record.key().map(KeyHash::of),
         }
     }
@@ -156,15 +195,23 @@ impl payload::Message for Message {
         self.record.timestamp
     }
 
+    fn message_time(&self) -> i64 {
+        self.time
+    }
+
+    fn set_message_time(&mut self, time: i64) {
+        self.time = time;
+    }
+
     fn leader_epoch(&self) -> Option<i32> {
-        self.letter
+        self.place
             .as_ref()
-            .map_or(self.record.leader_epoch, |letter| letter.leader_epoch)
+            .map_or(self.record.leader_epoch, |place| place.leader_epoch)
     }
 
     fn has_same_source(&self, other: &Self) -> bool {
-        let letters = self.letter.as_ref().zip(other.letter.as_ref());
-        letters.is_none_or(|(own, other)| own.source == other.source)
+        let places = self.place.as_ref().zip(other.place.as_ref());
+        places.is_none_or(|(own, other)| own.source == other.source)
     }
 
     fn detach(&mut self) {
@@ -182,18 +229,44 @@ pub struct Output {
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
     pub headers: Headers,
+    /// For a changelog. It has the key and the value.
+    pub write: Option<Write>,
+}
+
+impl From<Write> for Output {
+    fn from(write: Write) -> Self {
+        Self {
+            topic: write.topic().clone(),
+            has_chosen_topic: false,
+            partition: Some(write.shard.partition),
+            partitioner: Partitioner::default(),
+            timestamp: Some(write.change.written_at),
+            key: None,
+            value: None,
+            headers: Headers::default(),
+            write: Some(write),
+        }
+    }
 }
 
 impl Output {
+    fn key_and_value(&self) -> [Option<&[u8]>; 2] {
+        match &self.write {
+            Some(Write { change, .. }) => [Some(&change.key), change.value.as_deref()],
+            None => [self.key.as_deref(), self.value.as_deref()],
+        }
+    }
+
     pub fn outgoing(
         &self,
         partition: PartitionId,
     ) -> Outgoing<'_, impl Iterator<Item = (&[u8], Option<&[u8]>)>> {
+        let [key, value] = self.key_and_value();
         Outgoing {
             partition: Some(partition.0),
             timestamp: self.timestamp,
-            key: self.key.as_deref(),
-            value: self.value.as_deref(),
+            key,
+            value,
             headers: self.headers.iter(),
         }
     }
@@ -217,11 +290,17 @@ impl payload::Output for Output {
     }
 
     fn size(&self) -> usize {
-        let length = |field: &Option<Vec<u8>>| field.as_ref().map_or(0, Vec::len);
-        length(&self.key) + length(&self.value) + self.headers.size()
+        let [key, value] = self
+            .key_and_value()
+            .map(|field| field.map_or(0, <[u8]>::len));
+        key + value + self.headers.size()
     }
 
     fn header_count(&self) -> usize {
         self.headers.count()
+    }
+
+    fn is_state_change(&self) -> bool {
+        self.write.is_some()
     }
 }

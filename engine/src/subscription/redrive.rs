@@ -7,10 +7,11 @@ use tokio::sync::mpsc::UnboundedSender;
 use wasmill_core::KeyHash;
 use wasmill_core::counters::MessageOutcome;
 use wasmill_core::lane::{Fetched, Ordering};
+use wasmill_core::partition::TIMER_OFFSET;
 use wasmill_core::pipeline::{Interruption, LetterLog, RedriveEvent, RedriveStep};
 
 use super::dead_letter::DeadLetterHeaders;
-use super::payload::{Letter, Message};
+use super::payload::{Message, Place};
 use super::poller::Request;
 use crate::config;
 use crate::kafka::{Edge, Error, ErrorKind, Offset, Reader, Record, TopicPartition};
@@ -168,7 +169,10 @@ impl Redriver {
     }
 
     fn message(&mut self, letter: &Record) -> Result<Option<Message>, Error> {
-        let Some((headers, record)) = DeadLetterHeaders::split(letter) else {
+        let parts = DeadLetterHeaders::split(letter);
+        // A timer's letter has no message.
+        let Some((headers, record)) = parts.filter(|(headers, _)| headers.offset != TIMER_OFFSET)
+        else {
             return Ok(None);
         };
         let source = TopicPartition::new(headers.topic, headers.partition);
@@ -188,15 +192,15 @@ impl Redriver {
             Ordering::Key => record.key().map(chain_of),
             Ordering::None => None,
         };
-        let letter = Letter {
+        let place = Place {
             offset: letter.offset,
             leader_epoch: letter.leader_epoch,
             source,
             chain,
         };
         Ok(Some(Message {
-            record,
-            letter: Some(Arc::new(letter)),
+            place: Some(Arc::new(place)),
+            ..record.into()
         }))
     }
 

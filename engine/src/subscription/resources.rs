@@ -13,6 +13,7 @@ use wasmill_core::group::{Deadline, Holds};
 
 use crate::config::Config;
 use crate::kafka::Error;
+use crate::state::Disk;
 
 /// Each question to the brokers blocks a thread, so only so many are asked at once. Those that are
 /// asked again and again have threads of their own, so that they delay none that work waits for.
@@ -39,6 +40,7 @@ pub struct Resources {
     periodic_queries: Arc<Semaphore>,
     local_work: Arc<Semaphore>,
 
+    pub disk: Arc<Disk>,
     buffer: usize,
     /// How many subscriptions run, and how many of them have a backlog.
     pub subscriptions: AtomicUsize,
@@ -60,6 +62,7 @@ impl Resources {
         node_id: String,
         workers: Handle,
         pollers: Handle,
+        disk: Arc<Disk>,
         until_end: bool,
     ) -> Self {
         Self {
@@ -70,6 +73,7 @@ impl Resources {
             urgent_queries: Arc::new(Semaphore::new(URGENT_QUERIES)),
             periodic_queries: Arc::new(Semaphore::new(PERIODIC_QUERIES)),
             local_work: Arc::new(Semaphore::new(CLIENTS_MADE_AT_ONCE)),
+            disk,
             buffer: config.node.buffer.0,
             subscriptions: AtomicUsize::new(0),
             backlogged: AtomicUsize::new(0),

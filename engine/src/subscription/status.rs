@@ -1,11 +1,15 @@
 //! What a subscription shows of itself.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use wasmill_core::counters::Counters;
 use wasmill_core::group::{Phase, Progress};
 use wasmill_core::partition::PartitionStatus;
 use wasmill_core::policy::destinations::DownDestination;
+
+use crate::kafka::TopicPartition;
+use crate::state::{Restoring, Standby, TableStatus};
 
 /// A poller turns ten times a second, and never waits for a handler or a broker.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
@@ -22,6 +26,10 @@ pub struct Status {
     /// This node's share of `rate_limit`, in tries a second.
     pub rate_limit: Option<f64>,
     pub partitions: Vec<PartitionStatus>,
+    /// Those of them that wait for their stores, or for the tables.
+    pub restoring: BTreeMap<TopicPartition, Restoring>,
+    pub standby: Option<Standby>,
+    pub tables: Vec<TableStatus>,
     /// Named in the config, but not there when the brokers were last asked.
     pub missing_topics: Vec<String>,
     pub counters: Counters,
@@ -39,6 +47,9 @@ impl Status {
             down_destinations: Vec::new(),
             rate_limit: None,
             partitions: Vec::new(),
+            restoring: BTreeMap::new(),
+            standby: None,
+            tables: Vec::new(),
             missing_topics: Vec::new(),
             counters: Counters::default(),
             progress: None,

@@ -1,5 +1,6 @@
 //! The versions that made the calls of one run, one for each step, and what probation makes of those calls.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -15,6 +16,7 @@ use crate::config::{self, DECODE, ENCODE, Part, Push};
 use crate::format::Field;
 use crate::handler::{self, Undecided};
 use crate::kafka::{Offset, Record};
+use crate::state::Write;
 
 const MAX_REASON_BYTES: usize = 8 << 10;
 
@@ -38,6 +40,8 @@ struct Notes {
     faulted: Option<usize>,
     /// The step that a second opinion would condemn.
     suspect: usize,
+    /// For each wake-up, what removes the timers that it has tried.
+    dismissals: BTreeMap<Offset, Write>,
 }
 
 impl Version {
@@ -85,9 +89,26 @@ impl Version {
     pub fn note_stop(&self, message: &Message, stop: &Stop) {
         let notes = &mut *self.0.notes.lock();
         notes.stops.push((message.offset(), stop.stage));
-        if !matches!(stop.why, Why::Declined(_)) {
+        if !matches!(stop.why, Why::Declined(_) | Why::AwaitsTimer) {
             notes.faulted = notes.faulted.max(Some(self.step_for(stop.stage)));
         }
+    }
+
+    pub fn note_dismissal(&self, wake_up: &Message, dismissal: Write) {
+        self.0
+            .notes
+            .lock()
+            .dismissals
+            .insert(wake_up.offset(), dismissal);
+    }
+
+    pub fn dismissal(&self, wake_up: &Message) -> Option<Write> {
+        let notes = self.0.notes.lock();
+        let Write { shard, change } = notes.dismissals.get(&wake_up.offset())?;
+        Some(Write {
+            shard: shard.clone(),
+            change: change.repeated(),
+        })
     }
 
     fn step_for(&self, stage: Stage) -> usize {

@@ -1,5 +1,7 @@
 //! Filters on a message's JSON value or headers. See `docs/plugins.md`.
 
+mod settings;
+
 use std::cell::OnceCell;
 
 use regex_lite::Regex;
@@ -8,6 +10,8 @@ use serde_json::value::RawValue;
 use wasmill_json::{Document, Number, TooDeep};
 pub use wasmill_json::{Json, Kind, Path};
 use wasmill_sdk::{Message, OrFail, Result};
+
+pub use settings::{Field, Millis};
 
 /// The start of the reason for a value that a path cannot be followed through.
 pub const UNSEARCHABLE: &str = "the value cannot be searched";

@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 pub use bindings::exports::wasmill::plugin::batch_handler::Guest as BatchGuest;
 pub use bindings::exports::wasmill::plugin::handler::Guest;
+pub use bindings::exports::wasmill::plugin::timer_handler::Guest as TimerGuest;
 use bindings::wasmill::plugin::host;
 
 use crate::pack::{self, Pack};
-use crate::{Failure, Level, Message, Outcomes, Output, Result};
+use crate::{Failure, Level, Message, Outcomes, Output, Result, Timer};
 
 #[allow(
     unsafe_code,
@@ -17,12 +18,13 @@ use crate::{Failure, Level, Message, Outcomes, Output, Result};
     clippy::unwrap_used
 )]
 pub mod bindings {
-    wit_bindgen::generate!({ path: "wit/v2", world: "batch-plugin", pub_export_macro: true, export_macro_name: "export_plugin" });
+    wit_bindgen::generate!({ path: "wit/v2", world: "full-plugin", pub_export_macro: true, export_macro_name: "export_plugin" });
 }
 
 type Handle = Box<dyn Fn(Message) -> Result<Vec<Output>>>;
 type HandleBatch = Box<dyn Fn(Vec<Message>) -> Result<Outcomes>>;
 type BatchFunction<S> = fn(&S, Vec<Message>) -> Result<Outcomes>;
+type TimerFunction<S> = fn(&S, Timer) -> Result<Vec<Output>>;
 
 /// The index with which `finish` answers for a whole batch.
 const ALL: u32 = u32::MAX;
@@ -30,12 +32,14 @@ const ALL: u32 = u32::MAX;
 thread_local! {
     static HANDLE: OnceCell<Handle> = const { OnceCell::new() };
     static HANDLE_BATCH: OnceCell<HandleBatch> = const { OnceCell::new() };
+    static HANDLE_TIMER: OnceCell<Handle> = const { OnceCell::new() };
 }
 
 pub fn init<S>(
     settings: &str,
     handle: fn(&S, Message) -> Result<Vec<Output>>,
     handle_batch: Option<BatchFunction<S>>,
+    handle_timer: Option<TimerFunction<S>>,
 ) -> Result<(), String>
 where
     S: serde::de::DeserializeOwned + 'static,
@@ -55,25 +59,41 @@ where
         let handle: HandleBatch = Box::new(move |messages| handle(&settings, messages));
         HANDLE_BATCH.with(|cell| _ = cell.set(handle));
     }
+    if let Some(handle) = handle_timer {
+        let settings = settings.clone();
+        let handle: Handle = Box::new(move |message| handle(&settings, timer_of(message)));
+        HANDLE_TIMER.with(|cell| _ = cell.set(handle));
+    }
     HANDLE
         .with(|cell| cell.set(Box::new(move |message| handle(&settings, message))))
         .map_err(|_| "`init` ran twice".into())
 }
 
 pub fn handle(pack: Vec<u8>) {
-    HANDLE.with(|cell| {
-        let mut answer = Vec::new();
-        for (index, message) in (0..).zip(Pack::new(pack)) {
-            let result = match cell.get() {
-                Some(handle) => handle(message),
-                None => Err(Failure::retry("`init` has not run")),
-            };
-            pack::write_answer(&mut answer, result);
-            if !host::finish(index, &answer) {
-                break;
-            }
+    HANDLE.with(|cell| answer_each(pack, cell.get().expect("`init` has run")));
+}
+
+pub fn handle_timer(pack: Vec<u8>) {
+    let lack = "a timer is due, and the handler has no function for it: write export!(handle, timer = on_timer)";
+    HANDLE_TIMER.with(|cell| answer_each(pack, cell.get().expect(lack)));
+}
+
+fn answer_each(pack: Vec<u8>, handle: &Handle) {
+    let mut answer = Vec::new();
+    for (index, message) in (0..).zip(Pack::new(pack)) {
+        pack::write_answer(&mut answer, handle(message));
+        if !host::finish(index, &answer) {
+            break;
         }
-    });
+    }
+}
+
+fn timer_of(message: Message) -> Timer {
+    Timer {
+        name: String::from_utf8_lossy(&message.value.unwrap_or_default()).into_owned(),
+        key: message.key.unwrap_or_default(),
+        at: message.timestamp.unwrap_or_default(),
+    }
 }
 
 pub fn takes_batches() -> bool {
@@ -133,4 +153,26 @@ pub(crate) fn log(level: Level, text: &str) {
 
 pub(crate) fn count(name: &str, amount: u64) {
     host::count(name, amount);
+}
+
+pub(crate) mod state {
+    use super::bindings::wasmill::plugin::state;
+    use crate::Clock;
+
+    pub use state::{cancel_timer, delete, get, lookup, put};
+
+    pub fn set_timer(name: &str, clock: Clock, at: i64) {
+        state::set_timer(name, lower(clock), at);
+    }
+
+    pub fn now(clock: Clock) -> i64 {
+        state::now(lower(clock))
+    }
+
+    fn lower(clock: Clock) -> state::Clock {
+        match clock {
+            Clock::Wall => state::Clock::Wall,
+            Clock::Message => state::Clock::Message,
+        }
+    }
 }

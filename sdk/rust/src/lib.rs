@@ -34,6 +34,7 @@ mod json;
 #[cfg(target_arch = "wasm32")]
 mod pack;
 mod record;
+mod state;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
@@ -42,6 +43,7 @@ pub use failure::{Failure, OrFail, Result};
 pub use host::{Level, count, log};
 pub use json::{View, to_json};
 pub use record::{Header, Message, Output};
+pub use state::{Clock, Store, Table, Timer, cancel_timer};
 
 /// The settings of a handler that has none. Any key in the `settings` table is then an error.
 #[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
@@ -55,29 +57,35 @@ pub struct NoSettings {}
 ///
 /// `export!(batch = f)` makes a batch handler, of the type `fn(&S, Vec<Message>) -> Result<Outcomes>`.
 /// Without `[batch]` it gets one message at a time, unless `export!(g, batch = f)` names a function for that.
+///
+/// `export!(g, timer = f)` names the function for timers, of the type `fn(&S, Timer) -> Result<Vec<Output>>`.
 #[macro_export]
 macro_rules! export {
     (batch = $batch:path) => {
         const _: fn() = || $crate::expect_batch_handler($batch);
-        $crate::export!(@with |settings, message| $crate::glue::alone($batch(settings, ::std::vec![message])), Some($batch));
+        $crate::export!(@with |settings, message| $crate::glue::alone($batch(settings, ::std::vec![message])), Some($batch), None);
     };
     ($handle:path, batch = $batch:path) => {
         const _: fn() = || $crate::expect_handler($handle);
         const _: fn() = || $crate::expect_batch_handler($batch);
-        $crate::export!(@with $handle, Some($batch));
+        $crate::export!(@with $handle, Some($batch), None);
+    };
+    ($handle:path, timer = $timer:path) => {
+        const _: fn() = || $crate::expect_timer_handler($handle, $timer);
+        $crate::export!(@with $handle, None, Some($timer));
     };
     ($handle:path) => {
         const _: fn() = || $crate::expect_handler($handle);
-        $crate::export!(@with $handle, None);
+        $crate::export!(@with $handle, None, None);
     };
-    (@with $handle:expr, $batch:expr) => {
+    (@with $handle:expr, $batch:expr, $timer:expr) => {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
             struct WasmillHandler;
 
             impl $crate::glue::Guest for WasmillHandler {
                 fn init(settings: ::std::string::String) -> ::std::result::Result<(), ::std::string::String> {
-                    $crate::glue::init(&settings, $handle, $batch)
+                    $crate::glue::init(&settings, $handle, $batch, $timer)
                 }
 
                 fn handle(pack: ::std::vec::Vec<u8>) {
@@ -95,6 +103,12 @@ macro_rules! export {
                 }
             }
 
+            impl $crate::glue::TimerGuest for WasmillHandler {
+                fn handle_timer(pack: ::std::vec::Vec<u8>) {
+                    $crate::glue::handle_timer(pack)
+                }
+            }
+
             $crate::glue::bindings::export_plugin!(WasmillHandler with_types_in $crate::glue::bindings);
         };
     };
@@ -107,5 +121,12 @@ pub fn expect_handler<S: serde::de::DeserializeOwned>(_: fn(&S, Message) -> Resu
 #[doc(hidden)]
 pub fn expect_batch_handler<S: serde::de::DeserializeOwned>(
     _: fn(&S, Vec<Message>) -> Result<Outcomes>,
+) {
+}
+
+#[doc(hidden)]
+pub fn expect_timer_handler<S: serde::de::DeserializeOwned>(
+    _: fn(&S, Message) -> Result<Vec<Output>>,
+    _: fn(&S, Timer) -> Result<Vec<Output>>,
 ) {
 }

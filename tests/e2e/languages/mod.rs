@@ -18,6 +18,7 @@ mod commands;
 mod conformance;
 mod requests;
 mod starters;
+mod state;
 
 use serde_json::json;
 use wasmill_tests::{Exit, Project, checkout};

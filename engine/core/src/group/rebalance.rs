@@ -171,21 +171,26 @@ impl<P: Payloads> Group<P> {
     ) -> HandOver {
         let is_late = self.is_lost || lanes.cx.out.is_due(deadline.calls);
         let mut is_at_rest = true;
-        for partition in ids.iter().filter_map(|id| self.partitions.get(id)) {
+        for id in ids {
+            let Some(partition) = self.partitions.get_mut(id) else {
+                continue;
+            };
             let (lane, cx) = lanes.get_mut(partition.generation);
             // Its records would wait for a commit that cannot succeed.
-            let is_late =
-                is_late || (cx.sink.is_exactly_once() && self.commits.has_refused(&partition.id));
+            let is_late = is_late || (cx.sink.is_exactly_once() && self.commits.has_refused(id));
             if !is_late {
                 lane.send_open_batch();
             }
             lane.close(cx);
-            if is_late && lane.cancel(cx) {
-                cx.out
-                    .notice(Notice::CancelledForHandOver(partition.id.clone()));
+            let has_cancelled = is_late && (lane.cancel(cx) | partition.timers.cancel(lanes));
+            if has_cancelled {
+                let notice = Notice::CancelledForHandOver(id.clone());
+                lanes.cx.out.notice(notice);
                 self.was_forced |= self.stop.is_some();
             }
-            is_at_rest &= lane.is_at_rest();
+            partition.timers.feed(lanes);
+            is_at_rest &=
+                lanes.get(partition.generation).is_at_rest() && partition.timers.is_at_rest(lanes);
         }
         if !is_at_rest {
             return HandOver::UnderWay;

@@ -18,6 +18,8 @@ pub struct Checkpoint {
     /// All messages of these keys are unfinished, from the offset given. However many pile up
     /// behind a stuck key, they take one entry.
     pub owed_keys: Vec<(KeyHash, Offset)>,
+    /// The message time at `offset`. Only a checkpoint that belongs with the stores' changelogs has one.
+    pub message_time: Option<i64>,
 }
 
 impl Checkpoint {
@@ -27,6 +29,14 @@ impl Checkpoint {
             offset,
             end: offset,
             ..Self::default()
+        }
+    }
+
+    /// The same state, with nothing finished from `offset` on.
+    pub fn moved_to(&self, offset: Offset) -> Self {
+        Self {
+            message_time: self.message_time,
+            ..Self::at(offset)
         }
     }
 
@@ -62,7 +72,7 @@ impl Checkpoint {
     /// Forgets that anything is finished from `end` on.
     pub fn truncate(&mut self, end: Offset) {
         if end <= self.offset {
-            *self = Self::at(end);
+            *self = self.moved_to(end);
         } else if end < self.end {
             self.end = end;
             self.owed.retain_mut(|range| {

@@ -291,6 +291,9 @@ impl<P: Payloads> Lane<P> {
                 .filter(is_dropped)
                 .map(|(offset, _)| offset),
         );
+        if let Some(&first) = offsets.first() {
+            self.mark_time(first);
+        }
         self.drop_waiting(&offsets);
         self.unread.put_back(&offsets);
         cx.out.counters.refetched += offsets.len() as u64;
@@ -305,6 +308,9 @@ impl<P: Payloads> Lane<P> {
             .filter_map(|&offset| self.window.remove(offset))
         {
             self.unhandled.remove(entry.message.size());
+            if let Some(keyed) = &mut self.keyed {
+                keyed.release(&entry.message);
+            }
         }
         self.spent_bytes = 0;
     }

@@ -254,7 +254,11 @@ impl<P: Payloads> Lane<P> {
         };
         self.tell(offset, event, cx);
         cx.out.observe_age(attempt.age);
-        self.finish(offset, MessageOutcome::Skipped, cx);
+        let entry = self.window.get(offset);
+        match entry.and_then(|entry| P::dismissal(&entry.message, attempt.version)) {
+            Some(record) => self.write(offset, vec![record], MessageOutcome::Skipped, cx),
+            None => self.finish(offset, MessageOutcome::Skipped, cx),
+        }
     }
 
     fn wait(&mut self, offset: Offset, problem: Problem, retry: Retry, cx: &mut Context<P>) {

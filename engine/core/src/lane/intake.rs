@@ -101,7 +101,7 @@ impl<P: Payloads> Lane<P> {
         cx: &mut Context<P>,
     ) -> Result<(), Diverged> {
         self.is_full = false;
-        if staged.is_empty() || !self.is_open() || self.unread.has_moved() {
+        if staged.is_empty() || !self.is_open() || self.is_restoring || self.unread.has_moved() {
             return Ok(());
         }
         let moving = self.moving();
@@ -129,7 +129,7 @@ impl<P: Payloads> Lane<P> {
             let is_wanted = self.unread.wants(message) && !self.holds_already(message.offset());
             if is_wanted {
                 let mut is_early = |delay| self.delay.holds(message, delay, &mut cx.out);
-                if rules.delay.is_some_and(&mut is_early) {
+                if rules.delay.is_some_and(&mut is_early) || self.keeps_out(message) {
                     break;
                 }
                 let takes_time = !rules.is_too_old(message, &cx.out);
@@ -142,7 +142,13 @@ impl<P: Payloads> Lane<P> {
                 message.offset() < self.finished_end && self.unread.is_listed(message.offset());
             let is_sparse = self.unread.is_selective();
             self.unread.pass(message);
-            if let Some(Fetched::Record(mut message)) = staged.pop().filter(|_| is_wanted) {
+            let Some(Fetched::Record(mut message)) = staged.pop() else {
+                continue;
+            };
+            if let Some(keyed) = &mut self.keyed {
+                keyed.pass(&mut message);
+            }
+            if is_wanted {
                 if is_sparse {
                     message.detach();
                 }
@@ -206,6 +212,8 @@ impl<P: Payloads> Lane<P> {
             Ordering::Key => message.key_hash(),
             Ordering::None => None,
         };
+        let keyed = self.keyed.as_mut();
+        let awaits_timer = keyed.is_some_and(|keyed| keyed.hold(&message));
         let entry = Entry {
             message,
             chain,
@@ -223,7 +231,11 @@ impl<P: Payloads> Lane<P> {
             history: None,
         };
         self.window.insert(offset, size + OVERHEAD, entry);
-        self.schedule.push(offset, chain);
+        if awaits_timer {
+            self.await_timer(offset, now);
+        } else {
+            self.schedule.push(offset, chain);
+        }
         self.unhandled.add(size);
         self.behind_by += 1;
     }
@@ -248,6 +260,7 @@ impl<P: Payloads> Lane<P> {
         let room = self.credit.input.saturating_sub(self.bytes_held());
         let has_bytes = room >= moving * (self.unhandled.mean_size() + OVERHEAD);
         self.is_open()
+            && !self.is_restoring
             && has_time
             && has_bytes
             && !self.has_ample_input()
@@ -265,6 +278,8 @@ impl<P: Payloads> Lane<P> {
 
     /// The offset to fetch from, if the position has moved by itself.
     pub fn take_seek(&mut self) -> Option<Offset> {
-        self.unread.take_seek()
+        let position = self.unread.take_seek()?;
+        self.rewind_time(position);
+        Some(position)
     }
 }

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `intake.rs` | It is taken, if the lane has room in bytes and in time. |
 //! | `delay.rs` | Under `delay`, that waits until it is old enough. |
+//! | `keyed.rs` | With stores, it gets its message time, and waits while a timer of its key fires. |
 //! | `screening.rs` | It is skipped, given up or held without a call, if it is too old or its destination is down. |
 //! | `dispatch.rs` | It joins a run, which a worker takes at once. |
 //! | `batch.rs` | Under `[batch]`, that run is one call, which is split if it fails as a whole. |
@@ -26,6 +27,7 @@ mod entry;
 mod failures;
 mod intake;
 mod iterator;
+mod keyed;
 mod outages;
 mod pace;
 mod progress;
@@ -99,6 +101,16 @@ pub struct Settings {
     pub age: AgeRules,
     /// No checkpoint may forget that a message is finished.
     pub is_exactly_once: bool,
+    pub state: StateUse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StateUse {
+    None,
+    /// A lane takes no message until the driver has them ready.
+    Tables,
+    /// The same for stores, which come with timers, and perhaps with tables too.
+    Stores,
 }
 
 /// What goes by a message's timestamp.
@@ -166,6 +178,11 @@ pub(crate) struct Lane<P: Payloads> {
     is_full: bool,
     /// It has had a message with a destination of its own.
     has_destinations: bool,
+    pub is_restoring: bool,
+    /// Only with stores.
+    keyed: Option<keyed::Keyed>,
+    /// Its messages are wake-ups.
+    pub is_for_timers: bool,
 
     schedule: Schedule,
     runs: Vec<ActiveRun>,
@@ -236,6 +253,9 @@ impl<P: Payloads> Lane<P> {
             delay: delay::Delay::default(),
             is_full: false,
             has_destinations: false,
+            is_restoring: settings.state != StateUse::None,
+            keyed: (settings.state == StateUse::Stores).then(|| keyed::Keyed::new(start)),
+            is_for_timers: false,
             schedule: Schedule::default(),
             runs: Vec::new(),
             batching: batch::Batching::new(settings.batch),
@@ -270,6 +290,7 @@ impl<P: Payloads> Lane<P> {
             self.pass_slow_keys(cx);
             self.delay.advance(&mut cx.out);
             self.free_memory();
+            self.forget_passed_marks();
             if self.writes.has_outgrown_metadata {
                 self.make_room_for_gaps(cx);
             }
@@ -330,7 +351,7 @@ impl<P: Payloads> Lane<P> {
         was_busy
     }
 
-    fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         !self.paused && !self.closing
     }
 

@@ -77,6 +77,7 @@ impl<P: Payloads> Lane<P> {
         if end <= offset {
             return Checkpoint {
                 leader_epoch: self.unread.leader_epoch(),
+                message_time: self.message_time_at(offset),
                 ..Checkpoint::at(offset)
             };
         }
@@ -105,6 +106,7 @@ impl<P: Payloads> Lane<P> {
             leader_epoch: self.unread.leader_epoch(),
             owed,
             owed_keys: keys.into_iter().collect(),
+            message_time: self.message_time_at(offset),
         };
         checkpoint.truncate(end);
         checkpoint
@@ -238,6 +240,7 @@ impl<P: Payloads> Lane<P> {
         });
         let mut dropped = Vec::from_iter(tails.values().flatten().copied());
         dropped.sort();
+        tails.values().for_each(|tail| self.mark_time(tail[0]));
         self.drop_waiting(&dropped);
         for (key, tail) in tails {
             self.unread.defer(key, tail[0]);

@@ -66,6 +66,7 @@ impl<P: Payloads> Lane<P> {
     ) {
         let now = cx.out.now;
         let lookup_until = now + self.gap_time();
+        let may_be_skipped = self.may_be_skipped(offset);
         let Some(entry) = self.window.get_mut(offset) else {
             return;
         };
@@ -83,7 +84,7 @@ impl<P: Payloads> Lane<P> {
         let history = entry.history(now);
         history.unsent.extend(records);
         self.writes.resubmit_at.get_or_insert(now + STALL);
-        if history.skip_requested {
+        if history.skip_requested && may_be_skipped {
             return self.skip_blocked(offset, cx);
         }
         let Some(error) = error else { return };

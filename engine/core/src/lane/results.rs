@@ -233,6 +233,7 @@ impl<P: Payloads> Lane<P> {
             Outcome::NoInstance(reason) => {
                 self.fail(offset, Failure::NoInstance, &reason, attempt, cx)
             }
+            Outcome::AwaitsTimer => self.request_timer(offset, cx.out.now),
         }
         self.schedule.release(chain, true);
     }
@@ -241,7 +242,9 @@ impl<P: Payloads> Lane<P> {
 fn label<O>(outcome: &Outcome<O>) -> CallOutcome {
     match outcome {
         Outcome::Done(_) => CallOutcome::Done,
-        Outcome::Failed(HandlerFailure::Retry { .. }, _) => CallOutcome::Retry,
+        Outcome::Failed(HandlerFailure::Retry { .. }, _) | Outcome::AwaitsTimer => {
+            CallOutcome::Retry
+        }
         Outcome::Failed(HandlerFailure::Reject, _) => CallOutcome::Reject,
         Outcome::Failed(HandlerFailure::Unavailable { .. }, _) => CallOutcome::Unavailable,
         Outcome::Faulted(kind, _) => *kind,

@@ -76,6 +76,8 @@ pub enum Outcome<O> {
     Faulted(CallOutcome, String),
     /// The handler's `init` failed, which no message is to blame for.
     NoInstance(String),
+    /// The message was not called, since a timer of its key that comes first has failed.
+    AwaitsTimer,
 }
 
 pub struct CallResult<O> {

@@ -1,6 +1,6 @@
 //! An operator gives up on one message.
 
-use super::entry::State;
+use super::entry::{Entry, State};
 use super::{Context, Lane};
 use crate::Offset;
 use crate::counters::MessageOutcome;
@@ -11,6 +11,9 @@ impl<P: Payloads> Lane<P> {
     /// Gives up on a message that is being tried, or on the one that a paused lane would start with.
     /// Returns false if `offset` is neither. While the lane still holds it, ask again.
     pub fn skip(&mut self, offset: Offset, cx: &mut Context<P>) -> bool {
+        if !self.may_be_skipped(offset) {
+            return false;
+        }
         let is_next = self.paused && !self.closing && self.committable() == Some(offset);
         let is_batch = self.settings.batch.is_some();
         let run = self.runs.iter().position(|run| {
@@ -42,6 +45,14 @@ impl<P: Payloads> Lane<P> {
             _ => return false,
         }
         true
+    }
+
+    /// With stores, later calls may have read what a handled message has written. And one that waits
+    /// for a timer keeps the later ones of its key from running beside that.
+    pub(super) fn may_be_skipped(&self, offset: Offset) -> bool {
+        let has_writes = |entry: &Entry<P>| entry.state.is_handled() && entry.version.is_some();
+        self.keyed.is_none()
+            || !(self.awaits_timer(offset) || self.window.get(offset).is_some_and(has_writes))
     }
 
     /// The message goes on as if nobody had asked.

@@ -74,8 +74,10 @@ impl<P: Payloads> Lane<P> {
         Some(&self.window.get(self.window.first()?)?.message)
     }
 
+    /// One that has only waited for a timer does not count.
     pub fn failing_count(&self) -> usize {
-        self.failing.len()
+        let counts = |&&offset: &&Offset| self.keyed.is_none() || self.problem(offset).is_some();
+        self.failing.iter().filter(counts).count()
     }
 
     pub fn stuck_count(&self) -> usize {

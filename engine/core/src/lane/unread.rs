@@ -160,6 +160,10 @@ impl Unread {
         }
     }
 
+    pub fn is_deferred(&self, key: KeyHash) -> bool {
+        self.deferred.contains_key(&key)
+    }
+
     pub fn deferred_keys(&self) -> impl ExactSizeIterator<Item = KeyHash> {
         self.deferred.keys().copied()
     }

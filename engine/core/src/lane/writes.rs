@@ -101,9 +101,11 @@ impl<P: Payloads> Lane<P> {
             .dead_letter(&self.partition, &entry.message, &cause)
         {
             Ok(letter) => {
+                let mut records = vec![letter];
+                records.extend(P::dismissal(&entry.message, attempt.version));
                 entry.history(cx.out.now).dead_letter_cause = Some((error, attempts));
                 cx.out.observe_age(attempt.age);
-                self.write(offset, vec![letter], MessageOutcome::DeadLettered, cx);
+                self.write(offset, records, MessageOutcome::DeadLettered, cx);
             }
             // Only another config can change that, so there is no other try.
             Err(error) => {
@@ -122,7 +124,7 @@ impl<P: Payloads> Lane<P> {
     }
 
     /// The message needs no more calls, if Kafka takes these records.
-    fn write(
+    pub(super) fn write(
         &mut self,
         offset: Offset,
         records: Vec<P::Output>,
@@ -190,7 +192,10 @@ impl<P: Payloads> Lane<P> {
             return;
         };
         entry.in_sink -= 1;
-        let holds_up_letter = entry.state == State::Stalled(MessageOutcome::DeadLettered);
+        // A transaction has all of a message's records, or none.
+        let is_piecemeal = !self.settings.is_exactly_once;
+        let holds_up_letter =
+            is_piecemeal && entry.state == State::Stalled(MessageOutcome::DeadLettered);
         if holds_up_letter {
             self.writes.resubmit_at = Some(cx.out.now);
         }
@@ -202,13 +207,16 @@ impl<P: Payloads> Lane<P> {
                 return self.take_back(offset, vec![delivery.output], &topic, obstacle, cx);
             }
         }
-        if entry.state != State::Writing(MessageOutcome::DeadLettered) {
+        if delivery.output.is_state_change() {
+            cx.out.counters.state_changes += 1;
+        } else if entry.state != State::Writing(MessageOutcome::DeadLettered) {
             cx.out.counters.outputs += 1;
             cx.out.counters.output_bytes += delivery.output.size() as u64;
         }
         match entry.state {
             State::Writing(outcome) if entry.in_sink == 0 => self.finish(offset, outcome, cx),
-            _ => entry.history(cx.out.now).stored.push(delivery.output),
+            _ if is_piecemeal => entry.history(cx.out.now).stored.push(delivery.output),
+            _ => {}
         }
     }
 
@@ -242,8 +250,13 @@ impl<P: Payloads> Lane<P> {
             return;
         };
         self.finished_end = self.finished_end.max(offset.next());
-        cx.out.counters.messages[outcome as usize] += 1;
-        cx.out.counters.input_bytes += entry.message.size() as u64;
+        if !self.is_for_timers || outcome != MessageOutcome::Done {
+            cx.out.counters.messages[outcome as usize] += 1;
+            cx.out.counters.input_bytes += entry.message.size() as u64;
+        }
+        if let Some(keyed) = &mut self.keyed {
+            keyed.release(&entry.message);
+        }
         if let Some(endings) = &mut self.endings {
             endings.push((offset, outcome));
         }
@@ -305,7 +318,7 @@ impl<P: Payloads> Lane<P> {
         self.writes.stalled_outputs > 0
     }
 
-    pub(super) fn awaits_kafka(&self) -> bool {
+    pub fn awaits_kafka(&self) -> bool {
         self.writes.are_moving() || (!self.writes.stalled.is_empty() && !self.gives_up_on_stalled())
     }
 

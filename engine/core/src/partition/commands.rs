@@ -111,6 +111,10 @@ impl fmt::Display for CommandOutcome {
 pub enum CommandError {
     #[error("offset {offset} is not being tried{}", at.map_or(String::new(), |at| format!("; the partition is at {at}")))]
     NotBeingTried { offset: Offset, at: Option<Offset> },
+    #[error(
+        "the subscription has stores, so messages that are handled again would change them twice; to start over, give it a new `group`"
+    )]
+    WouldRepeatState,
     #[error("the partition went back before it could skip")]
     WentBack,
     #[error("Kafka did not confirm the commit in time, so the partition is put back where it was")]
@@ -158,11 +162,9 @@ impl<P: Payloads> Partition<P> {
             return self.commands.push_back(instruction);
         };
         let checkpoint = lanes.get(self.generation).checkpoint();
-        let outcome = plan_seek(checkpoint.as_ref(), offset, unless_past).as_preview();
-        lanes
-            .cx
-            .out
-            .push(Action::Reply(instruction.id, Some(Ok(outcome))));
+        let outcome = plan_seek(checkpoint.as_ref(), offset, unless_past);
+        let reply = Some(outcome.map(CommandOutcome::as_preview));
+        lanes.cx.out.push(Action::Reply(instruction.id, reply));
     }
 
     pub fn follow_commands(&mut self, lanes: &mut Lanes<P>) {
@@ -226,10 +228,9 @@ impl<P: Payloads> Partition<P> {
             if self.last_seek.as_deref() == Some(command) {
                 return self.conclude(Ok(CommandOutcome::MovedByLastOwner), &mut cx.out);
             }
-            if let left @ CommandOutcome::LeftPast { .. } =
-                plan_seek(lane.checkpoint().as_ref(), to, unless_past)
-            {
-                return self.conclude(Ok(left), &mut cx.out);
+            let outcome = plan_seek(lane.checkpoint().as_ref(), to, unless_past);
+            if !matches!(outcome, Ok(CommandOutcome::Moved { .. })) {
+                return self.conclude(outcome, &mut cx.out);
             }
             lane.close(cx);
             self.progress = Some(Progress::Draining { since: now });
@@ -243,10 +244,10 @@ impl<P: Payloads> Partition<P> {
             if lane.cancel(cx) {
                 cx.out.notice(Notice::CancelledForSeek(self.id.clone()));
             }
-            let outcome = plan_seek(lane.checkpoint().as_ref(), to, unless_past);
-            if let CommandOutcome::LeftPast { .. } = outcome {
-                return self.carry_on(Ok(outcome), lanes);
-            }
+            let outcome = match plan_seek(lane.checkpoint().as_ref(), to, unless_past) {
+                Ok(moved @ CommandOutcome::Moved { .. }) => moved,
+                unmoved => return self.carry_on(unmoved, lanes),
+            };
             self.progress = Some(Progress::CommittingSeek {
                 offset: to,
                 outcome,
@@ -273,7 +274,7 @@ impl<P: Payloads> Partition<P> {
         }) = self.progress
         {
             self.last_seek = self.seek_under_way().map(Into::into);
-            self.restart(Some(Checkpoint::at(offset)), lanes);
+            self.restart(Some(self.checkpoint_at(offset, lanes)), lanes);
             self.conclude(Ok(outcome), &mut lanes.cx.out);
         }
     }

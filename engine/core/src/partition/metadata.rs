@@ -1,6 +1,7 @@
 //! What a commit carries beside its offset. It is a stored format: to change it, change the prefix.
 //!
-//! It is `wm1:` and then [`Wire`] in postcard and base64. Metadata that cannot be read, or that
+//! It is `wm1:` and then [`Wire`] in postcard and base64. With stores it is `wm2:`, and the message
+//! time follows that. Metadata that cannot be read, or that
 //! does not fit, costs duplicates and never loss. The first release copies any that starts with
 //! `wasmill.` onto its own commits, so nothing that depends on the offset may start that way.
 
@@ -13,6 +14,7 @@ use crate::lane::Checkpoint;
 use crate::{KeyHash, Offset, TopicId};
 
 const PREFIX: &str = "wm1:";
+const PREFIX_WITH_STORES: &str = "wm2:";
 const SEEK_PREFIX: &str = "wasmill.seek=";
 /// Kafka's default `offset.metadata.max.bytes`.
 pub const DEFAULT_LIMIT: usize = 4096;
@@ -49,9 +51,17 @@ enum Owed {
     Bitmap(Vec<u8>),
 }
 
-/// The metadata of a seek's own commit. Every release compares it exactly.
-pub fn of_seek(command: &str) -> String {
-    format!("{SEEK_PREFIX}{command}")
+/// The metadata of a seek's own commit. Without stores, every release compares it exactly.
+pub fn of_seek(command: &str, to: &Checkpoint) -> String {
+    if to.message_time.is_none() {
+        return format!("{SEEK_PREFIX}{command}");
+    }
+    Metadata {
+        checkpoint: to.clone(),
+        topic_id: None,
+        seek: Some(command.into()),
+    }
+    .to_text()
 }
 
 /// About how many characters the checkpoint takes.
@@ -101,8 +111,12 @@ impl Metadata {
                 .map(|&(key, from)| (key, from.since(base)))
                 .collect(),
         };
-        let bytes = postcard::to_allocvec(&wire).unwrap_or_default();
-        format!("{PREFIX}{}", BASE64_STANDARD_NO_PAD.encode(bytes))
+        let (prefix, bytes) = match checkpoint.message_time {
+            Some(time) => (PREFIX_WITH_STORES, postcard::to_allocvec(&(wire, time))),
+            None => (PREFIX, postcard::to_allocvec(&wire)),
+        };
+        let encoded = BASE64_STANDARD_NO_PAD.encode(bytes.unwrap_or_default());
+        format!("{prefix}{encoded}")
     }
 
     /// What a commit of `offset` says. Any text will do, whoever wrote it.
@@ -115,15 +129,23 @@ impl Metadata {
     }
 
     fn from_text(base: Offset, text: &str) -> Option<Self> {
-        let bytes = BASE64_STANDARD_NO_PAD
-            .decode(text.strip_prefix(PREFIX)?)
-            .ok()?;
+        let (prefix, encoded) = text.split_at_checked(PREFIX.len())?;
+        let bytes = BASE64_STANDARD_NO_PAD.decode(encoded).ok()?;
         let (wire, rest): (Wire, _) = postcard::take_from_bytes(&bytes).ok()?;
+        let (message_time, rest) = match prefix {
+            PREFIX => (None, rest),
+            PREFIX_WITH_STORES => {
+                let (time, rest) = postcard::take_from_bytes(rest).ok()?;
+                (Some(time), rest)
+            }
+            _ => return None,
+        };
         let checkpoint = Checkpoint {
             offset: base,
             end: base + wire.length,
             leader_epoch: wire.leader_epoch,
             owed: wire.owed.ranges(base),
+            message_time,
             owed_keys: wire
                 .owed_keys
                 .iter()
@@ -148,7 +170,7 @@ impl Metadata {
         match (topic_id, self.topic_id) {
             (Some(present), Some(committed)) if present.replaces(committed) => None,
             (present, committed) if present == committed => Some(self.checkpoint.clone()),
-            _ => Some(Checkpoint::at(self.checkpoint.offset)),
+            _ => Some(self.checkpoint.moved_to(self.checkpoint.offset)),
         }
     }
 }

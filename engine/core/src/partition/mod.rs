@@ -6,6 +6,7 @@ pub mod metadata;
 mod prefetch;
 mod seek;
 mod status;
+mod timers;
 mod trend;
 
 use std::collections::VecDeque;
@@ -16,16 +17,18 @@ pub use cursor::Position;
 pub(crate) use prefetch::share_prefetch;
 pub use seek::{SeekCounts, plan_seek};
 pub use status::PartitionStatus;
+pub use timers::TIMER_OFFSET;
 
-use crate::lane::{self, Checkpoint, Diverged, Fetched, Lanes, Staged};
+use crate::lane::{self, Checkpoint, Diverged, Fetched, Lanes, Staged, StateUse};
 use crate::payload::Payloads;
-use crate::pipeline::{Action, Ending, Notice, Outbox};
+use crate::pipeline::{Action, Ending, Notice, Outbox, Restore};
 use crate::sink::Serial;
 use crate::{ClientError, Generation, Offset, TopicId, TopicPartition};
 use commands::Progress;
 use cursor::{Cursor, Step};
 use metadata::Metadata;
 use prefetch::Prefetch;
+use timers::Timers;
 use trend::Trend;
 
 /// The damage may have been done on the way, or another replica may lead by then.
@@ -44,6 +47,8 @@ pub(crate) struct Commit {
     pub generation: Generation,
     pub checkpoint: Checkpoint,
     pub is_seek: bool,
+    /// The lane of its timers, if that has records in the same transaction.
+    pub timers: Option<Generation>,
 }
 
 pub(crate) struct Partition<P: Payloads> {
@@ -51,6 +56,7 @@ pub(crate) struct Partition<P: Payloads> {
     pub generation: Generation,
     settings: lane::Settings,
     staged: Staged<P::Message>,
+    pub timers: Timers<P>,
     cursor: Cursor,
     prefetch: Prefetch,
     /// The first is the one that `progress` is about.
@@ -86,7 +92,7 @@ impl<P: Payloads> Partition<P> {
         settings: lane::Settings,
         lanes: &mut Lanes<P>,
     ) -> Self {
-        let start = committed.as_ref().and_then(|committed| {
+        let mut start = committed.as_ref().and_then(|committed| {
             let start = committed.checkpoint_for(topic_id)?;
             // Where only one side knows the topic's id, the finished offsets are as good as the commit itself.
             Some(if settings.is_exactly_once {
@@ -101,10 +107,17 @@ impl<P: Payloads> Partition<P> {
                 .out
                 .notice(Notice::CommitOfEarlierTopic(id.clone()));
         }
-        let generation = lanes.open(id.clone(), settings, start.as_ref());
+        let last_seek = committed.and_then(|committed| committed.seek);
+        if let Some(start) = &mut start {
+            // A seek is an operator's word that these offsets go with the state as it is.
+            let time = start.message_time.or(last_seek.as_ref().map(|_| 0));
+            start.message_time = time.filter(|_| settings.state == StateUse::Stores);
+        }
+        let generation = open_lane(&id, settings, start.as_ref(), lanes);
         let cursor = Cursor::new(Position::of(start.as_ref()), lanes.cx.out.now);
         lanes.get_mut(generation).0.set_committed(start);
         Self {
+            timers: Timers::new(id.clone(), generation, settings),
             id,
             generation,
             settings,
@@ -113,7 +126,7 @@ impl<P: Payloads> Partition<P> {
             prefetch: Prefetch::new(lanes.cx.out.now),
             commands: VecDeque::new(),
             progress: None,
-            last_seek: committed.and_then(|committed| committed.seek),
+            last_seek,
             paused: false,
             held: false,
             unacknowledged: None,
@@ -130,6 +143,7 @@ impl<P: Payloads> Partition<P> {
     /// Gives the partition up. Whatever it still has under way is cancelled.
     pub fn end(mut self, lanes: &mut Lanes<P>) {
         self.drop_commands(&mut lanes.cx.out);
+        self.timers.end(lanes);
         lanes.remove(self.generation);
     }
 
@@ -266,8 +280,10 @@ impl<P: Payloads> Partition<P> {
                 .out
                 .end(Ending::ReplaceClients(ClientError::other(why)));
         }
+        self.timers.end(lanes);
         lanes.remove(self.generation);
-        self.generation = lanes.open(self.id.clone(), self.settings, start.as_ref());
+        self.generation = open_lane(&self.id, self.settings, start.as_ref(), lanes);
+        self.timers = Timers::new(self.id.clone(), self.generation, self.settings);
         let (lane, cx) = lanes.get_mut(self.generation);
         lane.set_paused(self.held, cx);
         self.drop_staged();
@@ -281,6 +297,8 @@ impl<P: Payloads> Partition<P> {
 
     /// Moves staged messages to the lane, as far as it has room.
     pub fn feed(&mut self, lanes: &mut Lanes<P>) {
+        self.timers.exchange_keys(lanes);
+        self.timers.feed(lanes);
         let (lane, cx) = lanes.get_mut(self.generation);
         let staged = self.staged.bytes();
         let result = lane.take_from(&mut self.staged, cx);
@@ -339,32 +357,56 @@ impl<P: Payloads> Partition<P> {
     /// What to commit, if Kafka does not have it yet. A transaction takes records up to `bound`.
     pub fn uncommitted(&self, bound: Option<Serial>, lanes: &Lanes<P>) -> Option<Commit> {
         let lane = lanes.get(self.generation);
-        let seek = self.seek_to_commit().map(Checkpoint::at);
+        let seek = self
+            .seek_to_commit()
+            .map(|to| self.checkpoint_at(to, lanes));
+        let timers = self.timers.to_commit(bound, lanes);
         let progress = || {
             if !self.settings.is_exactly_once {
                 return lane.uncommitted();
             }
+            // Timers commit with the partition's offset even if that has not moved, so that Kafka fences them too.
             let room = metadata::room(lanes.cx.metadata_limit, self.last_seek.as_deref());
+            let unmoved = || {
+                let committed = lane.committed().filter(|_| timers.is_some())?;
+                (metadata::length(committed) <= room).then(|| committed.clone())
+            };
             let sealed = lane.sealed_checkpoint(bound, room);
-            sealed.filter(|sealed| Some(sealed) != lane.committed())
+            let moved = sealed.filter(|sealed| Some(sealed) != lane.committed());
+            moved.filter(|_| !lane.is_restoring).or_else(unmoved)
         };
         Some(Commit {
             generation: self.generation,
             is_seek: seek.is_some(),
+            timers,
             checkpoint: seek.or_else(progress)?,
         })
+    }
+
+    /// Where a seek leads. With stores, it keeps the message time.
+    fn checkpoint_at(&self, offset: Offset, lanes: &Lanes<P>) -> Checkpoint {
+        let present = lanes.get(self.generation).checkpoint();
+        let time = present.and_then(|present| present.message_time);
+        let has_stores = self.settings.state == StateUse::Stores;
+        Checkpoint {
+            message_time: has_stores.then(|| time.unwrap_or(0)),
+            ..Checkpoint::at(offset)
+        }
     }
 
     /// Whether something is waiting for the next commit.
     pub fn needs_commit(&self, lanes: &Lanes<P>) -> bool {
         let lane = lanes.get(self.generation);
-        let is_wanted = self.command_awaits_commit() || lane.is_at_rest() || lane.awaits_commit();
+        let is_wanted = self.command_awaits_commit()
+            || lane.is_at_rest()
+            || lane.awaits_commit()
+            || lane.waits_for_commit(self.timers.has_records(lanes));
         is_wanted && self.uncommitted(None, lanes).is_some()
     }
 
     pub fn metadata(&self, commit: &Commit, topic_id: Option<TopicId>, limit: usize) -> String {
         match self.seek_under_way().filter(|_| commit.is_seek) {
-            Some(command) => metadata::of_seek(command),
+            Some(command) => metadata::of_seek(command, &commit.checkpoint),
             None => Metadata {
                 checkpoint: commit.checkpoint.clone(),
                 topic_id,
@@ -386,4 +428,22 @@ impl<P: Payloads> Partition<P> {
             .0
             .set_committed(Some(commit.checkpoint));
     }
+}
+
+/// A lane with stores or tables waits until the driver has restored them.
+fn open_lane<P: Payloads>(
+    id: &TopicPartition,
+    settings: lane::Settings,
+    start: Option<&Checkpoint>,
+    lanes: &mut Lanes<P>,
+) -> Generation {
+    let generation = lanes.open(id.clone(), settings, start);
+    if settings.state != StateUse::None {
+        lanes.cx.out.push(Action::Restore(Restore {
+            partition: id.clone(),
+            generation,
+            is_in_step: start.is_some_and(|start| start.message_time.is_some()),
+        }));
+    }
+    generation
 }

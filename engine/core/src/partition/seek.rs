@@ -1,6 +1,6 @@
 //! What a seek would do. The owner, a dry run and a sender that acts alone all ask here.
 
-use super::CommandOutcome;
+use super::{CommandError, CommandOutcome};
 use crate::Offset;
 use crate::lane::Checkpoint;
 
@@ -37,16 +37,25 @@ impl SeekCounts {
 }
 
 /// `from` is what the partition has finished, if that is known.
-pub fn plan_seek(from: Option<&Checkpoint>, to: Offset, unless_past: bool) -> CommandOutcome {
-    match from {
+pub fn plan_seek(
+    from: Option<&Checkpoint>,
+    to: Offset,
+    unless_past: bool,
+) -> Result<CommandOutcome, CommandError> {
+    let counts = from.map(|from| SeekCounts::between(from, to));
+    let repeats = counts.is_some_and(|counts| counts.repeated > 0);
+    Ok(match from {
         Some(from) if unless_past && from.offset > to => CommandOutcome::LeftPast {
             at: from.offset,
             to,
         },
+        Some(from) if repeats && from.message_time.is_some() => {
+            return Err(CommandError::WouldRepeatState);
+        }
         _ => CommandOutcome::Moved {
             from: from.map(|from| from.offset),
             to,
-            counts: from.map(|from| SeekCounts::between(from, to)),
+            counts,
         },
-    }
+    })
 }

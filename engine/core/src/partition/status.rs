@@ -69,6 +69,7 @@ impl<P: Payloads> Partition<P> {
         });
         let obstacles = [overdue, unreadable].into_iter().flatten();
         let failure = lane.worst_failure().map(|(_, failure)| failure);
+        let (failing_timers, stuck_timers) = self.timers.failing_counts(lanes);
         let end = self.surveyed_end.max(self.fetched_end);
         let lag = end
             .zip(lane.committable())
@@ -92,14 +93,18 @@ impl<P: Payloads> Partition<P> {
             in_flight: lane.in_flight(),
             buffered_bytes: lane.bytes_held(),
             prefetched_bytes: self.prefetched_bytes(),
-            failing: lane.failing_count(),
-            stuck: lane.stuck_count() + obstacles.clone().count(),
+            failing: lane.failing_count() + failing_timers,
+            stuck: lane.stuck_count() + stuck_timers + obstacles.clone().count(),
             worst_failure: failure
                 .into_iter()
                 .chain(obstacles)
+                .chain(self.timers.worst_failure(lanes))
                 .min_by_key(|failure| (!failure.stuck, failure.offset)),
             paused: self.paused,
-            at_rest: self.held && lane.is_at_rest() && self.uncommitted(None, lanes).is_none(),
+            at_rest: self.held
+                && lane.is_at_rest()
+                && self.timers.is_at_rest(lanes)
+                && self.uncommitted(None, lanes).is_none(),
         }
     }
 

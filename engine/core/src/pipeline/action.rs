@@ -41,6 +41,10 @@ pub enum Action<P: Payloads> {
     // For either.
     Query(Query),
 
+    // For the stores and tables.
+    /// It takes the place of any earlier one for that partition, and an [`Action::Unassign`] ends it.
+    Restore(Restore),
+
     // For the workers and the handler.
     StartRun(Run<P>),
     /// The run is to make no further call, and report.
@@ -67,6 +71,16 @@ pub enum Action<P: Payloads> {
     Log(Notice<P::Message>),
     /// The last action of a pipeline.
     End(Ending),
+}
+
+/// Bring the partition's state up to date with all that is committed, forget what is not, and
+/// answer with [`Event::Restored`](super::Event::Restored).
+#[derive(Clone, Debug)]
+pub struct Restore {
+    pub partition: TopicPartition,
+    pub generation: Generation,
+    /// Otherwise its offsets were not committed with its state, and so there must be none.
+    pub is_in_step: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -84,6 +84,8 @@ impl<P: Payloads> Pipeline<P> {
         let ends = commits
             .values()
             .map(|commit| (commit.generation, commit.checkpoint.end));
+        let timers = commits.values().filter_map(|commit| commit.timers);
+        let ends = ends.chain(timers.map(|generation| (generation, Offset(i64::MAX))));
         let ends = ends.chain(
             letters
                 .iter()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{FaultId, RedriveEvent, TopicNames};
+use super::{FaultId, RedriveEvent, Restore, TopicNames};
 use crate::group::{Deadline, Goal, Holds};
 use crate::lane::{Fetched, RunReport};
 use crate::partition::metadata::Metadata;
@@ -42,6 +42,11 @@ pub enum Event<P: Payloads> {
     // From either.
     KafkaError(ClientError),
     Answer(Answer),
+
+    // From the stores and tables.
+    Restored(Restore),
+    /// Messages with the keys of timers that are due by [`Pipeline::timer_clock`](super::Pipeline::timer_clock).
+    TimersDue(TopicPartition, Vec<P::Message>),
 
     // From the workers and the handler.
     RunReported(RunReport<P>),

@@ -17,7 +17,7 @@ mod redrive;
 use std::time::{Duration, Instant};
 
 pub(crate) use action::Outbox;
-pub use action::{Action, Ending, FaultId, OffsetCommit, Positions, Query, TopicNames};
+pub use action::{Action, Ending, FaultId, OffsetCommit, Positions, Query, Restore, TopicNames};
 pub use event::{Answer, CommittedOffsets, Event, Start, Survey};
 pub use notice::{MessageEvent, Notice};
 pub use redrive::{Interruption, LetterLog, RedriveEvent, RedriveStep};
@@ -129,6 +129,17 @@ impl<P: Payloads> Pipeline<P> {
             Event::ProducerDisconnected => lanes.cx.sink.note_disconnection(),
             Event::KafkaError(error) => group.client_failed(error, &mut lanes.cx.out),
             Event::Answer(answer) => self.take_answer(answer),
+            Event::Restored(restore) => {
+                let partition = group.partitions.get(&restore.partition);
+                if partition.is_some_and(|partition| partition.generation == restore.generation) {
+                    lanes.get_mut(restore.generation).0.restored();
+                }
+            }
+            Event::TimersDue(partition, wake_ups) => {
+                if let Some(partition) = group.partitions.get_mut(&partition) {
+                    partition.timers.offer(wake_ups, lanes);
+                }
+            }
             Event::RunReported(report) => lanes.take_report(report),
             Event::FaultJudged(fault, verdict) => lanes.take_verdict(fault, verdict),
             Event::HandlerChanged => lanes.handler_changed(),
@@ -249,6 +260,15 @@ impl<P: Payloads> Pipeline<P> {
             .partitions
             .get(partition)
             .is_some_and(|partition| partition.wants_records())
+    }
+
+    /// The partition's message time, if the driver should look for timers that are due.
+    pub fn timer_clock(&self, partition: &TopicPartition) -> Option<i64> {
+        self.group
+            .partitions
+            .get(partition)?
+            .timers
+            .clock(&self.lanes)
     }
 
     /// Whether any partition is using the node's memory for prefetch.

@@ -122,6 +122,7 @@ impl<P: Payloads> Redrive<P> {
             }),
             // Letters are old by nature, and an operator has asked for them.
             age: lane::AgeRules::default(),
+            state: lane::StateUse::None,
             ..settings
         };
         let generation = lanes.open(

@@ -17,4 +17,5 @@ mod outputs;
 mod schedules;
 mod scheduling;
 mod simulator;
+mod state;
 mod versions;

@@ -11,6 +11,7 @@ fn example() -> Metadata {
         offset: Offset(1000),
         end: Offset(2400),
         leader_epoch: Some(3),
+        message_time: None,
         owed: vec![Offset(1000)..Offset(1001), Offset(1500)..Offset(1502)],
         owed_keys: vec![(KeyHash::of(b"customer-7"), Offset(1200))],
     };
@@ -40,7 +41,7 @@ fn metadata_that_was_copied_to_another_offset_says_nothing() {
 
 #[test]
 fn a_seek_keeps_the_form_that_the_first_release_compares() {
-    assert_eq!(of_seek("abc"), "wasmill.seek=abc");
+    assert_eq!(of_seek("abc", &Checkpoint::default()), "wasmill.seek=abc");
     assert_eq!(
         Metadata::decode(Offset(5), "wasmill.seek=abc")
             .seek
@@ -96,4 +97,17 @@ proptest! {
     fn foreign_text_says_nothing(text in "(wm1:)?[ -~]{0,80}") {
         prop_assert_eq!(Metadata::decode(Offset(1 << 40), &text).checkpoint, Checkpoint::at(Offset(1 << 40)));
     }
+}
+
+#[test]
+fn with_stores_a_commit_and_a_seek_keep_the_message_time() {
+    let mut metadata = example();
+    metadata.checkpoint.message_time = Some(1_800_000_000_000);
+    let text = metadata.clone().encode(DEFAULT_LIMIT);
+    assert!(text.starts_with("wm2:"));
+    assert_eq!(Metadata::decode(Offset(1000), &text), metadata);
+
+    let moved = metadata.checkpoint.moved_to(Offset(5000));
+    let read = Metadata::decode(Offset(5000), &of_seek("abc", &moved));
+    assert_eq!((read.checkpoint, read.seek), (moved, Some("abc".into())));
 }

@@ -12,7 +12,8 @@ use wasmill_core::lane::{BatchLimits, Ordering};
 use wasmill_core::policy::retry::OnFailure;
 
 use crate::simulator::{
-    BUDGET, Failure, Flaw, Leniency, Message, OUTPUT, Script, Setup, World, millis, seconds,
+    BUDGET, Failure, Flaw, Leniency, Message, OUTPUT, Script, Setup, TimerScript, World, millis,
+    seconds,
 };
 
 const USUAL_COUNT: u64 = 3000;
@@ -144,6 +145,15 @@ impl Schedule {
                 script.failure = one_of(random, &[Failure::Retry, Failure::TimedOut]);
             }
         }
+        if self.world.setup.has_stores() {
+            script.timer = (random.u8(..3) == 0).then(|| TimerScript {
+                is_wall: random.bool(),
+                after_ms: one_of(random, &[0, 5, 300, 3000]),
+                failures: one_of(random, &[0, 0, 0, 1, 2, 5]),
+            });
+            script.timestamp = Some((self.world.clock() - random.i64(0..200)).max(0));
+            return script;
+        }
         script.timestamp = Some(self.world.clock());
         script
     }
@@ -223,7 +233,8 @@ impl Schedule {
             }
             (18, _) if is_exactly_once && random.bool() => world.transactions.frozen_steps = 1,
             (18, _) => world.broker.failing_commits = 60,
-            (19, _) if self.weather == Weather::Faults => {
+            // A timer's commit repeats the last metadata, and so needs room for that.
+            (19, _) if self.weather == Weather::Faults && !world.setup.has_stores() => {
                 world.broker.metadata_limit = random.usize(..100)
             }
             (20, _) if !self.recreates_topic => world.seek(partition, offset),
@@ -277,8 +288,13 @@ fn play(seed: u64) -> Vec<usize> {
     add_batches_and_ages(&mut setup, seed);
     if seed % 5 < 2 && !PINNED.contains(&seed) {
         setup = setup.exactly_once();
+        let lane = setup.config.lane;
+        if seed % 7 < 4 && lane.batch.is_none() && lane.ordering != Ordering::None {
+            setup = setup.with_stores();
+        }
     }
     let mut world = World::new(setup, random.u64(..));
+    world.stores.restore_time = millis(seed % 4 * 150);
     if matches!(weather, Weather::Faults | Weather::Upheaval) {
         world.ledger.excuse(Leniency::Duplicates);
     }

@@ -122,6 +122,16 @@ fn endpoints() -> ApiRouter<Arc<Server>> {
             ),
         )
         .api_route(
+            &subscription("/state"),
+            get_with(
+                subscriptions::state,
+                named(
+                    "getState",
+                    "One key's values and timers, from the changelogs",
+                ),
+            ),
+        )
+        .api_route(
             &subscription("/topics"),
             get_with(
                 subscriptions::topics,

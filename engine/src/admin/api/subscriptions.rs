@@ -8,6 +8,7 @@ use super::extract::{Path, Query};
 use super::{Cluster, Error, Role, page_size};
 use crate::cluster::letters::{LetterQuery, LetterState, Letters};
 use crate::cluster::messages::{Messages, Page, ReadableTopic};
+use crate::cluster::state::KeyState;
 use crate::cluster::versions::Versions;
 use crate::cluster::wire::Selection;
 use crate::cluster::{Member, Range, Refusal};
@@ -107,17 +108,22 @@ pub struct MessagePage {
     limit: Option<usize>,
 }
 
+fn require_reader(member: &Member, role: Role) -> Result<(), Error> {
+    match role.may_read_messages(&member.node.config().admin) {
+        true => Ok(()),
+        false => Err(Error::forbidden(
+            "this token may not read messages; use `admin.token`, or set `admin.read_messages`",
+        )),
+    }
+}
+
 async fn read(
     member: &Member,
     role: Role,
     subscription: &str,
     page: MessagePage,
 ) -> Result<Page, Error> {
-    if !role.may_read_messages(&member.node.config().admin) {
-        return Err(Error::forbidden(
-            "this token may not read messages; use `admin.token`, or set `admin.read_messages`",
-        ));
-    }
+    require_reader(member, role)?;
     let from = page.from.as_deref().map(str::parse).transpose();
     let from =
         from.map_err(|help| Refusal::Invalid(format!("that is no place to start from; {help}")))?;
@@ -144,4 +150,35 @@ pub async fn test_input(
     Query(page): Query<MessagePage>,
 ) -> Result<String, Error> {
     Ok(read(&member, role, &name, page).await?.as_test_input())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StateKey {
+    /// As it is in Kafka.
+    key: String,
+    /// The key is given in base64.
+    #[serde(default)]
+    base64: bool,
+    /// Without it, all are searched.
+    partition: Option<i32>,
+}
+
+pub async fn state(
+    Extension(member): Cluster,
+    Extension(role): Extension<Role>,
+    Path(Name { name }): Path<Name>,
+    Query(StateKey {
+        key,
+        base64,
+        partition,
+    }): Query<StateKey>,
+) -> Result<Json<KeyState>, Error> {
+    require_reader(&member, role)?;
+    Ok(Json(
+        member
+            .operator
+            .key_state(&name, &key, base64, partition)
+            .await?,
+    ))
 }

@@ -2,6 +2,7 @@
 
 mod family;
 mod handlers;
+mod state;
 
 use std::fmt;
 
@@ -343,5 +344,6 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
 pub fn render(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Result<String, fmt::Error> {
     let mut all = families(snapshot, cluster);
     all.extend(handlers::families(snapshot));
+    all.extend(state::families(snapshot));
     family::render(all)
 }

@@ -39,6 +39,22 @@ pub fn needed(config: &Config) -> Vec<Acl> {
                 &format!("transactions of {name}"),
             );
         }
+        for changelog in subscription.state.changelogs.iter() {
+            grant(
+                "topic",
+                TopicScope::Name(changelog.topic.to_string()),
+                &["Read", "Write", "Create", "DescribeConfigs"],
+                &format!("a changelog of {name}"),
+            );
+        }
+        for table in &subscription.state.tables {
+            grant(
+                "topic",
+                TopicScope::Name(table.topic.clone()),
+                &["Read", "DescribeConfigs"],
+                &format!("a table of {name}"),
+            );
+        }
         let mut locations = subscription.handlers.iter().map(|each| &each.location);
         if locations.any(|location| matches!(location, Location::Cluster(_))) {
             let topic = TopicScope::Name(config.code_topic());

@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
+use wasmill_core::lane::StateUse;
+
 use super::logging::SCREEN;
 use super::session::{self, Session};
 use super::{Error, USUAL_CONFIG, say, summary};
@@ -55,7 +57,15 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
         SocketAddr::new(usual.ip(), 0)
     };
     let load = |path: &Path, node: &str| {
-        let config = Config::load(path)?.staged(Some(DemoEnvironment {
+        let config = Config::load(path)?;
+        let mut subscriptions = config.subscriptions.values();
+        if let Some(stateful) = subscriptions.find(|each| each.state.kind() != StateUse::None) {
+            return Err(Error::Usage(format!(
+                "`{}` has stores or tables, which the demo's broker cannot keep\n  help: use `wasmill test`, or `wasmill run` with Kafka",
+                stateful.name
+            )));
+        }
+        let config = config.staged(Some(DemoEnvironment {
             broker: broker.address(),
             listen,
             node: node.into(),

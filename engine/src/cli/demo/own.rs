@@ -36,7 +36,7 @@ impl OwnProject {
             .collect();
         let mut messages = Vec::new();
         let mut bytes = 0;
-        for (line, sample) in input::samples(input, Format::Auto)? {
+        for (line, sample) in input::samples(input, Format::Auto, false)? {
             let own = sample
                 .topic
                 .clone()

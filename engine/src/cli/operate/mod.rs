@@ -4,6 +4,7 @@ mod commands;
 mod constraints;
 mod deploy;
 mod letters;
+mod state;
 mod status;
 mod text;
 mod versions;
@@ -33,6 +34,9 @@ pub enum Command {
     /// List, redrive or discard a subscription's dead letters
     #[command(subcommand)]
     Dlq(letters::Command),
+    /// Look into a subscription's stores
+    #[command(subcommand)]
+    State(state::Command),
     /// List or change how many nodes a topic or a subscription gets
     #[command(subcommand)]
     Constraints(constraints::Command),
@@ -80,6 +84,7 @@ pub async fn run(path: &Path, command: &Command) -> Result<(), Error> {
         Command::Versions(options) => versions::run(path, options).await,
         Command::Send(command) => commands::run(path, command).await,
         Command::Dlq(command) => letters::run(path, command).await,
+        Command::State(command) => state::run(path, command).await,
         Command::Constraints(command) => constraints::run(path, command).await,
         Command::Forget { subscription } => {
             connect(path, Purpose::Command)

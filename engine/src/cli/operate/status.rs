@@ -172,6 +172,7 @@ fn subscription(each: &Subscription, now: i64) -> String {
             by_node(|node| node.definition.clone())
         )
     }));
+    lines.extend((!each.stores.is_empty()).then(|| format!("stores: {}", each.stores.join(", "))));
     let steps = each.nodes.first().map_or(&[][..], |first| &first.steps);
     if steps.iter().all(|step| step.handler.is_none()) {
         lines.extend(each.nodes.first().map(|first| match each.handlers_differ {
@@ -221,6 +222,7 @@ fn subscription(each: &Subscription, now: i64) -> String {
                 .map(|_| format!("{} finds the handler unavailable", node.node)),
         );
         let Some(work) = &node.work else { continue };
+        lines.extend(super::state::on_node(&node.node, work));
         lines.extend(work.down_destinations.iter().map(|down| {
             let error = down.error.lines().next().unwrap_or_default();
             format!("{} finds {} down: {error}", node.node, down.destination)
@@ -337,7 +339,21 @@ fn partition(
         .as_of
         .filter(|_| report.stale)
         .map(|at| format!("as of {}", ago(now, at)));
-    let mut state = word(&report.state);
+    let progress = report
+        .restoring
+        .as_ref()
+        .filter(|progress| progress.total > 0);
+    let progress = progress.map(|progress| {
+        format!(
+            "{} of {} offsets to go",
+            HumanCount(progress.remaining),
+            HumanCount(progress.total)
+        )
+    });
+    let mut state = match report.state {
+        PartitionState::Running if report.restoring.is_some() => "restoring".into(),
+        state => word(&state),
+    };
     let is_stuck = report.trouble.as_ref().is_some_and(|trouble| trouble.stuck);
     state.extend((is_stuck && report.state != PartitionState::Stuck).then_some(", stuck"));
     [
@@ -350,6 +366,6 @@ fn partition(
         report.lag_seconds.map_or("-".into(), span),
         format!("{:.0}", report.rate),
         state,
-        Vec::from_iter(age.into_iter().chain(pause).chain(trouble)).join("; "),
+        Vec::from_iter(age.into_iter().chain(pause).chain(progress).chain(trouble)).join("; "),
     ]
 }

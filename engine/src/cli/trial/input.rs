@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -10,7 +11,7 @@ use serde_json::value::RawValue;
 use super::kcat;
 use super::lines::{self, Line};
 use crate::cli::{Error, note};
-use crate::config::closest;
+use crate::config::{Span, SpanError, closest};
 use crate::sample::bytes::{Bytes, FieldError, Headers, read_headers};
 
 const VALUE_KEYS: [&str; 3] = ["value", "payload", "value_base64"];
@@ -52,6 +53,8 @@ pub struct Sample {
     /// Whether the key, and the value, were given in base64.
     pub is_base64: [bool; 2],
     pub headers: Headers,
+    /// It is no message, and only moves the clocks on.
+    pub advance: Option<Duration>,
 }
 
 impl Sample {
@@ -114,6 +117,10 @@ pub enum LineError {
         "is `{found}` a slip for a record's `{meant}`?\n  help: mend it, or pass --format values if the lines are values"
     )]
     MisspeltKey { found: String, meant: &'static str },
+    #[error("each of `timers` has a `name` and a `key`, and a message's result has neither")]
+    TimerKeys,
+    #[error("`advance`: {0}")]
+    Advance(#[from] SpanError),
     #[error(transparent)]
     Field(#[from] FieldError),
 }
@@ -125,14 +132,26 @@ fn explain(error: &serde_json::Error) -> String {
         .replace(" at line 1 column ", " at column ")
 }
 
-/// Says on stderr how the lines were read.
-pub fn samples(path: &Path, format: Format) -> Result<Vec<(usize, Sample)>, Error> {
-    let samples = lines::read(path, |line| sample(line, format))?;
-    let records = samples
-        .iter()
-        .filter(|(_, sample)| sample.is_record)
-        .count();
-    let reading = match (samples.len() - records, records) {
+/// Says on stderr how the lines were read. Only `has_clocks` lets a line move those on.
+pub fn samples(
+    path: &Path,
+    format: Format,
+    has_clocks: bool,
+) -> Result<Vec<(usize, Sample)>, Error> {
+    let samples = lines::read(path, |line| match advance(line).filter(|_| has_clocks) {
+        Some(span) => Ok(Sample {
+            advance: Some(span?.0),
+            ..Sample::default()
+        }),
+        None => sample(line, format),
+    })?;
+    let messages = || {
+        samples
+            .iter()
+            .filter(|(_, sample)| sample.advance.is_none())
+    };
+    let records = messages().filter(|(_, sample)| sample.is_record).count();
+    let reading = match (messages().count() - records, records) {
         (0, 0) => {
             return Err(Error::Usage(format!(
                 "{} holds no messages",
@@ -147,6 +166,13 @@ pub fn samples(path: &Path, format: Format) -> Result<Vec<(usize, Sample)>, Erro
     };
     note(format!("{}: {reading}", path.display()));
     Ok(samples)
+}
+
+/// `None` unless the line has `advance` and nothing else.
+fn advance(line: Line<'_>) -> Option<Result<Span, SpanError>> {
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(line.text().ok()?).ok()?;
+    let span = members.get("advance").filter(|_| members.len() == 1)?;
+    Some(span.get().trim_matches('"').parse())
 }
 
 pub fn sample(line: Line<'_>, format: Format) -> Result<Sample, LineError> {
@@ -185,6 +211,7 @@ pub(super) fn record(line: &str) -> Result<Sample, LineError> {
         key: Bytes::read("key", record.key, record.key_base64.as_deref())?,
         value: Bytes::read("value", record.value, record.value_base64.as_deref())?,
         headers: read_headers(record.headers)?,
+        advance: None,
     })
 }
 

@@ -20,6 +20,7 @@ pub struct Job {
     pub handlers: Vec<config::Handler>,
     pub formats: config::Formats,
     pub(super) batch: Option<BatchLimits>,
+    state: config::State,
     /// Whether outputs are checked against the registry's schemas.
     pub asks_registry: bool,
 }
@@ -31,6 +32,7 @@ impl Job {
             handlers: subscription.handlers.clone(),
             formats: subscription.formats.clone(),
             batch: subscription.batch,
+            state: subscription.state.clone(),
             asks_registry: false,
         }
     }
@@ -40,6 +42,20 @@ impl Job {
             handlers: vec![handler],
             ..Self::default()
         }
+    }
+
+    /// With the stores that its built-in handlers declare, as they are after any change.
+    pub fn state(&self) -> config::State {
+        self.state.clone().with_own_stores(&self.handlers, "trial")
+    }
+
+    /// For a handler without a subscription, whose tables only the command line can name.
+    pub fn add_table(&mut self, name: &str) {
+        self.state.tables.push(config::Table {
+            name: name.into(),
+            topic: name.into(),
+            formats: config::Formats::default(),
+        });
     }
 
     /// The index of the step that `--step` names, or else of the only one, or else of the only one with this code.

@@ -5,30 +5,40 @@ pub mod input;
 mod job;
 mod kcat;
 pub mod lines;
+mod state;
 pub mod verdict;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use wasmill_core::lane::BatchLimits;
+use wasmill_core::lane::{BatchLimits, StateUse};
+use wasmill_core::partition::TIMER_OFFSET;
 use wasmill_core::policy::cost::Cost;
 
 pub use job::{Job, locate};
 
 use super::Error;
-use crate::chain::{Chain, Input, Passage, Passed, Stage, Stop, Why};
+use crate::chain::{self, Chain, Input, Passage, Passed, Stage, Stop, Why};
 use crate::config::{Problems, Secrets, handler_name};
 use crate::format::{Formats, Writing};
 use crate::handler::{Loader, Spec, Version, VersionFactory};
-use crate::sandbox::Failure;
-use verdict::Verdict;
+use crate::kafka::PartitionId;
+use crate::sample::bytes::Bytes;
+use crate::sandbox::{Failure, Message};
+use crate::state::Scratch;
+use state::State;
+use verdict::{Fired, Verdict};
+
+const MAX_TIMERS_AT_ONCE: usize = 1_000_000;
 
 pub struct Trial {
     job: Job,
     formats: Formats,
     factories: Vec<VersionFactory>,
     steps: Vec<Arc<Version>>,
+    pub state: Option<State>,
 }
 
 impl Trial {
@@ -53,7 +63,9 @@ impl Trial {
             );
             factories.push(factory);
         }
+        let state = Some(job.state()).filter(|state| state.kind() != StateUse::None);
         Ok(Self {
+            state: state.map(State::new).transpose()?,
             formats: Formats::new(&job.formats),
             job,
             factories,
@@ -76,19 +88,12 @@ impl Trial {
         self.batch_limits().map_or(1, |batch| batch.max_messages)
     }
 
+    pub fn has_stores(&self) -> bool {
+        self.state.as_ref().is_some_and(State::has_stores)
+    }
+
     /// One try at each, in the subscription's batches.
-    pub async fn call(&self, inputs: &[Input<'_>]) -> Result<Vec<(Verdict, Cost)>, Error> {
-        let chain = Chain {
-            subscription: self.job.subscription.as_deref(),
-            steps: &self.steps,
-            formats: &self.formats,
-            writing: Writing::DryRun {
-                asks_registry: self.job.asks_registry,
-            },
-            batch: self.batch_limits(),
-            passes_rejects: true,
-            entering: &|_| {},
-        };
+    pub async fn call(&mut self, inputs: &[Input<'_>]) -> Result<Vec<(Verdict, Cost)>, Error> {
         let push = self
             .job
             .handlers
@@ -102,7 +107,12 @@ impl Trial {
         let mut verdicts = Vec::with_capacity(inputs.len());
         while let Some(part) = pending.pop_front() {
             let before = self.counters();
-            let passed = chain.call(part).await;
+            let time = self
+                .state
+                .as_mut()
+                .map_or(0, |state| state.pass(&part[0].message));
+            let mut timers = self.fire_timers(part[0].message.topic).await?;
+            let passed = self.call_chain(part, time, time).await?;
             let (called, rest) = part.split_at(passed.passages.len());
             if !rest.is_empty() {
                 pending.push_front(rest);
@@ -118,14 +128,113 @@ impl Trial {
                 let cost = passage.cost;
                 verdicts.push((self.verdict(passage)?, cost));
             }
-            for (name, count) in self.counters() {
-                let added = count - before.get(&name).unwrap_or(&0);
-                if added > 0 {
-                    verdicts[first].0.counters.insert(name, added);
-                }
-            }
+            verdicts[first].0.timers.append(&mut timers);
+            verdicts[first].0.counters = self.counted_since(&before);
         }
         Ok(verdicts)
+    }
+
+    /// Moves the clocks on. The verdict has the timers that this has fired.
+    pub async fn advance(&mut self, by: Duration, topic: &str) -> Result<Verdict, Error> {
+        let before = self.counters();
+        if let Some(state) = &mut self.state {
+            state.advance(by.as_millis() as i64);
+        }
+        let mut verdict = self.verdict(Passage::default())?;
+        verdict.timers = self.fire_timers(topic).await?;
+        verdict.counters = self.counted_since(&before);
+        Ok(verdict)
+    }
+
+    async fn fire_timers(&mut self, topic: &str) -> Result<Vec<Fired>, Error> {
+        let mut fired = Vec::new();
+        while let Some(due) = self.state.as_ref().map_or(Ok(None), State::first_due)? {
+            if fired.len() == MAX_TIMERS_AT_ONCE {
+                return Err(Error::Failed(format!(
+                    "more than {MAX_TIMERS_AT_ONCE} timers are due at once; does a timer set itself again, by a clock that has jumped?"
+                )));
+            }
+            let message = Message {
+                topic,
+                partition: due.partition.0,
+                offset: TIMER_OFFSET.0,
+                timestamp: None,
+                key: Some(&due.key),
+                value: None,
+                headers: &[],
+                attempt: 1,
+            };
+            let wake_up = Input {
+                is_wake_up: true,
+                ..message.into()
+            };
+            // On a node, the wall clock has not jumped past a timer when that fires.
+            let mut passed = self.call_chain(&[wake_up], due.at, due.now).await?;
+            let tried = passed.timers.pop().zip(passed.passages.pop());
+            let ((timer, key), passage) =
+                tried.ok_or_else(|| Error::Failed("a timer cannot be read".into()))?;
+            Scratch::commit(passed.dismissal.filter(|_| passage.stop.is_some()))?;
+            fired.push(Fired {
+                name: timer.name,
+                key: Some(Bytes::Exact(key)),
+                verdict: self.verdict(passage)?,
+            });
+        }
+        Ok(fired)
+    }
+
+    /// What it writes is kept at once.
+    async fn call_chain(
+        &mut self,
+        inputs: &[Input<'_>],
+        wall: i64,
+        message_time: i64,
+    ) -> Result<Passed, Error> {
+        let partition = PartitionId(inputs[0].message.partition);
+        let session = self
+            .state
+            .as_mut()
+            .map(|state| state.session(partition))
+            .transpose()?;
+        let mut inputs = inputs.to_vec();
+        if self.has_stores() {
+            inputs[0].message_time = message_time;
+            inputs[0].message.timestamp.get_or_insert(message_time);
+        }
+        let wall_clock = || wall;
+        let chain = Chain {
+            subscription: self.job.subscription.as_deref(),
+            steps: &self.steps,
+            formats: &self.formats,
+            writing: Writing::DryRun {
+                asks_registry: self.job.asks_registry,
+            },
+            batch: self.batch_limits(),
+            passes_rejects: true,
+            state: session.as_ref().map(|session| chain::State {
+                session,
+                wall_clock: &wall_clock,
+                max_timers: 1,
+            }),
+            entering: &|_| {},
+        };
+        let mut passed = chain.call(&inputs).await;
+        Scratch::commit(
+            passed
+                .passages
+                .iter_mut()
+                .flat_map(|passage| passage.writes.drain(..)),
+        )?;
+        Ok(passed)
+    }
+
+    fn counted_since(&self, before: &BTreeMap<String, u64>) -> BTreeMap<String, u64> {
+        let mut counters = self.counters();
+        counters.retain(|name, count| {
+            *count -= before.get(name).unwrap_or(&0);
+            *count > 0
+        });
+        counters
     }
 
     /// Fails if the result says nothing about the message.
@@ -139,6 +248,9 @@ impl Trial {
                 (_, Why::NoInstance(reason)) => return Err(Error::Failed(reason)),
                 (_, Why::Declined(failure)) => Ok(Err(failure)),
                 (_, Why::Fault(fault)) => Err(fault),
+                (_, Why::AwaitsTimer) => {
+                    return Err(Error::Failed("a timer that is due was missed".into()));
+                }
             },
         };
         let secrets = Secrets::of_all(self.job.handlers.iter().map(|each| &each.secrets));
@@ -181,7 +293,7 @@ fn must_split(passed: &Passed) -> bool {
 /// Means over many calls.
 #[derive(Default)]
 pub struct Costs {
-    calls: u64,
+    pub calls: u64,
     fuel: f64,
     seconds: f64,
 }

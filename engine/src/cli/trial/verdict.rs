@@ -35,6 +35,15 @@ pub struct Verdict {
     reason: String,
     after_ms: Option<u32>,
     pub counters: BTreeMap<String, u64>,
+    /// Those that came due before the message.
+    pub timers: Vec<Fired>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Fired {
+    pub name: String,
+    pub key: Option<Bytes>,
+    pub verdict: Verdict,
 }
 
 #[derive(Debug, PartialEq)]
@@ -58,6 +67,13 @@ struct WrittenVerdict<'a> {
     after_ms: Option<u32>,
     #[serde(default)]
     counters: BTreeMap<String, u64>,
+    #[serde(borrow, default)]
+    timers: Vec<Self>,
+    // What only a timer has.
+    name: Option<String>,
+    #[serde(borrow)]
+    key: Option<&'a RawValue>,
+    key_base64: Option<String>,
     // What `--json` adds, so that its output can be saved as the expectation.
     #[serde(rename = "line")]
     _line: Option<IgnoredAny>,
@@ -116,12 +132,27 @@ impl Verdict {
             reason,
             after_ms,
             counters: BTreeMap::new(),
+            timers: Vec::new(),
         }
     }
 
     pub fn parse(line: Line<'_>) -> Result<Self, LineError> {
         let written: WrittenVerdict<'_> =
             serde_json::from_str(line.text()?).map_err(LineError::WrongShape)?;
+        if written.name.is_some() || written.key.is_some() || written.key_base64.is_some() {
+            return Err(LineError::TimerKeys);
+        }
+        Self::read(written)
+    }
+
+    fn read(written: WrittenVerdict<'_>) -> Result<Self, LineError> {
+        let fired = |mut timer: WrittenVerdict<'_>| {
+            Ok::<_, LineError>(Fired {
+                name: timer.name.take().ok_or(LineError::TimerKeys)?,
+                key: Bytes::read("key", timer.key, timer.key_base64.as_deref())?,
+                verdict: Self::read(timer)?,
+            })
+        };
         let emitted = |output: WrittenOutput<'_>| {
             Ok::<_, LineError>(Emitted {
                 topic: output.topic,
@@ -138,6 +169,7 @@ impl Verdict {
             reason,
             after_ms,
             counters,
+            timers,
             ..
         } = written;
         Ok(Self {
@@ -149,6 +181,7 @@ impl Verdict {
             reason,
             after_ms,
             counters,
+            timers: timers.into_iter().map(fired).collect::<Result<_, _>>()?,
         })
     }
 
@@ -158,6 +191,7 @@ impl Verdict {
             && self.after_ms == expected.after_ms
             && self.outputs.len() == expected.outputs.len()
             && self.reason.contains(&expected.reason)
+            && self.has_timers_of(expected, Self::meets)
             && self
                 .outputs
                 .iter()
@@ -170,11 +204,32 @@ impl Verdict {
     }
 
     pub fn same_outputs(&self, other: &Self) -> bool {
-        self.outputs == other.outputs
+        let is_same =
+            |own: &Self, other: &Self| own.outcome == other.outcome && own.same_outputs(other);
+        self.outputs == other.outputs && self.has_timers_of(other, is_same)
+    }
+
+    fn has_timers_of(&self, other: &Self, agree: impl Fn(&Self, &Self) -> bool) -> bool {
+        self.timers.len() == other.timers.len()
+            && self.timers.iter().zip(&other.timers).all(|(own, other)| {
+                own.name == other.name
+                    && Bytes::matches(other.key.as_ref(), own.key.as_ref())
+                    && agree(&own.verdict, &other.verdict)
+            })
     }
 
     pub fn to_json(&self) -> Object {
-        let json = Object::default()
+        self.add_to(Object::default())
+    }
+
+    fn add_to(&self, json: Object) -> Object {
+        let timers = Vec::from_iter(
+            self.timers
+                .iter()
+                .map(|timer| timer.verdict.add_to(timer.identity())),
+        );
+        let json = json
+            .with_some("timers", Some(timers).filter(|timers| !timers.is_empty()))
             .with("outcome", self.outcome)
             .with_some("after_ms", self.after_ms)
             .with_some(
@@ -204,6 +259,10 @@ impl Verdict {
             "{}{note}",
             format!("{:?}", self.outcome).to_lowercase()
         )];
+        lines.extend(self.timers.iter().map(|timer| {
+            let verdict = timer.verdict.describe("").replace('\n', "\n    ");
+            format!("timer {}: {verdict}", shorten(timer.identity().to_string()))
+        }));
         lines.extend(
             self.outputs
                 .iter()
@@ -223,6 +282,14 @@ impl Verdict {
             (!self.counters.is_empty()).then(|| format!("counters: {}", json!(self.counters))),
         );
         lines.join("\n    ")
+    }
+}
+
+impl Fired {
+    fn identity(&self) -> Object {
+        Object::default()
+            .with("name", &self.name)
+            .with_bytes("key", self.key.as_ref())
     }
 }
 

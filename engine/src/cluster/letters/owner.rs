@@ -77,7 +77,13 @@ impl Operator {
         selection: &Selection,
         is_redrive: bool,
     ) -> Result<NodeRun, Refusal> {
-        self.know(subscription)?.dead_letter_topic()?;
+        let known = self.know(subscription)?;
+        known.dead_letter_topic()?;
+        if is_redrive && !known.stores.is_empty() {
+            return Err(Refusal::Invalid(format!(
+                "`{subscription}` has stores, and a redrive runs apart from the partitions that have them; produce the messages to its input again"
+            )));
+        }
         selection.check()?;
         let now = self.link.clock().as_of;
         let view = self.link.view();

@@ -266,6 +266,7 @@ impl Link {
             .or_else(|error| match self.purpose {
                 Purpose::Node | Purpose::Command => queries.create_topic(
                     &name,
+                    1,
                     self.config.commanding.replication_factor,
                     &self.settings(topic),
                 ),

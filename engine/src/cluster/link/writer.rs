@@ -57,7 +57,7 @@ impl Writer {
     pub fn poll(&self) -> Vec<Error> {
         self.producer.poll(|token, delivery| {
             if let Some(report) = self.waiting.lock().by_token.remove(&token) {
-                let _ = report.send(delivery);
+                let _ = report.send(delivery.map(drop));
             }
         })
     }

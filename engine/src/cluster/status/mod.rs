@@ -53,6 +53,7 @@ pub struct Subscription {
     pub topics: Vec<String>,
     pub group: String,
     pub dead_letter: Option<String>,
+    pub stores: Vec<String>,
     /// Some living node runs it.
     pub running: bool,
     /// Topics that it names, and that do not exist.

@@ -75,6 +75,7 @@ impl Partition {
                 rate: 0.0,
                 in_flight: 0,
                 trouble: None,
+                restoring: None,
                 catch_up_seconds: None,
                 stale: true,
                 ..report
@@ -145,6 +146,7 @@ pub(super) fn describe(view: &View, name: &str, listing: &Listing<'_>, now: i64)
         topics: listing.latest.topics.clone(),
         group: listing.latest.group.clone(),
         dead_letter: listing.latest.dead_letter.clone(),
+        stores: listing.latest.stores.keys().cloned().collect(),
         running: nodes.iter().any(|node| node.work.is_some()),
         missing_topics: missing.into_iter().cloned().collect(),
         rate,

@@ -132,6 +132,7 @@ impl Survey {
             rate: 0.0,
             in_flight: 0,
             trouble: None,
+            restoring: None,
         };
         Partition {
             owner: None,

@@ -4,6 +4,7 @@
 mod formats;
 mod http;
 mod json;
+mod state;
 mod subscription;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use super::values::{Brokers, Listen, Name, Size, Span, one_or_many};
 pub use formats::{Decode, Encode, IdIn, SchemaRegistry, Strategy, Target, UnknownFields};
 pub use http::{CredentialsIn, OAuth2, Sign, SubscriptionHttp, Tls};
 pub use json::json_schema;
+pub use state::{Store, Table};
 pub use subscription::{
     AdaptiveIterator, Delivery, Limits, Marking, OnFailure, Ordering, Subscription, TtlFrom,
 };
@@ -94,11 +96,13 @@ pub struct Node {
     /// The longest a [stop](operating.md#stopping) may take. Keep it below your supervisor's grace period. Takes 1s or
     /// more.
     pub shutdown_timeout: Span,
-    /// Keeps [compiled code and earlier versions](versions.md#nodestate_dir). Default: a folder in the user's cache
+    /// Keeps [compiled code and earlier versions](versions.md#nodestate_dir), and copies of [state](state.md#recovery). Default: a folder in the user's cache
     /// folder.
     pub state_dir: Option<PathBuf>,
     /// The most compiled code to keep in `node.state_dir`.
     pub cache_size: Size,
+    /// The most that [stores and tables](state.md#limits) may take in `node.state_dir`.
+    pub state_size: Size,
 }
 
 impl Default for Node {
@@ -113,6 +117,7 @@ impl Default for Node {
             shutdown_timeout: Span::seconds(60),
             state_dir: None,
             cache_size: Size(1 << 30),
+            state_size: Size(20 << 30),
         }
     }
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_core::policy::canary::{self, Share};
 
-use super::{Decode, Encode, FreeForm, HUNDRED, SubscriptionHttp};
+use super::{Decode, Encode, FreeForm, HUNDRED, Store, SubscriptionHttp, Table};
 use crate::config::http::{AllowedOrigin, Network};
 use crate::config::topics::{TopicGlob, TopicTemplate, Topics};
 use crate::config::values::{Attempts, Name, Percent, Rate, Size, Span, StartFrom, one_or_many};
@@ -49,8 +49,9 @@ pub struct Subscription {
     pub ordering: Ordering,
     /// The most calls at once, on each node. Takes 1 to 100000.
     pub inflight: NonZeroU32,
-    /// Whether a fault may [repeat outputs and dead letters](exactly-once.md).
-    pub delivery: Delivery,
+    /// Whether a fault may [repeat outputs and dead letters](exactly-once.md). Default: `"at-least-once"`, or
+    /// `"exactly-once"` with stores.
+    pub delivery: Option<Delivery>,
     /// The time between commits, and so about how much work a crash repeats. Takes 1ms or more, and under exactly-once
     /// up to 5s. Default: `"5s"`, or `"100ms"` under exactly-once.
     pub commit_interval: Option<Span>,
@@ -67,6 +68,12 @@ pub struct Subscription {
     pub probation: u32,
     pub rollout: Rollout,
     pub batch: Option<Batch>,
+    /// By name.
+    pub stores: BTreeMap<String, Store>,
+    /// By name.
+    pub tables: BTreeMap<String, Table>,
+    /// Whether each node keeps a [warm copy](state.md#recovery) of the stores of other nodes' partitions.
+    pub standby: bool,
     pub http: SubscriptionHttp,
     pub adaptive_iterator: AdaptiveIterator,
     pub limits: Limits,
@@ -99,7 +106,10 @@ impl Default for Subscription {
             on_failure: None,
             ordering: Ordering::Partition,
             inflight: HUNDRED,
-            delivery: Delivery::AtLeastOnce,
+            delivery: None,
+            stores: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            standby: false,
             commit_interval: None,
             max_poll_interval: Span::seconds(300),
             rate_limit: None,

@@ -17,12 +17,13 @@ use wasmtime::component::TypedFunc;
 use super::abi::{Answer, Contract, Message};
 use super::capacity::InstanceSlot;
 use super::command;
-use super::fault::Fault;
+use super::fault::{Fault, FaultKind};
 use super::host::{Environment, MAX_HANDLES, State};
 use super::http::LastRequest;
 use super::inspector::CallInspector;
 use super::load::{Code, Entry, Template};
 use super::meter::{self, CallTimer, SLICE_FUEL, Timed};
+use super::state::SharedState;
 use packed::HandlePack;
 use wear::{MemoryUse, Wear};
 
@@ -41,6 +42,14 @@ enum Function {
     Handle(Handle),
     HandlePack(HandlePack),
     Run(Run),
+}
+
+/// Which of a handler's functions is called.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Export {
+    Handle,
+    /// Each message stands for a timer.
+    HandleTimer,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -112,6 +121,7 @@ pub struct Instance {
     function: Function,
     /// Only if the version is to be called with batches.
     handle_batch: Option<HandlePack>,
+    handle_timer: Option<HandlePack>,
     /// False after a fault, and during a call, so that a cancelled one leaves it false.
     sound: bool,
 }
@@ -138,6 +148,7 @@ impl Instance {
         let timer = CallTimer::new(store.data().meter.clone());
 
         let mut handle_batch = None;
+        let mut handle_timer = None;
         let start = async {
             store.fuel_async_yield_interval(Some(SLICE_FUEL))?;
             // `limits.fuel` is sized for one message. Starting a language's runtime takes far more.
@@ -158,13 +169,14 @@ impl Instance {
                         .map_err(mismatch));
                 }
             };
-            let (contract, init, handle, batch) = match entry {
+            let (contract, init, handle, batch, timer) = match entry {
                 Entry::Plugin {
                     contract,
                     init,
                     handle,
                     batch,
-                } => (contract, init, handle, batch),
+                    timer,
+                } => (contract, init, handle, batch, timer),
                 Entry::Command(run) => {
                     return Ok(instance
                         .get_typed_func(&mut store, run)
@@ -185,6 +197,11 @@ impl Instance {
             let (init, handle) = match (init, handle) {
                 (Ok(init), Ok(handle)) => (init, handle),
                 (Err(error), _) | (_, Err(error)) => return Ok(Err(mismatch(error))),
+            };
+            let timer = timer.map(|timer| instance.get_typed_func(&mut store, timer));
+            handle_timer = match timer.transpose() {
+                Ok(function) => function,
+                Err(error) => return Ok(Err(mismatch(error))),
             };
             let (answer,) = init.call_async(&mut store, (&config.settings,)).await?;
             if let Err(reason) = answer {
@@ -218,6 +235,7 @@ impl Instance {
             _inspector,
             function,
             handle_batch,
+            handle_timer,
             sound: true,
         })
     }
@@ -225,12 +243,28 @@ impl Instance {
     /// Calls the message at `first`, and as many after it as the handler takes at once and the observer wants.
     pub async fn call_some(
         &mut self,
+        export: Export,
         messages: &[Message<'_>],
         first: usize,
         observer: &Arc<dyn CallObserver>,
     ) -> Result<Progress, Faulted> {
         let message = &messages[first];
         let call = match &self.function {
+            _ if export == Export::HandleTimer => match self.handle_timer {
+                Some(handle) => {
+                    let messages = &messages[first..];
+                    return Box::pin(self.call_pack(handle, messages, first, observer)).await;
+                }
+                None => Call {
+                    result: Err(Fault::new(
+                        FaultKind::Trap,
+                        "a timer is due, and the handler has no function for timers",
+                    )),
+                    cost: Cost::default(),
+                    ended: Instant::now(),
+                    contact: Contact::None,
+                },
+            },
             &Function::HandlePack(handle) => {
                 return self
                     .call_pack(handle, &messages[first..], first, observer)
@@ -273,6 +307,9 @@ impl Instance {
             .wear
             .begin_call(MemoryUse::of(&state.limiter.slot), messages.len() > 1);
         state.log.begin(messages);
+        if let Some(access) = &state.state {
+            access.lock().restart_call();
+        }
         let fuel = state.environment.config.limits.fuel;
         state.meter.give_fuel(fuel.map_or(u64::MAX, u64::from))
     }
@@ -343,6 +380,10 @@ impl Instance {
                 }
             },
         )
+    }
+
+    pub fn set_state(&mut self, state: Option<SharedState>) {
+        self.store.data_mut().state = state;
     }
 
     /// False after a fault, and once it is worn out.

@@ -26,7 +26,12 @@ impl Poller {
                 .consumer
                 .subscribe(topics.iter().map(|topic| &**topic))?,
             Action::Assign(positions) => self.fetcher.assign(&positions)?,
-            Action::Unassign(partitions) => self.fetcher.unassign(&partitions)?,
+            Action::Unassign(partitions) => {
+                self.state
+                    .iter_mut()
+                    .for_each(|state| state.release(&partitions));
+                self.fetcher.unassign(&partitions)?;
+            }
             Action::Seek(positions) => {
                 for partition in self.fetcher.seek(&positions)? {
                     self.handle(Event::SeekFailed(partition));
@@ -51,7 +56,20 @@ impl Poller {
             Action::Transaction(step) => self.take_transaction_step(step),
             Action::Query(query) => self.queries.ask(query, self.producers.pool()),
 
-            Action::StartRun(run) => self.runs.start(run),
+            Action::Restore(restore) => {
+                if let Some(state) = &mut self.state {
+                    state.restore(restore);
+                }
+                self.has_news = true;
+            }
+
+            Action::StartRun(run) => {
+                let session = self
+                    .state
+                    .as_ref()
+                    .map(|state| state.session(&run.partition));
+                self.runs.start(run, session);
+            }
             Action::RecallRun(id) => self.runs.recall(id),
             Action::CancelRun(id) => self.runs.cancel(id),
             Action::Succeeded(version) => version.report_success(),

@@ -3,12 +3,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use wasmill_core::lane::RunReport;
+use wasmill_core::lane::{Outcome, RunReport};
 use wasmill_core::partition::{CommandId, Instruction};
 use wasmill_core::pipeline::{Answer, Event, RedriveEvent};
 
 use super::{Poller, Request};
 use crate::kafka::{ConsumerEvent, Error};
+use crate::state::Write;
 use crate::subscription::payload::Payloads;
 
 impl Poller {
@@ -45,6 +46,7 @@ impl Poller {
         while let Ok(report) = self.runs.reports.try_recv() {
             self.take_report(report);
         }
+        self.take_state_events();
         if self.runs.has_crashed() {
             self.fail(Error::other("a worker crashed"));
         }
@@ -67,8 +69,27 @@ impl Poller {
         }
     }
 
+    fn take_state_events(&mut self) {
+        let Some(state) = &mut self.state else { return };
+        match state.turn(&self.pipeline, self.now) {
+            Ok(events) => events.into_iter().for_each(|event| self.handle(event)),
+            Err(error) => self.fail(error),
+        }
+    }
+
     pub(super) fn take_report(&mut self, report: RunReport<Payloads>) {
         self.now = Instant::now();
+        // Writes that the lane does not accept are dropped, and so taken back, before any other run starts.
+        if self.state.is_some() && self.runs.is_active(report.id) {
+            for result in &report.results {
+                if let Outcome::Done(records) = &result.outcome {
+                    records
+                        .iter()
+                        .flat_map(|record| &record.write)
+                        .for_each(Write::publish);
+                }
+            }
+        }
         if !report.call_under_way {
             self.runs.forget(report.id);
         }

@@ -7,7 +7,7 @@ use wasmill_core::lane;
 use wasmill_core::pipeline::{Event, Pipeline, Positions};
 
 use crate::kafka::{Consumer, Error, ErrorKind, Fetched, PartitionQueue, TopicPartition};
-use crate::subscription::payload::{Message, Payloads};
+use crate::subscription::payload::Payloads;
 
 /// The most chunks of one partition in one turn, so that reports and other partitions do not wait.
 const CHUNKS_PER_TURN: usize = 4;
@@ -130,10 +130,7 @@ fn deliver_chunk(
     queue.fetch(|fetched| match fetched {
         // What follows an unreadable batch will be fetched again.
         _ if unreadable.is_some() => {}
-        Fetched::Record(record) => items.push(lane::Fetched::Record(Message {
-            record,
-            letter: None,
-        })),
+        Fetched::Record(record) => items.push(lane::Fetched::Record(record.into())),
         Fetched::End(offset) => items.push(lane::Fetched::End(offset)),
         Fetched::Failed(error) if error.kind == ErrorKind::Unreadable => unreadable = Some(error),
         Fetched::Failed(error) => pipeline.handle(Event::KafkaError(error), now),

@@ -2,6 +2,7 @@
 //! broker, and holds no rule: it turns what happens into events, and actions into calls.
 
 mod actions;
+mod changes;
 mod events;
 mod fetcher;
 mod log;
@@ -9,6 +10,7 @@ mod membership;
 mod producers;
 mod queries;
 mod runs;
+mod state;
 mod transactions;
 
 use std::collections::BTreeMap;
@@ -35,6 +37,7 @@ use log::Log;
 use producers::Producers;
 use queries::BackgroundQueries;
 use runs::Runs;
+use state::State;
 use transactions::Steps;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -96,6 +99,7 @@ pub(super) async fn run(
             let mut status = shared.status.lock();
             status.phase = Phase::Joining;
             status.partitions.clear();
+            status.restoring.clear();
             status.last_turn = Instant::now();
             status.counters.kafka_errors += 1;
         }
@@ -122,6 +126,7 @@ struct Poller {
     steps: Steps,
     queries: BackgroundQueries,
     runs: Runs,
+    state: Option<State>,
     versions: Vec<watch::Receiver<Running>>,
     log: Log,
 
@@ -166,6 +171,7 @@ impl Poller {
                 now,
             ),
             producers: Producers::new(Waker::for_task(&woken)),
+            state: State::start(shared, &woken)?,
             woken,
             steps: Steps::new(),
             queries: BackgroundQueries::new(shared, consumer.queries()),
@@ -217,6 +223,7 @@ impl Poller {
         self.publish();
         self.set_backlog(false);
         self.producers.purge();
+        self.state = None;
         *goal = self.pipeline.take_goal();
         match ending {
             pipeline::Ending::Leave { by, .. } => self.leave(by).await,
@@ -292,7 +299,11 @@ impl Poller {
             missing_topics: present.missing_topics,
             counters,
             progress: present.progress,
+            ..Status::new(self.now)
         };
+        if let Some(state) = &self.state {
+            state.show(&mut status);
+        }
     }
 
     fn sole_destination(&self) -> Option<Arc<str>> {

@@ -7,8 +7,11 @@ use std::sync::{Arc, OnceLock};
 use wasmill_core::pipeline::Event;
 use wasmill_core::sink::{Batch, BatchFailure, BatchId, MAX_PRODUCERS};
 
+use super::changes::Changes;
 use crate::config::Client;
-use crate::kafka::{Error, ErrorKind, Producer, Topic, Traffic, Transactions, Waker};
+use crate::kafka::{
+    Error, ErrorKind, Offset, Producer, Topic, TopicPartition, Traffic, Transactions, Waker,
+};
 use crate::subscription::payload::{Output, Payloads};
 
 /// A record's token is the id of its batch, followed by so many bits for its index there.
@@ -47,6 +50,9 @@ struct Pending {
     unanswered: usize,
     /// That of the first record which has failed.
     failure: Option<BatchFailure>,
+    /// The highest offset that its records have got.
+    last: Offset,
+    changelog: Option<TopicPartition>,
 }
 
 impl Pending {
@@ -81,6 +87,7 @@ pub struct Producers {
     pool: Arc<ProducerPool>,
     /// Under exactly-once, those of the pool's one producer.
     pub transactions: Option<Transactions>,
+    pub changes: Changes,
 }
 
 impl Producers {
@@ -94,6 +101,7 @@ impl Producers {
             pending: BTreeMap::new(),
             pool,
             transactions: None,
+            changes: Changes::default(),
         }
     }
 
@@ -152,6 +160,8 @@ impl Producers {
         let mut pending = Pending {
             unanswered: 0,
             failure: None,
+            last: Offset(0),
+            changelog: self.changes.add(batch).then(|| batch.partition.clone()),
         };
         let topic = match self
             .topics
@@ -196,10 +206,14 @@ impl Producers {
                 };
                 let pending = entry.get_mut();
                 pending.unanswered -= 1;
-                if let Err(error) = result {
-                    pending.fail(token % (1 << INDEX_BITS), error);
+                match result {
+                    Ok(offset) => pending.last = pending.last.max(offset),
+                    Err(error) => pending.fail(token % (1 << INDEX_BITS), error),
                 }
                 if pending.unanswered == 0 {
+                    if let Some(changelog) = &pending.changelog {
+                        self.changes.note_stored(changelog, pending.last);
+                    }
                     events.push(entry.remove().into_event(id, self.transactions.as_ref()));
                 }
             });

@@ -8,6 +8,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use wasmill_core::lane::{Run, RunId, RunReport};
 
 use crate::kafka::Partitioner;
+use crate::state::Session;
 use crate::subscription::Shared;
 use crate::subscription::payload::Payloads;
 use crate::subscription::worker::Worker;
@@ -42,10 +43,10 @@ impl Runs {
         }
     }
 
-    pub fn start(&mut self, run: Run<Payloads>) {
+    pub fn start(&mut self, run: Run<Payloads>, session: Option<Session>) {
         let id = run.id;
         let (recall, recalled) = oneshot::channel();
-        let calls = self.worker.clone().execute(run, recalled);
+        let calls = self.worker.clone().execute(run, session, recalled);
         let task = self
             .tasks
             .spawn_on(calls, &self.worker.shared.resources.workers);
@@ -68,6 +69,11 @@ impl Runs {
         if let Some(run) = self.active.remove(&id) {
             run.task.abort();
         }
+    }
+
+    /// Whether it is neither over nor cancelled.
+    pub fn is_active(&self, id: RunId) -> bool {
+        self.active.contains_key(&id)
     }
 
     /// The run has made its last report.

@@ -7,6 +7,7 @@ use wasmill_core::pipeline::Event;
 use wasmill_core::sink::{TransactionOffsets, TransactionStep};
 
 use super::Poller;
+use super::changes::Changes;
 use super::producers::Producers;
 use crate::config::redrive_group;
 use crate::kafka::{self, Error, ErrorKind, Membership, Producer, Traffic, Transactions, Waker};
@@ -34,9 +35,18 @@ impl Poller {
                 let (shared, woken) = (self.shared.clone(), self.woken.clone());
                 self.in_background(move || init(&shared, &woken).map(Some));
             }
-            TransactionStep::Begin => self.call(Transactions::begin),
+            TransactionStep::Begin => {
+                self.producers.changes = Changes::default();
+                self.call(Transactions::begin);
+            }
             TransactionStep::SendOffsets(offsets) => self.send_offsets(offsets),
-            TransactionStep::Commit => self.call(Transactions::commit),
+            TransactionStep::Commit => {
+                let changes = std::mem::take(&mut self.producers.changes);
+                self.call(|transactions| {
+                    transactions.commit()?;
+                    changes.write_to_disk()
+                });
+            }
             TransactionStep::Abort => self.call(Transactions::abort),
         }
     }

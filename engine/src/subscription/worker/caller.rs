@@ -19,6 +19,7 @@ use crate::chain::{Passage, Passed, Usage, Why};
 use crate::config::DestinationError;
 use crate::kafka::{Headers, PartitionId};
 use crate::sandbox::{self, Call, CallObserver, Failure, InitError};
+use crate::state::Write;
 use crate::subscription::payload::{Message, Output, Payloads};
 use crate::subscription::version::Version;
 
@@ -172,7 +173,7 @@ impl Caller {
         let outcome = match call.result {
             Ok(Ok(outputs)) => self.done(outputs, index),
             Ok(Err(failure)) => failed(Why::Declined(failure)),
-            Err(fault) => failed(Why::Fault(fault)),
+            Err(fault) => failed(fault.into()),
         };
         self.may_continue &= self
             .run
@@ -196,16 +197,21 @@ impl Caller {
             cost: passed.cost(),
             failed_as_whole: passed.failed_as_whole,
         });
+        if let Some(dismissal) = passed.dismissal {
+            let wake_up = &self.messages[self.reported + self.results.len()];
+            self.version.note_dismissal(wake_up, dismissal);
+        }
         for passage in passed.passages {
             let Passage {
                 outputs,
+                writes,
                 stop,
                 cost,
                 contact,
             } = passage;
             let index = self.reported + self.results.len();
             let outcome = match stop {
-                None => self.done(outputs, index),
+                None => with_writes(self.done(outputs, index), writes),
                 Some(mut stop) => {
                     self.version.note_stop(&self.messages[index], &stop);
                     if passed.failed_as_whole {
@@ -250,7 +256,8 @@ impl Caller {
                 .is_some_and(|(_, push)| push.leaves_403_open)
         };
         self.results.push(CallResult {
-            cost: (!matches!(outcome, Outcome::NoInstance(_))).then_some(cost),
+            cost: (!matches!(outcome, Outcome::NoInstance(_) | Outcome::AwaitsTimer))
+                .then_some(cost),
             outcome,
             age: self.age(&self.messages[index]),
             contact: match contact {
@@ -303,8 +310,16 @@ impl Caller {
             key: output.key,
             value: output.value,
             headers,
+            write: None,
         })
     }
+}
+
+fn with_writes(mut outcome: Outcome<Output>, writes: Vec<Write>) -> Outcome<Output> {
+    if let Outcome::Done(records) = &mut outcome {
+        records.extend(writes.into_iter().map(Output::from));
+    }
+    outcome
 }
 
 /// The status shows one message, which an operator must not take for the guilty one.

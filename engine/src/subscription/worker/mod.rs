@@ -9,17 +9,21 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
-use wasmill_core::lane::{Run, RunReport};
+use wasmill_core::lane::{Run, RunReport, StateUse};
 
 use super::Shared;
 use super::payload::{Message, Payloads};
 use super::version::Version;
-use crate::chain::{Chain, Input};
+use crate::chain::{Chain, Input, State};
 use crate::format::Writing;
 use crate::handler::{self, Handler, Lease};
 use crate::kafka::{PartitionId, Partitioner, TopicPartition};
-use crate::sandbox::{self, Header, InitError};
+use crate::sandbox::{self, Export, Header, InitError};
+use crate::state::Session;
 use caller::Caller;
+
+/// A key with more that are due gets another try for the rest.
+const MAX_TIMERS_IN_A_TRY: usize = 64;
 
 pub(super) struct Worker {
     pub shared: Arc<Shared>,
@@ -32,6 +36,7 @@ impl Worker {
     pub async fn execute(
         self: Arc<Self>,
         mut run: Run<Payloads>,
+        session: Option<Session>,
         mut recall: oneshot::Receiver<()>,
     ) {
         let id = run.id;
@@ -68,12 +73,22 @@ impl Worker {
             }
             Some(Ok(lease)) => call_alone(lease, &inputs, &caller).await,
             Some(Err(error)) => caller.lock().lack_instance(&error),
-            None => Box::pin(self.call_chain(&inputs, &caller)).await,
+            None => {
+                let inputs = inputs
+                    .into_iter()
+                    .zip(readable)
+                    .map(|(message, own)| Input {
+                        message_time: own.time,
+                        is_wake_up: own.is_wake_up(),
+                        ..message.into()
+                    });
+                Box::pin(self.call_chain(&Vec::from_iter(inputs), session, &caller)).await;
+            }
         }
         caller.lock().report(false);
     }
 
-    /// The versions that are to run. A lone handler that takes one message at a time needs no chain,
+    /// The versions that are to run. A lone handler that takes one message at a time and has no state needs no chain,
     /// and gets its instance here. The wait for that starts again after a reload.
     async fn prepare(
         &self,
@@ -90,7 +105,10 @@ impl Worker {
             for handler in handlers {
                 steps.push(version_to_run(handler, partition, second_opinion).await);
             }
-            if config.has_stages() || steps[0].config().is_batched {
+            if config.has_stages()
+                || config.state.kind() != StateUse::None
+                || steps[0].config().is_batched
+            {
                 return (Version::new(&self.shared, steps), None);
             }
             let lease = tokio::select! {
@@ -106,7 +124,12 @@ impl Worker {
         }
     }
 
-    async fn call_chain(&self, messages: &[sandbox::Message<'_>], caller: &Mutex<Caller>) {
+    async fn call_chain(
+        &self,
+        inputs: &[Input<'_>],
+        session: Option<Session>,
+        caller: &Mutex<Caller>,
+    ) {
         let (version, is_batch, passes_rejects, second_opinion) = {
             let Caller { version, run, .. } = &*caller.lock();
             // After a rollback, the version and the subscription can differ in whether they have batches.
@@ -119,6 +142,7 @@ impl Worker {
                 run.second_opinion,
             )
         };
+        let session = session.map(|session| Arc::new(Mutex::new(session)));
         let chain = Chain {
             subscription: Some(&self.shared.config),
             steps: version.steps(),
@@ -126,6 +150,11 @@ impl Worker {
             writing: Writing::ToKafka,
             batch: self.shared.config.batch.filter(|_| is_batch),
             passes_rejects,
+            state: session.as_ref().map(|session| State {
+                session,
+                wall_clock: &handler::now_millis,
+                max_timers: MAX_TIMERS_IN_A_TRY,
+            }),
             entering: &|step| {
                 if !second_opinion {
                     version.enter(step);
@@ -143,18 +172,17 @@ impl Worker {
         } else {
             chain.messages_at_once()
         };
-        let inputs = Vec::from_iter(messages.iter().map(|&message| Input {
-            message,
-            is_decoded: [false; 2],
-        }));
-        let mut rest = &inputs[..];
+        let mut rest = inputs;
+        let mut wanted = at_once;
         while !rest.is_empty() {
-            let calls = chain.call(&rest[..rest.len().min(at_once)]);
+            let calls = chain.call(&rest[..rest.len().min(wanted)]);
             let passed = match at_once {
                 1 => watched(calls, caller).await,
                 _ => calls.await,
             };
             rest = &rest[passed.passages.len()..];
+            // A due timer ends a pass, and what was prepared for the messages behind it is wasted.
+            wanted = at_once.min(2 * passed.passages.len());
             if !caller.lock().take_passed(passed, is_batch) {
                 break;
             }
@@ -190,7 +218,12 @@ async fn call_alone(
     inputs: &[sandbox::Message<'_>],
     caller: &Arc<Mutex<Caller>>,
 ) {
-    if let Err(error) = watched(lease.call_each(inputs, caller.clone()), caller).await {
+    if let Err(error) = watched(
+        lease.call_each(Export::Handle, inputs, caller.clone()),
+        caller,
+    )
+    .await
+    {
         caller.lock().lack_instance(&error);
     }
 }

@@ -23,7 +23,7 @@ pub fn traffic(results: &[CallResult<Output>], messages: &[Message]) -> Traffic 
                 traffic.bytes += message.record.size().max(1) as u64;
             }
             Outcome::Failed(HandlerFailure::Reject, _) => traffic.rejects += 1,
-            Outcome::Failed(..) => traffic.retries += 1,
+            Outcome::Failed(..) | Outcome::AwaitsTimer => traffic.retries += 1,
             Outcome::Faulted(..) | Outcome::NoInstance(_) => traffic.faults += 1,
         }
     }
@@ -69,6 +69,7 @@ pub fn failed(why: Why) -> Outcome<Output> {
         Why::Declined(failure) => declined(failure),
         Why::Fault(fault) => Outcome::Faulted(label(fault.kind), fault.to_string()),
         Why::NoInstance(reason) => Outcome::NoInstance(reason),
+        Why::AwaitsTimer => Outcome::AwaitsTimer,
     }
 }
 
@@ -79,5 +80,7 @@ fn label(fault: FaultKind) -> CallOutcome {
         FaultKind::Timeout => CallOutcome::Timeout,
         FaultKind::Memory | FaultKind::Handles => CallOutcome::Memory,
         FaultKind::Output => CallOutcome::Output,
+        FaultKind::Rejected => CallOutcome::Reject,
+        FaultKind::Unavailable => CallOutcome::Unavailable,
     }
 }

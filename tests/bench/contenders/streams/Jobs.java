@@ -9,6 +9,7 @@ import java.io.UncheckedIOException;
 import java.util.List;
 import java.util.Properties;
 import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.streams.CloseOptions;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.StreamsConfig;
@@ -76,6 +77,7 @@ public final class Jobs {
         properties.put(StreamsConfig.PROCESSING_GUARANTEE_CONFIG, isExactlyOnce ? StreamsConfig.EXACTLY_ONCE_V2 : StreamsConfig.AT_LEAST_ONCE);
         properties.put(StreamsConfig.COMMIT_INTERVAL_MS_CONFIG, isExactlyOnce ? 100 : 5000);
         properties.put(StreamsConfig.NUM_STREAM_THREADS_CONFIG, Runtime.getRuntime().availableProcessors());
+        properties.put(StreamsConfig.STATE_DIR_CONFIG, "streams");
         // Larger batches and fetches are the usual advice for throughput. Streams already lingers for 100 ms.
         properties.put(StreamsConfig.producerPrefix("batch.size"), 200_000);
         // Under exactly-once its latency is a target too, which a wait for larger fetches would spoil.
@@ -92,10 +94,13 @@ public final class Jobs {
             case "route" -> orders.to((key, value, context) -> isPaid(value) ? output : unpaid, bytes);
             case "redact" -> orders.mapValues(Jobs::redact).to(output, bytes);
             case "cdc" -> ChangeEvents.build(orders, output);
+            case "count" -> Counts.build(builder, orders, output);
             default -> throw new IllegalArgumentException("no such job: " + arguments[0]);
         }
         KafkaStreams streams = new KafkaStreams(builder.build(), properties);
-        Runtime.getRuntime().addShutdownHook(new Thread(streams::close));
+        // Otherwise its next start would wait for this one's session to end.
+        CloseOptions leaving = CloseOptions.groupMembershipOperation(CloseOptions.GroupMembershipOperation.LEAVE_GROUP);
+        Runtime.getRuntime().addShutdownHook(new Thread(() -> streams.close(leaving)));
         streams.start();
     }
 }

@@ -1,11 +1,13 @@
 //! Obeys a message whose value is a command, such as `sleep 200`, and then echoes it.
 //! Any other message is just echoed.
 
+mod tally;
+
 use std::hint::black_box;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer};
-use wasmill_sdk::{Failure, Header, Level, Message, Output, Result, count, log};
+use wasmill_sdk::{Failure, Header, Level, Message, Output, Result, Table, count, log};
 
 /// Tests overwrite these marks in the built file, to make other versions of the handler.
 static VERSION: [u8; 14] = *b"<version:0000>";
@@ -21,6 +23,9 @@ struct Settings {
     /// Obeys no command, and writes each message's headers as the value of its output.
     #[serde(default)]
     show_headers: bool,
+    /// Keeps a total and timers for each key.
+    #[serde(default)]
+    tally: bool,
     /// Rounds to compute while the settings are read, which happens in `init`.
     #[serde(default, rename = "burn_in_init", deserialize_with = "burn_in_init")]
     _burnt: bool,
@@ -53,6 +58,7 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         "deny" => return Err(Failure::reject("this version rejects all")),
         _ => {}
     }
+    let tally = settings.tally.then(|| tally::add(&message)).transpose()?;
     let attempt = message.attempt;
     let mut output = message.into_output();
     match command {
@@ -103,6 +109,8 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         #[cfg(target_env = "p2")]
         "get-many" => (0..10_100)
             .try_for_each(|_| wasmill_sdk::http::Request::get(argument).send().map(drop))?,
+        "lookup" => output.value = Table::new("rows").get(argument),
+        "fill" => tally::TOTALS.put("filling", noise(number)),
         "peek" => output.value = Some(peek().into()),
         _ => strain(command, argument, number),
     }
@@ -112,9 +120,10 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
             .with_header("version", mark(&VERSION))
             .with_header("attempt", attempt.to_string());
     }
+    output.headers.extend(tally.into_iter().flatten());
     Ok(vec![output])
 }
-wasmill_sdk::export!(handle);
+wasmill_sdk::export!(handle, timer = tally::on_timer);
 
 /// `key=value;` for each header, or `key;` where the value is null.
 fn show(headers: &[Header]) -> Vec<u8> {

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use serde::{Deserialize, Serialize};
-use wasmill_sdk::{Failure, Message, OrFail, Output, Result, to_json};
+use wasmill_sdk::{Failure, Message, OrFail, Output, Result, Store, to_json};
 
 /// Work that has no output of its own passes on the few values that start with this, to show how far it is.
 pub const MARK: u8 = b'!';
@@ -20,6 +20,8 @@ pub enum Work {
     Forward,
     /// Rejects every message, so that it is written whole as a dead letter.
     Reject,
+    /// Counts each key's messages in a store.
+    Count,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +53,7 @@ impl Work {
         let marked = || Ok((value.first() == Some(&MARK)).then(|| value.to_vec()));
         match self {
             Self::Empty => marked(),
+            Self::Count => Err(Failure::reject("counting needs a store")),
             Self::Forward | Self::Reject => Ok(Some(value.to_vec())),
             Self::Transform => transform(value).map(Some),
             Self::View => transform_by_view(&Message::new(value)).map(Some),
@@ -85,10 +88,23 @@ fn transform_by_view(message: &Message) -> Result<Vec<u8>> {
     Ok(order.into())
 }
 
+/// A value is a number, a space and some ballast. The ballast is stored with the count, and the number is emitted with it.
+fn count(message: &Message) -> Result<Vec<u8>> {
+    const COUNTS: Store = Store::new("counts");
+    let (id, ballast) = message.text()?.split_once(' ').unwrap_or_default();
+    let stored = COUNTS
+        .get("")
+        .and_then(|stored| stored.first_chunk().copied());
+    let count = stored.map_or(0, u64::from_be_bytes) + 1;
+    COUNTS.put("", [&count.to_be_bytes(), ballast.as_bytes()].concat());
+    Ok(format!("{id} {count}").into())
+}
+
 fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     let value = match settings.work {
         Work::Reject => return Err(Failure::reject("every message is rejected")),
         Work::View => Some(transform_by_view(&message)?),
+        Work::Count => Some(count(&message)?),
         work => work.apply(message.value.as_deref().unwrap_or_default())?,
     };
     Ok(Vec::from_iter(

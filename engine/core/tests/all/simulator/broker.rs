@@ -14,6 +14,7 @@ use wasmill_core::sink::{BatchFailure, BatchId, TopicInfo};
 use wasmill_core::{ClientError, ErrorKind, Offset, Offsets, TopicId, TopicIds, TopicPartition};
 
 use super::payload::{Flaw, Message, Output, Script};
+use super::state::CHANGELOG;
 use super::{Leniency, NodeId, Setup, Timer, World};
 
 pub const OUTPUT: &str = "out";
@@ -80,6 +81,7 @@ impl Broker {
             topics: BTreeMap::from([
                 (OUTPUT, topic(setup.output_partitions)),
                 (DEAD_LETTERS, topic(1)),
+                (CHANGELOG, topic(setup.partitions)),
             ]),
             outputs_down_until: None,
             failing_batches: 0,
@@ -101,6 +103,7 @@ impl Broker {
             partition,
             offset: log.end,
             epoch: log.epoch_ends.len() as i32,
+            time: 0,
             script,
         };
         log.messages.push(message);
@@ -338,7 +341,7 @@ impl World {
         let is_seek = metadata
             .seek
             .as_deref()
-            .is_some_and(|seek| commit.metadata == metadata::of_seek(seek));
+            .is_some_and(|seek| commit.metadata == metadata::of_seek(seek, &metadata.checkpoint));
         if let Some(checkpoint) = metadata.checkpoint_for(Some(self.broker.input_id())) {
             self.ledger
                 .committed(self.broker.messages(partition), &checkpoint, is_seek);

@@ -18,6 +18,7 @@ use wasmill_core::{Offset, PartitionId};
 
 use super::Setup;
 use super::payload::{Failure, Message, Output};
+use super::state::WAKE_UP;
 
 /// What a fault or a command excuses. Each includes those before it. None excuses a loss.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -63,6 +64,7 @@ pub struct Ledger {
     is_exact: bool,
     /// A partition's next owner may have had to wait for its timeout.
     has_stalled_transaction: bool,
+    has_skips: bool,
     /// Letters whose records are committed, and which have no mark yet.
     unmarked: BTreeSet<Offset>,
     accounts: Vec<Account>,
@@ -95,6 +97,7 @@ impl Ledger {
             is_exact: setup.config.lane.is_exactly_once,
             unmarked: BTreeSet::new(),
             has_stalled_transaction: false,
+            has_skips: false,
             accounts: Vec::new(),
             unsettled: 0,
             last_of_chain: BTreeMap::new(),
@@ -120,6 +123,11 @@ impl Ledger {
     pub(super) fn went_back(&mut self) {
         self.excuse(Leniency::Disorder);
         self.is_exact = false;
+    }
+
+    /// Whether some messages may have gone unread.
+    pub(super) fn has_gaps(&self) -> bool {
+        self.leniency == Leniency::Disorder || self.has_skips
     }
 
     pub fn message_count(&self) -> usize {
@@ -224,13 +232,16 @@ impl Ledger {
     }
 
     pub(super) fn allow_skip(&mut self, message: &Message) {
+        self.has_skips = true;
         self.forget(message);
     }
 
     pub(super) fn skipped(&mut self, message: &Message) {
         assert_eq!(self.config.retry.on_failure, OnFailure::Skip);
-        self.given_up(message);
-        self.forget(message);
+        if message.id != WAKE_UP {
+            self.given_up(message);
+            self.forget(message);
+        }
     }
 
     pub(super) fn given_up(&mut self, message: &Message) {
@@ -263,6 +274,9 @@ impl Ledger {
     }
 
     pub(super) fn call_began(&mut self, messages: &[Message], now: Instant) {
+        if messages[0].id == WAKE_UP {
+            return;
+        }
         assert!(messages.is_sorted_by_key(|message| message.offset));
         let first = messages[0].script.destination;
         assert!(messages.iter().all(|each| each.script.destination == first));
@@ -310,6 +324,9 @@ impl Ledger {
 
     /// `ended` is `None` if the call says nothing of the message: it was cancelled, or the build is broken.
     pub(super) fn call_ended(&mut self, message: &Message, ended: Option<Option<Failure>>) {
+        if message.id == WAKE_UP {
+            return;
+        }
         let rejects_are_final = self.config.retry.on_failure != OnFailure::Block;
         self.change(message.id, |account| {
             account.calls_under_way -= 1;

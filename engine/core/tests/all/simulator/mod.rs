@@ -9,6 +9,7 @@
 //! | `consumer.rs` | librdkafka's consumer, with its queues |
 //! | `workers.rs` | the workers and the handler |
 //! | `batches.rs` | a handler that takes batches |
+//! | `state.rs` | stores and timers |
 //! | `node.rs` | the driver |
 //! | `ledger.rs` | the promises, which are checked at every call, output and commit |
 //!
@@ -21,6 +22,8 @@ mod coordinator;
 mod ledger;
 mod node;
 mod payload;
+mod setup;
+mod state;
 mod transactions;
 mod workers;
 
@@ -30,21 +33,23 @@ use std::time::{Duration, Instant};
 use wasmill_core::cluster::pauses::PauseSetting;
 use wasmill_core::counters::Counters;
 use wasmill_core::group::{Deadline, Holds, Phase};
-use wasmill_core::lane::{self, Ordering, RunId};
+use wasmill_core::lane::RunId;
 use wasmill_core::partition::{CommandId, Instruction, PartitionCommand, PartitionStatus};
-use wasmill_core::pipeline::{Config, Event, LetterLog, OffsetCommit, Query, RedriveEvent};
-use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
+use wasmill_core::pipeline::{Event, LetterLog, OffsetCommit, Query, RedriveEvent};
 use wasmill_core::{ClientError, ErrorKind, Offset, TopicPartition, sink};
 
 pub use broker::{DEAD_LETTERS, OUTPUT};
 pub use ledger::Leniency;
 pub use payload::{Failure, Flaw, Message, Script};
+pub use setup::Setup;
+pub use state::TimerScript;
 
 use broker::{Broker, ProduceRequest};
 use coordinator::Coordinator;
 use ledger::Ledger;
 use node::Node;
 use payload::Models;
+use state::Stores;
 use transactions::Transactions;
 
 pub const BUDGET: Duration = Duration::from_secs(5);
@@ -62,90 +67,6 @@ pub fn seconds(count: u64) -> Duration {
 
 pub fn input(partition: usize) -> TopicPartition {
     TopicPartition::new("in", partition as i32)
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Setup {
-    pub config: Config,
-    pub partitions: usize,
-    pub output_partitions: usize,
-    pub buffer: usize,
-    pub prefetch: usize,
-    /// The longest that a request or its answer is under way.
-    pub latency: Duration,
-    /// How long a run waits for a worker.
-    pub contention: Duration,
-    /// What each message adds to the time of its batch.
-    pub time_per_item: Duration,
-    /// The most messages of one partition in one fetch.
-    pub fetch_messages: usize,
-    /// Every rebalance revokes every partition.
-    pub is_eager: bool,
-    /// A member that gets no partition is told nothing, as under Kafka 4's protocol.
-    pub ignores_spares: bool,
-}
-
-impl Setup {
-    pub fn new(ordering: Ordering) -> Self {
-        let config = Config {
-            lane: lane::Settings {
-                ordering,
-                inflight: 8,
-                budget: Some(BUDGET),
-                hand_over: BUDGET,
-                sync_marking: false,
-                clean_after_yielding: true,
-                defers_keys: true,
-                batch: None,
-                age: lane::AgeRules::default(),
-                is_exactly_once: false,
-            },
-            sink: sink::Settings {
-                linger: Duration::ZERO,
-                bulk_linger: millis(50),
-                batch_bytes: sink::MAX_BATCH_BYTES,
-                batch_records: 10_000,
-                max_record_bytes: None,
-                compressed: false,
-                transaction_timeout: None,
-            },
-            retry: RetryPolicy {
-                attempts: Some(3),
-                backoff: millis(10),
-                multiplier: 2.0,
-                max_backoff: seconds(2),
-                ttl: None,
-                on_failure: OnFailure::Block,
-            },
-            rate_limit: None,
-            commit_interval: seconds(1),
-            max_poll_interval: BUDGET + seconds(2),
-            budget: BUDGET,
-            workers: 2,
-            topic_discovery: None,
-            watches_only: false,
-            seed: 0,
-        };
-        Self {
-            config,
-            partitions: 1,
-            output_partitions: 4,
-            buffer: 64 << 20,
-            prefetch: 32 << 20,
-            latency: millis(2),
-            contention: Duration::ZERO,
-            time_per_item: Duration::ZERO,
-            fetch_messages: 1000,
-            is_eager: false,
-            ignores_spares: false,
-        }
-    }
-
-    pub fn exactly_once(mut self) -> Self {
-        self.config.lane.is_exactly_once = true;
-        self.config.sink.transaction_timeout = Some(TRANSACTION_TIMEOUT);
-        self
-    }
 }
 
 /// Names one pipeline. A node that starts again, or replaces its clients, gets a new one.
@@ -172,6 +93,7 @@ enum Timer {
     Expire(NodeId, u64),
     Work(NodeId, RunId),
     Expel(NodeId),
+    Sweep(NodeId),
     Start,
 }
 
@@ -181,6 +103,7 @@ pub struct World {
     pub now: Instant,
     pub broker: Broker,
     pub transactions: Transactions,
+    pub stores: Stores,
     pub ledger: Ledger,
     /// Of all nodes together.
     pub counters: Counters,
@@ -213,6 +136,7 @@ impl World {
             began: now,
             broker: Broker::new(&setup),
             transactions: Transactions::default(),
+            stores: Stores::default(),
             ledger: Ledger::new(&setup),
             counters: Counters::default(),
             is_handler_fixed: false,
@@ -309,7 +233,9 @@ impl World {
     pub fn run_to_end(&mut self) -> Duration {
         let start = self.now;
         let has_ended = self.run_until(seconds(3600), |world| {
-            world.broker.is_all_committed() && world.ledger.unsettled() == 0
+            world.broker.is_all_committed()
+                && world.ledger.unsettled() == 0
+                && !world.has_timers_to_fire()
         });
         assert!(
             has_ended,
@@ -343,6 +269,7 @@ impl World {
             Timer::Expire(id, number) => self.expire(id, number),
             Timer::Work(id, run) => self.work(id, run),
             Timer::Expel(id) => self.expel(id),
+            Timer::Sweep(id) => self.sweep(id),
             Timer::Start => _ = self.start_node(),
         }
     }
@@ -484,6 +411,7 @@ impl World {
                 partition,
                 offset: Offset(offset),
                 epoch: 0,
+                time: 0,
                 script,
             };
             self.ledger.add(&letter, false);

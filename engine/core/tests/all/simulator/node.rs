@@ -17,7 +17,7 @@ use wasmill_core::{ClientError, ErrorKind};
 
 use super::broker::ProduceRequest;
 use super::consumer::Consumer;
-use super::payload::{Build, Message, Models, SharedProbation};
+use super::payload::{Build, Message, Models, Output, SharedProbation};
 use super::workers::RunTask;
 use super::{NodeId, Timer, World, input, millis, seconds};
 
@@ -80,6 +80,9 @@ impl World {
             deadline: None,
         };
         self.nodes.insert(id, node);
+        if self.setup.has_stores() {
+            self.sweep(id);
+        }
         self.advance(id);
         id
     }
@@ -215,7 +218,11 @@ impl World {
 
     fn send(&mut self, node: NodeId, id: BatchId) {
         let batch = self.nodes[&node].pipeline.batch(id).unwrap();
-        let records = Vec::from_iter(batch.records().cloned());
+        let copy = |record: &Output| Output {
+            visible: None,
+            ..record.clone()
+        };
+        let records = Vec::from_iter(batch.records().map(copy));
         self.ledger.sent_bytes += records.iter().map(|record| record.size).sum::<usize>();
         let request = ProduceRequest {
             node,
@@ -289,6 +296,7 @@ impl World {
                 }
                 self.after_latency(Timer::Answer(id, query));
             }
+            Action::Restore(restore) => self.restore(id, restore),
             Action::StartRun(run) => self.start_run(id, run),
             Action::RecallRun(run) => {
                 _ = node

@@ -1,6 +1,7 @@
 //! What the simulated pipelines carry.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,8 @@ use wasmill_core::payload::{self, Cause, OwnInput};
 use wasmill_core::policy::destinations::Destination;
 use wasmill_core::policy::probation::Probation;
 use wasmill_core::{KeyHash, Offset, PartitionId, TopicPartition};
+
+use super::state::{Change, KeyState, TimerScript, WAKE_UP};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
@@ -49,6 +52,8 @@ pub struct Script {
     pub destination: Option<u32>,
     /// `None` is as many milliseconds as its offset says.
     pub timestamp: Option<i64>,
+    /// With stores, it takes the place of its key's timer.
+    pub timer: Option<TimerScript>,
 }
 
 impl Script {
@@ -64,6 +69,7 @@ impl Script {
         flawed_outputs: 1,
         destination: None,
         timestamp: None,
+        timer: None,
     };
 
     pub fn keyed(key: usize) -> Self {
@@ -94,6 +100,7 @@ pub struct Message {
     pub partition: usize,
     pub offset: Offset,
     pub epoch: i32,
+    pub time: i64,
     pub script: Script,
 }
 
@@ -118,6 +125,14 @@ impl payload::Message for Message {
         Some(self.script.timestamp.unwrap_or(self.offset.0))
     }
 
+    fn message_time(&self) -> i64 {
+        self.time
+    }
+
+    fn set_message_time(&mut self, time: i64) {
+        self.time = time;
+    }
+
     fn leader_epoch(&self) -> Option<i32> {
         Some(self.epoch)
     }
@@ -138,6 +153,9 @@ pub struct Output {
     pub key: Option<u32>,
     pub size: usize,
     pub flaw: Option<Flaw>,
+    pub change: Option<Change>,
+    /// Later calls see the change until this is dropped.
+    pub visible: Option<Rc<KeyState>>,
 }
 
 impl payload::Output for Output {
@@ -164,6 +182,10 @@ impl payload::Output for Output {
 
     fn header_count(&self) -> usize {
         0
+    }
+
+    fn is_state_change(&self) -> bool {
+        self.change.is_some()
     }
 }
 
@@ -192,6 +214,7 @@ impl Drop for Undecided {
 pub struct Version {
     pub build: Build,
     pub undecided: Rc<RefCell<Option<Undecided>>>,
+    pub dismissals: Rc<RefCell<BTreeMap<Offset, Output>>>,
 }
 
 impl payload::Version for Version {
@@ -225,6 +248,7 @@ impl payload::Payloads for Models {
                 is_broken: false,
             },
             undecided: Rc::default(),
+            dismissals: Rc::default(),
         })
     }
 
@@ -242,7 +266,9 @@ impl payload::Payloads for Models {
         message: &Message,
         _: &Cause<'_, Version>,
     ) -> Result<Output, OwnInput> {
-        self.given_up.borrow_mut().push(*message);
+        if message.id != WAKE_UP {
+            self.given_up.borrow_mut().push(*message);
+        }
         let Script { key, size, .. } = message.script;
         Ok(Output {
             topic: super::DEAD_LETTERS.into(),
@@ -251,6 +277,25 @@ impl payload::Payloads for Models {
             key,
             size,
             flaw: None,
+            change: None,
+            visible: None,
         })
+    }
+
+    fn wake_up(_: &TopicPartition, of: &Message, offset: Offset) -> Message {
+        Message {
+            id: WAKE_UP,
+            offset,
+            epoch: 0,
+            script: Script {
+                key: of.script.key,
+                ..Script::PLAIN
+            },
+            ..*of
+        }
+    }
+
+    fn dismissal(wake_up: &Message, version: &Version) -> Option<Output> {
+        version.dismissals.borrow_mut().remove(&wake_up.offset)
     }
 }

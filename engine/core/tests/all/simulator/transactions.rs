@@ -9,6 +9,7 @@ use wasmill_core::{ClientError, ErrorKind, PartitionId, TopicPartition};
 
 use super::broker::ProduceRequest;
 use super::payload::Output;
+use super::state::WAKE_UP;
 use super::{Leniency, NodeId, TRANSACTION_TIMEOUT, Timer, World};
 
 #[derive(Default)]
@@ -156,8 +157,18 @@ impl World {
         Ok(())
     }
 
-    fn apply(&mut self, id: NodeId, open: Open) {
+    fn apply(&mut self, id: NodeId, mut open: Open) {
         assert!(!open.has_failed);
+        for (record, _) in open
+            .records
+            .extract_if(.., |(record, _)| record.message == WAKE_UP)
+        {
+            self.note(format_args!("committed: {record:?}"));
+            record
+                .change
+                .into_iter()
+                .for_each(|change| self.stores.commit(change));
+        }
         for (record, partition) in &open.records {
             self.note(format_args!("committed in {partition}: {record:?}"));
             self.ledger.stored(record, *partition);

@@ -80,9 +80,11 @@ impl World {
         }
         if let Some((message, version)) = task.in_call.pop().zip(task.version.as_ref()) {
             let failure = self.failure_of(&message);
-            let result = self.result(&message, failure, version.build);
+            let mut result = self.result(&message, failure, version.build);
+            let was_called = self.use_state(id, &message, version, &mut result);
+            let says_something = was_called && !version.build.is_broken;
             self.ledger
-                .call_ended(&message, (!version.build.is_broken).then_some(failure));
+                .call_ended(&message, says_something.then_some(failure));
             task.elapsed += self.time_of(&message);
             task.is_ending |= !task
                 .run
@@ -142,6 +144,7 @@ impl World {
         Version {
             build,
             undecided: Rc::new(RefCell::new(undecided)),
+            dismissals: Rc::default(),
         }
     }
 
@@ -166,7 +169,9 @@ impl World {
 
     pub(super) fn failure_of(&self, message: &Message) -> Option<Failure> {
         let script = message.script;
-        let fails = !self.is_handler_fixed && self.ledger.failures(message) < script.failures;
+        let fails = !self.is_handler_fixed
+            && script.failures > 0
+            && self.ledger.failures(message) < script.failures;
         let outage = self.outage_for(message).map(|&(failure, _)| failure);
         outage.or(fails.then_some(script.failure))
     }
@@ -187,6 +192,8 @@ impl World {
             flaw: script.flaw.filter(|_| {
                 index + script.flawed_outputs >= script.outputs && !self.is_handler_fixed
             }),
+            change: None,
+            visible: None,
         };
         let outcome = match failure {
             _ if build.is_broken => {

@@ -1,10 +1,13 @@
-//! For a handler's native tests. What it logs and counts is kept per thread, and so per test.
+//! For a handler's native tests. What it logs, counts and stores is kept per thread, and so per test.
+
+pub(crate) mod state;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
 use crate::http::{Request, Response};
 use crate::{Level, OrFail, Result};
+pub use state::{advance_to, call, fill_table};
 
 type Server = Box<dyn FnMut(&Request) -> Result<Response>>;
 

@@ -1,0 +1,335 @@
+//! The node's one database, which holds all of its replicas. It is only a cache of Kafka, so one
+//! that fails in any way is thrown away.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use fjall::config::{PartitioningPolicy, PinningPolicy};
+use fjall::{Keyspace, KeyspaceCreateOptions, OwnedWriteBatch};
+use parking_lot::{Mutex, MutexGuard};
+use tracing::warn;
+
+use super::janitor;
+
+const CACHE_BYTES: u64 = 48 << 20;
+/// fjall keeps up to five of these.
+const MEMTABLE_BYTES: u64 = 16 << 20;
+/// The least that fjall takes. A start reads this much.
+const JOURNAL_BYTES: u64 = 64 << 20;
+/// So many nodes can share one `state_dir`.
+const SLOTS: usize = 64;
+
+/// What the first byte of a key says.
+pub(super) mod tag {
+    pub const SERIAL: u8 = 0;
+    pub const LABEL: u8 = 1;
+    pub const DATA: u8 = 2;
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum DiskError {
+    #[error("the state on disk cannot be used: {0}")]
+    Failed(String),
+    #[error("the state on disk takes more than `node.state_size` ({}); raise that, or keep less", bytesize::ByteSize(*.0))]
+    Full(u64),
+    #[error("another reader has taken over the copy on disk")]
+    Superseded,
+}
+
+impl From<io::Error> for DiskError {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// It touches no file before a subscription with state starts.
+pub struct Disk {
+    /// `None` for a temporary folder.
+    root: Option<PathBuf>,
+    max_bytes: u64,
+    open: Mutex<Option<Open>>,
+}
+
+struct Open {
+    database: Option<Arc<Database>>,
+    slot: Slot,
+}
+
+/// A folder that is this process's alone. Each database in it has a new subfolder, since a failed one may still be in use.
+struct Slot {
+    path: PathBuf,
+    _lock: File,
+    _temporary: Option<tempfile::TempDir>,
+}
+
+impl Disk {
+    pub fn new(root: Option<PathBuf>, max_bytes: u64) -> Arc<Self> {
+        Arc::new(Self {
+            root,
+            max_bytes,
+            open: Mutex::default(),
+        })
+    }
+
+    /// As of a second ago. `None` unless it is in use.
+    pub fn bytes(&self) -> Option<u64> {
+        let open = self.open.try_lock()?;
+        Some(open.as_ref()?.database.as_ref()?.bytes.load(Relaxed))
+    }
+
+    /// It blocks.
+    pub(super) fn database(&self) -> Result<Arc<Database>, DiskError> {
+        let open = &mut *self.open.lock();
+        let Open { database, slot } = match open {
+            Some(open) => open,
+            None => open.insert(Open {
+                database: None,
+                slot: Slot::take(self.root.as_deref())?,
+            }),
+        };
+        if let Some(sound) = database.as_ref().filter(|known| known.failure().is_none()) {
+            return Ok(sound.clone());
+        }
+        let earlier = match database.take() {
+            Some(failed) => failed.failure().map(Err),
+            None => slot
+                .last()?
+                .map(|path| Database::open(&path, self.max_bytes)),
+        };
+        let opened = match earlier {
+            Some(Ok(opened)) => opened,
+            unusable => {
+                if let Some(Err(DiskError::Failed(error))) = unusable {
+                    warn!(path = %slot.path.display(), error, "the state on disk cannot be used, and will be rebuilt");
+                }
+                Database::open(&slot.renew()?, self.max_bytes)?
+            }
+        };
+        janitor::start(&opened)?;
+        Ok(database.insert(opened).clone())
+    }
+}
+
+impl Slot {
+    fn take(root: Option<&Path>) -> io::Result<Self> {
+        let temporary = root.is_none().then(tempfile::tempdir).transpose()?;
+        let root = root.or(temporary.as_ref().map(|folder| folder.path()));
+        let root = root.map(Path::to_owned).unwrap_or_default();
+        let in_root = |error: io::Error| io::Error::other(format!("{}: {error}", root.display()));
+        for number in 0..SLOTS {
+            let path = root.join(number.to_string());
+            std::fs::create_dir_all(&path).map_err(in_root)?;
+            let lock = File::create(path.join("lock")).map_err(in_root)?;
+            if lock.try_lock().is_ok() {
+                return Ok(Self {
+                    path,
+                    _lock: lock,
+                    _temporary: temporary,
+                });
+            }
+        }
+        Err(in_root(io::Error::other("too many nodes share it")))
+    }
+
+    fn databases(&self) -> io::Result<BTreeMap<u64, PathBuf>> {
+        let mut found = BTreeMap::new();
+        for entry in self.path.read_dir()? {
+            let entry = entry?;
+            let number = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse().ok());
+            found.extend(number.map(|number| (number, entry.path())));
+        }
+        Ok(found)
+    }
+
+    fn last(&self) -> io::Result<Option<PathBuf>> {
+        Ok(self.databases()?.into_values().next_back())
+    }
+
+    /// Removes all databases, and returns the path for the next.
+    fn renew(&self) -> io::Result<PathBuf> {
+        let earlier = self.databases()?;
+        let number = earlier
+            .keys()
+            .next_back()
+            .map_or(0, |last| last.saturating_add(1));
+        earlier.values().try_for_each(std::fs::remove_dir_all)?;
+        Ok(self.path.join(number.to_string()))
+    }
+}
+
+pub(super) struct Database {
+    pub keyspace: Keyspace,
+    database: fjall::Database,
+    ledger: Mutex<Ledger>,
+    failure: Mutex<Option<DiskError>>,
+    has_failed: AtomicBool,
+    bytes: AtomicU64,
+    max_bytes: u64,
+}
+
+/// It is locked for each write.
+pub(super) struct Ledger {
+    /// That of the last batch.
+    serial: u64,
+    /// The highest that a replica has had.
+    pub last_id: u32,
+    /// By the replica's name.
+    pub claims: BTreeMap<String, Claim>,
+    pub claims_made: u64,
+    pub opened_at: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Claim {
+    /// Only the holder of this number may write. It says whether that has been level with its topic.
+    Held(u64, bool),
+    Released(Instant),
+}
+
+/// A batch that is being put together. No other write comes between.
+pub(super) struct Batch<'a> {
+    pub ledger: MutexGuard<'a, Ledger>,
+    database: &'a Database,
+    changes: OwnedWriteBatch,
+}
+
+impl Database {
+    fn open(path: &Path, max_bytes: u64) -> Result<Arc<Self>, DiskError> {
+        // fjall panics on some damaged files.
+        let opened = std::panic::catch_unwind(|| Self::recover(path, max_bytes));
+        let opened = opened.map_err(|_| DiskError::Failed("it is damaged".into()))?;
+        opened
+            .map(Arc::new)
+            .map_err(|error| DiskError::Failed(describe(&error)))
+    }
+
+    fn recover(path: &Path, max_bytes: u64) -> fjall::Result<Self> {
+        let database = fjall::Database::builder(path)
+            .cache_size(CACHE_BYTES)
+            .max_journaling_size(JOURNAL_BYTES)
+            .worker_threads(2)
+            .open()?;
+        // Indexes and filters go through the cache too, or they would grow with the state.
+        let options = || {
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(MEMTABLE_BYTES)
+                .index_block_pinning_policy(PinningPolicy::new([true, false]))
+                .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+                .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+        };
+        let keyspace = database.keyspace("state", options)?;
+        // Each batch replaces the serial of the one before. A damaged journal loses batches without
+        // a word, which is harmless at its end. Anywhere else, it leaves a second serial.
+        let mut serials = keyspace.prefix([tag::SERIAL]).map(|entry| entry.key());
+        let serial = serials.next().transpose()?;
+        if serials.next().is_some() {
+            return Err(io::Error::other("some of its writes are missing").into());
+        }
+        let last = keyspace.prefix([tag::DATA]).next_back();
+        let last = last.map(|entry| entry.key()).transpose()?;
+        let ledger = Ledger {
+            serial: serial
+                .and_then(|key| after_tag(&key))
+                .map_or(0, u64::from_be_bytes),
+            last_id: last
+                .and_then(|key| after_tag(&key))
+                .map_or(0, u32::from_be_bytes),
+            claims: BTreeMap::new(),
+            claims_made: 0,
+            opened_at: Instant::now(),
+        };
+        Ok(Self {
+            bytes: keyspace.disk_space().into(),
+            keyspace,
+            database,
+            ledger: Mutex::new(ledger),
+            failure: Mutex::default(),
+            has_failed: false.into(),
+            max_bytes,
+        })
+    }
+
+    pub fn failure(&self) -> Option<DiskError> {
+        let has_failed = self.has_failed.load(Relaxed);
+        has_failed.then(|| self.failure.lock().clone())?
+    }
+
+    /// Every result of fjall's goes through this.
+    pub fn check<T>(&self, result: fjall::Result<T>) -> Result<T, DiskError> {
+        result.map_err(|error| self.fail(&describe(&error)))
+    }
+
+    pub fn fail(&self, why: &str) -> DiskError {
+        let mut failure = self.failure.lock();
+        let first = failure.get_or_insert_with(|| DiskError::Failed(why.into()));
+        self.has_failed.store(true, Relaxed);
+        first.clone()
+    }
+
+    pub fn measure(&self) {
+        self.bytes.store(self.keyspace.disk_space(), Relaxed);
+    }
+
+    pub fn require_room(&self) -> Result<(), DiskError> {
+        match self.bytes.load(Relaxed) > self.max_bytes {
+            true => Err(DiskError::Full(self.max_bytes)),
+            false => Ok(()),
+        }
+    }
+
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock()
+    }
+
+    pub fn batch(&self) -> Batch<'_> {
+        Batch {
+            ledger: self.ledger(),
+            database: self,
+            changes: self.database.batch(),
+        }
+    }
+}
+
+impl Batch<'_> {
+    /// A key may be set only once in a batch.
+    pub fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
+        match value {
+            Some(value) => self.changes.insert(&self.database.keyspace, key, value),
+            None => self.changes.remove(&self.database.keyspace, key),
+        }
+    }
+
+    /// It is not synced. After a power cut the last batches may be missing, each as a whole.
+    pub fn commit(mut self) -> Result<(), DiskError> {
+        self.database.failure().map_or(Ok(()), Err)?;
+        let key = |serial: u64| [&[tag::SERIAL][..], &serial.to_be_bytes()].concat();
+        let last = self.ledger.serial;
+        self.ledger.serial += 1;
+        self.set(key(last), None);
+        self.set(key(last + 1), Some(Vec::new()));
+        self.database.check(self.changes.commit())
+    }
+}
+
+/// The number that follows a key's first byte.
+pub(super) fn after_tag<const N: usize>(key: &[u8]) -> Option<[u8; N]> {
+    key.get(1..)?.first_chunk().copied()
+}
+
+fn describe(error: &fjall::Error) -> String {
+    match error {
+        fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => {
+            error.to_string()
+        }
+        fjall::Error::Poisoned => "a write has failed; the disk may be full".into(),
+        damage => format!("it is damaged ({damage:?})"),
+    }
+}
