@@ -38,7 +38,7 @@ lint_js() {
   copy="$(mktemp -d "$js_tools/lint.XXXXXX")"
   cp tests/toolchains/js/* "$copy"
   tar -c --exclude=node_modules --exclude=.wasmill --exclude='*.wasm' \
-    sdk/js sdk/templates/{,batch/}{js,ts} tests/{conformance,conformance/batch,http,workloads}/js \
+    sdk/js sdk/templates/{,batch/}{js,ts} tests/{conformance,conformance/batch,conformance/state,http,workloads}/js \
     tests/commands/assemblyscript examples |
     tar -x -C "$copy"
   mkdir "$copy/node_modules"

@@ -11,7 +11,7 @@ const WIT = ["../../wit/v2/plugin.wit", "../../wit/wasi/http.wit"].map((path) =>
 const NUMBERS = new URL("../src/numbers.wat", import.meta.url);
 const WORLD = `
 interface numbers { has-odd-number: func(pointer: u32, length: u32) -> bool; }
-world js { include batch-plugin; import wasi:http/outgoing-handler@0.2.0; import numbers; }`;
+world js { include full-plugin; import wasi:http/outgoing-handler@0.2.0; import numbers; }`;
 
 /**
  * Runs after the generated bindings, in their scope. Those copy each list twice, measure each string
@@ -25,6 +25,9 @@ function export_handler_2_0_0$handle(pointer, length) {
 function export_batchHandler_2_0_0$handleBatch(pointer, length) {
   return batchHandler200HandleBatch(pointer, length);
 }
+function export_timerHandler_2_0_0$handleTimer(pointer, length) {
+  return timerHandler200HandleTimer(pointer, length);
+}
 {
   const reallocate = $realloc;
   const lent = [];
@@ -36,6 +39,15 @@ function export_batchHandler_2_0_0$handleBatch(pointer, length) {
     finish: $import_wasmill_plugin_host_2_0_0$finish,
     log: $import_wasmill_plugin_host_2_0_0$log,
     count: $import_wasmill_plugin_host_2_0_0$count,
+    state: {
+      get: $import_wasmill_plugin_state_2_0_0$get,
+      put: $import_wasmill_plugin_state_2_0_0$put,
+      delete: $import_wasmill_plugin_state_2_0_0$delete,
+      setTimer: $import_wasmill_plugin_state_2_0_0$setTimer,
+      cancelTimer: $import_wasmill_plugin_state_2_0_0$cancelTimer,
+      now: $import_wasmill_plugin_state_2_0_0$now,
+      lookup: $import_wasmill_plugin_state_2_0_0$lookup,
+    },
     hasOddNumber: $import_wasmill_plugin_numbers_2_0_0$hasOddNumber,
     releaseArguments() {
       while (lent.length > 0) $dealloc(lent.pop(), 0, 1);

@@ -78,6 +78,16 @@ export function toHeaders(headers = []) {
 }
 
 /**
+ * @param {Date | number} time
+ * @param {string} what
+ */
+export function toMilliseconds(time, what) {
+  const milliseconds = time instanceof Date ? time.getTime() : time;
+  if (!Number.isSafeInteger(milliseconds)) throw new TypeError(`${what} must be a valid Date, or a whole number of milliseconds`);
+  return BigInt(milliseconds);
+}
+
+/**
  * For error messages. They leave the value itself out, since it may be private.
  * @param {unknown} value
  */

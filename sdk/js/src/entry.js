@@ -5,16 +5,22 @@
 import { finish, releaseArguments } from "wasmill:abi";
 // Ahead of the handler, whose libraries may keep the `fetch` that they find as they load.
 import { allowRequests, endRequests } from "./fetch.js";
-import { buffer, hasOddNumber, host, prepareBuffer } from "./memory.js";
+import { buffer, hasOddNumber, host, prepareBuffer, stateHost } from "./memory.js";
 import authored from "wasmill:handler";
 import { bind } from "./glue.js";
+import { forOneMessage, forTimers } from "./handler.js";
 import { searchWith } from "./numbers.js";
 import { openPack, readPack } from "./pack.js";
+import { connectState } from "./state.js";
 import { buildFacts, describeCrash } from "./trace.js";
 
 const DONE = Promise.resolve();
 
-const bound = bind(/** @type {Handler | BatchHandler} */ (authored), {
+const definition = /** @type {Handler | BatchHandler} */ (authored);
+const forMessage = forOneMessage(definition);
+const forTimer = forTimers(definition);
+
+const bound = bind(definition, {
   host,
   buffer,
   finish,
@@ -39,6 +45,7 @@ export const handler = {
     mayDefer = buildFacts().mayDefer;
     // Not sooner, since the search is linked in after the modules have loaded.
     searchWith(hasOddNumber);
+    connectState(() => stateHost);
     bound.init(settings);
   },
 
@@ -50,13 +57,26 @@ export const handler = {
   handle(pointer, length) {
     prepareBuffer(pointer, length);
     const pack = openPack(buffer, pointer);
-    if (mayDefer) return bound.handleAsync(pack, scope);
+    if (mayDefer) return bound.handleAsync(pack, scope, forMessage);
     try {
-      bound.handle(pack);
+      bound.handle(pack, forMessage);
       return DONE;
     } catch (report) {
       return Promise.reject(report);
     }
+  },
+};
+
+export const timerHandler = {
+  /**
+   * @param {number} pointer
+   * @param {number} length
+   */
+  async handleTimer(pointer, length) {
+    prepareBuffer(pointer, length);
+    const pack = openPack(buffer, pointer);
+    if (mayDefer) await bound.handleAsync(pack, scope, forTimer);
+    else bound.handle(pack, forTimer);
   },
 };
 

@@ -8,9 +8,10 @@
 import { soleOutputWriter, writeFailure, writeOutputs } from "./answer.js";
 import { answerBatch, answerBatchAsync } from "./batch.js";
 import { reasonOf } from "./failure.js";
-import { forOneMessage, readSettings, takesBatches } from "./handler.js";
+import { readSettings, takesBatches } from "./handler.js";
 import { connect } from "./host.js";
 import { failureOf } from "./http.js";
+import { call, forgetCall } from "./json.js";
 import { checkOutput, toWire } from "./output.js";
 
 /** The index of an answer for all messages of a batch: 0xFFFFFFFF, as a signed number. */
@@ -38,7 +39,6 @@ const { isArray } = Array;
  * @param {Runtime} runtime
  */
 export function bind(authored, { host, buffer, finish, describeCrash }) {
-  const handler = forOneMessage(authored);
   const batchHandler = /** @type {BatchHandler} */ (authored);
   const writeSoleOutput = soleOutputWriter(buffer);
   /** @type {unknown} */
@@ -62,6 +62,7 @@ export function bind(authored, { host, buffer, finish, describeCrash }) {
 
   /** @param {BatchAnswer} answer */
   function sendBatch(answer) {
+    if (call) forgetCall();
     if ("all" in answer) return send(ALL, answer.all);
     for (let index = 0; index < answer.each.length; index++) send(index, answer.each[index]);
   }
@@ -83,8 +84,9 @@ export function bind(authored, { host, buffer, finish, describeCrash }) {
     /**
      * For a handler that is done when it returns.
      * @param {PackReader} readMessage
+     * @param {Handler} handler
      */
-    handle(readMessage) {
+    handle(readMessage, handler) {
       for (let index = 0; ; index++) {
         const message = readMessage();
         let length;
@@ -95,6 +97,7 @@ export function bind(authored, { host, buffer, finish, describeCrash }) {
         } catch (error) {
           length = writeFailure(buffer, declined(error));
         }
+        if (call) forgetCall();
         if (!finish(index, buffer.start, length)) return;
       }
     },
@@ -103,8 +106,9 @@ export function bind(authored, { host, buffer, finish, describeCrash }) {
      * For a handler that may return a promise, or start work that it does not wait for.
      * @param {PackReader} readMessage
      * @param {Scope} scope
+     * @param {Handler} handler
      */
-    async handleAsync(readMessage, scope) {
+    async handleAsync(readMessage, scope, handler) {
       for (let index = 0; ; index++) {
         const message = readMessage();
         /** @type {Answer} */
@@ -116,6 +120,7 @@ export function bind(authored, { host, buffer, finish, describeCrash }) {
           result = declined(error);
         }
         await scope.leave();
+        if (call) forgetCall();
         const length = isArray(result) ? writeOutputs(buffer, result) : writeFailure(buffer, result);
         if (!finish(index, buffer.start, length)) return;
       }

@@ -1,6 +1,7 @@
 /** @import { BatchHandler, Handler } from "wasmill" */
 import { oneAtATime } from "./batch.js";
 import { check } from "./schema.js";
+import { Timer } from "./state.js";
 
 /**
  * @template {Handler<never>} H
@@ -37,6 +38,32 @@ export function takesBatches(handler) {
  */
 export function forOneMessage(handler) {
   return takesBatches(handler) && !("handle" in handler) ? oneAtATime(handler) : defineHandler(/** @type {Handler} */ (handler));
+}
+
+/**
+ * @param {Pick<Handler, "onTimer">} handler
+ * @param {Timer} timer
+ * @param {unknown} settings
+ */
+export function fire(handler, timer, settings) {
+  if (typeof handler.onTimer !== "function") {
+    throw new TypeError("a timer is due, and the handler has no function for it: write `defineHandler({ handle, onTimer(timer) { ... } })`");
+  }
+  return handler.onTimer(timer, settings);
+}
+
+/**
+ * What to call with a message that stands for a timer.
+ * @param {Pick<Handler, "onTimer">} handler
+ * @returns {Handler}
+ */
+export function forTimers(handler) {
+  return {
+    handle(message, settings) {
+      const timer = new Timer(message.text(), message.key ?? new Uint8Array(0), message.timestamp ?? 0);
+      return fire(handler, timer, settings);
+    },
+  };
 }
 
 /**

@@ -1,17 +1,11 @@
 /** @import * as api from "wasmill" */
-/** @import { JsonWriter } from "./data.js" */
 import { decoder, toBytes, toData, toHeaders, toText, toValue } from "./data.js";
 import { Reject } from "./failure.js";
-import { hasOddNumber, Spellings } from "./numbers.js";
+import { noteMessage } from "./json.js";
+import { hasOddNumber } from "./numbers.js";
 import { check, Mismatch } from "./schema.js";
 
 const { assign } = Object;
-
-/**
- * What puts back the digits of a message whose JSON was read. Made when first needed, which spares most handlers the look-up.
- * @type {WeakMap<Message, JsonWriter> | undefined}
- */
-export let writers;
 
 /** @implements {api.Message} */
 export class Message {
@@ -44,11 +38,7 @@ export class Message {
     try {
       const text = decoder.decode(bytes);
       value = JSON.parse(text);
-      if (hasOddNumber(bytes, text)) {
-        const spellings = new Spellings(text);
-        (writers ??= new WeakMap()).set(this, spellings);
-        value = spellings.protect(value);
-      }
+      if (hasOddNumber(bytes, text)) value = noteMessage(this, text, value);
     } catch (cause) {
       // A tombstone, or a value that is not UTF-8, is rejected for that reason.
       this.text();

@@ -27,6 +27,14 @@ export function searchWith(search) {
   hasOddNumber = search;
 }
 
+/**
+ * How the numbers of other JSON texts were written.
+ * @typedef {object} OtherSpellings
+ * @property {Set<number>} odd The values of which some spelling is not a double's own.
+ * @property {(value: number, holder: object, key: string) => string | undefined} certain For a number that can only have come from there.
+ * @property {(value: number, key: string) => string | undefined} likely For one that stands under a key that it had there.
+ */
+
 /** How the numbers of one JSON text were written. */
 export class Spellings {
   /** The text's value, with the index in `#texts` in place of each number. */
@@ -61,6 +69,11 @@ export class Spellings {
     }
     this.#shape = JSON.parse(indexed);
     if (this.#long.size > 0) this.#findAmbiguous();
+  }
+
+  /** Each number, as it was written. @returns {readonly string[]} */
+  get texts() {
+    return this.#texts;
   }
 
   #findAmbiguous() {
@@ -105,13 +118,36 @@ export class Spellings {
   }
 
   /**
+   * Replaces each plain number of the text's value, in place, and returns that value.
+   * @param {unknown} root What `protect` has returned.
+   * @param {(text: string, holder: object, key: string) => number | LongNumber} replace
+   */
+  mapNumbers(root, replace) {
+    const top = { "": root };
+    /** @type {[object, unknown][]} */
+    const holders = [[top, { "": this.#shape }]];
+    for (const [holder, shape] of holders) {
+      for (const [key, inner] of Object.entries(holder)) {
+        const place = Reflect.get(Object(shape), key);
+        if (typeof inner === "object" && inner !== null) holders.push([inner, place]);
+        if (typeof inner !== "number") continue;
+        const number = replace(this.#texts[place], holder, key);
+        if (number instanceof LongNumber) this.#ambiguous.add(inner);
+        Reflect.set(holder, key, number);
+      }
+    }
+    return top[""];
+  }
+
+  /**
    * Like `JSON.stringify`.
    * @param {unknown} root
+   * @param {OtherSpellings} [others]
    */
-  stringify(root) {
+  stringify(root, others) {
     // A mark that the value's own text also has shows in the count, and a longer one is tried.
     for (let mark = "#number#"; ; mark += mark) {
-      const { json, numbers } = this.#stringifyWithMarks(root, mark);
+      const { json, numbers } = this.#stringifyWithMarks(root, mark, others);
       if (numbers.length === 0) return json;
       const pieces = json.split(`"${mark}"`);
       if (pieces.length !== numbers.length + 1) continue;
@@ -125,14 +161,16 @@ export class Spellings {
    * Writes the string `mark` in place of each number that has a spelling to keep, and lists those.
    * @param {unknown} root
    * @param {string} mark
+   * @param {OtherSpellings} [others]
    */
-  #stringifyWithMarks(root, mark) {
+  #stringifyWithMarks(root, mark, others) {
     /** What stood in the message where each object now stands. */
     const places = new Map();
     /** @type {string[]} */
     const numbers = [];
     const shape = this.#shape;
-    const odd = this.#odd;
+    const own = this.#odd;
+    const odd = others ? { has: (/** @type {number} */ value) => own.has(value) || others.odd.has(value) } : own;
     const spell = this.#spell.bind(this);
     const json = JSON.stringify(root, function (key, value) {
       if (typeof value === "number" ? !odd.has(value) : typeof value !== "object") return value;
@@ -142,7 +180,8 @@ export class Spellings {
         places.set(value, place);
         return value;
       }
-      numbers.push(typeof value === "object" && value instanceof LongNumber ? String(value) : spell(value, key, place));
+      if (typeof value === "object" && value instanceof LongNumber) numbers.push(String(value));
+      else numbers.push(others?.certain(+value, this, key) ?? spell(value, key, place, others));
       return mark;
     });
     return { json, numbers };
@@ -153,8 +192,9 @@ export class Spellings {
    * @param {unknown} number
    * @param {string} key
    * @param {unknown} place
+   * @param {OtherSpellings} [others]
    */
-  #spell(number, key, place) {
+  #spell(number, key, place, others) {
     const value = Number(number);
     const inPlace = typeof place === "number" ? this.#texts[place] : undefined;
     // A clone of a `LongNumber` is still an object, though it has lost its digits.
@@ -164,7 +204,7 @@ export class Spellings {
     const byKey = inPlace && Number.isSafeInteger(value) ? undefined : (this.#byKey ??= this.#indexByKey()).get(value)?.get(key);
     if (fits(byKey, value, mayBeLong)) return byKey;
     const long = this.#long.get(value);
-    return fits(long, value, mayBeLong) ? long : JSON.stringify(value);
+    return fits(long, value, mayBeLong) ? long : (others?.likely(value, key) ?? JSON.stringify(value));
   }
 }
 
@@ -179,6 +219,11 @@ function digitsOf(number) {
   let end = digits.length;
   while (digits[end - 1] === "0") end--;
   return digits.slice(0, end).replace(/^0+/, "");
+}
+
+/** What tells apart numbers that round to one double. It is empty for one that the double spells. @param {string} number */
+export function lostDigitsOf(number) {
+  return isLong(number) ? digitsOf(number) : "";
 }
 
 /** Whether a double rounds it, to a value that a handler will not come upon by chance. @param {string} number */

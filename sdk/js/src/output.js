@@ -1,6 +1,7 @@
 /** @import { Data, Header, Output, Outputs } from "wasmill" */
-import { kindOf, MAX_UNENCODED, toData, toHeaders, toJsonData, VALUE_AND_JSON } from "./data.js";
-import { Message, writers } from "./message.js";
+import { kindOf, MAX_UNENCODED, toData, toHeaders, toJsonData, toMilliseconds, VALUE_AND_JSON } from "./data.js";
+import { writers } from "./json.js";
+import { Message } from "./message.js";
 
 /**
  * An output that has been checked.
@@ -76,7 +77,7 @@ export function checkOutput(output, message, sink) {
     throw new TypeError(`\`partition\` must be a whole number from 0 to ${MAX_PARTITION}`);
   }
   const time = output.timestamp ?? undefined;
-  const timestamp = time === undefined ? undefined : toMilliseconds(time);
+  const timestamp = time === undefined ? undefined : toMilliseconds(time, "`timestamp`");
   const keyData = key?.constructor === Uint8Array || key === null ? key : toData(key, "`key`");
 
   let valueData;
@@ -98,11 +99,4 @@ function checkKind(output) {
   if (kindOf(output) !== "an object" || output instanceof Uint8Array || output instanceof Promise) {
     throw new TypeError("an output must be a plain object, such as { value } or { json }");
   }
-}
-
-/** @param {Date | number} timestamp */
-function toMilliseconds(timestamp) {
-  const milliseconds = timestamp instanceof Date ? timestamp.getTime() : timestamp;
-  if (!Number.isSafeInteger(milliseconds)) throw new TypeError("`timestamp` must be a valid Date, or a whole number of milliseconds");
-  return BigInt(milliseconds);
 }

@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { defineBatchHandler, Reject, Retry, Unavailable } from "wasmill";
 import { run, runBatch } from "wasmill/testing";
 import { bind } from "../src/glue.js";
+import { forOneMessage } from "../src/handler.js";
 import { networkError } from "../src/http.js";
 import { openPack, readPack } from "../src/pack.js";
 import { ABSENT, bytesOf, NO_PARTITION, NO_TIMESTAMP, packedViews, viewsOf } from "./layout.js";
@@ -33,7 +34,7 @@ function engineFor(handler, wanted = 0) {
   /** @type {(index: number, start: number, length: number) => boolean} */
   const finish = (index, start, length) => answers.push([index, Buffer.from(buffer.bytes.slice(start, start + length))]) < wanted;
   const describeCrash = (/** @type {unknown} */ error) => `a crash: ${error}`;
-  return { answers, bound: bind(handler, { host: { log() {}, count() {} }, buffer, finish, describeCrash }) };
+  return { answers, single: forOneMessage(handler), bound: bind(handler, { host: { log() {}, count() {} }, buffer, finish, describeCrash }) };
 }
 
 /** @type {(handleBatch: BatchHandler["handleBatch"], values: string[]) => Promise<[number, Buffer][]>} */
@@ -114,14 +115,15 @@ test("without batches, each message is a batch of its own", async () => {
   const pack = () => openPack(packedViews(["0", "1", "2", "3"]), 0);
 
   const plain = engineFor({ handleBatch: ([message]) => results[+message.text()] }, 3);
-  plain.bound.handle(pack());
+  plain.bound.handle(pack(), plain.single);
   assert.deepEqual(plain.answers, expected);
 
   const deferred = engineFor({ handleBatch: async ([message]) => results[+message.text()]?.map(async (outcome) => outcome) }, 3);
-  await deferred.bound.handleAsync(pack(), SCOPE);
+  await deferred.bound.handleAsync(pack(), SCOPE, deferred.single);
   assert.deepEqual(deferred.answers, expected);
 
-  assert.throws(() => engineFor({ handleBatch: () => [] }).bound.handle(pack()), /0 results for 1 messages/);
+  const short = engineFor({ handleBatch: () => [] });
+  assert.throws(() => short.bound.handle(pack(), short.single), /0 results for 1 messages/);
 });
 
 test("a batch handler runs under Node", async () => {

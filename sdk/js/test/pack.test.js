@@ -24,9 +24,9 @@ async function answersTo(handle, values, wanted = values.length) {
     return answers.push(Buffer.from(buffer.bytes.slice(start, start + length))) < wanted;
   };
   const bound = bind({ handle }, { host: { log() {}, count() {} }, buffer, finish, describeCrash: () => "a crash" });
-  bound.handle(packOf(values));
+  bound.handle(packOf(values), { handle });
   const synchronous = answers.splice(0);
-  await bound.handleAsync(packOf(values), { enter() {}, async leave() {} });
+  await bound.handleAsync(packOf(values), { enter() {}, async leave() {} }, { handle });
   assert.deepEqual(answers, synchronous);
   return answers;
 }

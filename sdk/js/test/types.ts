@@ -1,6 +1,6 @@
 // Checked by tsc and never run.
 import type * as declared from "wasmill";
-import { defineBatchHandler, defineHandler, type Message, Reject } from "wasmill";
+import { defineBatchHandler, defineHandler, type Message, Reject, Store, Table } from "wasmill";
 import * as written from "../src/index.js";
 
 // The declarations are written by hand, so hold the code to them.
@@ -26,6 +26,18 @@ defineBatchHandler({
     if (messages.length > settings.limit) return;
     return [messages[0].toOutput(), [{ value: "v" }], null, new Reject("no"), Promise.resolve({ json: 1 })];
   },
+});
+
+defineHandler({
+  settings: { limit: "integer" },
+  handle(message) {
+    new Table("t").getJson("k", { name: "string" }) satisfies { name: string } | undefined;
+    // @ts-expect-error: it may be absent
+    new Store("s").getJson("n", "integer") satisfies number;
+    // @ts-expect-error: a store holds no tombstones
+    new Store("s").set("n", message.value);
+  },
+  onTimer: (timer, settings) => timer.toOutput({ json: timer.at + settings.limit }),
 });
 
 // @ts-expect-error: a batch needs an array, with an outcome for each message

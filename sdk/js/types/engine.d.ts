@@ -10,6 +10,16 @@ declare module "wasmill:abi" {
   export function finish(index: number, pointer: number, length: number): 0 | 1;
   export function log(level: number, pointer: number, length: number): void;
   export function count(pointer: number, length: number, amount: bigint): void;
+  /** A string or a list is passed as its pointer and its length. An option comes back as a pointer. */
+  export const state: {
+    get(...storeAndName: number[]): number;
+    put(...storeNameAndValue: number[]): void;
+    delete(...storeAndName: number[]): void;
+    setTimer(...nameClockAndTime: (number | bigint)[]): void;
+    cancelTimer(...name: number[]): void;
+    now(clock: number): bigint;
+    lookup(...tableAndKey: number[]): number;
+  };
   export function hasOddNumber(pointer: number, length: number): 0 | 1;
 }
 

@@ -76,6 +76,8 @@ export interface Handler<Settings = unknown> {
   settings?: Schema;
   /** Runs once for each try of each message. Throw a `Failure` to decline. Anything else thrown is a fault. */
   handle(message: Message, settings: Settings): Outputs | Promise<Outputs>;
+  /** Runs for a timer that is due, with the stores and timers of its key. It returns and throws what `handle` does. */
+  onTimer?(timer: Timer, settings: Settings): Outputs | Promise<Outputs>;
 }
 
 /** Makes a handler, to be its module's default export. Without `settings`, any table is accepted. */
@@ -97,12 +99,75 @@ export interface BatchHandler<Settings = unknown> {
    * Throw a `Failure` to decline them all. Anything else thrown is a fault of the whole batch.
    */
   handleBatch(messages: readonly Message[], settings: Settings): Outcomes | Promise<Outcomes>;
+  /** As in a `Handler`. Timers need a store, which `[batch]` rules out. */
+  onTimer?(timer: Timer, settings: Settings): Outputs | Promise<Outputs>;
 }
 
 /** Like `defineHandler`, for a handler that takes many messages in one call. */
 export function defineBatchHandler<const S extends Schema = (table: unknown) => Record<string, unknown>>(
   handler: BatchHandler<Infer<S>> & { settings?: S },
 ): BatchHandler<Infer<S>>;
+
+/** Reads values by a key. One that is absent is `undefined`, which differs from empty and from JSON's `null`. */
+declare abstract class Values<Key> {
+  readonly name: string;
+
+  has(key: Key): boolean;
+  get(key: Key): Uint8Array | undefined;
+  /** A value that is not UTF-8 is rejected. */
+  getText(key: Key): string | undefined;
+  /** A value that does not parse is rejected. */
+  getJson(key: Key): unknown;
+  /** Also rejects a value that does not fit `schema`. Keys that a shape does not name are kept. */
+  getJson<const S extends Schema>(key: Key, schema: S): Infer<S> | undefined;
+}
+
+/** One of the subscription's `stores`: named values, for the present message's key. Changes count only if the call succeeds. */
+export class Store extends Values<string> {
+  /** It may be made at a module's top level, but works only during a call. */
+  constructor(name: string);
+
+  /** The store's `ttl` counts from here. */
+  set(name: string, value: Data): void;
+  /** Takes what an output's `json` does, and keeps the digits of numbers in the same way. */
+  setJson(name: string, value: unknown): void;
+  delete(name: string): void;
+}
+
+/** One of the subscription's `tables`: the latest value for each key of a topic. */
+export class Table extends Values<Data> {
+  /** It may be made at a module's top level, but works only during a call. */
+  constructor(name: string);
+}
+
+/** Times are in milliseconds since the Unix epoch. */
+export interface Clock {
+  now(): number;
+  /** Has `onTimer` called once this clock reaches `at`. It replaces any timer of that name that the present key has. */
+  setTimer(name: string, at: Date | number): void;
+}
+
+/** The node's time of day. */
+export const wallClock: Readonly<Clock>;
+
+/** The highest timestamp that the partition has had up to the present message. */
+export const messageClock: Readonly<Clock>;
+
+/** Removes the present key's timer of that name, if there is one, on either clock. */
+export function cancelTimer(name: string): void;
+
+/** A timer that is due. */
+export interface Timer {
+  readonly name: string;
+  readonly key: Uint8Array;
+  /** The time that it was set for. */
+  readonly at: number;
+
+  /** The key as text. A key that is not UTF-8 is rejected. */
+  keyText(): string;
+  /** An output with this timer's key, and `fields`. */
+  toOutput(fields: Output): Output;
+}
 
 /**
  * What a JSON value must be: the name of a type, with `?` if it may be absent or null; an object
