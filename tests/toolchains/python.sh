@@ -19,8 +19,8 @@ install_python() {
 lint_python() (
   install_python
   local venv="$WASMILL_CACHE/python" config=sdk/python/pyproject.toml bindings file
-  local handlers=(sdk/templates/{,batch/}python/handler.py tests/{conformance,conformance/batch,http,workloads}/python*/handler.py
-    examples/*/handler.py)
+  local handlers=(sdk/templates/{,batch/}python/handler.py
+    tests/{conformance,conformance/batch,conformance/state,http,workloads}/python*/handler.py examples/*/handler.py)
   bindings="$(mktemp -d)"
   trap 'rm -rf "$bindings"' EXIT
   export PYTHONDONTWRITEBYTECODE=1 MYPY_CACHE_DIR="$venv/mypy-cache" MYPYPATH="sdk/python/src:$bindings/out"

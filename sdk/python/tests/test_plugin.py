@@ -5,7 +5,7 @@ from enum import Enum
 from types import ModuleType
 from typing import Literal
 
-from wasmill import Message
+from wasmill import Message, Timer
 from wasmill._crash import report
 from wasmill._plugin import Plugin
 
@@ -99,6 +99,33 @@ class HandleTest(unittest.TestCase):
         for helper in [7, lambda url, rows: None, lambda a, b, c: None]:
             bound = plugin(handle=handle, handle_batch=helper).bind("{}")
             self.assertEqual((bound.handle, bound.handle_batch), (handle, None))
+
+    def test_a_timer_function_may_take_the_settings_or_not(self) -> None:
+        def handle(settings: Settings, message: Message) -> None: ...
+
+        def on_timer(settings: Settings, timer: Timer) -> object:
+            return settings, timer
+
+        message = Message("é", key="k", timestamp=7)
+        timer = Timer("é", b"k", 7)
+        cases: list[tuple[object, object]] = [
+            (on_timer, (Settings("n"), timer)),
+            (lambda settings, timer: settings, Settings("n")),
+            (lambda timer: timer, timer),
+        ]
+        for function, expected in cases:
+            bound = plugin(handle=handle, on_timer=function).bind('{"name":"n"}')
+            self.assertEqual(bound.handle_timer(message), expected)
+
+    def test_without_a_timer_function_that_fits_only_a_timer_fails(self) -> None:
+        def other_settings(settings: Rule, timer: Timer) -> None: ...
+
+        async def later(timer: Timer) -> None: ...
+
+        for functions in [{}, *({"on_timer": helper} for helper in [7, lambda: None, other_settings, later])]:
+            bound = plugin(handle=lambda message: None, **functions).bind("{}")
+            with self.assertRaisesRegex(TypeError, r"no function for it: .* define `on_timer\(timer\)`"):
+                bound.handle_timer(Message("t", key="k"))
 
     def test_a_long_crash_report_keeps_the_exception_in_what_the_engine_shows(self) -> None:
         try:

@@ -12,6 +12,8 @@ A project's `handler.py` defines `handle(settings, message)`, or `handle(message
 A batch handler defines `handle_batch(settings, messages)` instead. It returns an `Outcome` for each message, or
 answers for all of them: it returns `None`, or raises a failure.
 
+A handler that sets timers also defines `on_timer(settings, timer)`, or `on_timer(timer)`.
+
 A handler is a plain function, so its tests run in any Python.
 """
 
@@ -20,9 +22,11 @@ from ._batch import Outcome
 from ._failure import Failure, Reject, Retry, Unavailable
 from ._host import Level, count, log
 from ._record import Header, Message, Output
+from ._state import Clock, Store, Table, Timer, cancel_timer
 from ._view import View
 
 __all__ = [
+    "Clock",
     "Failure",
     "Header",
     "Level",
@@ -31,8 +35,12 @@ __all__ = [
     "Output",
     "Reject",
     "Retry",
+    "Store",
+    "Table",
+    "Timer",
     "Unavailable",
     "View",
+    "cancel_timer",
     "count",
     "http",
     "log",

@@ -6,15 +6,16 @@ from typing import NoReturn
 
 from componentize_py_types import Err
 from wit_world import exports
-from wit_world.imports import host
+from wit_world.imports import host, state
 
-from . import _batch, _crash, _exchange, _host, _plugin, _snapshot, _wasi_http
+from . import _batch, _crash, _exchange, _host, _plugin, _snapshot, _state, _wasi_http
 from ._host import Level, encodable
 
 logging.root.setLevel(logging.INFO)
 _PLUGIN = _plugin.Plugin(_snapshot.load_handler())
 _handle: _plugin.Handle | None
 _handle_batch: _batch.HandleBatch | None
+_handle_timer: _plugin.Handle
 
 
 class _Engine:
@@ -23,6 +24,20 @@ class _Engine:
 
     def count(self, name: str, amount: int) -> None:
         host.count(name, amount)
+
+
+class _EngineState:
+    get = staticmethod(state.get)
+    put = staticmethod(state.put)
+    delete = staticmethod(state.delete)
+    cancel_timer = staticmethod(state.cancel_timer)
+    lookup = staticmethod(state.lookup)
+
+    def set_timer(self, name: str, clock: _state.Clock, at: int) -> None:
+        state.set_timer(name, state.Clock[clock.name], at)
+
+    def now(self, clock: _state.Clock) -> int:
+        return state.now(state.Clock[clock.name])
 
 
 class _LogBridge(logging.Handler):
@@ -37,14 +52,15 @@ class _LogBridge(logging.Handler):
 
 class Handler(exports.Handler):
     def init(self, settings: str) -> None:
-        global _handle, _handle_batch
+        global _handle, _handle_batch, _handle_timer
         _snapshot.thaw()
         _host.sink = _Engine()
+        _state.host = _EngineState()
         _exchange.send = _wasi_http.send
         if not logging.root.handlers:
             logging.root.addHandler(_LogBridge())
         try:
-            _handle, _handle_batch = _PLUGIN.bind(settings)
+            _handle, _handle_batch, _handle_timer = _PLUGIN.bind(settings)
         except ValueError as error:
             raise Err(encodable(str(error))) from None
         except BaseException as error:
@@ -68,6 +84,14 @@ class BatchHandler(exports.BatchHandler):
         assert _handle_batch is not None, "the engine asks `takes_batches` first"
         try:
             _batch.serve(pack, _handle_batch, host.finish)
+        except BaseException as error:
+            _abort(error)
+
+
+class TimerHandler(exports.TimerHandler):
+    def handle_timer(self, pack: bytes) -> None:
+        try:
+            _plugin.serve(pack, _handle_timer, host.finish)
         except BaseException as error:
             _abort(error)
 

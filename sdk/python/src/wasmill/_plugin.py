@@ -1,11 +1,11 @@
-"""The author's `handle` or `handle_batch` function: its signature, its settings and its calls."""
+"""The author's `handle`, `handle_batch` and `on_timer` functions: their signatures, their settings and their calls."""
 
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, NoReturn, get_type_hints
 
 from . import _json
 from ._answer import Finish, done, failed
@@ -14,10 +14,15 @@ from ._failure import Reject, Retry, Unavailable
 from ._pack import messages
 from ._record import Message
 from ._shape import reader
+from ._state import timer_of
 
 Handle = Callable[[Message], object]
 
 _USAGE = "handler.py must define `handle(settings, message)` or `handle_batch(settings, messages)`"
+_NO_TIMER_FUNCTION = (
+    "a timer is due, and the handler has no function for it: in handler.py, define `on_timer(timer)`, "
+    "or `on_timer(settings, timer)` with the same type of settings as `handle`, without `async`"
+)
 
 
 @dataclass
@@ -26,7 +31,7 @@ class _NoSettings:
 
 
 class _Function:
-    """One of the author's two functions. Raises `TypeError` if it is missing or has a wrong signature."""
+    """One of the author's functions. Raises `TypeError` if it is missing or has a wrong signature."""
 
     def __init__(self, module: ModuleType, name: str) -> None:
         function = getattr(module, name, None)
@@ -47,10 +52,12 @@ class _Function:
 
 
 class Bound(NamedTuple):
-    """The functions with their settings. There is at least one."""
+    """The functions with their settings. There is at least one of the first two."""
 
     handle: Handle | None
     handle_batch: HandleBatch | None
+    handle_timer: Handle
+    """Takes the message that stands for a timer."""
 
 
 class Plugin:
@@ -67,6 +74,7 @@ class Plugin:
                 self._handle_batch = batch if batch.shape == main.shape else None
         else:
             main = self._handle_batch = _Function(module, "handle_batch")
+        self._on_timer = _timer_function(module, main.shape)
         self._read_settings = reader(main.shape, closed=True)
 
     def bind(self, settings: str) -> Bound:
@@ -75,7 +83,25 @@ class Plugin:
         return Bound(
             handle=self._handle.bind(value) if self._handle else None,
             handle_batch=self._handle_batch.bind(value) if self._handle_batch else None,
+            handle_timer=_for_timers(self._on_timer.bind(value)) if self._on_timer else _lack_timer_function,
         )
+
+
+def _timer_function(module: ModuleType, settings: object) -> _Function | None:
+    """An `on_timer` that does not fit may be just a helper with that name, so only a timer that is due fails."""
+    with suppress(Exception):
+        function = _Function(module, "on_timer")
+        if function.shape in (settings, Any, _NoSettings):
+            return function
+    return None
+
+
+def _for_timers(on_timer: Callable[[Any], object]) -> Handle:
+    return lambda message: on_timer(timer_of(message))
+
+
+def _lack_timer_function(message: Message) -> NoReturn:
+    raise TypeError(_NO_TIMER_FUNCTION)
 
 
 def serve(pack: bytes, handle: Handle, finish: Finish) -> None:
