@@ -130,7 +130,7 @@ class Cluster:
         return True
 
     def _is_restored(self) -> bool:
-        return not any(node.metric("restore_remaining") for node in self.members)
+        return all(node.metric("restoring_partitions") == [0] * len(self.subscriptions) for node in self.members)
 
     def _is_balanced(self) -> bool:
         for members in self.ledger.members.values():
