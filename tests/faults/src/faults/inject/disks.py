@@ -71,4 +71,5 @@ def unwritable(scene: Scene) -> None:
     logged = scene.listen()
     with scene.node.failing_writes() as error:
         scene.until(f"the node logs {error!r}", lambda: any(error in str(event) for event in logged("")))
+        scene.until("the node tries to rebuild its state", lambda: logged(UNUSABLE))
         scene.keep_up()
