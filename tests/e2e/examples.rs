@@ -1,4 +1,4 @@
-//! The examples that call HTTP services, and the configs in `deploy/`. `languages` has the other examples.
+//! The examples that call HTTP services or keep state, and the configs in `deploy/`. `languages` has the other examples.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -92,7 +92,11 @@ impl Shop {
     }
 
     /// Runs the project's own config until the end, with these values in place of its variables.
-    fn start(&self, project: &Project, variables: [(&str, &str); 2]) -> Node {
+    fn start<'a>(
+        &'a self,
+        project: &Project,
+        variables: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Node {
         let mut config = std::fs::read_to_string(project.folder.join("wasmill.toml")).unwrap();
         for (name, value) in variables
             .into_iter()
@@ -116,6 +120,51 @@ impl Shop {
         );
         Node::start(&project.folder.join("node.toml"), &["run", "--until-end"])
     }
+}
+
+#[test]
+fn an_order_that_is_paid_too_late_raises_an_alert_with_its_customer() {
+    let project = Project::built_from("examples/unpaid-orders");
+    let test = "test handler.wasm --input input.jsonl --expect expected.jsonl --table customers=customers.jsonl";
+    project.run(&Vec::from_iter(test.split(' '))).expect_code(0);
+
+    let shop = Shop::with_topics(&[
+        "order-events",
+        "order-events-dead",
+        "orders",
+        "unpaid-orders",
+        "customers",
+    ]);
+    shop.kafka.send(
+        &shop.topic("customers"),
+        [Record::new(0, "c1", r#"{"name":"Ada"}"#)],
+    );
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+    let event = |(minutes_ago, key, kind): (i64, &str, &str)| Record {
+        timestamp: Some(now - minutes_ago * 60_000),
+        ..Record::new(
+            0,
+            key,
+            json!({ "type": kind, "customer_id": "c1", "amount": 5 }).to_string(),
+        )
+    };
+    let events = [
+        (90, "a", "placed"),
+        (89, "b", "placed"),
+        (31, "a", "paid"),
+        (29, "b", "paid"),
+    ];
+    shop.kafka
+        .send(&shop.topic("order-events"), events.map(event));
+    shop.start(&project, []).wait().expect_code(0);
+    wait_until("the alert", || !shop.read("unpaid-orders").is_empty());
+    let alerts = shop.read("unpaid-orders");
+    assert_eq!((alerts.len(), alerts[0].key_text()), (1, "b"));
+    assert!(
+        alerts[0].text().contains(r#""customer":{"name":"Ada"}"#),
+        "{}",
+        alerts[0].text()
+    );
 }
 
 #[test]

@@ -60,6 +60,8 @@ pub struct State<'a> {
     pub wall_clock: &'a (dyn Fn() -> i64 + Sync),
     /// The most that are fired for one message or wake-up.
     pub max_timers: usize,
+    /// Whether a message may take the outputs of timers along with its own.
+    pub shares_outputs: bool,
 }
 
 pub struct Chain<'a> {

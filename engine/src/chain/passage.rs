@@ -15,6 +15,8 @@ use crate::state::Write;
 pub struct Passage {
     /// Those of the last stage that it has passed. Each may go to the topic that it names.
     pub outputs: Vec<Output>,
+    /// How many of the first of those are from timers that have fired before it.
+    pub timer_outputs: usize,
     /// Its changes of state, if it has succeeded.
     pub writes: Vec<Write>,
     pub stop: Option<Stop>,

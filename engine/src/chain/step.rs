@@ -84,7 +84,10 @@ impl Chain<'_> {
         };
         let step = &self.steps[index];
         let state = self.state.map(|state| {
-            state.session.lock().begin_step(step.config());
+            state
+                .session
+                .lock()
+                .begin_step(step.config(), self.steps.len() == 1);
             let is_rekeyed = |(output, &owner): (&Output, &usize)| {
                 output.key.as_deref() != as_decoded(inputs[owner].message, &decoded[owner]).key
             };

@@ -13,7 +13,9 @@ impl Chain<'_> {
             timers.dismissal = state.session.lock().dismissal(&tried);
             return timers;
         }
-        if state.session.lock().has_due_timer() || timers.passages[0].stop.is_some() {
+        let Passage { stop, outputs, .. } = &timers.passages[0];
+        let needs_own_try = stop.is_some() || !(state.shares_outputs || outputs.is_empty());
+        if needs_own_try || state.session.lock().has_due_timer() {
             timers.passages[0].stop = Some(Stop {
                 stage: Stage::Step(0),
                 why: Why::AwaitsTimer,
@@ -24,6 +26,7 @@ impl Chain<'_> {
         let (own, fired) = (&mut passed.passages[0], &mut timers.passages[0]);
         own.cost += fired.cost;
         if own.stop.is_none() {
+            own.timer_outputs = fired.outputs.len();
             own.outputs.splice(..0, fired.outputs.drain(..));
         }
         passed.add_usage(&timers);
@@ -75,13 +78,12 @@ impl Chain<'_> {
     async fn fire(&self, timer: &Timer, key: &[u8], carrier: &Input<'_>) -> Passed {
         let mut passed = Passed::new(self.steps.len());
         passed.passages.push(Passage::default());
-        let mut names = self.steps.iter().map(|step| step.config().step_name());
-        let step = names.position(|name| name == timer.step.as_deref());
-        let Some(step) = step.or((self.steps.len() == 1).then_some(0)) else {
-            let name = timer.step.as_deref().unwrap_or("handler");
+        let mut names = self.steps.iter().map(|step| step.config().name_as_step());
+        let Some(step) = names.position(|name| timer.belongs_to(&name, self.steps.len() == 1))
+        else {
             let why = Fault::new(
                 FaultKind::Rejected,
-                format!("it was set by the step {name:?}, which is gone"),
+                format!("it was set by the step {:?}, which is gone", timer.step),
             );
             passed.passages[0].stop = Some(Stop {
                 stage: Stage::Step(0),

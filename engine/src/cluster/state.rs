@@ -39,7 +39,7 @@ pub struct StoredValue {
 #[derive(JsonSchema, Serialize)]
 pub struct StoredTimer {
     pub partition: PartitionId,
-    /// The one that has set it, if the subscription has `steps`.
+    /// The one that has set it, if the subscription has several.
     pub step: Option<String>,
     pub name: String,
     pub clock: TimerClock,
@@ -147,7 +147,7 @@ fn find(known: &SubscriptionInfo, key: &[u8], partition: Option<i32>) -> Result<
                         TimerClock::Message
                     },
                     at: timer.at,
-                    step: timer.step,
+                    step: Some(timer.step).filter(|_| known.handlers.len() > 1),
                     name: timer.name,
                 }),
         );

@@ -66,10 +66,7 @@ impl Handler {
             Location::Builtin(builtin::WINDOW) => "window",
             _ => return None,
         };
-        let name = self
-            .step
-            .as_ref()
-            .map_or_else(|| alias.into(), |step| step.name.clone());
+        let name = self.name_as_step();
         Some(OwnStore { alias, name })
     }
 
@@ -276,6 +273,38 @@ pub(super) fn check(
         "stores cannot be used with batches, whose messages fail one by one after they have read each other's writes",
         "write to a topic, and let a second subscription take that in batches",
     )?;
+    for handler in &subscription.handlers {
+        let Some(own) = handler.own_store() else {
+            continue;
+        };
+        let declared = keys.stores.get(&*own.name).and_then(|store| store.ttl);
+        require(
+            table.at(&["stores"]),
+            "",
+            declared.is_none_or(|ttl| Some(ttl.0) == handler.own_store_ttl()),
+            &format!(
+                "the store {:?} is a built-in handler's, which decides its `ttl`",
+                own.name
+            ),
+            "remove that `ttl`, or give the step another `name`",
+        )?;
+    }
+    let windows = subscription
+        .handlers
+        .iter()
+        .filter(|each| each.location == Location::Builtin(builtin::WINDOW));
+    let graces = windows.map(|window| {
+        window
+            .setting("grace")
+            .map_or(Duration::ZERO, |Span(grace)| grace)
+    });
+    require(
+        table,
+        "steps",
+        graces.is_sorted_by(|earlier, later| earlier < later),
+        "a window would close before the last output of an earlier window has come",
+        "give it a longer `grace` than the earlier one",
+    )?;
     let topics = &subscription.topics;
     require(
         table,
@@ -284,6 +313,26 @@ pub(super) fn check(
         "with stores, a subscription reads one topic: the same key in another could be on another node",
         "merge the topics with a second subscription, and read its output",
     )?;
+    for (key, template) in [
+        ("output", &subscription.output),
+        ("dead_letter", &subscription.dead_letter),
+    ] {
+        let topic = template
+            .as_ref()
+            .zip(topics.names().next())
+            .map(|(template, input)| template.for_topic(input));
+        let is_free = state
+            .changelogs
+            .iter()
+            .all(|changelog| Some(&*changelog.topic) != topic.as_deref());
+        require(
+            table,
+            key,
+            is_free,
+            "this is one of the subscription's changelogs",
+            "use another topic",
+        )?;
+    }
     require(
         table,
         "group",

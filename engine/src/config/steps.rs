@@ -99,6 +99,19 @@ pub(super) fn resolve(
             let problem = node.at(&["name"]).origin.problem("this name is taken");
             problem.help("use one that no other step has, and neither \"decode\" nor \"encode\"")
         })?;
+        // Otherwise another step in front of it would take its name, and with that its store.
+        let lacks_name = |((earlier, _), keys): (&(Handler, _), &schema::Step)| {
+            earlier.location == handler.location
+                && (keys.name.is_none() || step_keys.name.is_none())
+        };
+        let is_ambiguous = steps.iter().zip(&keys.steps).any(lacks_name);
+        require(
+            node,
+            "handler",
+            !is_ambiguous || handler.own_store().is_none(),
+            "its store is named after its step, and another step has the same handler",
+            "give each of them a `name`",
+        )?;
         let handler = Handler {
             name: handler_name(subscription, Some(&name)),
             step: Some(Step {
@@ -128,6 +141,21 @@ fn batched_step(keys: &schema::Subscription, list: &Node) -> Result<Option<usize
     }
     let last = keys.steps.iter().rposition(|step| step.batched.is_none());
     Ok(keys.batch.and(chosen.or(last)))
+}
+
+impl Handler {
+    /// Its name as a step, which for a handler alone is the one that it would get.
+    pub fn name_as_step(&self) -> Arc<str> {
+        let usual = || {
+            usual_names(&self.location)
+                .next()
+                .unwrap_or_default()
+                .into()
+        };
+        self.step
+            .as_ref()
+            .map_or_else(usual, |step| step.name.clone())
+    }
 }
 
 /// `filter`, `filter-2` and so on.

@@ -170,7 +170,7 @@ impl Reading {
         }
         if !self.has_been_level && self.is_level() {
             self.has_been_level = true;
-            self.replica.note_level();
+            self.replica.set_level(true);
         }
         Ok(is_busy)
     }

@@ -146,12 +146,13 @@ impl Replica {
         Ok((replica, label))
     }
 
-    /// Says that it has all of its topic, and gets what comes.
-    pub fn note_level(&self) {
+    /// Says whether it has all of its topic, and gets what comes.
+    pub fn set_level(&self, now_is: bool) {
         if let Some(Claim::Held(claim, is_level)) =
             self.database.ledger().claims.get_mut(&self.name)
+            && *claim == self.claim
         {
-            *is_level |= *claim == self.claim;
+            *is_level = now_is;
         }
     }
 

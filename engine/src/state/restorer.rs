@@ -172,7 +172,12 @@ impl Work {
         }
         let mut partitions = std::mem::take(&mut self.partitions);
         let mut is_busy = false;
-        if let Some(topics) = self.topics.as_ref() {
+        // A copy that is cut off from the brokers must not pass for one that is up to date.
+        if let Some(topics) = self
+            .topics
+            .as_ref()
+            .filter(|_| self.setback.problem().is_none())
+        {
             for id in topics[0]
                 .partitions
                 .iter()
@@ -337,7 +342,7 @@ impl Work {
                         remaining: partition.lag(),
                         total: partition.readings.iter().map(Reading::total).sum(),
                     };
-                    let of_topics = self.setback.problem().filter(|_| self.topics.is_none());
+                    let of_topics = self.setback.problem();
                     let problem = of_topics.or(partition.setback.problem());
                     status
                         .partitions

@@ -150,10 +150,10 @@ impl Feed {
         }
         let result = self.advance(consumer, disk);
         if let Err(error) = &result {
-            self.reading
-                .take()
-                .into_iter()
-                .for_each(|(reading, _)| reading.close(consumer));
+            if let Some((reading, _)) = self.reading.take() {
+                reading.replica.set_level(false);
+                reading.close(consumer);
+            }
             if let Some(error) = self.setback.note(error) {
                 let table = &*self.tables.0[self.index].name;
                 error!(
@@ -214,7 +214,15 @@ impl Feed {
                 "a table's topic is not compacted, so retention will delete keys; set cleanup.policy=compact on it"
             );
         }
-        if let Some((outdated, _)) = self.reading.take_if(|(_, known)| *known != topic) {
+        if let Some((outdated, known)) = self.reading.take_if(|(_, known)| *known != topic) {
+            if known.id == topic.id && known.partitions != topic.partitions {
+                warn!(
+                    subscription = &*self.subscription.name,
+                    table = &*config.name,
+                    topic = config.topic,
+                    "a table's topic has gained partitions, so a key that moves may keep its old value; copy the table to a new topic"
+                );
+            }
             outdated.close(consumer);
         }
         if self.reading.is_some() {

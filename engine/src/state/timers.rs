@@ -24,11 +24,13 @@ pub struct Timers {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Timer {
-    /// The one that has set it, if the subscription has `steps`.
-    pub step: Option<String>,
+    /// The one that has set it.
+    pub step: String,
     pub name: String,
     pub is_wall: bool,
     pub at: i64,
+    /// The message time when it was set.
+    pub since: i64,
 }
 
 /// In milliseconds since the Unix epoch.
@@ -48,6 +50,11 @@ impl Clocks {
 }
 
 impl Timer {
+    /// A step that is alone has all timers, so that its file can be renamed.
+    pub fn belongs_to(&self, step: &str, is_alone: bool) -> bool {
+        is_alone || self.step == step
+    }
+
     pub fn clock(&self) -> Clock {
         match self.is_wall {
             true => Clock::Wall,
@@ -144,13 +151,14 @@ fn timers_keep_their_stored_form() {
     let timers = Timers {
         decoded_key: None,
         timers: vec![Timer {
-            step: Some("s".into()),
+            step: "s".into(),
             name: "t".into(),
             is_wall: true,
             at: 64,
+            since: 1,
         }],
     };
-    let bytes = b"\x01\0\x01\x01\x01s\x01t\x01\x80\x01";
+    let bytes = b"\x01\0\x01\x01s\x01t\x01\x80\x01\x02";
     assert_eq!(timers.encode().unwrap(), bytes);
     assert_eq!(Timers::decode(bytes), Some(timers));
     assert_eq!(Timers::decode(&bytes[1..]), None);

@@ -8,3 +8,4 @@ mod demo;
 mod describe;
 mod handlers;
 mod project;
+mod state;

@@ -32,12 +32,12 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     let name = format!("{digest:.32x}");
     let time = message.timestamp.unwrap_or_else(|| Clock::Message.now());
     let Millis(within) = settings.within.unwrap_or(DAY);
-    let first: Option<i64> = SEEN.get_json(&name)?;
-    if first.is_some_and(|first| time.abs_diff(first) < within.unsigned_abs()) {
+    let last: Option<i64> = SEEN.get_json(&name)?;
+    if last.is_some_and(|last| time.abs_diff(last) < within.unsigned_abs()) {
         count("duplicates", 1);
         return Ok(Vec::new());
     }
-    SEEN.put_json(&name, &time)?;
+    SEEN.put_json(&name, &last.max(Some(time)))?;
     Ok(vec![message.into_output()])
 }
 wasmill_sdk::export!(handle);
@@ -64,6 +64,7 @@ mod tests {
             ("b", 22, r#"{"id":1}"#, true),
             ("a", 23, r#"{"id":2}"#, true),
             ("a", 15, r#"{"id":1}"#, false),
+            ("a", 1, r#"{"id":1}"#, true),
             ("a", 29, r#"{"id":1}"#, false),
             ("a", 30, r#"{"id":1}"#, true),
         ] {

@@ -9,9 +9,9 @@ const ORDERS: [(&str, i64, u32, &str); 7] = [
     ("ada", 1, 1, "tea"),
     ("ada", 2, 1, "tea"),
     ("bob", 3, 1, "tea"),
-    ("ada", 64, 2, "jam"),
+    ("ada", 64, 2, "unknown"),
     ("ada", 59, 3, "jam"),
-    ("bob", 65, 4, "unknown"),
+    ("bob", 65, 4, "jam"),
     ("ada", 58, 5, "tea"),
 ];
 const PRODUCTS: [(&str, &str); 2] = [("tea", r#"{"price":0.1}"#), ("jam", r#"{"price":0.2}"#)];

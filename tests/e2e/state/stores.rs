@@ -195,3 +195,51 @@ fn a_replay_has_state_of_its_own() {
     assert_eq!(json!(totals), json!(["3", "5"]), "{report}");
     assert_eq!(job.kafka.end(&changelog, 0), end);
 }
+
+#[test]
+fn a_timer_whose_output_cannot_be_written_fails_no_message_of_its_key() {
+    let mut job = tallying(1);
+    job.unset("output").set("retry.attempts", 2);
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+    let at = |timestamp| Record {
+        timestamp: Some(timestamp),
+        ..Record::new(0, "a", "drop")
+    };
+    job.kafka.send(
+        &job.input,
+        (0..60).map(|offset| at(now + i64::from(offset > 50) * 1000)),
+    );
+    let node = job.start();
+    wait_until("both timers' letters", || job.dead_letters().len() >= 2);
+    node.await_metric("messages_total outcome=done", |count| count == 60.0);
+    assert!(
+        job.dead_letters()
+            .iter()
+            .all(|letter| letter.header("wasmill.offset") == "-1")
+    );
+}
+
+#[test]
+fn a_timer_outlives_its_handlers_move_into_steps() {
+    let mut job = Job::new(1);
+    job.set("handler", "builtin:window")
+        .set("settings.size", "1m");
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+    let at = |timestamp| {
+        [Record {
+            timestamp: Some(timestamp),
+            ..Record::new(0, "a", "1")
+        }]
+    };
+    job.kafka.send(&job.input, at(now - 120_000));
+    job.run_to_end();
+    let steps =
+        "[{ handler = 'builtin:dedupe' }, { handler = 'builtin:window', settings.size = '1m' }]";
+    job.unset("handler")
+        .unset("settings.size")
+        .set_toml("steps", steps);
+    job.kafka.send(&job.input, at(now));
+    job.run_to_end();
+    assert!(await_outputs(&job, 1)[0].text().contains(r#""count":1"#));
+    assert_eq!(job.dead_letters(), []);
+}

@@ -55,11 +55,16 @@ impl<P: Payloads> Run<P> {
             Outcome::Done(outputs) => {
                 let bytes = outputs.iter().map(Output::size).sum();
                 self.output_room = self.output_room.saturating_sub(bytes);
-                outputs.iter().all(|output| self.topics.is_routine(output))
+                self.are_routine(outputs)
             }
             Outcome::Failed(HandlerFailure::Reject, _) => self.rejects_are_final,
             _ => false,
         }
+    }
+
+    /// Whether nothing suggests that Kafka will refuse one of them.
+    pub fn are_routine(&self, outputs: &[P::Output]) -> bool {
+        outputs.iter().all(|output| self.topics.is_routine(output))
     }
 
     pub fn has_room(&self, elapsed: Duration) -> bool {

@@ -32,6 +32,8 @@ use transaction::Transaction;
 
 /// What librdkafka and the sink hold for a record besides its bytes, roughly.
 const QUEUED_OVERHEAD: usize = 300;
+/// A change of state is also indexed for later calls, and copied for the disk.
+const STATE_CHANGE_OVERHEAD: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -101,7 +103,7 @@ pub(crate) struct Delivery<O> {
 
 /// What a record counts for against `node.buffer`.
 pub(crate) fn charge(output: &impl Output) -> usize {
-    output.size() + QUEUED_OVERHEAD
+    output.size() + QUEUED_OVERHEAD + usize::from(output.is_state_change()) * STATE_CHANGE_OVERHEAD
 }
 
 pub(crate) struct Sink<O> {

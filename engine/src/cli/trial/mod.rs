@@ -215,6 +215,7 @@ impl Trial {
                 session,
                 wall_clock: &wall_clock,
                 max_timers: 1,
+                shares_outputs: false,
             }),
             entering: &|_| {},
         };

@@ -24,7 +24,7 @@ pub use http::{CredentialsIn, OAuth2, Sign, SubscriptionHttp, Tls};
 pub use json::json_schema;
 pub use state::{Store, Table};
 pub use subscription::{
-    AdaptiveIterator, Delivery, Limits, Marking, OnFailure, Ordering, Subscription, TtlFrom,
+    AdaptiveIterator, Delivery, Limits, Marking, OnFailure, Ordering, Step, Subscription, TtlFrom,
 };
 
 const HUNDRED: NonZeroU32 = NonZeroU32::new(100).expect("not zero");

@@ -68,9 +68,9 @@ pub struct Subscription {
     pub probation: u32,
     pub rollout: Rollout,
     pub batch: Option<Batch>,
-    /// By name.
+    /// [Stores](state.md) by name, each with an optional `ttl` and `max_value`.
     pub stores: BTreeMap<String, Store>,
-    /// By name.
+    /// [Tables](state.md#tables) by name, each with a `topic` and an optional `decode`.
     pub tables: BTreeMap<String, Table>,
     /// Whether each node keeps a [warm copy](state.md#recovery) of the stores of other nodes' partitions.
     pub standby: bool,

@@ -79,7 +79,7 @@ impl Session {
     }
 
     fn is_named(&self, timer: &Timer, name: &str) -> bool {
-        timer.name == name && timer.step.as_deref() == self.step.name.as_deref()
+        timer.name == name && timer.belongs_to(&self.step.name, self.step.is_alone)
     }
 }
 
@@ -132,10 +132,11 @@ impl StateAccess for Session {
     fn set_timer(&mut self, name: &str, clock: Clock, at: i64) -> Result<(), StateError> {
         self.cancel_timer(name)?;
         let timer = Timer {
-            step: self.step.name.as_deref().map(Into::into),
+            step: self.step.name.to_string(),
             name: name.into(),
             is_wall: clock == Clock::Wall,
             at: at.max(0),
+            since: self.now(Clock::Message)?,
         };
         // Each timer that sets another must bring an end nearer, or the key's messages would wait for ever.
         let would_loop = self.firing.as_ref().is_some_and(|firing| {
@@ -159,8 +160,11 @@ impl StateAccess for Session {
     }
 
     fn cancel_timer(&mut self, name: &str) -> Result<(), StateError> {
-        self.key()?;
         check_name(name)?;
+        let shard = self.shard()?;
+        if let Some(change) = self.uncommitted(shard, shard.timers_index(), self.key()?) {
+            self.accounts[self.present].relies_on = Some(change);
+        }
         self.draft()?;
         let mut timers = self.draft.iter().flat_map(|draft| &draft.timers.timers);
         if let Some(index) = timers.position(|timer| self.is_named(timer, name)) {
@@ -175,7 +179,11 @@ impl StateAccess for Session {
         if clock == Clock::Message {
             self.shard()?;
         }
-        Ok(self.clocks(self.present).read(clock))
+        Ok(match &self.firing {
+            // How far the partition has got by now depends on the backlog.
+            Some(timer) if clock == Clock::Message && !timer.is_wall => timer.at.max(timer.since),
+            _ => self.clocks(self.present).read(clock),
+        })
     }
 
     fn lookup(&mut self, table: &str, key: &[u8]) -> Result<Option<Vec<u8>>, StateError> {

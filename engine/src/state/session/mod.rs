@@ -43,7 +43,8 @@ struct Draft {
 /// The handler whose calls are under way.
 #[derive(Default)]
 struct Step {
-    name: Option<Arc<str>>,
+    name: Arc<str>,
+    is_alone: bool,
     own_store: Option<OwnStore>,
     max_bytes: usize,
 }
@@ -116,9 +117,10 @@ impl Session {
         self.accounts[message].decoded_key = Some(key.into());
     }
 
-    pub fn begin_step(&mut self, handler: &config::Handler) {
+    pub fn begin_step(&mut self, handler: &config::Handler, is_alone: bool) {
         self.step = Step {
-            name: handler.step.as_ref().map(|step| step.name.clone()),
+            name: handler.name_as_step(),
+            is_alone,
             own_store: handler.own_store(),
             max_bytes: handler.limits.output.0,
         };

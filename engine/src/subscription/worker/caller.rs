@@ -204,6 +204,7 @@ impl Caller {
         for passage in passed.passages {
             let Passage {
                 outputs,
+                timer_outputs,
                 writes,
                 stop,
                 cost,
@@ -211,7 +212,12 @@ impl Caller {
             } = passage;
             let index = self.reported + self.results.len();
             let outcome = match stop {
-                None => with_writes(self.done(outputs, index), writes),
+                None => match self.done(outputs, index) {
+                    outcome if self.may_fail_for_timers(&outcome, timer_outputs) => {
+                        Outcome::AwaitsTimer
+                    }
+                    outcome => with_writes(outcome, writes),
+                },
                 Some(mut stop) => {
                     self.version.note_stop(&self.messages[index], &stop);
                     if passed.failed_as_whole {
@@ -231,6 +237,14 @@ impl Caller {
             && self.recall.try_recv() == Err(TryRecvError::Empty)
             && self.reported + self.results.len() < self.messages.len();
         self.may_continue
+    }
+
+    /// Whether the first so many outputs, which are of timers, could be what fails this message.
+    /// Those timers then get a try of their own.
+    fn may_fail_for_timers(&self, outcome: &Outcome<Output>, count: usize) -> bool {
+        let are_routine =
+            || matches!(outcome, Outcome::Done(outputs) if self.run.are_routine(&outputs[..count]));
+        count > 0 && !are_routine()
     }
 
     #[inline]
@@ -317,6 +331,7 @@ impl Caller {
 
 fn with_writes(mut outcome: Outcome<Output>, writes: Vec<Write>) -> Outcome<Output> {
     if let Outcome::Done(records) = &mut outcome {
+        records.reserve_exact(writes.len());
         records.extend(writes.into_iter().map(Output::from));
     }
     outcome

@@ -142,6 +142,10 @@ impl Worker {
                 run.second_opinion,
             )
         };
+        // If Kafka refuses an output, all that shares its try is given up with it, unless another try follows.
+        let may_share =
+            inputs[0].message.attempt == 1 && self.shared.config.retry.attempts != Some(1);
+        let is_alone = inputs[0].is_wake_up && !may_share;
         let session = session.map(|session| Arc::new(Mutex::new(session)));
         let chain = Chain {
             subscription: Some(&self.shared.config),
@@ -153,7 +157,8 @@ impl Worker {
             state: session.as_ref().map(|session| State {
                 session,
                 wall_clock: &handler::now_millis,
-                max_timers: MAX_TIMERS_IN_A_TRY,
+                max_timers: if is_alone { 1 } else { MAX_TIMERS_IN_A_TRY },
+                shares_outputs: may_share,
             }),
             entering: &|step| {
                 if !second_opinion {
