@@ -88,9 +88,10 @@ pub fn start(options: &Options, usual_level: &str) -> WorkerGuard {
         .finish(Stderr);
     // The compiler has much to say at the lower levels, and none of it is for users.
     let level = options.log_level.as_deref().unwrap_or(usual_level);
-    let shown: Targets = format!("cranelift=warn,regalloc2=warn,wasmtime=warn,{level}")
-        .parse()
-        .unwrap_or_default();
+    let shown: Targets =
+        format!("cranelift=warn,fjall=warn,lsm_tree=warn,regalloc2=warn,wasmtime=warn,{level}")
+            .parse()
+            .unwrap_or_default();
     // The journal, which goes into the node's reports, gets these lines whatever the log level.
     // One filter serves all layers: with per-layer filters, a library that only asks whether a
     // level is enabled makes the thread's next line disappear.

@@ -113,6 +113,8 @@ pub struct Client<'a> {
     pub session: Duration,
     /// The most for one fetch response, unless a property sets it.
     pub fetch_bytes: usize,
+    /// It reads changelogs or tables, where a long partition usually has an idle one beside it.
+    pub reads_state: bool,
 }
 
 impl<'a> Client<'a> {
@@ -125,6 +127,7 @@ impl<'a> Client<'a> {
             max_poll_interval: Duration::from_secs(300),
             session: USUAL_SESSION,
             fetch_bytes: 16 << 20,
+            reads_state: false,
         }
     }
 }

@@ -107,17 +107,22 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
         .max(client.fetch_bytes)
         .to_string();
     let refresh = USUAL_METADATA_REFRESH_MS.to_string();
+    let (queue_kib, wait_ms) = if client.reads_state {
+        ("3000", "20")
+    } else {
+        ("1024", "150")
+    };
     let mut defaults = vec![
         ("isolation.level", "read_committed"),
         ("check.crcs", "true"),
         // Once queues are split these bound each partition, not the whole consumer.
-        ("queued.max.messages.kbytes", "1024"),
+        ("queued.max.messages.kbytes", queue_kib),
         ("queued.min.messages", "30000"),
         ("fetch.max.bytes", &fetch_max),
         // A full queue is looked at again after this long; the stock second starves a fast lane.
         ("fetch.queue.backoff.ms", "5"),
         // While a fetch waits on idle partitions, a busy one on the same broker gets nothing.
-        ("fetch.wait.max.ms", "150"),
+        ("fetch.wait.max.ms", wait_ms),
         (METADATA_REFRESH, &refresh),
     ];
     // Under Kafka 4's protocol the broker decides these, and librdkafka refuses them.

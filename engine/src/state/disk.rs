@@ -215,7 +215,8 @@ impl Database {
         let database = fjall::Database::builder(path)
             .cache_size(CACHE_BYTES)
             .max_journaling_size(JOURNAL_BYTES)
-            .worker_threads(2)
+            // The first only flushes, and spins for as long as all others are compacting.
+            .worker_threads(3)
             .open()?;
         // Indexes and filters go through the cache too, or they would grow with the state.
         let options = || {

@@ -274,7 +274,10 @@ impl FollowerThread {
         let runtime = tokio::runtime::Handle::current();
         let follow = move || {
             let _for_the_registry = runtime.enter();
-            let consumer = Consumer::new(subscription.client())?;
+            let consumer = Consumer::new(config::Client {
+                reads_state: true,
+                ..subscription.client()
+            })?;
             while !must_stop.load(Relaxed) {
                 // Any other error shows in the readings that it concerns.
                 if let Some(error) = consumer.reported_error().filter(|error| error.fatal) {
