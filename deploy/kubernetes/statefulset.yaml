@@ -101,5 +101,5 @@ spec:
         accessModes: [ReadWriteOnce]
         resources:
           requests:
-            # node.cache_size, and room for the last good handlers.
+            # node.cache_size, and room for the last good handlers. With stores or tables, add node.state_size.
             storage: 2Gi

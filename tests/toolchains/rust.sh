@@ -19,7 +19,7 @@ lint_rust() (
   trap 'rm -rf "$copy"' EXIT
   mkdir "$copy/.wasmill"
   cp -r sdk "$copy/.wasmill"
-  for project in sdk/templates/{,batch/}rust tests/conformance/{,batch/}rust examples/*/src/..; do
+  for project in sdk/templates/{,batch/}rust tests/conformance/{,batch/,state/}rust examples/*/src/..; do
     manifest="$project/Cargo.toml"
     [ -f "$manifest" ] || manifest=sdk/templates/rust/Cargo.toml.in
     rustfmt --check --edition 2024 "$project/src/lib.rs"

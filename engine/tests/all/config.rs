@@ -1,4 +1,4 @@
-use crate::project::{KAFKA, Project, SETTINGS, SUBSCRIPTION};
+use crate::project::{KAFKA, Project, SETTINGS, SUBSCRIPTION, with};
 
 /// Each is added to a valid config, whose last table is the subscription. The snapshot shows what
 /// `check` says. `hunter2` stands for a secret: `Project::run` fails if it is ever printed.
@@ -103,15 +103,6 @@ const MISTAKES: &[&str] = &[
     "[subscriptions.more]\ntopics = \"a\"\n[[subscriptions.more.steps]]\nhandler = \"orders.wasm\"\nlimits.memory = \"1KiB\"",
     "output = 1.5\n[subscriptions.more]\nhandler = \"orders.wasm\"",
 ];
-
-fn with(lines: &str) -> Project {
-    let project = Project::new();
-    project.write(
-        "wasmill.toml",
-        format!("{KAFKA}{SUBSCRIPTION}{SETTINGS}{lines}\n"),
-    );
-    project
-}
 
 #[test]
 fn each_mistake_points_at_its_line_and_suggests_a_fix() {

@@ -85,3 +85,13 @@ impl Project {
         outcome.stderr
     }
 }
+
+/// A project whose config has these further lines, after those of its subscription.
+pub fn with(lines: &str) -> Project {
+    let project = Project::new();
+    project.write(
+        "wasmill.toml",
+        format!("{KAFKA}{SUBSCRIPTION}{SETTINGS}{lines}\n"),
+    );
+    project
+}

@@ -2,16 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::project::{KAFKA, Project, SETTINGS, SUBSCRIPTION};
-
-fn with(lines: &str) -> Project {
-    let project = Project::new();
-    project.write(
-        "wasmill.toml",
-        format!("{KAFKA}{SUBSCRIPTION}{SETTINGS}{lines}\n"),
-    );
-    project
-}
+use crate::project::{Project, with};
 
 #[test]
 fn what_cannot_work_with_state_is_refused_with_the_reason() {
