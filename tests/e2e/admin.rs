@@ -7,7 +7,9 @@ use wasmill_tests::Job;
 #[test]
 fn the_metrics_that_are_served_are_the_ones_that_are_documented() {
     let mut job = Job::new(1);
+    let table = job.dead.clone();
     job.unset("handler")
+        .set("tables.rows.topic", table)
         .set_toml("steps", r#"[{ handler = "handler.wasm" }]"#)
         .set("commit_interval", "1h")
         .send(0, ["one", "two", "burn 100000"]);

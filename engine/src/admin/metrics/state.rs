@@ -55,12 +55,8 @@ pub fn families(snapshot: &Snapshot) -> Vec<Family> {
             "standby_lag",
             "Offsets of changelogs that standby copies lack",
             &|status| {
-                Vec::from_iter(
-                    status
-                        .standby
-                        .iter()
-                        .map(|standby| (vec![], Sample::Gauge(standby.lag))),
-                )
+                let lag = status.standby.as_ref().map_or(0, |standby| standby.lag);
+                vec![(vec![], Sample::Gauge(lag))]
             },
         ),
         several(
