@@ -55,7 +55,9 @@ impl<P: Payloads> Lane<P> {
 
     /// The next transaction can take no message from `end` on. Returns whether that changes what the lane may do.
     pub fn note_sealed_end(&mut self, end: Offset) -> bool {
-        let has_outgrown = self.ready_messages(None).any(|offset| offset >= end);
+        // Sync marking would wait for ever for a commit that cannot name what is finished already.
+        let is_unnamed = end < self.committed_end && self.awaits_commit();
+        let has_outgrown = is_unnamed || self.ready_messages(None).any(|offset| offset >= end);
         std::mem::replace(&mut self.writes.has_outgrown_metadata, has_outgrown) != has_outgrown
     }
 

@@ -331,6 +331,11 @@ fn number(variable: &str) -> Option<u64> {
 }
 
 #[test]
+fn sync_marking_goes_on_when_the_broker_no_longer_takes_a_transactions_metadata() {
+    play(40_256);
+}
+
+#[test]
 fn random_schedules_keep_the_promises() {
     let first = number("WASMILL_SEED");
     let count =
