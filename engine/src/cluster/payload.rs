@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::format::View;
 use crate::kafka::Record;
 
-const MAX_FIELD_BYTES: usize = 64 << 10;
+pub(super) const MAX_FIELD_BYTES: usize = 64 << 10;
 const MAX_HEADER_BYTES: usize = 1024;
 const MAX_HEADERS: usize = 100;
 

@@ -8,13 +8,12 @@ use serde::Serialize;
 use wasmill_core::KeyHash;
 
 use super::operator::{Operator, Refusal, SubscriptionInfo};
-use super::payload::Bytes;
+use super::payload::{Bytes, MAX_FIELD_BYTES};
 use crate::config::changelog_topic;
 use crate::kafka::{Edge, ErrorKind, PartitionId, Reader, Record, TopicPartition};
 use crate::state::{MAX_KEY_BYTES, Timers, key_prefix, split_name};
 
 const MAX_VALUES: usize = 1000;
-const MAX_VALUE_BYTES: usize = 64 << 10;
 
 /// What is committed for a key.
 #[derive(Default, JsonSchema, Serialize)]
@@ -103,7 +102,7 @@ fn find(known: &SubscriptionInfo, key: &[u8], partition: Option<i32>) -> Result<
                     Some(_) if values.len() == room => _ = left_out.insert(hash),
                     Some(value) => {
                         _ = values
-                            .insert(name, (Bytes::cut(value, MAX_VALUE_BYTES), record.timestamp))
+                            .insert(name, (Bytes::cut(value, MAX_FIELD_BYTES), record.timestamp))
                     }
                     None => {}
                 }

@@ -69,12 +69,7 @@ impl Subscription {
         if self.topics.takes_by_pattern(topic) {
             return Err(DestinationError::OwnInput(topic.into()));
         }
-        if self
-            .state
-            .changelogs
-            .iter()
-            .any(|changelog| *changelog.topic == *topic)
-        {
+        if self.state.is_changelog(topic) {
             return Err(DestinationError::Changelog(topic.into()));
         }
         Ok(())

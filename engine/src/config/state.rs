@@ -90,6 +90,12 @@ impl State {
         !self.changelogs.is_empty()
     }
 
+    pub(super) fn is_changelog(&self, topic: &str) -> bool {
+        self.changelogs
+            .iter()
+            .any(|changelog| *changelog.topic == *topic)
+    }
+
     pub fn kind(&self) -> StateUse {
         if self.has_stores() {
             StateUse::Stores
@@ -231,8 +237,10 @@ fn check_name(name: &str, node: &Node) -> Result<(), Problem> {
 
 /// `builtin:enrich` would fail on every message for a table that is not there.
 pub(super) fn check_handler(state: &State, handler: &Handler, table: &Node) -> Result<(), Problem> {
+    if handler.location != Location::Builtin(builtin::ENRICH) {
+        return Ok(());
+    }
     let named = handler.setting::<String>("table");
-    let named = named.filter(|_| handler.location == Location::Builtin(builtin::ENRICH));
     require(
         table,
         "settings.table",
@@ -321,10 +329,7 @@ pub(super) fn check(
             .as_ref()
             .zip(topics.names().next())
             .map(|(template, input)| template.for_topic(input));
-        let is_free = state
-            .changelogs
-            .iter()
-            .all(|changelog| Some(&*changelog.topic) != topic.as_deref());
+        let is_free = !topic.is_some_and(|topic| state.is_changelog(&topic));
         require(
             table,
             key,

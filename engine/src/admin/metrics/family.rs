@@ -7,7 +7,7 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::node::Histogram;
+use crate::node::{Histogram, Snapshot, SubscriptionSnapshot};
 
 pub type Labels = Vec<(&'static str, String)>;
 
@@ -23,6 +23,27 @@ pub struct Family {
     pub name: &'static str,
     pub help: &'static str,
     pub samples: Vec<(Labels, Sample)>,
+}
+
+impl Family {
+    /// Gives each sample its subscription's name as its first label.
+    pub fn by_subscription(
+        name: &'static str,
+        help: &'static str,
+        snapshot: &Snapshot,
+        read: &dyn Fn(&SubscriptionSnapshot) -> Vec<(Labels, Sample)>,
+    ) -> Self {
+        let samples = snapshot.subscriptions.iter().flat_map(|each| {
+            read(each).into_iter().map(|(labels, sample)| {
+                ([label("subscription", &each.name), labels].concat(), sample)
+            })
+        });
+        Self {
+            name,
+            help,
+            samples: samples.collect(),
+        }
+    }
 }
 
 pub fn histogram<const OF_SECONDS: bool>(histogram: &Histogram<OF_SECONDS>) -> Sample {

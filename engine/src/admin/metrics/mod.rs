@@ -11,7 +11,7 @@ use crate::node::{
     CallOutcome, Counters, MessageOutcome, PartitionStatus, Phase, Snapshot, SubscriptionSnapshot,
     now_millis,
 };
-use family::{Family, Labels, Sample, by_outcome, histogram, label, reason_label};
+use family::{Family, Labels, Sample, by_outcome, histogram, reason_label};
 
 fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
     use Sample::{Count, Gauge, Seconds};
@@ -21,16 +21,7 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
         samples: vec![(labels, Gauge(value))],
     };
     let several = |name, help, read: &dyn Fn(&SubscriptionSnapshot) -> Vec<(Labels, Sample)>| {
-        let samples = snapshot.subscriptions.iter().flat_map(|each| {
-            read(each).into_iter().map(|(labels, sample)| {
-                ([label("subscription", &each.name), labels].concat(), sample)
-            })
-        });
-        Family {
-            name,
-            help,
-            samples: samples.collect(),
-        }
+        Family::by_subscription(name, help, snapshot, read)
     };
     let one = |name, help, read: fn(&SubscriptionSnapshot) -> Sample| {
         several(name, help, &|each| vec![(vec![], read(each))])

@@ -5,16 +5,7 @@ use crate::node::{Counters, Snapshot, Status};
 
 pub fn families(snapshot: &Snapshot) -> Vec<Family> {
     let several = |name, help, read: &dyn Fn(&Status) -> Vec<(Labels, Sample)>| {
-        let samples = snapshot.subscriptions.iter().flat_map(|each| {
-            let with_name =
-                |(labels, sample)| ([label("subscription", &each.name), labels].concat(), sample);
-            read(&each.status).into_iter().map(with_name)
-        });
-        Family {
-            name,
-            help,
-            samples: samples.collect(),
-        }
+        Family::by_subscription(name, help, snapshot, &|each| read(&each.status))
     };
     let count = |name, help, read: fn(&Counters) -> u64| {
         several(name, help, &|status| {

@@ -138,12 +138,14 @@ pub fn samples(
     format: Format,
     has_clocks: bool,
 ) -> Result<Vec<(usize, Sample)>, Error> {
-    let samples = lines::read(path, |line| match advance(line).filter(|_| has_clocks) {
-        Some(span) => Ok(Sample {
-            advance: Some(span?.0),
-            ..Sample::default()
-        }),
-        None => sample(line, format),
+    let samples = lines::read(path, |line| {
+        match has_clocks.then(|| advance(line)).flatten() {
+            Some(span) => Ok(Sample {
+                advance: Some(span?.0),
+                ..Sample::default()
+            }),
+            None => sample(line, format),
+        }
     })?;
     let messages = || {
         samples
