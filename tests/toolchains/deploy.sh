@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The checkers for deploy/. Sourced after tests/setup.sh, from the repository's root.
+# The checkers for deploy/, and the tools of tests/deploy. Sourced after tests/setup.sh, from the repository's root.
 
 DEPLOY_TOOLS="$WASMILL_CACHE/deploy"
 
@@ -19,19 +19,15 @@ fetch_promtool() (
 )
 
 install_deploy() {
-  local venv="$DEPLOY_TOOLS/python" pins=(check-jsonschema==0.39.0 kubernetes-validate==1.37.0)
+  local pins=(
+    check-jsonschema==0.39.0 kubernetes-validate==1.37.0
+    confluent-kafka==2.16.2 PyYAML==6.0.5 types-PyYAML==6.0.12.20261230 ruff==0.17.8 mypy==2.5.0
+  )
   need systemd-analyze systemd
+  need bwrap bubblewrap
   command -v promtool >/dev/null || [ -x "$DEPLOY_TOOLS/bin/promtool" ] || fetch_promtool ||
     fail "cannot fetch promtool. Put it on the PATH."
-  if [ "$(cat "$venv/pins" 2>/dev/null)" != "${pins[*]}" ] || [ ! -x "$venv/bin/python" ]; then
-    need python3 python3
-    # Debian ships this part of Python's standard library apart.
-    python3 -c 'import ensurepip' 2>/dev/null || need python3-venv python3-venv
-    python3 -m venv --clear "$venv" || fail "cannot make a virtual environment in $venv."
-    "$venv/bin/pip" install --quiet --disable-pip-version-check "${pins[@]}" >&2 ||
-      fail "cannot fetch the schema checkers. They are: pip install ${pins[*]}"
-    echo "${pins[*]}" >"$venv/pins"
-  fi
+  need_venv "$DEPLOY_TOOLS/python" "the checkers for deploy/" "${pins[@]}"
 }
 
 # Every alert has a test, and uses only metrics from docs/metrics.md, which a test holds against what a node serves.
@@ -46,6 +42,20 @@ lint_alerts() {
   while read -r name; do
     grep -qw "alertname: $name" deploy/prometheus/alerts.test.yaml || fail "the alert $name has no test."
   done < <(sed -n 's/^ *- alert: //p' "$rules")
+}
+
+# The dashboard uses only metrics and labels from docs/metrics.md, and Prometheus can parse each of its queries.
+lint_dashboard() {
+  local rules
+  rules="$("$DEPLOY_TOOLS/python/bin/python" -B tests/deploy/check_dashboard.py)" &&
+    promtool check rules /dev/stdin <<<"$rules"
+}
+
+lint_deploy_tests() {
+  local bin="$DEPLOY_TOOLS/python/bin" flags=(--quiet --no-cache --config tests/deploy/pyproject.toml)
+  "$bin/ruff" check "${flags[@]}" tests/deploy &&
+    "$bin/ruff" format "${flags[@]}" --diff tests/deploy &&
+    "$bin/mypy" --strict --cache-dir "$DEPLOY_TOOLS/mypy-cache" tests/deploy
 }
 
 # systemd-analyze wants the programs to exist, and exits with 0 after some complaints, such as an unknown key.
@@ -70,6 +80,8 @@ lint_deploy() (
   local bin="$DEPLOY_TOOLS/python/bin"
   PATH="$PATH:$DEPLOY_TOOLS/bin"
   lint_alerts &&
+    lint_dashboard &&
+    lint_deploy_tests &&
     lint_unit &&
     "$bin/check-jsonschema" --builtin-schema vendor.compose-spec deploy/compose/compose.yaml &&
     "$bin/kubernetes-validate" --strict deploy/kubernetes/{disruption-budget,secret,service,statefulset}.yaml &&
