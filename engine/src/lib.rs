@@ -1,7 +1,7 @@
 //! wasmill is a Kafka consumer engine that runs WebAssembly handlers. This library is its binary.
 //!
 //! Imports point one way: `cli` > `admin` > `cluster` > `node` > `subscription` > `chain` > `handler`,
-//! `format` > `sandbox`, `kafka`, `sample` > `config` > `wasmill_core`, `wasmill_codec`.
+//! `format` > `sandbox`, `kafka`, `sample` > `telemetry` > `config` > `wasmill_core`, `wasmill_codec`.
 
 mod admin;
 mod chain;
@@ -16,6 +16,7 @@ mod sample;
 mod sandbox;
 mod state;
 mod subscription;
+mod telemetry;
 
 pub use cli::main;
 

@@ -81,6 +81,8 @@ pub struct Setup {
     pub is_exactly_once: bool,
     /// `false` turns `check.crcs` off.
     pub checks_crcs: bool,
+    /// Turns traces on.
+    pub collector: Option<String>,
     /// In place of the data's, for another way to the same outputs.
     pub work: Option<Work>,
 }
@@ -95,6 +97,7 @@ impl Default for Setup {
             ordering: Ordering::Partition,
             is_exactly_once: false,
             checks_crcs: true,
+            collector: None,
             work: None,
         }
     }
@@ -183,6 +186,7 @@ impl Setup {
         self.work.unwrap_or(work).configure(job, &self.handler);
         job.set("group", &*groups[0]);
         job.set_top("kafka.brokers", brokers);
+        job.set_top("telemetry.otlp_endpoint", self.collector.clone());
         job.set(
             r#"kafka."check.crcs""#,
             (!self.checks_crcs).then_some(false),

@@ -25,6 +25,7 @@ mod rejects;
 mod reload;
 mod state;
 mod throughput;
+mod tracing;
 
 const PARTITIONS: i32 = 4;
 
@@ -43,6 +44,7 @@ fn main() {
         ("ordering", ordering::run),
         ("rejects", rejects::run),
         ("checksums", checksums::run),
+        ("tracing", tracing::run),
         ("workers", throughput::workers),
         ("scale", throughput::scale),
         ("memory", memory::run),

@@ -1,8 +1,10 @@
-//! Probes and metrics.
+//! Probes, metrics and TLS.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::Command;
 
-use wasmill_tests::Job;
+use wasmill_tests::{Exit, Job, variable, wait_for, wait_until};
 
 #[test]
 fn the_metrics_that_are_served_are_the_ones_that_are_documented() {
@@ -53,4 +55,49 @@ fn a_token_guards_the_metrics_but_not_the_probes() {
         [401, 401, 200]
     );
     assert!(!node.stop().log.contains("sesame"));
+}
+
+#[test]
+fn the_port_speaks_tls_alone_and_follows_a_renewed_certificate() {
+    let ca = PathBuf::from(variable("WASMILL_TEST_CA"));
+    let mut job = Job::new(1);
+    job.set_top("admin.tls.certificate", "tls.crt")
+        .set_top("admin.tls.key", "tls.key");
+    for command in ["check", "run"] {
+        let missing = job.command(&[command]).expect_code(2).log;
+        assert!(
+            missing.contains("[admin.tls] cannot be used: cannot read `certificate`"),
+            "{missing}"
+        );
+    }
+    job.issue_certificate(&ca, "first");
+    let node = job.start();
+    let opened = wait_for("the port", || node.entries("the admin port is open").pop());
+    let address = opened["address"]
+        .as_str()
+        .unwrap()
+        .replace("127.0.0.1", "localhost");
+    let get = |scheme: &str, path: &str| {
+        let mut curl = Command::new("curl");
+        curl.args(["--verbose", "--fail", "--noproxy", "*", "--cacert"])
+            .arg(&ca);
+        curl.args(["--header", &format!("origin: https://{address}")]);
+        Exit::of(curl.arg(format!("{scheme}://{address}{path}")))
+    };
+    let serves = |name: &str| {
+        let answer = get("https", "/api/v1/status");
+        answer.code == Some(0) && answer.log.contains(&format!("subject: CN={name}"))
+    };
+    let _silent = std::net::TcpStream::connect(&address).unwrap();
+    wait_until("the first certificate", || serves("first"));
+    assert_ne!(get("http", "/healthz").code, Some(0));
+
+    job.replace("tls.key", "half a renewal");
+    wait_until("the refusal", || {
+        assert!(serves("first"));
+        node.log().contains("the old certificate carries on")
+    });
+    job.issue_certificate(&ca, "second");
+    wait_until("the second certificate", || serves("second"));
+    assert!(!node.stop().expect_code(0).log.contains("ERROR"));
 }

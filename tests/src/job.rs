@@ -65,7 +65,12 @@ impl Job {
     }
 
     pub fn on(kafka: Kafka, partitions: i32) -> Self {
-        let name = format!("t{:012x}", fastrand::u64(..1 << 48));
+        Self::named("t", kafka, partitions)
+    }
+
+    /// Its cluster's name starts with `prefix`, and so do the names of the topics that nodes create.
+    pub fn named(prefix: &str, kafka: Kafka, partitions: i32) -> Self {
+        let name = format!("{prefix}{:012x}", fastrand::u64(..1 << 48));
         let [input, output, dead] = ["in", "out", "dead"].map(|kind| format!("{name}-{kind}"));
         for (topic, partitions) in [(&input, partitions), (&output, 1), (&dead, 1)] {
             kafka.create_topic(topic, partitions, &[]);
@@ -192,6 +197,21 @@ impl Job {
 
     pub fn start(&self) -> Node {
         Node::start(&self.save(), &["run"])
+    }
+
+    /// With these variables and no others, so that nothing of the machine's own is found.
+    pub fn spawn_with(&self, variables: &[(&str, &str)], arguments: &[&str]) -> Node {
+        let mut command = Command::new(variable("WASMILL_BIN"));
+        command.env_clear().envs(variables.iter().copied());
+        command
+            .env("HOME", self.path(""))
+            .env("XDG_CACHE_HOME", self.path("cache"));
+        Node::spawn(
+            command
+                .args(arguments)
+                .args(["--log-format", "json", "-c"])
+                .arg(self.save()),
+        )
     }
 
     pub fn start_binary(&self, binary: &Path) -> Node {

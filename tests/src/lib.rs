@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod broker;
+mod certificate;
 mod endpoint;
 mod job;
 mod kafka;

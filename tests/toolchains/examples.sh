@@ -32,7 +32,7 @@ install_examples() {
   local pins=(
     'confluent-kafka[avro,json,protobuf]==2.16.2' fastavro==1.15.0 jsonschema==4.26.0
     protobuf==7.37.1 googleapis-common-protos==1.76.0 grpcio-tools==1.86.1
-    standardwebhooks==1.4.2 ruff==0.17.8 mypy==2.5.0
+    opentelemetry-api==1.46.2 opentelemetry-proto==1.46.2 standardwebhooks==1.4.2 ruff==0.17.8 mypy==2.5.0
   )
   [ -x "$WASMILL_TEST_CLICKHOUSE" ] || unpack_clickhouse || { apt-get update -qq && unpack_clickhouse; } ||
     fail "ClickHouse is missing. Set WASMILL_TEST_CLICKHOUSE to the clickhouse-server binary."

@@ -4,6 +4,8 @@
 pub enum ErrorKind {
     /// The record is larger than the broker or the producer allows.
     TooLarge,
+    /// The broker keeps closing the connection on a request, which [seems to be for its size](crate::sink::DroppedRequests).
+    RequestTooLarge,
     /// Kafka will never take this record, for a reason other than its size.
     BadRecord,
     UnknownTopic,
@@ -20,6 +22,12 @@ pub enum ErrorKind {
     Unreadable,
     /// The client lacks an ACL.
     Denied,
+    /// The brokers do not accept the credentials, or there are none to be had.
+    Login,
+    /// The TLS handshake failed.
+    Tls,
+    /// The brokers' rules, or their version, do not allow a setting, a codec or a request.
+    Disallowed,
     /// The producer has dropped the record, because its transaction must be aborted.
     Purged,
     Other,
@@ -41,6 +49,16 @@ impl ClientError {
             fatal: false,
             text: text.into(),
         }
+    }
+
+    /// Higher for an error that says more about its cause.
+    pub fn detail(&self) -> impl Ord + use<> {
+        (self.kind != ErrorKind::Other, self.text.len())
+    }
+
+    pub fn with_context(self, context: &str) -> Self {
+        let text = format!("{context}: {}", self.text);
+        Self { text, ..self }
     }
 
     pub fn other(text: impl Into<String>) -> Self {

@@ -60,8 +60,9 @@ pub fn is_foreign(headers: &HeaderMap) -> bool {
             .trim_matches(['[', ']'])
             .parse::<std::net::IpAddr>()
             .is_ok_and(|address| address.is_loopback());
-    let other_origin = text(headers, header::ORIGIN)
-        .is_some_and(|origin| origin.strip_prefix("http://") != Some(host));
+    let other_origin = text(headers, header::ORIGIN).is_some_and(
+        |origin| !matches!(origin.split_once("://"), Some(("http" | "https", own)) if own == host),
+    );
     let site = text(headers, HeaderName::from_static("sec-fetch-site"));
     !is_local || other_origin || site.is_some_and(|site| !["same-origin", "none"].contains(&site))
 }

@@ -5,6 +5,7 @@ mod access;
 mod api;
 mod console;
 mod metrics;
+mod tls;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
@@ -15,9 +16,12 @@ use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use tls_listener::TlsListener;
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 
 pub use api::description;
+pub use tls::acceptor as tls_acceptor;
 
 use crate::cluster::Member;
 use crate::config::Admin;
@@ -30,7 +34,7 @@ pub struct Server {
 
 impl Server {
     /// Serves at once, so that a node that is still compiling handlers is alive but not ready.
-    pub async fn start(admin: Admin) -> std::io::Result<Arc<Self>> {
+    pub async fn start(admin: Admin, tls: Option<TlsAcceptor>) -> std::io::Result<Arc<Self>> {
         let listener = TcpListener::bind(admin.listen.0).await?;
         let server = Arc::new(Self {
             address: listener.local_addr()?,
@@ -47,7 +51,12 @@ impl Server {
             .fallback(api::not_found)
             .layer(axum::middleware::map_response(neither_kept_nor_guessed_at))
             .with_state(server.clone());
-        tokio::spawn(axum::serve(listener, routes).into_future());
+        match tls {
+            Some(tls) => {
+                tokio::spawn(axum::serve(TlsListener::new(tls, listener), routes).into_future())
+            }
+            None => tokio::spawn(axum::serve(listener, routes).into_future()),
+        };
         Ok(server)
     }
 

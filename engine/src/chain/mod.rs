@@ -23,6 +23,7 @@ use crate::format::{Formats, Writing};
 use crate::handler::Version;
 use crate::sandbox::{Export, Message};
 use crate::state::{Scope, Session, Timer, Write};
+use crate::telemetry::Traces;
 
 /// How many messages go through a stage together, where that repeats nothing that shows outside.
 const MAX_TOGETHER: usize = 64;
@@ -75,6 +76,7 @@ pub struct Chain<'a> {
     /// A message that is rejected gets no other try, so those behind it may go on.
     pub passes_rejects: bool,
     pub state: Option<State<'a>>,
+    pub traces: Option<&'a Arc<Traces>>,
     /// Is told the index of each step before that is called.
     pub entering: &'a (dyn Fn(usize) + Sync),
 }

@@ -108,11 +108,12 @@ impl Chain<'_> {
             passed,
         };
         (self.entering)(index);
-        let with_state = |mut lease: Lease| {
+        let for_these = |mut lease: Lease| {
+            lease.traces = self.traces.cloned();
             lease.state = self.state.map(|state| state.session.clone() as SharedState);
             lease
         };
-        match step.pool.lease().await.map(with_state) {
+        match step.pool.lease().await.map(for_these) {
             Ok(lease) if step.config().is_batched => Box::pin(run.call_batch(lease)).await,
             Ok(lease) => run.call_each(lease).await,
             Err(error) => run.end_at(0, Why::no_instance(&error)),

@@ -23,32 +23,54 @@ pub struct Options {
 
 pub async fn run(Options { folder, watch }: &Options) -> Result<(), Error> {
     let language = Language::of(folder).map_err(|error| Error::Usage(error.to_string()))?;
-    let build = || {
-        let start = Instant::now();
-        project::build(folder, language).map(|handler| {
-            say(format!(
-                "built {} in {:.1} s",
-                handler.display(),
-                start.elapsed().as_secs_f64()
-            ))
-        })
-    };
     if !watch {
-        return build().map_err(|error| Error::Failed(error.to_string()));
+        return build(folder, language);
     }
-    let mut watcher = Watcher::start().map_err(Error::failed("cannot watch files"))?;
+    let mut builder = Builder::start(folder, language)?;
     loop {
-        // The sources are listed on every turn, to pick up new folders. The watcher reports
-        // once at the start, which triggers the first build.
-        watcher.watch([((), sources(folder, language))].into());
-        watcher
-            .changes()
-            .await
-            .ok_or_else(|| Error::Failed("the watching of files has ended".into()))?;
-        if let Err(error) = build() {
-            note(format!("error: {error}"));
-        }
+        builder.build_after_change().await?;
         note("waiting for a change; Ctrl-C ends it");
+    }
+}
+
+fn build(folder: &Path, language: Language) -> Result<(), Error> {
+    let start = Instant::now();
+    let handler =
+        project::build(folder, language).map_err(|error| Error::Failed(error.to_string()))?;
+    let seconds = start.elapsed().as_secs_f64();
+    say(format!("built {} in {seconds:.1} s", handler.display()));
+    Ok(())
+}
+
+/// Builds a project whenever one of its sources is saved.
+pub struct Builder {
+    folder: PathBuf,
+    language: Language,
+    watcher: Watcher<()>,
+}
+
+impl Builder {
+    pub fn start(folder: &Path, language: Language) -> Result<Self, Error> {
+        Ok(Self {
+            folder: folder.into(),
+            language,
+            watcher: Watcher::start().map_err(Error::failed("cannot watch files"))?,
+        })
+    }
+
+    /// The first time it builds at once. Returns whether the build has succeeded.
+    pub async fn build_after_change(&mut self) -> Result<bool, Error> {
+        let (folder, language) = (self.folder.clone(), self.language);
+        // The sources are listed each time, to pick up new folders.
+        self.watcher
+            .watch([((), sources(&folder, language))].into());
+        let changes = self.watcher.changes().await;
+        changes.ok_or_else(|| Error::Failed("the watching of files has ended".into()))?;
+        let ended = tokio::task::spawn_blocking(move || build(&folder, language)).await;
+        let built = ended.map_err(|error| Error::Failed(error.to_string()))?;
+        Ok(built
+            .inspect_err(|error| note(format!("error: {error}")))
+            .is_ok())
     }
 }
 

@@ -12,6 +12,8 @@ use tracing_subscriber::prelude::*;
 use crate::cluster::journal::Journal;
 
 const QUEUED_LINES: usize = 8192;
+/// These have much to say, and none of it is for users. Anyone who reaches the admin port can fail a handshake.
+const LIBRARIES: &str = "aws_=off,cranelift=warn,fjall=warn,lsm_tree=warn,regalloc2=warn,tls_listener=off,wasmtime=warn";
 
 /// Progress bars live here, so that other output can step around them.
 pub static SCREEN: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -86,12 +88,8 @@ pub fn start(options: &Options, usual_level: &str) -> WorkerGuard {
         .buffered_lines_limit(QUEUED_LINES)
         .thread_name("log")
         .finish(Stderr);
-    // The compiler has much to say at the lower levels, and none of it is for users.
     let level = options.log_level.as_deref().unwrap_or(usual_level);
-    let shown: Targets =
-        format!("cranelift=warn,fjall=warn,lsm_tree=warn,regalloc2=warn,wasmtime=warn,{level}")
-            .parse()
-            .unwrap_or_default();
+    let shown: Targets = format!("{LIBRARIES},{level}").parse().unwrap_or_default();
     // The journal, which goes into the node's reports, gets these lines whatever the log level.
     // One filter serves all layers: with per-layer filters, a library that only asks whether a
     // level is enabled makes the thread's next line disappear.

@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod demo;
 mod describe;
+mod dev;
 pub mod fuzzing;
 mod logging;
 mod new;
@@ -47,9 +48,11 @@ struct Cli {
 enum Command {
     /// Show wasmill at work, on an in-memory broker with generated orders or with your own project
     Demo(demo::Options),
+    /// Build and run this project on an in-memory broker, and show its outputs again after each save
+    Dev(dev::Options),
     /// Run a node
     Run(run::Options),
-    /// Check the config and its handlers, without a broker
+    /// Check the config and its handlers, and with --connect the brokers too
     Check(check::Options),
     /// Start a handler's project
     New(new::Options),
@@ -98,6 +101,7 @@ pub fn main() -> ExitCode {
         Command::Run(_) => "info",
         Command::Test(_) => "warn,handler=info,compile=info",
         Command::Demo(options) if options.is_own_project() => "error,handler=info,compile=info",
+        Command::Dev(_) => "error,handler=info,compile=info",
         _ => "error,compile=info",
     };
     let log = logging::start(&cli.logging, usual_level);
@@ -119,6 +123,7 @@ fn execute(cli: &Cli) -> Result<(), Error> {
     let result = control.block_on(async {
         match &cli.command {
             Command::Demo(options) => demo::run(&cli.config, options).await,
+            Command::Dev(options) => dev::run(&cli.config, options).await,
             Command::Run(options) => run::run(&cli.config, options).await,
             Command::Operate(command) => operate::run(&cli.config, command).await,
             Command::Check(options) => check::run(&cli.config, options).await,

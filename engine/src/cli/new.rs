@@ -65,9 +65,8 @@ pub fn run(
         .map_err(Error::failed("cannot write the project"))?;
     say(format!(
         "Made {}. In that folder:\n\n  \
-         wasmill build\n  \
-         wasmill test handler.wasm --input input.jsonl --expect expected.jsonl\n  \
-         wasmill demo --config wasmill.toml --input input.jsonl",
+         wasmill dev    # builds it, shows its outputs, and follows each save\n  \
+         wasmill test handler.wasm --input input.jsonl --expect expected.jsonl",
         folder.display()
     ));
     Ok(())

@@ -58,7 +58,7 @@ pub struct Options {
 pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     let config = Config::load(path)?;
     let subscription = config.subscription(&options.subscription)?;
-    kafka::check_properties(&subscription).map_err(config::Problems::from)?;
+    kafka::check_subscription(&subscription).map_err(config::Problems::from)?;
     let loader = crate::node::lone_loader(options.allow_http.then_some(&config))?;
     let mut job = Job::of(&subscription);
     job.asks_registry = true;

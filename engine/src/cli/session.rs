@@ -9,13 +9,13 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{info, warn};
 
 use super::Error;
-use crate::admin::Server;
+use crate::admin::{self, Server};
 use crate::cluster::Member;
-use crate::config::Config;
+use crate::config::{Config, Problems};
 use crate::node::{Checked, Ending, Node};
 
 const WATCH_EVERY: Duration = Duration::from_millis(50);
-/// The most time for telling the cluster that the node has stopped.
+/// The most time for telling the cluster that the node has stopped, and for sending the last spans.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Session {
@@ -42,12 +42,10 @@ pub async fn leave(member: &Member) -> Ending {
     // A tenth is kept back for the process to exit in.
     let end = Instant::now() + timeout - (timeout / 10).min(Duration::from_secs(1));
     let ending = member.node.stop().await;
-    member
-        .leave(
-            end.saturating_duration_since(Instant::now())
-                .min(LEAVE_TIMEOUT),
-        )
-        .await;
+    let left = end
+        .saturating_duration_since(Instant::now())
+        .min(LEAVE_TIMEOUT);
+    tokio::join!(member.leave(left), member.node.finish_traces(left));
     ending
 }
 
@@ -68,7 +66,9 @@ impl Session {
             warn!(warning = warning.to_string(), "the config deserves a look");
         }
         let address = config.admin.listen.0;
-        let server = Server::start(config.admin.clone()).await.map_err(|error| {
+        let tls = config.admin.tls.as_ref().map(admin::tls_acceptor);
+        let tls = tls.transpose().map_err(Problems::from)?;
+        let server = Server::start(config.admin.clone(), tls).await.map_err(|error| {
             Error::Failed(format!(
                 "cannot listen on {address}: {error}\n  help: set `listen` under [admin]; port 0 takes any free one"
             ))

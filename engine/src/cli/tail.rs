@@ -38,6 +38,9 @@ pub struct Options {
     /// Show the bytes of keys and values that have a schema, and do not decode them
     #[arg(long)]
     raw: bool,
+    /// Read the topic that this subscription writes, where `output_kafka` has one of the same name as an input
+    #[arg(long, value_name = "SUB")]
+    output_of: Option<String>,
     /// Print whole messages as JSON Lines, which `wasmill test --input` reads
     #[arg(long)]
     json: bool,
@@ -67,12 +70,19 @@ fn tail(path: &Path, options: &Options) -> Result<(), Error> {
         return Err(Error::Usage(format!("{topic:?} is not a topic name")));
     }
     let config = Config::load_for_operator(path)?;
+    let writer = options.output_of.as_ref();
+    let writer = writer.map(|name| config.subscription(name)).transpose()?;
     // A subscription may have brokers or credentials of its own.
-    let own = config
-        .subscriptions
-        .values()
-        .find(|each| each.topics.matches(topic) || each.outputs().contains(topic));
-    let mut reader = Reader::new(own.map_or(config.control_client(), |each| each.client()))?;
+    let all = || config.subscriptions.values();
+    let as_input = all().find(|each| each.topics.matches(topic));
+    let as_output = all().find(|each| each.outputs().contains(topic));
+    let control = config.control.current();
+    let client = match (&writer, as_input, as_output) {
+        (Some(writer), ..) | (None, None, Some(writer)) => writer.output_client(),
+        (None, Some(reader), _) => reader.client(),
+        (None, None, None) => control.client(),
+    };
+    let mut reader = Reader::new(client)?;
     let mut partitions = reader
         .queries()
         .partitions(topic)
@@ -90,7 +100,10 @@ fn tail(path: &Path, options: &Options) -> Result<(), Error> {
             "{topic} has no such partition; it has {count}"
         )));
     }
-    let formats = (!options.raw).then(|| config.formats_of_topic(topic));
+    let formats = (!options.raw).then(|| match &writer {
+        Some(writer) => writer.formats.of_outputs(),
+        None => config.formats_of_topic(topic),
+    });
     let viewer = Viewer::new(&formats.unwrap_or_default());
     match show(&mut reader, &partitions, viewer, options) {
         Ok(0) => note("there are no messages there"),

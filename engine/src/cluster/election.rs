@@ -28,13 +28,13 @@ impl Election {
         let thread = std::thread::Builder::new()
             .name("election".into())
             .spawn(move || {
-                while let Err(error) = stand(&link, &own) {
+                while !own.resigning.load(SeqCst) {
+                    let result = stand(&link, &own);
                     own.elected.store(false, SeqCst);
-                    if own.resigning.load(SeqCst) {
-                        return;
+                    if let (Err(error), false) = (result, own.resigning.load(SeqCst)) {
+                        link.report_error(format!("in the election of a leader: {error}"), false);
+                        std::thread::sleep(Duration::from_secs(5));
                     }
-                    link.report_error(format!("in the election of a leader: {error}"), false);
-                    std::thread::sleep(Duration::from_secs(5));
                 }
             })?;
         Ok(Self { flags, thread })
@@ -56,10 +56,12 @@ impl Election {
     }
 }
 
+/// It ends when the node resigns, or has new credentials.
 fn stand(link: &Link, flags: &Flags) -> Result<(), Error> {
-    let consumer = Consumer::new(link.config.control_client())?;
+    let control = link.config.control.current();
+    let consumer = Consumer::new(control.client())?;
     consumer.subscribe([&*link.topic_name(Topic::State)])?;
-    while !flags.resigning.load(SeqCst) {
+    while !flags.resigning.load(SeqCst) && !link.config.control.has_replaced(&control) {
         match consumer.poll() {
             Some(ConsumerEvent::Assigned(partitions)) => {
                 consumer.assign_idle(&partitions)?;
@@ -85,5 +87,6 @@ fn stand(link: &Link, flags: &Flags) -> Result<(), Error> {
             None => std::thread::park_timeout(Duration::from_millis(500)),
         }
     }
+    flags.elected.store(false, SeqCst);
     consumer.leave(Instant::now() + Duration::from_secs(1))
 }

@@ -11,7 +11,7 @@ pub use super::payload::Bytes;
 use super::payload::Payload;
 use crate::config::{Part, TopicGlob};
 use crate::format::{View, Viewer};
-use crate::kafka::{self, Edge, Offset, PartitionId, Queries, Record, TopicPartition};
+use crate::kafka::{self, Edge, Offset, PartitionId, Reader, Record, TopicPartition};
 use crate::sample::bytes::Bytes as SampleBytes;
 use crate::sample::object::Object;
 
@@ -120,19 +120,37 @@ pub fn test_input(partition: &TopicPartition, record: &Record, views: &[View; 2]
     )
 }
 
+fn partition_counts(reader: &Reader) -> Result<BTreeMap<Arc<str>, usize>, kafka::Error> {
+    let mut counts = BTreeMap::new();
+    for id in reader.queries().all_partitions()? {
+        *counts.entry(id.topic).or_default() += 1;
+    }
+    Ok(counts)
+}
+
 impl SubscriptionInfo {
-    /// Its input and output topics that exist.
-    fn readable_topics(&self, queries: &Queries) -> Result<Vec<ReadableTopic>, kafka::Error> {
-        let mut counts = BTreeMap::<_, usize>::new();
-        for id in queries.all_partitions()? {
-            *counts.entry(id.topic).or_default() += 1;
-        }
+    /// Its input and output topics that exist. An input hides an output of the same name on other brokers.
+    fn readable_topics(
+        &self,
+        own: &Reader,
+        other: Option<&Reader>,
+    ) -> Result<Vec<ReadableTopic>, kafka::Error> {
+        let mut counts = partition_counts(own)?;
         let inputs = BTreeSet::from_iter(
             counts
                 .keys()
                 .filter(|topic| self.topics.matches(topic))
                 .cloned(),
         );
+        if let Some(other) = other {
+            let mut elsewhere = partition_counts(other)?;
+            elsewhere.extend(
+                counts
+                    .into_iter()
+                    .filter(|(topic, _)| inputs.contains(topic)),
+            );
+            counts = elsewhere;
+        }
         let filled = |output: &String| {
             Vec::from_iter(inputs.iter().map(|input| output.replace("{topic}", input)))
         };
@@ -168,7 +186,8 @@ impl SubscriptionInfo {
 impl Operator {
     pub async fn readable_topics(&self, subscription: &str) -> Result<Vec<ReadableTopic>, Refusal> {
         self.ask(subscription, |known| {
-            Ok(known.readable_topics(&known.reader(&known.group)?.queries())?)
+            let (own, other) = (known.reader(&known.group)?, known.output_reader()?);
+            Ok(known.readable_topics(&own, other.as_ref())?)
         })
         .await
     }
@@ -182,19 +201,22 @@ impl Operator {
         limit: usize,
     ) -> Result<Page, Refusal> {
         self.ask(subscription, move |known| {
-            let mut reader = known.reader(&known.group)?;
-            let queries = reader.queries();
+            let (own, other) = (known.reader(&known.group)?, known.output_reader()?);
             let has_it = |topic: &ReadableTopic| {
                 *topic.name == *partition.topic
                     && usize::try_from(partition.partition.0)
                         .is_ok_and(|index| index < topic.partitions)
             };
-            if !known.readable_topics(&queries)?.iter().any(has_it) {
+            let topics = known.readable_topics(&own, other.as_ref())?;
+            let Some(topic) = topics.into_iter().find(has_it) else {
                 return Err(Refusal::Unknown(format!(
                     "`{}` neither reads nor writes such a topic and partition",
                     known.name
                 )));
-            }
+            };
+            let is_input = matches!(topic.role, TopicRole::Input);
+            let mut reader = other.filter(|_| !is_input).unwrap_or(own);
+            let queries = reader.queries();
             let find = |edge| {
                 let found = queries.locate(std::slice::from_ref(&partition), edge);
                 found.map(|offsets| offsets.get(&partition).copied())
@@ -207,7 +229,7 @@ impl Operator {
             };
             let from = from.clamp(earliest, end);
             reader.open(&partition, from..end)?;
-            let viewer = match known.topics.matches(&partition.topic) {
+            let viewer = match is_input {
                 true => Viewer::new(&known.formats),
                 false => Viewer::new(&known.formats.of_outputs()),
             };

@@ -68,11 +68,19 @@ pub(super) struct SubscriptionInfo {
     /// Its config is at hand, and says that a new group starts at the earliest offset.
     pub starts_at_earliest: bool,
     kafka: config::Properties,
+    /// Only if its config is at hand, and has other brokers for its outputs.
+    output_kafka: Option<config::Properties>,
 }
 
 impl SubscriptionInfo {
     pub fn reader(&self, group: &str) -> Result<Reader, kafka::Error> {
         Reader::new(config::Client::new(&self.name, group, &self.kafka))
+    }
+
+    /// `None` unless its outputs are on other brokers than its input.
+    pub fn output_reader(&self) -> Result<Option<Reader>, kafka::Error> {
+        let reader = |kafka| Reader::new(config::Client::new(&self.name, &self.group, kafka));
+        self.output_kafka.as_ref().map(reader).transpose()
     }
 
     /// The partitions that a command names.
@@ -194,6 +202,10 @@ impl Operator {
                 formats: config.formats.clone(),
                 starts_at_earliest: config.start_from == StartFrom::Earliest,
                 kafka: config.kafka.clone(),
+                output_kafka: config
+                    .output_kafka
+                    .clone()
+                    .filter(|_| config.writes_elsewhere()),
             });
         }
         let view = self.link.view();
@@ -216,7 +228,8 @@ impl Operator {
                 .collect(),
             formats: config::Formats::of_registry(self.link.config.schema_registry.as_ref()),
             starts_at_earliest: false,
-            kafka: self.link.config.control.kafka.clone(),
+            kafka: self.link.config.control.current().kafka.clone(),
+            output_kafka: None,
         })
     }
 

@@ -70,7 +70,12 @@ impl Reporter {
                     .dead_letter
                     .as_ref()
                     .map(|template| template.as_str().to_owned()),
-                outputs: config.outputs(),
+                // A node without this config cannot reach those of another cluster.
+                outputs: if config.writes_elsewhere() {
+                    Vec::new()
+                } else {
+                    config.outputs()
+                },
                 missing_topics: status
                     .map(|status| status.missing_topics.clone())
                     .unwrap_or_default(),

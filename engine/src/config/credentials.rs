@@ -33,7 +33,7 @@ pub struct TokenRequest {
     pub form: String,
 }
 
-/// A client certificate and its key, in PEM.
+/// A certificate and its key, in PEM.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Identity {
     certificate: String,
@@ -42,6 +42,8 @@ pub struct Identity {
 
 #[derive(Debug, thiserror::Error)]
 pub enum IdentityError {
+    #[error("cannot read `{0}`: {1}")]
+    Unreadable(&'static str, std::io::Error),
     #[error("`certificate` is not a PEM file of certificates")]
     Certificate,
     #[error("`key` is not a PEM file of a private key, or the key is encrypted")]
@@ -59,6 +61,15 @@ pub fn crypto_provider() -> CryptoProvider {
 }
 
 impl Identity {
+    pub fn read(certificate: &Path, key: &Path) -> Result<Self, IdentityError> {
+        let read =
+            |name, path| read_text(path).map_err(|error| IdentityError::Unreadable(name, error));
+        Ok(Self {
+            certificate: read("certificate", certificate)?,
+            key: read("key", key)?,
+        })
+    }
+
     pub fn certified_key(&self) -> Result<CertifiedKey, IdentityError> {
         let chain: Result<Vec<_>, _> =
             CertificateDer::pem_slice_iter(self.certificate.as_bytes()).collect();

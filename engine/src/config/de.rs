@@ -52,9 +52,10 @@ impl de::Error for Problem {
     fn missing_field(key: &'static str) -> Self {
         let problem = Problem::new(format!("`{key}` is missing"));
         match key {
-            "kafka" | "brokers" => {
+            "kafka" => {
                 problem.help(r#"under [kafka], add a line such as brokers = "localhost:9092""#)
             }
+            "brokers" => problem.help(r#"add a line such as brokers = "localhost:9092""#),
             _ => problem,
         }
     }

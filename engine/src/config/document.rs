@@ -88,17 +88,19 @@ fn includes(root: &Node, main: &Path, sources: &mut Vec<Source>) -> Result<Vec<P
     Ok(paths)
 }
 
-/// A text file of bounded size, without its byte order mark.
-pub fn read_text(path: &Path) -> io::Result<String> {
+/// A file of bounded size.
+pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if std::fs::File::open(path)?
-        .take(MAX_FILE_BYTES + 1)
-        .read_to_end(&mut bytes)? as u64
-        > MAX_FILE_BYTES
-    {
+    let mut bounded = std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1);
+    if bounded.read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other("it is larger than 16 MiB"));
     }
-    match String::from_utf8(bytes) {
+    Ok(bytes)
+}
+
+/// The same as text, without its byte order mark.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    match String::from_utf8(read_bytes(path)?) {
         Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
         _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
     }

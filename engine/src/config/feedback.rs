@@ -49,7 +49,7 @@ impl Subscription {
         let control =
             ["code", "commands", "reports", "state"].map(|topic| format!("{cluster}.{topic}"));
         // One with a `*` is no template, and is left to `check_subscription`.
-        let fixed = self.choices().chain(control);
+        let fixed = self.choices_here().chain(control);
         let templates = self
             .templates()
             .cloned()
@@ -66,6 +66,9 @@ impl Subscription {
 
     /// Call it for a topic that the handler has chosen.
     pub fn refuse_feedback(&self, topic: &str) -> Result<(), DestinationError> {
+        if self.writes_elsewhere() {
+            return Ok(());
+        }
         if self.topics.takes_by_pattern(topic) {
             return Err(DestinationError::OwnInput(topic.into()));
         }
@@ -79,8 +82,17 @@ impl Subscription {
         self.handlers.iter().flat_map(Handler::choices)
     }
 
+    /// What is written to another cluster cannot come back.
+    fn choices_here(&self) -> impl Iterator<Item = String> {
+        self.choices().filter(|_| !self.writes_elsewhere())
+    }
+
+    fn output_here(&self) -> Option<&TopicTemplate> {
+        self.output.as_ref().filter(|_| !self.writes_elsewhere())
+    }
+
     fn templates(&self) -> impl Iterator<Item = &TopicTemplate> {
-        self.output.iter().chain(&self.dead_letter)
+        self.output_here().into_iter().chain(&self.dead_letter)
     }
 
     fn examples_of(&self, template: &TopicTemplate) -> impl Iterator<Item = String> {
@@ -95,7 +107,7 @@ impl Subscription {
             let mut handlers = self.handlers.iter();
             handlers.any(|handler| handler.destination(Some(topic), None).is_ok())
         };
-        self.choices().flat_map(examples).filter(is_allowed)
+        self.choices_here().flat_map(examples).filter(is_allowed)
     }
 }
 
@@ -120,6 +132,9 @@ pub(super) fn check_subscription(
         return Err(at(&["dead_letter"])
             .problem("the subscription reads its own dead-letter topic, so a failing message would circle for ever")
             .help("choose a topic that `topics` neither names nor matches"));
+    }
+    if subscription.writes_elsewhere() {
+        return Ok(());
     }
     let output = subscription.output.as_ref().map(TopicTemplate::as_str);
     if output == Some("{topic}") && topics.has_pattern() {

@@ -1,6 +1,7 @@
 //! From `wasmill.toml` to checked types.
 
 pub mod builtin;
+mod client;
 mod credentials;
 mod de;
 mod document;
@@ -11,6 +12,8 @@ pub mod fuzzing;
 mod handler;
 mod http;
 mod location;
+mod login;
+mod password;
 mod problem;
 mod properties;
 mod proxy;
@@ -26,6 +29,7 @@ mod source;
 mod state;
 mod steps;
 mod subscription;
+mod telemetry;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -39,12 +43,16 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-pub use credentials::{Credentials, Identity, TokenRequest, crypto_provider};
+use client::USUAL_SESSION;
+pub use client::{Client, Control, LiveControl};
+pub use credentials::{Credentials, Identity, IdentityError, TokenRequest, crypto_provider};
 use document::Node;
 pub use formats::{Decoding, Encoding, Formats, Part, Target, TargetSchema};
 pub use handler::{DestinationError, Handler};
 pub use http::{AllowedOrigin, HttpOrigin, Network};
 pub use location::{Artifact, Location, Registries};
+pub use login::TokenSource;
+pub use password::PasswordUser;
 pub use problem::{Origin, Problem, Problems, closest};
 pub use properties::Properties;
 pub use proxy::Proxy;
@@ -52,13 +60,15 @@ pub use push::Push;
 pub use reach::TopicScope;
 pub use registry::SchemaRegistry;
 pub use schema::{
-    Admin, Balancer, Commanding, Http, Limits, Node as NodeSettings, Workload, json_schema,
+    Admin, AdminTls, AwsMskIam, Balancer, Commanding, Http, Limits, Node as NodeSettings, Workload,
+    json_schema,
 };
 pub use secrets::Secrets;
 pub use source::Source;
 pub use state::{Changelog, OwnStore, State, Table, changelog_topic};
 pub use steps::{DECODE, ENCODE, Step, handler_name, split_handler_name};
 pub use subscription::{Subscription, redrive_group};
+pub use telemetry::{Telemetry, otlp_variable};
 pub use terms::{Provenance, Terms, TermsError};
 pub use topics::{TopicGlob, TopicTemplate, Topics, is_topic_name, topic_pattern};
 pub use values::{Name, Size, Span, SpanError, StartFrom};
@@ -72,72 +82,25 @@ pub struct Config {
     pub admin: Admin,
     pub commanding: Commanding,
     pub workload: Workload,
-    pub control: Control,
+    pub control: LiveControl,
     pub http: Http,
     /// The text of each file in `http.ca_file`, and the place of that key.
     pub authorities: (Vec<String>, Origin),
     pub registries: Registries,
     pub schema_registry: Option<Arc<SchemaRegistry>>,
+    /// `None` while traces are off.
+    pub telemetry: Option<Telemetry>,
     pub subscriptions: BTreeMap<String, Arc<Subscription>>,
     pub warnings: Vec<Problem>,
     pub stage: Option<DemoEnvironment>,
 }
 
-/// For the clients of the control connection.
-#[derive(Clone, PartialEq)]
-pub struct Control {
-    name: Arc<str>,
-    /// The group that elects the leader. No subscription's name can have an `@`.
-    group: String,
-    pub kafka: Properties,
-}
-
-impl Control {
-    /// Its session is the shortest that a stock broker allows, so that a dead leader is soon replaced.
-    pub fn client(&self) -> Client<'_> {
-        Client {
-            max_poll_interval: Duration::from_secs(6),
-            ..Client::new(&self.name, &self.group, &self.kafka)
-        }
-    }
-}
-
-/// What a Kafka client is made from.
-#[derive(Clone, Copy)]
-pub struct Client<'a> {
-    pub name: &'a Arc<str>,
-    pub group: &'a str,
-    pub kafka: &'a Properties,
-    pub max_poll_interval: Duration,
-    /// The session timeout, unless the poll interval is shorter or a property sets it.
-    pub session: Duration,
-    /// The most for one fetch response, unless a property sets it.
-    pub fetch_bytes: usize,
-    /// It reads changelogs or tables, where a long partition usually has an idle one beside it.
-    pub reads_state: bool,
-}
-
-impl<'a> Client<'a> {
-    /// With Kafka's own defaults for the two times.
-    pub fn new(name: &'a Arc<str>, group: &'a str, kafka: &'a Properties) -> Self {
-        Self {
-            name,
-            group,
-            kafka,
-            max_poll_interval: Duration::from_secs(300),
-            session: USUAL_SESSION,
-            fetch_bytes: 16 << 20,
-            reads_state: false,
-        }
-    }
-}
-
-const USUAL_SESSION: Duration = Duration::from_secs(45);
-
 /// A demo's surroundings, which replace the file's own on every reading.
 #[derive(Clone)]
 pub struct DemoEnvironment {
     pub broker: String,
+    /// It stands in for every `output_kafka`.
+    pub other_broker: String,
     pub listen: std::net::SocketAddr,
     pub node: String,
 }
@@ -155,10 +118,6 @@ impl Config {
 
     pub fn has_control(&self) -> bool {
         self.commanding.active || self.workload.active
-    }
-
-    pub fn control_client(&self) -> Client<'_> {
-        self.control.client()
     }
 
     /// Where `wasmill deploy` puts code.
@@ -181,15 +140,21 @@ impl Config {
     pub fn staged(mut self, stage: Option<DemoEnvironment>) -> Self {
         if let Some(DemoEnvironment {
             broker,
+            other_broker,
             listen,
             node,
         }) = &stage
         {
             self.node.id = Some(values::Name(node.clone()));
             self.admin.listen.0 = *listen;
-            self.control.kafka = Properties::for_embedded(broker, Origin::file(&self.path));
+            self.admin.tls = None;
+            let embedded = |broker| Properties::for_embedded(broker, Origin::file(&self.path));
+            self.control = LiveControl::new(&self.node.cluster.0, embedded(broker));
             for subscription in self.subscriptions.values_mut().map(Arc::make_mut) {
-                subscription.kafka = Properties::for_embedded(broker, Origin::file(&self.path));
+                subscription.output_kafka = subscription
+                    .writes_elsewhere()
+                    .then(|| embedded(other_broker));
+                subscription.kafka = embedded(broker);
                 subscription.start_from = StartFrom::Earliest;
                 subscription.formats = Formats::default();
                 // The embedded broker forgets the offsets in a transaction.
@@ -236,7 +201,7 @@ impl Config {
         let node = differing!(node: NodeSettings {
             cluster, id, workers, max_instances, handler_memory, buffer, shutdown_timeout, state_dir, cache_size, state_size
         });
-        let admin = differing!(admin: Admin { listen, token, read_token, read_messages });
+        let admin = differing!(admin: Admin { listen, token, read_token, read_messages, tls });
         // A new proxy reaches the handlers as a renewed secret does.
         let http = differing!(http: Http {
             max_connections_per_destination, connect_timeout, ca_file, hosts; proxy
@@ -251,16 +216,17 @@ impl Config {
             active, consumers_per_subscription, max_subscriptions_per_consumer, balancer, rebalance_interval, dead_after
         });
         let control = (
-            "kafka, for the control connection",
-            self.has_control() && self.control != new.control,
+            "kafka.brokers, for the control connection",
+            self.has_control() && self.control.has_other_brokers(&new.control),
         );
+        let telemetry = ("telemetry", self.telemetry != new.telemetry);
         let all = node
             .into_iter()
             .chain(admin)
             .chain(http)
             .chain(commanding)
             .chain(workload)
-            .chain([authorities, control]);
+            .chain([authorities, control, telemetry]);
         all.filter_map(|(key, differs)| differs.then_some(key))
             .collect()
     }
@@ -277,6 +243,10 @@ impl Config {
             .node
             .state_dir
             .map(|folder| root.origin.resolve(folder));
+        if let Some(AdminTls { certificate, key }) = &mut file.admin.tls {
+            *certificate = root.origin.resolve(&certificate);
+            *key = root.origin.resolve(&key);
+        }
         let origin = root.at(&["http", "ca_file"]).origin.clone();
         let read = |path: &PathBuf| {
             sources.push(Source::File(origin.resolve(path)));
@@ -326,15 +296,10 @@ impl Config {
         if !problems.is_empty() {
             return Err(Problems::new(problems));
         }
-        let kafka = Properties::gather(
-            &file.kafka.brokers,
-            root.at(&["kafka"]).get("properties").into_iter(),
-        )?;
-        let control = Control {
-            name: "(control)".into(),
-            group: format!("{cluster}.@leader"),
-            kafka: kafka.for_control(),
-        };
+        let kafka = Properties::gather(&file.kafka, root.at(&["kafka"]), None, sources)?;
+        warnings.extend(kafka.unused_login());
+        let control = LiveControl::new(cluster, kafka);
+        let telemetry = Telemetry::resolve(&file.telemetry, &root, &mut warnings)?;
         Ok(Self {
             control,
             commanding: file.commanding,
@@ -347,6 +312,7 @@ impl Config {
             authorities,
             registries,
             schema_registry,
+            telemetry,
             subscriptions,
             warnings,
             stage: None,

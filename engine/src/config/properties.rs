@@ -2,10 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::document::{Node, Value};
+use sha2::{Digest, Sha256};
+
+use super::document::{Node, Value, read_bytes};
+use super::password::RenewedPassword;
 use super::problem::{Origin, Problem};
 use super::secrets::Secrets;
-use super::values::Brokers;
+use super::{Source, TokenSource, schema};
+
+const PASSWORD: &str = "sasl.password";
 
 /// Names with their aliases, the values that agree with the engine's own, and the reason.
 const RESERVED: &[(&[&str], &[&str], &str)] = &[
@@ -86,31 +91,80 @@ const RESERVED: &[(&[&str], &[&str], &str)] = &[
     ),
 ];
 
-#[derive(Clone, PartialEq)]
-#[cfg_attr(test, derive(Default))]
+#[derive(Clone, Default, PartialEq)]
 pub struct Properties {
     pub brokers: String,
     values: BTreeMap<String, (String, Origin)>,
     pub secrets: Secrets,
+    pub token_source: Option<TokenSource>,
+    pub renewed_password: RenewedPassword,
+    /// A hash of the certificates and keys. librdkafka reads their files only when it makes a client.
+    key_files: [u8; 32],
 }
 
 impl Properties {
-    /// Later tables override earlier ones.
-    pub(super) fn gather<'a>(
-        brokers: &Brokers,
-        tables: impl Iterator<Item = &'a Node>,
+    /// `table` is `[kafka]` or an `output_kafka`, and `own` has a subscription's properties, which override
+    /// those there. The files that they name are added to `sources`.
+    pub(super) fn gather(
+        keys: &schema::Kafka,
+        table: &Node,
+        own: Option<&Node>,
+        sources: &mut Vec<Source>,
     ) -> Result<Self, Problem> {
-        let mut values = BTreeMap::new();
-        let mut secrets = Vec::new();
-        for table in tables {
-            flatten("", table, &mut values)?;
-            secrets.extend(table.secret_values());
+        let mut gathered = Self {
+            brokers: keys.brokers.0.clone(),
+            ..Self::default()
+        };
+        let shared = table.get("properties");
+        if let Some(shared) = shared {
+            flatten("", shared, &mut gathered.values)?;
         }
-        Ok(Self {
-            brokers: brokers.0.clone(),
-            values,
-            secrets: secrets.into_iter().collect(),
-        })
+        let token_source = TokenSource::resolve(keys, table)?;
+        if let Some(source) = &token_source {
+            gathered.log_in_with_tokens(&table.at(&[source.key()]).origin)?;
+        }
+        if let Some(own) = own {
+            flatten("", own, &mut gathered.values)?;
+        }
+        // A subscription may have a login of its own.
+        gathered.token_source = token_source.filter(|_| gathered.needs_token_source());
+        let tables = shared.into_iter().chain(own);
+        gathered.secrets = tables.flat_map(Node::secret_values).collect();
+        gathered.key_files = gathered.hash_key_files(sources);
+        Ok(gathered)
+    }
+
+    fn log_in_with_tokens(&mut self, origin: &Origin) -> Result<(), Problem> {
+        for (name, value) in [
+            ("security.protocol", "SASL_SSL"),
+            ("sasl.mechanism", "OAUTHBEARER"),
+        ] {
+            if self.get(name).is_none() {
+                self.values
+                    .insert(name.into(), (value.into(), origin.clone()));
+            }
+        }
+        if self.needs_token_source() {
+            return Ok(());
+        }
+        let problem =
+            origin.problem("the Kafka properties choose another login, so this would not be used");
+        Err(problem.help("remove `security.protocol` and the `sasl.` properties"))
+    }
+
+    /// A file that cannot be read is for librdkafka to refuse, since not every command makes a client.
+    fn hash_key_files(&self, sources: &mut Vec<Source>) -> [u8; 32] {
+        let mut hash = Sha256::new();
+        for (name, path, _) in self.iter() {
+            if (name.ends_with(".location") || name.ends_with(".key.file")) && path != "probe" {
+                let source = Source::File(path.into());
+                if !sources.contains(&source) {
+                    sources.push(source);
+                }
+                hash.update(read_bytes(path.as_ref()).unwrap_or_default());
+            }
+        }
+        hash.finalize().into()
     }
 
     /// The embedded broker is slow to form a group under the classic protocol, and has no security.
@@ -119,13 +173,45 @@ impl Properties {
         Self {
             brokers: broker.into(),
             values,
-            secrets: Secrets::default(),
+            ..Self::default()
         }
+    }
+
+    /// Whether more differs than the SASL password, which a client can change while it runs.
+    pub fn needs_new_clients_for(&self, new: &Self) -> bool {
+        let lasting = |each: &Self| {
+            let mut each = each.clone();
+            each.secrets = Secrets::default();
+            if let Some((password, _)) = each.values.get_mut(PASSWORD) {
+                password.clear();
+            }
+            each
+        };
+        lasting(self) != lasting(new)
+    }
+
+    /// Gives the password of `new` to all clients that were or will be made from these properties, if it is
+    /// for the same user of the same brokers. Returns whether it is a new one.
+    pub fn renew_password(&self, new: &Self) -> bool {
+        let user = "sasl.username";
+        let is_same_user = self.brokers == new.brokers && self.get(user) == new.get(user);
+        let passwords = self.get(PASSWORD).zip(new.get(PASSWORD));
+        is_same_user
+            && passwords.is_some_and(|(first, new)| self.renewed_password.renew(first, new))
+    }
+
+    pub(super) fn problem_at(&self, name: &str, message: &str) -> Problem {
+        let mut all = self.iter();
+        let found = all.find(|(own, ..)| canonical(own) == name);
+        found.map_or_else(
+            || Problem::new(message),
+            |(.., origin)| origin.problem(message),
+        )
     }
 
     /// What it takes to reach the brokers, without the tuning and group settings that are meant for data.
     pub(super) fn for_control(mut self) -> Self {
-        const KEPT: [&str; 13] = [
+        const KEPT: [&str; 14] = [
             "security.",
             "ssl.",
             "sasl.",
@@ -137,12 +223,18 @@ impl Properties {
             "client.",
             "api.",
             "connections.",
+            "metadata.max.age.ms",
             "debug",
             "log",
         ];
         self.values
             .retain(|name, _| KEPT.iter().any(|prefix| name.starts_with(prefix)));
         self
+    }
+
+    /// Whether both reach the same brokers in the same way.
+    pub fn has_same_login(&self, other: &Self) -> bool {
+        self.clone().for_control() == other.clone().for_control()
     }
 
     /// The value, under whichever of its names it was set.
@@ -155,15 +247,7 @@ impl Properties {
 
     /// Names and values, with one name for a property that librdkafka knows by several.
     pub fn canonical(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.iter().map(|(name, value, _)| match name {
-            "queue.buffering.max.ms" => ("linger.ms", value),
-            "fetch.message.max.bytes" => ("max.partition.fetch.bytes", value),
-            "max.in.flight" => ("max.in.flight.requests.per.connection", value),
-            "topic.partitioner" => ("partitioner", value),
-            "compression.codec" => ("compression.type", value),
-            "topic.compression.codec" => ("topic.compression.type", value),
-            _ => (name, value),
-        })
+        self.iter().map(|(name, value, _)| (canonical(name), value))
     }
 
     pub fn compresses(&self) -> bool {
@@ -179,6 +263,19 @@ impl Properties {
         self.values
             .iter()
             .map(|(name, (value, origin))| (name.as_str(), value.as_str(), origin))
+    }
+}
+
+fn canonical(name: &str) -> &str {
+    match name {
+        "queue.buffering.max.ms" => "linger.ms",
+        "fetch.message.max.bytes" => "max.partition.fetch.bytes",
+        "max.in.flight" => "max.in.flight.requests.per.connection",
+        "topic.partitioner" => "partitioner",
+        "compression.codec" => "compression.type",
+        "topic.compression.codec" => "topic.compression.type",
+        "sasl.mechanisms" => "sasl.mechanism",
+        _ => name,
     }
 }
 

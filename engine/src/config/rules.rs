@@ -241,6 +241,13 @@ pub fn check_delivery(subscription: &Subscription, table: &Node) -> Result<(), P
     if !subscription.is_exactly_once {
         return Ok(());
     }
+    require(
+        table,
+        "output_kafka",
+        subscription.output_kafka.is_none(),
+        "exactly-once, which stores imply, needs one transaction for outputs and offsets, and none spans two clusters",
+        "write to a topic of this cluster, and copy that with a second subscription that has `output_kafka`",
+    )?;
     let isolation = subscription.kafka.get("isolation.level");
     require(
         table,

@@ -33,6 +33,8 @@ pub struct Subscription {
     pub topics: Topics,
     pub start_from: StartFrom,
     pub kafka: Properties,
+    /// For outputs alone. Dead letters stay with the input.
+    pub output_kafka: Option<Properties>,
     pub output: Option<TopicTemplate>,
     pub dead_letter: Option<TopicTemplate>,
     pub dead_letter_payload: bool,
@@ -56,15 +58,38 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// Whether more differs than what each handler can change while the subscription runs.
+    /// Whether more differs than what its handlers and clients can change while the subscription runs.
     pub fn needs_restart_for(&self, new: &Self) -> bool {
         let names =
             |each: &Self| Vec::from_iter(each.handlers.iter().map(|each| each.name.clone()));
-        let with_new_handlers = Self {
+        let with_live_changes = Self {
             handlers: new.handlers.clone(),
+            kafka: new.kafka.clone(),
+            output_kafka: new.output_kafka.clone(),
             ..self.clone()
         };
-        names(self) != names(new) || *new != with_new_handlers
+        let mut clusters = self.clusters().zip(new.clusters());
+        names(self) != names(new)
+            || *new != with_live_changes
+            || self.output_kafka.is_some() != new.output_kafka.is_some()
+            || clusters.any(|(own, new)| own.needs_new_clients_for(new))
+    }
+
+    /// Its `kafka`, and then any `output_kafka`.
+    pub fn clusters(&self) -> impl Iterator<Item = &Properties> {
+        std::iter::once(&self.kafka).chain(&self.output_kafka)
+    }
+
+    /// Whether its outputs go to other brokers than those of its input.
+    pub fn writes_elsewhere(&self) -> bool {
+        self.output_client().kafka.brokers != self.kafka.brokers
+    }
+
+    pub fn output_client(&self) -> Client<'_> {
+        Client {
+            kafka: self.output_kafka.as_ref().unwrap_or(&self.kafka),
+            ..self.client()
+        }
     }
 
     /// Whether a message takes more than a call of one handler.
@@ -137,7 +162,8 @@ impl PartialEq for Definition {
 
 impl Definition {
     fn of(table: &Node) -> Result<Self, Problem> {
-        let json = Node::table_to_json(table.entries().filter(|(key, _)| *key != "kafka"))?;
+        let is_shared = |key: &str| !["kafka", "output_kafka"].contains(&key);
+        let json = Node::table_to_json(table.entries().filter(|(key, _)| is_shared(key)))?;
         Ok(Self(format!(
             "{:.12x}",
             Sha256::digest(&*table.secrets().hide(&json))
@@ -188,10 +214,18 @@ pub(super) fn resolve(
         (Some(schema::OnFailure::Block), _) | (None, None) => OnFailure::Block,
         (Some(schema::OnFailure::DeadLetter), _) | (None, Some(_)) => OnFailure::DeadLetter,
     };
-    let tables = [
-        root.get("kafka").and_then(|kafka| kafka.get("properties")),
+    let kafka = Properties::gather(
+        &file.kafka,
+        root.at(&["kafka"]),
         table.get("kafka"),
-    ];
+        sources,
+    )?;
+    let output_kafka = keys
+        .output_kafka
+        .as_ref()
+        .map(|keys| Properties::gather(keys, table.at(&["output_kafka"]), None, sources))
+        .transpose()?;
+    warnings.extend(output_kafka.iter().flat_map(Properties::unused_login));
     let group = keys
         .group
         .clone()
@@ -212,7 +246,8 @@ pub(super) fn resolve(
         group,
         topics,
         start_from: keys.start_from,
-        kafka: Properties::gather(&file.kafka.brokers, tables.into_iter().flatten())?,
+        kafka,
+        output_kafka,
         output,
         dead_letter,
         dead_letter_payload: keys.dead_letter_payload,

@@ -174,7 +174,7 @@ impl Topics {
     }
 
     /// Whether the topic is read, though it is not named.
-    pub(super) fn takes_by_pattern(&self, topic: &str) -> bool {
+    pub fn takes_by_pattern(&self, topic: &str) -> bool {
         let is_written =
             |template: &TopicTemplate| template.makes(topic, |source| self.selects(source));
         self.selects(topic) && !self.is_named(topic) && !self.left_out.iter().any(is_written)

@@ -10,6 +10,7 @@ use crate::sandbox::{
     BatchAnswer, BatchCall, CallObserver, Capacity, Code, Environment, Export, InitError, Instance,
     Message, SharedState,
 };
+use crate::telemetry::Traces;
 
 /// An instance that has had no call for this long is dropped, unless it has the reserved slot.
 const IDLE: Duration = Duration::from_secs(30);
@@ -57,6 +58,7 @@ impl Pool {
             pool: self.clone(),
             instance: Some(self.take(Want::Any).await?),
             state: None,
+            traces: None,
         })
     }
 
@@ -109,6 +111,8 @@ pub struct Lease {
     instance: Option<Box<Instance>>,
     /// What its calls may read and write.
     pub state: Option<SharedState>,
+    /// Those that its messages are in.
+    pub traces: Option<Arc<Traces>>,
 }
 
 impl Lease {
@@ -121,7 +125,7 @@ impl Lease {
             // Boxed, since the future is large and seldom needed.
             none => none.insert(Box::pin(self.pool.take(want)).await?),
         };
-        instance.set_state(self.state.clone());
+        instance.lend(self.state.clone(), self.traces.clone());
         Ok(instance)
     }
 
@@ -193,7 +197,7 @@ impl Drop for Lease {
             .take()
             .filter(|instance| instance.is_reusable())
         {
-            instance.set_state(None);
+            instance.lend(None, None);
             self.pool.idle.lock().push((instance, Instant::now()));
             self.pool.returned.notify_one();
         }

@@ -1,19 +1,19 @@
 //! Owners for librdkafka's handle, queues and events.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CString, c_char, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rdkafka::ClientConfig;
 use rdkafka::bindings as rd;
 use rdkafka::error::KafkaError;
-use tracing::{debug, info, warn};
 
-use super::error::{check, from_code, take_error, text};
+use super::callbacks::{self, Context};
+use super::error::{c_string, check, from_code, take_error, text};
 use super::{Error, Waker};
-use crate::config::Secrets;
+use crate::config::{PasswordUser, Properties};
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
@@ -21,16 +21,10 @@ pub(super) enum Role {
     Producer,
 }
 
-/// What the log callback needs.
-struct LogContext {
-    subscription: Arc<str>,
-    secrets: Secrets,
-    has_lost_connection: AtomicBool,
-}
-
 struct Handle {
     raw: NonNull<rd::rd_kafka_t>,
-    context: Box<LogContext>,
+    context: Box<Context>,
+    username: CString,
 }
 
 // SAFETY: librdkafka's handles may be used from any thread, and from several at once.
@@ -51,23 +45,47 @@ impl Drop for Handle {
 pub(super) struct Client(Option<Handle>);
 
 impl Client {
+    /// `config` is made from `user`.
     pub fn new(
         role: Role,
         config: &ClientConfig,
         subscription: &Arc<str>,
-        secrets: &Secrets,
+        user: &Properties,
     ) -> Result<Arc<Self>, Error> {
-        // The crate's own error quotes the value. `check_properties` gives the details.
+        user.check_login()
+            .map_err(|problem| Error::other(problem.to_string()))?;
+        let client = Self::create(role, config, subscription, user, true)?;
+        user.renewed_password.follow(&client);
+        Ok(client)
+    }
+
+    /// Has librdkafka judge a config, with a client that reaches neither a broker nor a source of tokens.
+    pub fn try_out(role: Role, mut config: ClientConfig, user: &Properties) -> Result<(), Error> {
+        config.remove("bootstrap.servers").set("log_level", "0");
+        Self::create(role, &config, &"(check)".into(), user, false).map(drop)
+    }
+
+    fn create(
+        role: Role,
+        config: &ClientConfig,
+        subscription: &Arc<str>,
+        user: &Properties,
+        gets_tokens: bool,
+    ) -> Result<Arc<Self>, Error> {
+        // The crate's own error quotes the value. `check_subscription` gives the details.
         let config = config.create_native_config().map_err(|error| match error {
             KafkaError::ClientConfig(_, _, name, _) => {
                 Error::other(format!("the property `{name}` is not valid"))
             }
             _ => Error::other("a property holds a NUL character"),
         })?;
-        let context = Box::new(LogContext {
+        let username = c_string(user.get("sasl.username").unwrap_or_default())?;
+        let context = Box::new(Context {
             subscription: subscription.clone(),
-            secrets: secrets.clone(),
-            has_lost_connection: AtomicBool::new(false),
+            secrets: user.secrets.clone(),
+            token_source: user.token_source.clone().filter(|_| gets_tokens),
+            has_lost_connection: false.into(),
+            connections: Default::default(),
         });
         let (kind, events) = match role {
             Role::Consumer => (
@@ -79,30 +97,44 @@ impl Client {
                 rd::RD_KAFKA_EVENT_DR,
             ),
         };
-        let uses_tokens = config
-            .get("sasl.mechanisms")
-            .is_ok_and(|mechanism| mechanism == "OAUTHBEARER");
+        let uses_tokens = user.uses_tokens();
+        // With no source, the callback does nothing but take the place of librdkafka's own.
+        let has_own_callback = user.token_source.is_some() || (user.uses_oidc() && !gets_tokens);
         let mut reason: [c_char; 512] = [0; 512];
         // SAFETY: the config is alive, and the context outlives the handle that points to it.
         let raw = unsafe {
             rd::rd_kafka_conf_set_events(config.ptr(), events | rd::RD_KAFKA_EVENT_ERROR);
-            rd::rd_kafka_conf_set_opaque(
+            let context = std::ptr::from_ref(&*context).cast_mut().cast();
+            rd::rd_kafka_conf_set_opaque(config.ptr(), context);
+            rd::rd_kafka_conf_set_log_cb(config.ptr(), Some(callbacks::log));
+            rd::rd_kafka_conf_interceptor_add_on_new(
                 config.ptr(),
-                std::ptr::from_ref(&*context).cast_mut().cast(),
+                c"wasmill".as_ptr(),
+                Some(callbacks::count_connections),
+                context,
             );
-            rd::rd_kafka_conf_set_log_cb(config.ptr(), Some(log));
+            if has_own_callback {
+                rd::rd_kafka_conf_set_oauthbearer_token_refresh_cb(
+                    config.ptr(),
+                    Some(callbacks::refresh_token),
+                );
+            }
             rd::rd_kafka_conf_enable_sasl_queue(config.ptr(), uses_tokens.into());
             rd::rd_kafka_new(kind, config.ptr(), reason.as_mut_ptr(), reason.len())
         };
         let Some(raw) = NonNull::new(raw) else {
             // SAFETY: librdkafka wrote a C string.
             return Err(Error::other(
-                secrets.hide(&unsafe { text(reason.as_ptr()) }),
+                user.secrets.hide(&unsafe { text(reason.as_ptr()) }),
             ));
         };
         // The handle now owns the config.
         let _ = ManuallyDrop::new(config);
-        let client = Arc::new(Self(Some(Handle { raw, context })));
+        let client = Arc::new(Self(Some(Handle {
+            raw,
+            context,
+            username,
+        })));
         if uses_tokens {
             // Tokens are then refreshed by librdkafka's own thread, even while nobody polls.
             // SAFETY: the handle is alive, and the error object is ours.
@@ -123,11 +155,33 @@ impl Client {
         handle.is_some_and(|handle| handle.context.has_lost_connection.load(Relaxed))
     }
 
+    /// How many connections to this broker it has set up so far.
+    pub fn connections(&self, broker: i32) -> u32 {
+        let count = |handle: &Handle| handle.context.connections.lock().get(&broker).copied();
+        self.0.as_ref().and_then(count).unwrap_or(0)
+    }
+
     pub fn hide(&self, text: &str) -> String {
         self.0
             .as_ref()
             .map(|handle| handle.context.secrets.hide(text).into_owned())
             .unwrap_or_default()
+    }
+}
+
+/// Connections that are open stay so. The next login has the new password.
+impl PasswordUser for Client {
+    fn use_password(&self, password: &str) {
+        if let (Some(handle), Ok(password)) = (&self.0, c_string(password)) {
+            // SAFETY: the handle is alive, and copies the strings. It fails only for a null one.
+            let _ = unsafe {
+                take_error(rd::rd_kafka_sasl_set_credentials(
+                    self.raw(),
+                    handle.username.as_ptr(),
+                    password.as_ptr(),
+                ))
+            };
+        }
     }
 }
 
@@ -139,46 +193,6 @@ impl Drop for Client {
         let _ = std::thread::Builder::new()
             .name("kafka-close".into())
             .spawn(move || drop(handle));
-    }
-}
-
-unsafe extern "C" fn log(
-    client: *const rd::rd_kafka_t,
-    level: c_int,
-    facility: *const c_char,
-    line: *const c_char,
-) {
-    if client.is_null() {
-        return;
-    }
-    // SAFETY: the opaque is the handle's context, and the other two are C strings.
-    let (context, facility, line) = unsafe {
-        (
-            rd::rd_kafka_opaque(client).cast::<LogContext>().as_ref(),
-            text(facility),
-            text(line),
-        )
-    };
-    let Some(LogContext {
-        subscription,
-        secrets,
-        has_lost_connection,
-    }) = context
-    else {
-        return;
-    };
-    has_lost_connection.fetch_or(facility == "FAIL", Relaxed);
-    let subscription = &**subscription;
-    let detail = &*secrets.hide(&line);
-    match (facility.as_str(), level) {
-        // Failures arrive as events too. And one list of properties serves both kinds of client,
-        // so each would complain of the other's.
-        ("FAIL" | "CONFWARN", _) | (_, 5 | 6) => {
-            debug!(subscription, facility, detail, "librdkafka")
-        }
-        (_, ..=4) => warn!(subscription, facility, detail, "librdkafka"),
-        // Level 7 is sent only when the user sets the `debug` property.
-        _ => info!(subscription, facility, detail, "librdkafka"),
     }
 }
 

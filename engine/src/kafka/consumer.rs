@@ -47,7 +47,7 @@ impl Consumer {
             Role::Consumer,
             &settings::consumer(config),
             config.name,
-            &config.kafka.secrets,
+            config.kafka,
         )?;
         let unsubscribes =
             settings::is_classic(config) && config.kafka.get("group.instance.id").is_none();
@@ -145,7 +145,7 @@ impl Consumer {
         };
         std::iter::from_fn(|| self.poll())
             .filter_map(failure)
-            .max_by_key(|error| error.to_string().len())
+            .max_by_key(Error::detail)
     }
 
     /// Whether the group has moved on without this member.

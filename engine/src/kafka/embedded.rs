@@ -53,6 +53,15 @@ impl EmbeddedBroker {
             .map_err(failed)
     }
 
+    #[cfg(test)]
+    pub fn refuse_next_codec(&self) {
+        use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+        let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE;
+        self.cluster()
+            .unwrap()
+            .request_errors(RDKafkaApiKey::Produce, &[refusal]);
+    }
+
     pub fn produce<'a>(
         &self,
         topic: &str,

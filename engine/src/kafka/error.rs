@@ -32,6 +32,15 @@ pub(super) fn from_code(code: Code, text: String) -> Error {
             | Code::RD_KAFKA_RESP_ERR__PURGE_INFLIGHT
             | Code::RD_KAFKA_RESP_ERR__STATE
             | Code::RD_KAFKA_RESP_ERR__FATAL => ErrorKind::Purged,
+            Code::RD_KAFKA_RESP_ERR__AUTHENTICATION
+            | Code::RD_KAFKA_RESP_ERR_SASL_AUTHENTICATION_FAILED => ErrorKind::Login,
+            Code::RD_KAFKA_RESP_ERR__SSL => ErrorKind::Tls,
+            Code::RD_KAFKA_RESP_ERR_POLICY_VIOLATION
+            | Code::RD_KAFKA_RESP_ERR_INVALID_CONFIG
+            | Code::RD_KAFKA_RESP_ERR_INVALID_REPLICATION_FACTOR
+            | Code::RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE
+            | Code::RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT
+            | Code::RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE => ErrorKind::Disallowed,
             _ => ErrorKind::Other,
         };
     Error::new(kind, text)

@@ -5,7 +5,7 @@ use std::ptr::null;
 use rdkafka::bindings::{self as rd, rd_kafka_consumer_group_state_t as State};
 
 use super::error::{c_string, peek_error, text};
-use super::queries::await_answer;
+use super::queries::{AdminOptions, await_answer};
 use super::{CommitMetadata, Error, Offsets, Queries, TopicPartition, list};
 
 pub struct GroupDescription {
@@ -73,6 +73,25 @@ impl Queries {
     }
 
     pub fn describe_group(&self, group: &str) -> Result<GroupDescription, Error> {
+        // SAFETY: the description is alive, and owns its members.
+        self.with_group(group, &self.admin_options(), |group| unsafe {
+            let members = (0..rd::rd_kafka_ConsumerGroupDescription_member_count(group))
+                .map(|index| member(rd::rd_kafka_ConsumerGroupDescription_member(group, index)));
+            GroupDescription {
+                is_stable: rd::rd_kafka_ConsumerGroupDescription_state(group)
+                    == State::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE,
+                members: members.collect(),
+            }
+        })
+    }
+
+    /// The description is alive while `read` runs.
+    pub(super) fn with_group<T>(
+        &self,
+        group: &str,
+        options: &AdminOptions,
+        read: impl FnOnce(*const rd::rd_kafka_ConsumerGroupDescription_t) -> T,
+    ) -> Result<T, Error> {
         let group = c_string(group)?;
         let answers = self.private_queue()?;
         // SAFETY: the request copies the name. All that is read below belongs to the event, which
@@ -82,7 +101,7 @@ impl Queries {
                 self.0.raw(),
                 &mut group.as_ptr(),
                 1,
-                null(),
+                options.raw(),
                 answers.raw(),
             );
             let answer = await_answer(&answers, "describing the group")?;
@@ -93,13 +112,7 @@ impl Queries {
                 .first()
                 .ok_or_else(|| Error::other("the broker did not describe the group"))?;
             peek_error(rd::rd_kafka_ConsumerGroupDescription_error(group))?;
-            let members = (0..rd::rd_kafka_ConsumerGroupDescription_member_count(group))
-                .map(|index| member(rd::rd_kafka_ConsumerGroupDescription_member(group, index)));
-            Ok(GroupDescription {
-                is_stable: rd::rd_kafka_ConsumerGroupDescription_state(group)
-                    == State::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE,
-                members: members.collect(),
-            })
+            Ok(read(group))
         }
     }
 }

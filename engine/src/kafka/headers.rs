@@ -7,6 +7,7 @@ use std::ptr::{null, null_mut};
 use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
 
 use super::list::slice;
+use crate::telemetry::Trace;
 
 /// In place of a length: absent, which differs from empty.
 const ABSENT: u32 = u32::MAX;
@@ -44,6 +45,23 @@ impl Headers {
         self.bytes.extend_from_slice(key);
         self.bytes.extend_from_slice(value.unwrap_or_default());
         self.count += 1;
+    }
+
+    /// Adds these, with the trace's headers in place of any that they have.
+    #[inline]
+    pub fn extend_in_trace<'a>(
+        &mut self,
+        headers: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+        trace: Option<&Trace>,
+    ) {
+        for (key, value) in headers.filter(|(key, _)| trace.is_none() || !Trace::replaces(key)) {
+            self.push(key, value);
+        }
+        if let Some(trace) = trace {
+            for (key, value) in trace.headers() {
+                self.push(key.as_bytes(), Some(value.as_bytes()));
+            }
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {

@@ -5,6 +5,8 @@
 //! the poller, and it panics on a header key that is not UTF-8.
 #![allow(unsafe_code)]
 
+mod access;
+mod callbacks;
 mod client;
 mod consumer;
 mod edge;
@@ -13,6 +15,7 @@ mod error;
 mod group;
 mod headers;
 mod list;
+mod new_topic;
 mod partition_queue;
 mod partitioner;
 mod producer;
@@ -20,16 +23,20 @@ mod queries;
 mod reader;
 mod record;
 mod settings;
+mod token;
 mod topics;
 mod transaction;
+mod validate;
 mod waker;
 
 use std::collections::BTreeMap;
 
+pub use access::Allowed;
 pub use consumer::{Consumer, ConsumerEvent};
 pub use edge::Edge;
 pub use embedded::EmbeddedBroker;
 pub use headers::Headers;
+pub use new_topic::{NewTopic, TopicSettings};
 pub use partition_queue::{Fetched, PartitionQueue};
 pub use partitioner::Partitioner;
 pub use producer::{Outgoing, Producer, Topic};
@@ -37,10 +44,10 @@ pub use queries::{LocateError, Queries};
 pub use reader::Reader;
 pub use record::Record;
 pub use settings::{
-    Traffic, check_properties, is_classic, metadata_refresh_interval, sink_settings,
-    transaction_timeout,
+    Traffic, is_classic, metadata_refresh_interval, sink_settings, transaction_timeout,
 };
 pub use transaction::{Membership, Transactions};
+pub use validate::{check_control, check_subscription};
 pub use waker::Waker;
 pub use wasmill_core::partition::Position;
 pub use wasmill_core::{

@@ -39,12 +39,7 @@ impl Producer {
         waker: Arc<Waker>,
     ) -> Result<Self, Error> {
         let settings = settings::producer(config.kafka, traffic);
-        let client = Client::new(
-            Role::Producer,
-            &settings,
-            config.name,
-            &config.kafka.secrets,
-        )?;
+        let client = Client::new(Role::Producer, &settings, config.name, config.kafka)?;
         // SAFETY: the handle is alive, and the queue that it returns is ours.
         let reports = unsafe {
             Queue::new(
@@ -66,6 +61,11 @@ impl Producer {
             producer: self.reports.client.clone(),
             timeout,
         }
+    }
+
+    /// How many connections to this broker it has set up so far.
+    pub fn connections(&self, broker: i32) -> u32 {
+        self.reports.client.connections(broker)
     }
 
     pub fn topic(&self, name: &str) -> Result<Topic, Error> {

@@ -71,7 +71,7 @@ impl Queries {
     /// The partitions of every topic that this client may see.
     pub fn all_partitions(&self) -> Result<Vec<TopicPartition>, Error> {
         Ok(self
-            .metadata(true, None)?
+            .metadata(true, None, TIMEOUT)?
             .into_iter()
             .flatten()
             .flatten()
@@ -144,11 +144,15 @@ impl Queries {
 
     /// Succeeds if any broker answers.
     pub fn ping(&self) -> Result<(), Error> {
-        self.metadata(false, None).map(drop)
+        self.ping_within(TIMEOUT)
+    }
+
+    pub fn ping_within(&self, timeout: Duration) -> Result<(), Error> {
+        self.metadata(false, None, timeout).map(drop)
     }
 
     fn describe(&self, topic: &str) -> Result<Leaders, Error> {
-        let answers = self.metadata(false, Some(&Topic::new(&self.0, topic)?))?;
+        let answers = self.metadata(false, Some(&Topic::new(&self.0, topic)?), TIMEOUT)?;
         answers
             .into_iter()
             .next()
@@ -159,6 +163,7 @@ impl Queries {
         &self,
         all: bool,
         only: Option<&Topic>,
+        timeout: Duration,
     ) -> Result<Vec<Result<Leaders, Error>>, Error> {
         let mut metadata = null();
         let topic = only.map_or(null_mut(), Topic::raw);
@@ -170,7 +175,7 @@ impl Queries {
                 all.into(),
                 topic,
                 &mut metadata,
-                millis(TIMEOUT),
+                millis(timeout),
             ))?;
             let describe = |topic: &rd::rd_kafka_metadata_topic| {
                 check(topic.err)?;
@@ -282,9 +287,30 @@ impl Queries {
             .collect())
     }
 
+    pub(super) fn admin_options(&self) -> AdminOptions {
+        let any = rd::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY;
+        // SAFETY: the handle is alive. It fails only for an unknown kind of request.
+        AdminOptions(unsafe { rd::rd_kafka_AdminOptions_new(self.0.raw(), any) })
+    }
+
     pub(super) fn private_queue(&self) -> Result<Queue, Error> {
         // SAFETY: the handle is alive, and the new queue is ours.
         unsafe { Queue::new(&self.0, rd::rd_kafka_queue_new(self.0.raw()), None) }
+    }
+}
+
+pub(super) struct AdminOptions(*mut rd::rd_kafka_AdminOptions_t);
+
+impl AdminOptions {
+    pub fn raw(&self) -> *mut rd::rd_kafka_AdminOptions_t {
+        self.0
+    }
+}
+
+impl Drop for AdminOptions {
+    fn drop(&mut self) {
+        // SAFETY: they are ours, and a request has its own copy.
+        unsafe { rd::rd_kafka_AdminOptions_destroy(self.0) }
     }
 }
 

@@ -3,20 +3,9 @@
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
-use rdkafka::error::KafkaError;
-use rdkafka::types::RDKafkaConfRes;
 use wasmill_core::sink::{self, MAX_BATCH_BYTES};
 
-use super::client::{Client, Role};
-use crate::config::{self, Problem, Properties, Subscription, closest};
-
-/// Properties that people set by hand, as candidates for a misspelt one.
-const COMMON: &str = "security.protocol sasl.mechanism sasl.username sasl.password sasl.oauthbearer.method \
-    sasl.oauthbearer.client.id sasl.oauthbearer.client.secret sasl.oauthbearer.token.endpoint.url \
-    sasl.oauthbearer.scope ssl.ca.location ssl.certificate.location ssl.key.location ssl.key.password \
-    compression.type group.protocol group.instance.id session.timeout.ms heartbeat.interval.ms isolation.level \
-    client.id client.rack linger.ms batch.size message.max.bytes fetch.max.bytes fetch.wait.max.ms \
-    max.partition.fetch.bytes partition.assignment.strategy queued.max.messages.kbytes transaction.timeout.ms";
+use crate::config::{self, Properties, Subscription};
 
 const LINGER: Duration = Duration::from_millis(2);
 const BULK_LINGER: Duration = Duration::from_millis(200);
@@ -36,7 +25,7 @@ pub enum Traffic<'a> {
     /// The same under exactly-once, with this `transactional.id`.
     Transactions(&'a str),
     /// Control records, which are of no use late: each goes at once, or is given up.
-    Control,
+    Control { compressed: bool },
 }
 
 fn layered(user: &Properties, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
@@ -168,10 +157,12 @@ pub(super) fn producer(user: &Properties, traffic: Traffic<'_>) -> ClientConfig 
             // A record that is given up costs an abort, and a transaction that expires a rebalance.
             .set("message.timeout.ms", (timeout / 2).to_string());
     }
-    if traffic == Traffic::Control {
+    if let Traffic::Control { compressed } = traffic {
         config
             .set("message.timeout.ms", "10000")
-            .set("compression.type", "zstd")
+            // Of the codecs, gzip is the one that most services take.
+            .set("compression.type", if compressed { "gzip" } else { "none" })
+            .set("compression.level", "1")
             .set("allow.auto.create.topics", "false");
     }
     config
@@ -184,9 +175,14 @@ fn linger(user: &Properties) -> Option<Duration> {
 
 /// The sink makes the batches, so it is the one that obeys the user's properties about them.
 pub fn sink_settings(subscription: &Subscription) -> sink::Settings {
-    let user = &subscription.kafka;
+    let user = subscription.output_client().kafka;
     let linger = linger(user);
-    let at_most = |name, most: usize| number(user, name).map_or(most, |own| own.min(most));
+    let at_most = |name, most: usize| {
+        let own = subscription
+            .clusters()
+            .filter_map(|each| number(each, name));
+        own.fold(most, usize::min)
+    };
     sink::Settings {
         linger: linger.unwrap_or(LINGER),
         bulk_linger: linger.unwrap_or(BULK_LINGER),
@@ -198,69 +194,6 @@ pub fn sink_settings(subscription: &Subscription) -> sink::Settings {
             .is_exactly_once
             .then(|| transaction_timeout(user)),
     }
-}
-
-/// Has librdkafka judge a subscription's properties, alone and together, without connecting.
-pub fn check_properties(subscription: &Subscription) -> Result<(), Problem> {
-    let user = &subscription.kafka;
-    for (name, value, origin) in user.iter() {
-        match ClientConfig::new().set(name, value).create_native_config() {
-            Ok(_) => {}
-            Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
-                let help = match closest(name, COMMON.split_whitespace()) {
-                    Some(known) => format!("did you mean `{known}`?"),
-                    None => "properties go by librdkafka's names, some of which differ from the Java client's".into(),
-                };
-                return Err(origin
-                    .problem(format!("unknown Kafka property `{}`", name.escape_debug()))
-                    .help(help));
-            }
-            Err(error) => {
-                let reason = if let KafkaError::ClientConfig(_, reason, ..) = error {
-                    reason
-                } else {
-                    "it holds a NUL".into()
-                };
-                let reason = reason.replace(&format!(" \"{value}\""), "");
-                return Err(origin.problem(format!(
-                    "bad value for `{name}`: {}",
-                    user.secrets.hide(reason.trim())
-                )));
-            }
-        }
-    }
-    // A client that uses OIDC asks for a token as soon as it exists.
-    if user
-        .get("sasl.oauthbearer.method")
-        .is_some_and(|method| method.eq_ignore_ascii_case("oidc"))
-    {
-        return Ok(());
-    }
-    let traffic = match subscription.is_exactly_once {
-        true => Traffic::Transactions("check"),
-        false => Traffic::Data,
-    };
-    for (role, mut config) in [
-        (Role::Consumer, consumer(subscription.client())),
-        (Role::Producer, producer(user, traffic)),
-    ] {
-        config.remove("bootstrap.servers").set("log_level", "0");
-        Client::new(role, &config, &subscription.name, &user.secrets).map_err(|error| {
-            let message = format!(
-                "the Kafka properties of `{}` do not work: {error}",
-                subscription.name
-            );
-            // Point at the property that librdkafka names, if it names one.
-            let named = user
-                .iter()
-                .min_by_key(|(name, ..)| message.find(name).unwrap_or(usize::MAX));
-            named.map_or_else(
-                || Problem::new(&message),
-                |(.., origin)| origin.problem(&message),
-            )
-        })?;
-    }
-    Ok(())
 }
 
 pub(super) fn millis(duration: Duration) -> i32 {

@@ -1,68 +1,15 @@
-//! Creating topics, and what the admin API tells of them. Each call blocks.
+//! What the admin API tells of topics. Each call blocks.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
 use std::ptr::{null, null_mut};
 
 use rdkafka::bindings as rd;
 
-use super::error::{c_string, check, from_code, text};
+use super::error::{c_string, check, text};
 use super::queries::await_answer;
 use super::{Error, Offset, Offsets, Queries, TopicPartition, list};
 
 impl Queries {
-    /// It is no error if the topic exists already.
-    pub fn create_topic(
-        &self,
-        name: &str,
-        partitions: usize,
-        replicas: Option<NonZeroU32>,
-        settings: &[(&str, String)],
-    ) -> Result<(), Error> {
-        let name = c_string(name)?;
-        let answers = self.private_queue()?;
-        let settings = settings
-            .iter()
-            .map(|(key, value)| Ok((c_string(key)?, c_string(value)?)));
-        let settings: Vec<_> = settings.collect::<Result<_, Error>>()?;
-        let replicas = replicas.map_or(-1, |count| count.get() as i32);
-        let mut reason = [0; 200];
-        // SAFETY: the request copies the topic. All that is read below belongs to the event, which
-        // lives to the end of the block.
-        unsafe {
-            let mut topic = rd::rd_kafka_NewTopic_new(
-                name.as_ptr(),
-                partitions as i32,
-                replicas,
-                reason.as_mut_ptr(),
-                reason.len(),
-            );
-            if topic.is_null() {
-                return Err(Error::other(text(reason.as_ptr())));
-            }
-            settings.iter().for_each(|(key, value)| {
-                _ = rd::rd_kafka_NewTopic_set_config(topic, key.as_ptr(), value.as_ptr())
-            });
-            rd::rd_kafka_CreateTopics(self.0.raw(), &mut topic, 1, null(), answers.raw());
-            rd::rd_kafka_NewTopic_destroy(topic);
-
-            let answer = await_answer(&answers, "creating it")?;
-            let mut count = 0;
-            let results = rd::rd_kafka_CreateTopics_result_topics(
-                rd::rd_kafka_event_CreateTopics_result(answer.raw()),
-                &mut count,
-            );
-            list::slice(results, count).iter().try_for_each(|&result| {
-                match rd::rd_kafka_topic_result_error(result) {
-                    rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS => Ok(()),
-                    code => check(code).map_err(|_| {
-                        from_code(code, text(rd::rd_kafka_topic_result_error_string(result)))
-                    }),
-                }
-            })
-        }
-    }
-
     /// A topic's config, as that broker has it, or else any.
     pub fn topic_settings(
         &self,
@@ -82,15 +29,17 @@ impl Queries {
             if resource.is_null() {
                 return Err(missing());
             }
-            let options = rd::rd_kafka_AdminOptions_new(
-                self.0.raw(),
-                rd::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY,
-            );
+            let options = self.admin_options();
             if let Some(broker) = broker {
-                rd::rd_kafka_AdminOptions_set_broker(options, broker, null_mut(), 0);
+                rd::rd_kafka_AdminOptions_set_broker(options.raw(), broker, null_mut(), 0);
             }
-            rd::rd_kafka_DescribeConfigs(self.0.raw(), &mut resource, 1, options, answers.raw());
-            rd::rd_kafka_AdminOptions_destroy(options);
+            rd::rd_kafka_DescribeConfigs(
+                self.0.raw(),
+                &mut resource,
+                1,
+                options.raw(),
+                answers.raw(),
+            );
             rd::rd_kafka_ConfigResource_destroy(resource);
 
             let answer = await_answer(&answers, "describing the topic's config")?;

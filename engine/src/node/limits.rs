@@ -73,7 +73,7 @@ fn subscriptions(config: &Config) -> u64 {
 /// librdkafka's threads for brokers. A consumer and a producer each have one for every broker and an
 /// internal one, and the consumer one for its coordinator. Brokers that the config does not list come on top.
 fn kafka_threads(config: &Config) -> u64 {
-    let brokers = config.control.kafka.brokers.split(',').count() as u64;
+    let brokers = config.control.current().kafka.brokers.split(',').count() as u64;
     subscriptions(config) * (2 * brokers + 3)
 }
 

@@ -41,7 +41,8 @@ use crate::handler::{Handler, Loader, Watcher};
 use crate::sandbox::{Capacity, HttpClient};
 use crate::state::Disk;
 use crate::subscription::Resources;
-use plan::{Plan, Planner};
+use crate::telemetry::Tracer;
+use plan::{Plan, Planner, off_the_runtime};
 use reload::Reloader;
 use state_dir::StateDir;
 use subscriptions::RunningSubscriptions;
@@ -51,6 +52,8 @@ use threads::Threads;
 /// without a broker.
 pub struct Checked {
     config: Arc<Config>,
+    id: String,
+    tracer: Option<Tracer>,
     workers: Threads,
     planner: Planner,
     plan: Plan,
@@ -81,17 +84,38 @@ impl Checked {
         let workers = Threads::start("worker", count)
             .map_err(|error| Problem::new(format!("the workers cannot start: {error}")))?;
         let planner = Planner::new(&config, state_dir, workers.handle())?;
+        let plan = planner.plan(&config, &BTreeMap::new()).await?;
+        let (id, config) = (node_id(&config), Arc::new(config));
+        let start_tracer = {
+            let (id, config) = (id.clone(), config.clone());
+            move || Tracer::start(&config, &id)
+        };
         Ok(Self {
-            plan: planner.plan(&config, &BTreeMap::new()).await?,
+            tracer: off_the_runtime(start_tracer).await?,
+            id,
+            plan,
             planner,
             workers,
-            config: config.into(),
+            config,
         })
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
     }
 
     pub fn subscriptions(&self) -> impl Iterator<Item = &Wanted> {
         self.plan.values().map(|(wanted, _)| wanted)
     }
+}
+
+fn node_id(config: &Config) -> String {
+    if let Some(id) = &config.node.id {
+        return id.0.clone();
+    }
+    let system = rustix::system::uname();
+    let host = system.nodename().to_string_lossy();
+    format!("{host}-{:06x}", fastrand::u32(..1 << 24))
 }
 
 /// A loader for handlers that run outside a node, one call at a time. Without a config, HTTP is denied.
@@ -121,6 +145,8 @@ impl Node {
     pub fn start(checked: Checked, until_end: bool) -> std::io::Result<Arc<Self>> {
         let Checked {
             config,
+            id,
+            tracer,
             workers,
             planner,
             plan,
@@ -130,20 +156,13 @@ impl Node {
         // A poller spends about half of what the cheapest handler does on a message.
         let pollers = Threads::start("poller", workers.count().div_ceil(2))?;
 
-        let host = rustix::system::uname()
-            .nodename()
-            .to_string_lossy()
-            .into_owned();
-        let id = settings.id.clone().map_or_else(
-            || format!("{host}-{:06x}", fastrand::u32(..1 << 24)),
-            |id| id.0,
-        );
         let resources = Resources::new(
             &config,
             id.clone(),
             workers.handle(),
             pollers.handle(),
             Disk::new(planner.state_folder(), settings.state_size.0 as u64),
+            tracer,
             until_end,
         );
         info!(
@@ -257,6 +276,12 @@ impl Node {
             instances: planner.capacity.instances(),
             handler_memory: planner.capacity.memory(),
             state_bytes: subscriptions.resources.disk.bytes(),
+            spans: subscriptions
+                .resources
+                .tracer
+                .as_deref()
+                .map(Tracer::counts)
+                .unwrap_or_default(),
             config,
             subscriptions: subscriptions
                 .running()
@@ -275,6 +300,13 @@ impl Node {
                 .running()
                 .iter()
                 .any(|subscription| subscription.has_failed())
+    }
+
+    /// Sends the spans that are still queued. Call it after the stop.
+    pub async fn finish_traces(&self, timeout: Duration) {
+        if let Some(tracer) = self.subscriptions().resources.tracer.clone() {
+            let _ = tokio::task::spawn_blocking(move || tracer.finish(timeout)).await;
+        }
     }
 
     /// Stops every subscription at once, and returns the worst ending within `node.shutdown_timeout`.

@@ -10,6 +10,7 @@ use super::state_dir::StateDir;
 use crate::config::{self, Config, Problem, Problems};
 use crate::handler::code::CodeTopic;
 use crate::handler::{Availability, Configured, Handler, Loader, Refusal};
+use crate::kafka;
 use crate::sandbox::{Capacity, HttpClient, LoadError};
 
 /// A subscription as it should run.
@@ -59,6 +60,14 @@ pub fn no_sandbox(error: LoadError) -> Problem {
     Problem::new(format!("the sandbox cannot start: {error}"))
 }
 
+/// For work that reads certificates, which is slow.
+pub async fn off_the_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.map_err(|error| Problem::new(error.to_string()))?
+}
+
 impl Planner {
     pub fn new(
         config: &Config,
@@ -105,13 +114,9 @@ impl Planner {
             let before = present.get(&subscription.name);
             if before.is_none_or(|before| before.config.needs_restart_for(subscription)) {
                 let subscription = subscription.clone();
-                let checked = tokio::task::spawn_blocking(move || {
-                    crate::kafka::check_properties(&subscription)
-                })
-                .await;
                 problems.extend(
-                    checked
-                        .unwrap_or_else(|error| Err(Problem::new(error.to_string())))
+                    off_the_runtime(move || kafka::check_subscription(&subscription))
+                        .await
                         .err(),
                 );
             }
@@ -125,6 +130,15 @@ impl Planner {
             }
             let config = subscription.clone();
             plan.insert(config.name.clone(), (Wanted { config, handlers }, changes));
+        }
+        // The subscriptions' properties include these, and need not be refused twice.
+        if problems.is_empty() && config.has_control() {
+            let control = config.control.current();
+            problems.extend(
+                off_the_runtime(move || kafka::check_control(&control))
+                    .await
+                    .err(),
+            );
         }
         if problems.is_empty() {
             Ok(plan)

@@ -121,7 +121,8 @@ impl Reloader {
             .planner
             .plan(&config, &self.subscriptions.wanted())
             .await?;
-        let changed = self.subscriptions.apply(plan);
+        let is_renewed = self.started.control.renew(&config.control);
+        let changed = self.subscriptions.apply(plan) || is_renewed;
         let mut report = self.report.lock();
         if report.refusal.take().is_some() || changed {
             info!("the config was reloaded");

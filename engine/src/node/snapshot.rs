@@ -25,6 +25,7 @@ pub struct Snapshot {
     pub handler_memory: usize,
     /// What stores and tables take on disk, if there are any.
     pub state_bytes: Option<u64>,
+    pub spans: crate::telemetry::SpanCounts,
     pub config: ConfigReport,
     pub subscriptions: Vec<SubscriptionSnapshot>,
     pub waiting: Vec<Waiting>,

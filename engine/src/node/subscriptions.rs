@@ -146,6 +146,16 @@ impl RunningSubscriptions {
             let deferred = state.deferred.entry(name.clone()).or_default();
             deferred.extend(changes.clone());
         }
+        // Also for one that is about to stop, which may have to log in again for its last commit.
+        for (name, running) in &state.running {
+            let new = plan
+                .get(name)
+                .into_iter()
+                .flat_map(|(wanted, _)| wanted.config.clusters());
+            for (own, new) in running.config().clusters().zip(new) {
+                own.renew_password(new);
+            }
+        }
         state.wanted = plan
             .into_iter()
             .map(|(name, (wanted, _))| (name, wanted))

@@ -21,6 +21,7 @@ use super::memory::Limiter;
 use super::meter::{HookState, Meter};
 use super::state::SharedState;
 use crate::config;
+use crate::telemetry::Traces;
 
 /// The streams, pollables and other resources that one instance may hold at once.
 pub const MAX_HANDLES: usize = 10_000;
@@ -48,8 +49,9 @@ pub(super) struct State {
     pub wear: Wear,
     pub pack: Option<OpenPack>,
     pub batch: Option<OpenBatch>,
-    /// Only while the instance is on loan.
+    /// These two only while the instance is on loan.
     pub state: Option<SharedState>,
+    pub traces: Option<Arc<Traces>>,
     wasi: WasiCtx,
     /// Only a preview 1 command has this.
     wasi_p1: Option<Box<WasiP1Ctx>>,
@@ -79,6 +81,7 @@ impl State {
             pack: None,
             batch: None,
             state: None,
+            traces: None,
             wasi,
             wasi_p1: None,
             http,

@@ -14,6 +14,7 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use super::abi::{Message, host::Level};
 use super::host::Environment;
+use crate::telemetry::{Trace, Traces};
 
 const MAX_LINE: usize = 8 << 10;
 /// What the engine adds to a line, roughly. Counting it keeps a flood of empty lines in bounds.
@@ -74,6 +75,7 @@ struct CallLog {
     /// Which part each is of the message at its place. Only signatures need that.
     parts: Vec<Option<Vec<u8>>>,
     attempt: u32,
+    traces: Option<Arc<Traces>>,
     /// Unfinished lines, by stream.
     partial: [Vec<u8>; 2],
     stderr_tail: Vec<u8>,
@@ -90,6 +92,7 @@ impl GuestLog {
             place: None,
             parts: Vec::new(),
             attempt: 0,
+            traces: None,
             partial: Default::default(),
             stderr_tail: Vec::new(),
             logged: 0,
@@ -110,10 +113,11 @@ impl GuestLog {
     }
 
     /// Tags the lines that follow with the first of these, which share their topic and attempt.
-    pub fn begin(&self, messages: &[Message<'_>]) {
+    pub fn begin(&self, messages: &[Message<'_>], traces: Option<&Arc<Traces>>) {
         let mut call = self.0.call.lock();
         messages[0].topic.clone_into(&mut call.topic);
         call.attempt = messages[0].attempt;
+        call.traces = traces.cloned();
         call.places.clear();
         call.places.extend(
             messages
@@ -160,6 +164,15 @@ impl GuestLog {
             Some(Some(part)) => format!("{id}:{}", part.escape_ascii()),
             _ => id,
         }
+    }
+
+    /// What continues the present message's trace, if it is in one.
+    pub fn trace_headers(&self) -> Vec<(&'static str, String)> {
+        self.present()
+            .trace()
+            .into_iter()
+            .flat_map(Trace::headers)
+            .collect()
     }
 
     pub fn line(&self, level: Level, text: &str) {
@@ -238,6 +251,15 @@ impl GuestLog {
 }
 
 impl CallLog {
+    fn trace(&self) -> Option<&Trace> {
+        let traces = self.traces.as_ref()?;
+        if self.environment.config.is_batched {
+            return traces.of_batch();
+        }
+        let (_, offset) = self.place?;
+        traces.at_offset(offset)
+    }
+
     fn is_full(&self) -> bool {
         self.logged >= self.environment.config.limits.log.0
     }
@@ -286,18 +308,19 @@ impl CallLog {
         let text = &*text;
         let topic = self.place.map(|_| self.topic.as_str());
         let (partition, offset) = self.place.unzip();
+        let trace_id = self.trace().map(Trace::id);
         match level {
             Level::Debug => {
-                tracing::debug!(target: "handler", subscription, topic, partition, offset, text)
+                tracing::debug!(target: "handler", subscription, topic, partition, offset, trace_id, text)
             }
             Level::Info => {
-                tracing::info!(target: "handler", subscription, topic, partition, offset, text)
+                tracing::info!(target: "handler", subscription, topic, partition, offset, trace_id, text)
             }
             Level::Warn => {
-                tracing::warn!(target: "handler", subscription, topic, partition, offset, text)
+                tracing::warn!(target: "handler", subscription, topic, partition, offset, trace_id, text)
             }
             Level::Error => {
-                tracing::error!(target: "handler", subscription, topic, partition, offset, text)
+                tracing::error!(target: "handler", subscription, topic, partition, offset, trace_id, text)
             }
         }
     }

@@ -33,6 +33,7 @@ pub use session::{Scope, Session};
 pub use shard::{Change, Shard, Write};
 pub use tables::{TableReader, TableStatus, Tables, lookup_key};
 pub use timers::{Clocks, Sweep, Timer, Timers};
+pub use topics::new_changelog;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

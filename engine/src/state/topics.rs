@@ -9,7 +9,9 @@ use wasmill_core::TopicId;
 use super::Error;
 use super::replica::Label;
 use crate::config::Changelog;
-use crate::kafka::{self, ErrorKind, Offset, PartitionId, Queries, TopicPartition};
+use crate::kafka::{
+    self, ErrorKind, NewTopic, Offset, PartitionId, Queries, TopicPartition, TopicSettings,
+};
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// Room for a record's key and framing, beside its value.
@@ -32,7 +34,9 @@ impl Description {
         let mut partitions = queries.partitions(topic)?;
         partitions.sort();
         let settings = match queries.topic_settings(topic, None) {
-            Err(error) if error.kind == ErrorKind::Denied => BTreeMap::new(),
+            Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::Disallowed) => {
+                BTreeMap::new()
+            }
             settings => settings?,
         };
         Ok(Self {
@@ -113,6 +117,16 @@ fn settings(changelog: &Changelog) -> Vec<(&'static str, String)> {
     settings
 }
 
+pub fn new_changelog(changelog: &Changelog, partitions: usize) -> NewTopic {
+    NewTopic {
+        name: changelog.topic.to_string(),
+        partitions,
+        replicas: None,
+        required: TopicSettings(settings(changelog)),
+        optional: TopicSettings::default(),
+    }
+}
+
 /// Describes the changelogs, creates those that are missing, and refuses those that would lose state. It blocks.
 pub(super) fn ensure_changelogs(
     changelogs: &[Changelog],
@@ -127,7 +141,7 @@ pub(super) fn ensure_changelogs(
         };
         let found = match Description::of(topic, queries) {
             Err(error) if error.kind == ErrorKind::UnknownTopic => {
-                let made = queries.create_topic(topic, partitions, None, &settings(changelog));
+                let made = queries.create_topic(&new_changelog(changelog, partitions));
                 made.map_err(|error| named("create", error))?;
                 Description::of(topic, queries)
             }

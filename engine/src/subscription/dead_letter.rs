@@ -3,6 +3,7 @@
 use wasmill_core::partition::TIMER_OFFSET;
 
 use crate::kafka::{Headers, Offset, Record, TopicPartition};
+use crate::telemetry::Trace;
 
 const MAX_ERROR_BYTES: usize = 2048;
 
@@ -16,6 +17,8 @@ pub struct Origin<'a> {
     pub step: Option<&'a str>,
     pub attempts: u32,
     pub error: &'a str,
+    /// That of the last try.
+    pub trace: Option<&'a Trace>,
 }
 
 /// The original's own headers, if the letter has its payload, and then those that say where it is from.
@@ -38,9 +41,7 @@ pub fn headers(original: Option<&Record>, origin: &Origin<'_>) -> Headers {
         .map(|(key, value)| key.len() + value.len())
         .sum();
     let mut headers = Headers::with_capacity(added.len(), size);
-    for (key, value) in original.into_iter().flat_map(Record::headers) {
-        headers.push(key, value);
-    }
+    headers.extend_in_trace(original.into_iter().flat_map(Record::headers), origin.trace);
     let step = origin.step.map(|step| ("wasmill.step", step));
     for (key, value) in added.into_iter().chain(step) {
         headers.push(key.as_bytes(), Some(value.as_bytes()));

@@ -3,6 +3,7 @@
 //! A *poller* owns the pipeline and the Kafka clients. It gives runs of messages to the *workers*,
 //! which call the handler and report back.
 
+mod cluster;
 mod dead_letter;
 mod payload;
 mod poller;

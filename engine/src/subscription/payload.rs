@@ -91,6 +91,10 @@ impl payload::Payloads for Payloads {
             step,
             attempts: cause.attempts,
             error: cause.error,
+            trace: cause
+                .version
+                .traces()
+                .and_then(|traces| traces.at_offset(message.record.offset.0)),
         };
         Ok(Output {
             topic,

@@ -14,6 +14,7 @@ use wasmill_core::group::{Deadline, Holds};
 use crate::config::Config;
 use crate::kafka::Error;
 use crate::state::Disk;
+use crate::telemetry::Tracer;
 
 /// Each question to the brokers blocks a thread, so only so many are asked at once. Those that are
 /// asked again and again have threads of their own, so that they delay none that work waits for.
@@ -41,6 +42,7 @@ pub struct Resources {
     local_work: Arc<Semaphore>,
 
     pub disk: Arc<Disk>,
+    pub tracer: Option<Arc<Tracer>>,
     buffer: usize,
     /// How many subscriptions run, and how many of them have a backlog.
     pub subscriptions: AtomicUsize,
@@ -63,6 +65,7 @@ impl Resources {
         workers: Handle,
         pollers: Handle,
         disk: Arc<Disk>,
+        tracer: Option<Tracer>,
         until_end: bool,
     ) -> Self {
         Self {
@@ -74,6 +77,7 @@ impl Resources {
             periodic_queries: Arc::new(Semaphore::new(PERIODIC_QUERIES)),
             local_work: Arc::new(Semaphore::new(CLIENTS_MADE_AT_ONCE)),
             disk,
+            tracer: tracer.map(Arc::new),
             buffer: config.node.buffer.0,
             subscriptions: AtomicUsize::new(0),
             backlogged: AtomicUsize::new(0),

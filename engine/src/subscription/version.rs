@@ -1,8 +1,8 @@
 //! The versions that made the calls of one run, one for each step, and what probation makes of those calls.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ use crate::format::Field;
 use crate::handler::{self, Undecided};
 use crate::kafka::{Offset, Record};
 use crate::state::Write;
+use crate::telemetry::Traces;
 
 const MAX_REASON_BYTES: usize = 8 << 10;
 
@@ -28,6 +29,7 @@ struct Calls {
     steps: Vec<Arc<handler::Version>>,
     is_on_probation: AtomicBool,
     notes: Mutex<Notes>,
+    traces: OnceLock<Arc<Traces>>,
 }
 
 #[derive(Default)]
@@ -51,11 +53,21 @@ impl Version {
             steps,
             is_on_probation: false.into(),
             notes: Mutex::default(),
+            traces: OnceLock::new(),
         }))
     }
 
     pub fn steps(&self) -> &[Arc<handler::Version>] {
         &self.0.steps
+    }
+
+    pub fn set_traces(&self, traces: &Arc<Traces>) {
+        self.0.traces.get_or_init(|| traces.clone());
+    }
+
+    /// Those of the run's messages, if any is in one.
+    pub fn traces(&self) -> Option<&Arc<Traces>> {
+        self.0.traces.get()
     }
 
     /// The last step that is `builtin:http-push`.

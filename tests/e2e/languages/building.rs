@@ -136,3 +136,49 @@ fn a_watched_build_feeds_the_demo_and_a_broken_save_changes_nothing() {
         "control records are shown as outputs"
     );
 }
+
+#[test]
+fn dev_builds_shows_outputs_follows_each_save_and_serves_kcat() {
+    let project = Project::new("c");
+    let read = |name: &str| std::fs::read_to_string(project.folder.join(name)).unwrap();
+    let source = read("handler.c");
+    project.write("handler.c", "not C");
+    let log = std::fs::File::create(project.folder.join("dev.log")).unwrap();
+    let mut dev = project.command(&["dev"]);
+    dev.stdin(Stdio::null())
+        .stdout(log.try_clone().unwrap())
+        .stderr(log);
+    let _dev = Running(dev.spawn().unwrap());
+    let shows = |text: &str| wait_until(text, || read("dev.log").contains(text));
+    shows("waiting for a change");
+
+    project.write("handler.c", &source);
+    shows("must be 1 or more");
+    project.write("handler.c", "not C");
+    shows("the last handler that was built carries on");
+    project.write(
+        "handler.c",
+        source.replace("must be 1 or more", "is too small"),
+    );
+    shows("is too small");
+
+    let order = |price: u32| format!(r#"{{"id":"z","quantity":1,"price":{price}}}"#);
+    project.write("input.jsonl", order(4711));
+    shows("\"total\":4711");
+
+    let hint = |label: &str| {
+        let log = read("dev.log");
+        log.lines()
+            .find_map(|line| line.strip_prefix(label))
+            .unwrap()
+            .to_owned()
+    };
+    let shell = |line: String| {
+        Exit::of(Command::new("sh").args(["-c", &line]))
+            .expect_code(0)
+            .stdout
+    };
+    shell(format!("echo '{}' | {}", order(815), hint("  send ")));
+    shows("\"total\":815");
+    assert!(shell(format!("{} -e", hint("  read "))).contains("\"total\":815"));
+}

@@ -111,13 +111,17 @@ impl<O: Output> Sink<O> {
         own.suspects.clear();
         own.bystanders_end = first;
         match error.kind {
-            ErrorKind::TooLarge | ErrorKind::BadRecord if failure.records.len() == 1 => {
+            ErrorKind::TooLarge | ErrorKind::RequestTooLarge | ErrorKind::BadRecord
+                if failure.records.len() == 1 =>
+            {
                 let limits = topic.limits?;
                 let culprit = own.extract(|record| record.serial == first);
                 let refusal = limits.refusal(&culprit.first()?.output, error);
                 return Some(deliver(culprit, &Err(Obstacle::Refused(refusal))));
             }
-            ErrorKind::TooLarge => topic.note_batch_too_large(failure.bytes),
+            ErrorKind::TooLarge | ErrorKind::RequestTooLarge => {
+                topic.note_batch_too_large(failure.bytes)
+            }
             ErrorKind::BadRecord => own.suspects.push(failure.records.clone()),
             _ if failures.iter().all(|each| each.topic == failure.topic) => {
                 let obstacle = topic.note_failure(failure.partition, error, out.now);

@@ -84,6 +84,11 @@ impl TopicLimits {
     pub fn refusal(&self, output: &impl Output, error: ClientError) -> Refusal {
         match error.kind {
             ErrorKind::TooLarge => self.too_large(output),
+            ErrorKind::RequestTooLarge => Refusal::TooLarge {
+                topic: output.topic().clone(),
+                size: output.size(),
+                limit: SizeLimit::Request,
+            },
             _ => Refusal::Invalid(output.topic().clone(), error),
         }
     }
@@ -147,6 +152,7 @@ pub(crate) enum Refusal {
 pub(crate) enum SizeLimit {
     Producer(usize),
     Topic(Option<usize>),
+    Request,
 }
 
 impl fmt::Display for SizeLimit {
@@ -155,6 +161,7 @@ impl fmt::Display for SizeLimit {
             Self::Producer(limit) => write!(f, "the Kafka property `message.max.bytes` ({limit})"),
             Self::Topic(Some(limit)) => write!(f, "the topic's `max.message.bytes` ({limit})"),
             Self::Topic(None) => f.write_str("the topic's `max.message.bytes`"),
+            Self::Request => f.write_str("the broker's limit for a request (`socket.request.max.bytes`), since it keeps closing the connection"),
         }
     }
 }

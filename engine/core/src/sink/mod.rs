@@ -5,6 +5,7 @@
 //! [`Sink::withdraw`], unless its lane is abandoned first.
 
 mod blame;
+mod dropped;
 mod exactly_once;
 mod limits;
 mod queue;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use dropped::DroppedRequests;
 pub(crate) use limits::Refusal;
 pub use limits::{KnownTopics, MAX_BATCH_BYTES, MAX_PRODUCERS, TopicInfo};
 pub(crate) use topic::Obstacle;
@@ -75,6 +77,8 @@ pub struct Batch<O> {
     pub partition: TopicPartition,
     /// Which of the subscription's producers sends it.
     pub producer: usize,
+    /// The broker that led the partition at the last lookup.
+    pub leader: Option<i32>,
     records: Vec<Queued<O>>,
     /// Lanes that have ended since it was sent.
     abandoned: Vec<Generation>,
@@ -315,6 +319,7 @@ impl<O: Output> Sink<O> {
                 let batch = Batch {
                     partition: TopicPartition::new(name.clone(), index as i32),
                     producer,
+                    leader: topic.leaders[index],
                     records: topic.queues[index].take_batch(producer, limits, now),
                     abandoned: Vec::new(),
                     abandoned_bytes: 0,
@@ -440,14 +445,16 @@ fn take_failure<O: Output, P: Payloads>(
         "an output was refused: {error}"
     )));
     match (error.kind, failed.first(), topic.limits) {
-        (ErrorKind::TooLarge | ErrorKind::BadRecord, Some(culprit), Some(limits))
-            if culprit_is_known =>
-        {
+        (
+            ErrorKind::TooLarge | ErrorKind::RequestTooLarge | ErrorKind::BadRecord,
+            Some(culprit),
+            Some(limits),
+        ) if culprit_is_known => {
             queue.suspects = 0;
             let refusal = limits.refusal(&culprit.output, error);
             deliver(failed, &Err(Obstacle::Refused(refusal)))
         }
-        (ErrorKind::TooLarge, ..) => {
+        (ErrorKind::TooLarge | ErrorKind::RequestTooLarge, ..) => {
             out.counters.rewinds += u64::from(!topic.limit_is_stale);
             let bytes = failed
                 .iter()

@@ -28,7 +28,7 @@ pub(super) struct Topic<O> {
     /// `None` until the topic was found to exist.
     pub limits: Option<TopicLimits>,
     pub queues: Vec<PartitionQueue<O>>,
-    leaders: Vec<Option<i32>>,
+    pub leaders: Vec<Option<i32>>,
     pub producers: usize,
     batch_bytes: usize,
     /// Why nothing can be written, and since when that is known.

@@ -72,6 +72,16 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
             vec![],
             snapshot.handler_memory as u64,
         ),
+        count(
+            "spans_recorded",
+            "Spans of sampled tries",
+            snapshot.spans.recorded,
+        ),
+        count(
+            "spans_exported",
+            "Spans that the collector has taken",
+            snapshot.spans.exported,
+        ),
         Family {
             name: "config_reloads",
             help: "Changes of the config",

@@ -1,38 +1,49 @@
 //! `wasmill check`
 
 mod acls;
+mod connect;
+mod findings;
+mod needs;
 
 use std::path::Path;
 
 use super::trial::{Job, Trial};
 use super::{Error, note, say};
-use crate::config::{Config, Location};
+use crate::admin;
+use crate::config::{Config, Location, Problems};
 use crate::node::{Checked, lone_loader};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Instead, print the Kafka rights that the config needs, as a script for `sh -s -- ARGUMENTS`
+    /// Instead, print the ACLs that the config needs, as a script for `sh -s -- ARGUMENTS`
     #[arg(long)]
     acls: bool,
-    /// Print the rights as JSON
+    /// Print the ACLs as JSON
     #[arg(long, requires = "acls")]
     json: bool,
+    /// Also reach the brokers, and check the logins, topics and ACLs
+    #[arg(long, conflicts_with = "acls")]
+    connect: bool,
 }
 
 pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     let config = Config::load(path)?;
     if options.acls {
-        let acls = acls::needed(&config);
+        let control = config.control.current();
+        let acls = acls::merged(&needs::of(&config, &control), &control.kafka.brokers);
         if options.json {
             say(format!("{:#}", serde_json::json!(acls)));
         } else {
             say("set -e");
-            acls.iter().for_each(|acl| say(acl.command()));
+            acls.iter().for_each(|acl| say(acl.script_line()));
         }
         return Ok(());
     }
     for warning in &config.warnings {
         note(format!("warning: {warning}\n"));
+    }
+    if let Some(files) = &config.admin.tls {
+        admin::tls_acceptor(files).map_err(Problems::from)?;
     }
     let checked = Checked::strictly(config).await?;
     for wanted in checked.subscriptions() {
@@ -64,6 +75,15 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
                 .then(|| format!("encode ({})", written.describe())),
         );
         say(format!("{name}: {}", stages.join(" -> ")));
+    }
+    if options.connect {
+        let config = checked.config().clone();
+        let connect = move || {
+            let inputs = |name: &str| Some(config.subscriptions.get(name)?.topics.clone());
+            connect::run(&needs::of(&config, &config.control.current()), inputs)
+        };
+        let ended = tokio::task::spawn_blocking(connect).await;
+        ended.map_err(|error| Error::Failed(error.to_string()))??;
     }
     say(format!("{} is valid", path.display()));
     Ok(())

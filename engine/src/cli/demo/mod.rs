@@ -1,25 +1,26 @@
 //! `wasmill demo`
 
 mod canary;
+mod input;
 mod orders;
 mod own;
+mod stage;
 
-use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
-use wasmill_core::lane::StateUse;
-
 use super::logging::SCREEN;
 use super::session::{self, Session};
 use super::{Error, USUAL_CONFIG, say, summary};
-use crate::config::{Admin, Config, DemoEnvironment};
+use crate::config::Config;
 use crate::kafka::{self, EmbeddedBroker};
 use crate::node::{Checked, Node, Snapshot};
 use orders::Orders;
 use own::OwnProject;
+use stage::Stage;
+pub use stage::refuse_state;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -40,69 +41,70 @@ impl Options {
 /// What a demo sends and shows.
 trait Scenario {
     fn introduction(&self) -> &'static str;
+    /// Lines to show below the addresses.
+    fn hints(&self) -> String {
+        String::new()
+    }
     /// Called many times a second. Returns the live status line, if there is one.
     fn step(
         &mut self,
         broker: &EmbeddedBroker,
+        node: &Node,
         snapshot: &Snapshot,
     ) -> Result<Option<String>, kafka::Error>;
 }
 
 pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
-    let broker = EmbeddedBroker::start()?;
-    let usual = Admin::default().listen.0;
-    let listen = if TcpListener::bind(usual).is_ok() {
-        usual
-    } else {
-        SocketAddr::new(usual.ip(), 0)
-    };
-    let load = |path: &Path, node: &str| {
-        let config = Config::load(path)?;
-        let mut subscriptions = config.subscriptions.values();
-        if let Some(stateful) = subscriptions.find(|each| each.state.kind() != StateUse::None) {
-            return Err(Error::Usage(format!(
-                "`{}` has stores or tables, which the demo's broker cannot keep\n  help: use `wasmill test`, or `wasmill run` with Kafka",
-                stateful.name
-            )));
-        }
-        let config = config.staged(Some(DemoEnvironment {
-            broker: broker.address(),
-            listen,
-            node: node.into(),
-        }));
-        Ok::<_, Error>(config)
-    };
-    match &options.input {
-        Some(input) => {
-            let config = load(path, "demo")?;
-            let show = OwnProject::new(&config, input, &broker)?;
-            present(show, config, Vec::new(), &broker, options).await
-        }
-        None if path != USUAL_CONFIG => Err(Error::Usage(
-            "a demo of your own config needs messages: add --input FILE".into(),
-        )),
-        None => {
-            let show = Orders::new(&broker)?;
-            let [config, second, third] =
-                ["node-a", "node-b", "node-c"].map(|node| load(&show.config(), node));
-            present(show, config?, vec![second?, third?], &broker, options).await
-        }
+    if options.input.is_some() {
+        return run_project("demo", path, options.input.clone(), options.duration).await;
     }
+    if path != USUAL_CONFIG {
+        return Err(Error::Usage(
+            "a demo of your own config needs messages: add --input FILE".into(),
+        ));
+    }
+    let stage = Stage::start()?;
+    let show = Orders::new(&stage.broker)?;
+    let [config, second, third] =
+        ["node-a", "node-b", "node-c"].map(|node| stage.load(&show.config(), node));
+    present(
+        "demo",
+        show,
+        config?,
+        vec![second?, third?],
+        &stage.broker,
+        options.duration,
+    )
+    .await
+}
+
+/// Runs a config of the user's own, for the command of that name.
+pub async fn run_project(
+    command: &str,
+    path: &Path,
+    input: Option<PathBuf>,
+    duration: Option<Duration>,
+) -> Result<(), Error> {
+    let stage = Stage::start()?;
+    let config = stage.load(path, command)?;
+    let show = OwnProject::new(&config, input, &stage)?;
+    present(command, show, config, Vec::new(), &stage.broker, duration).await
 }
 
 /// The first node serves the admin port.
 async fn present(
+    command: &str,
     mut show: impl Scenario,
     config: Config,
     more: Vec<Config>,
     broker: &EmbeddedBroker,
-    options: &Options,
+    duration: Option<Duration>,
 ) -> Result<(), Error> {
     let mut files = format!("  config   {}\n", config.path.display());
     let handlers = config.subscriptions.values().flat_map(|each| each.files());
     files.extend(handlers.map(|path| format!("  handler  {}\n", path.display())));
     for topic in crate::cluster::control_topics(&config) {
-        broker.create_topic(&topic, 1)?;
+        broker.create_topic(&topic.name, 1)?;
     }
     let Some(mut session) = Session::start(config, false).await? else {
         return Ok(());
@@ -121,14 +123,15 @@ async fn present(
         snapshot
     };
     say(format!(
-        "wasmill demo: {}\n\n  \
-         broker   {}  (in memory: nothing is kept after the demo)\n  \
+        "wasmill {command}: {}\n\n  \
+         broker   {}  (in memory: nothing is kept afterwards)\n  \
          console  http://{}  (and /metrics, /api/v1/status)\n\
-         {files}\n\
-         Save one of these files and watch the change. Ctrl-C stops the demo.\n",
+         {files}{}\n\
+         Save a file and watch the change. Ctrl-C stops it.\n",
         show.introduction(),
         broker.address(),
         session.admin,
+        show.hints(),
     ));
 
     let start = Instant::now();
@@ -149,7 +152,7 @@ async fn present(
                 .filter(|line| !news.contains(*line))
                 .for_each(say);
             news = latest;
-            match show.step(broker, &snapshot) {
+            match show.step(broker, node, &snapshot) {
                 Ok(Some(status)) if !SCREEN.is_hidden() => live.set_message(status),
                 Ok(Some(status))
                     if std::mem::replace(&mut shown, elapsed.as_secs()) < elapsed.as_secs() =>
@@ -159,7 +162,7 @@ async fn present(
                 Ok(_) => {}
                 Err(error) => failure = Some(error),
             }
-            failure.is_some() || options.duration.is_some_and(|duration| elapsed >= duration)
+            failure.is_some() || duration.is_some_and(|duration| elapsed >= duration)
         })
         .await;
     live.finish_and_clear();

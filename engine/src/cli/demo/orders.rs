@@ -79,6 +79,7 @@ impl Scenario for Orders {
     fn step(
         &mut self,
         broker: &EmbeddedBroker,
+        _: &crate::node::Node,
         snapshot: &Snapshot,
     ) -> Result<Option<String>, kafka::Error> {
         let own = || {

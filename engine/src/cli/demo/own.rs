@@ -1,169 +1,167 @@
-//! The demo of an author's own project: their messages go in, and what comes out is shown.
+//! An author's own project: their messages go in, and what comes out is shown.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Scenario;
-use crate::cli::trial::input::{self, Format, Sample};
-use crate::cli::{Error, say};
+use super::input::{InputFile, Messages};
+use super::stage::Stage;
+use crate::cli::{Error, note, say};
+use crate::cluster::control_topics;
 use crate::config::{Config, Subscription};
-use crate::kafka::{self, Edge, EmbeddedBroker, Offsets, Outgoing, Reader};
-use crate::node::Snapshot;
+use crate::kafka::{self, Edge, EmbeddedBroker, Offsets, Reader, Record};
+use crate::node::{Node, Snapshot};
 use crate::sample::bytes::Bytes;
 use crate::sample::object::Object;
 
-/// The embedded broker silently drops all but the last 5 MiB of a partition.
-const MAX_INPUT_BYTES: usize = 2 << 20;
-
 pub struct OwnProject {
-    /// Each message, with the topics that it goes to.
-    messages: Vec<(BTreeSet<String>, Sample)>,
-    subscriptions: Vec<Arc<Subscription>>,
+    input: Option<InputFile>,
     control_topics: BTreeSet<String>,
-    reader: Reader,
-    shown: Offsets,
+    outputs: Outputs,
+    /// Those of `output_kafka`.
+    other_outputs: Option<Outputs>,
+    hints: String,
     /// The count of reloads when the messages were last sent.
     sent_at: Option<u64>,
 }
 
 impl OwnProject {
-    pub fn new(config: &Config, input: &Path, broker: &EmbeddedBroker) -> Result<Self, Error> {
-        let subscriptions: Vec<_> = config.subscriptions.values().cloned().collect();
-        let usual: BTreeSet<String> = subscriptions
-            .iter()
-            .filter_map(|each| each.topics.names().next().map(Into::into))
-            .collect();
-        let mut messages = Vec::new();
-        let mut bytes = 0;
-        for (line, sample) in input::samples(input, Format::Auto, false)? {
-            let own = sample
-                .topic
-                .clone()
-                .filter(|topic| subscriptions.iter().any(|each| each.topics.matches(topic)));
-            let topics = own.map_or_else(|| usual.clone(), |topic| [topic].into());
-            let parts = [&sample.key, &sample.value]
-                .into_iter()
-                .chain(sample.headers.iter().map(|(_, value)| value));
-            bytes += 50
-                + parts
-                    .flatten()
-                    .map(|part| part.as_slice().len())
-                    .sum::<usize>();
-            if topics.is_empty() || bytes > MAX_INPUT_BYTES {
-                let why = if topics.is_empty() {
-                    "give a `topic` that a subscription's pattern matches"
-                } else {
-                    "the demo takes at most 2 MiB of messages"
-                };
-                return Err(Error::Usage(format!("{}:{line}: {why}", input.display())));
-            }
-            messages.push((topics, sample));
-        }
+    pub fn new(config: &Config, input: Option<PathBuf>, stage: &Stage) -> Result<Self, Error> {
+        let subscriptions = Vec::from_iter(config.subscriptions.values().cloned());
+        let first = subscriptions.first();
+        let first = first.ok_or_else(|| Error::Usage("there are no subscriptions".into()))?;
+        let input = input.map(InputFile::new);
+        let messages = input
+            .as_ref()
+            .map(|file| file.read(&subscriptions))
+            .transpose()?;
+
         let named = subscriptions.iter().flat_map(|each| each.topics.names());
-        for topic in named
-            .chain(
-                messages
-                    .iter()
-                    .flat_map(|(topics, _)| topics)
-                    .map(String::as_str),
-            )
-            .collect::<BTreeSet<_>>()
-        {
-            broker.create_topic(topic, 1)?;
+        let mut topics = BTreeSet::from_iter(
+            named
+                .chain(messages.iter().flat_map(Messages::topics))
+                .map(String::from),
+        );
+        let mut hints = String::from_iter(
+            input
+                .iter()
+                .map(|file| format!("  input    {}\n", file.path.display())),
+        );
+        if let Some(topic) = first.topics.names().next() {
+            hints += &format!(
+                "  send     kcat -P -b {} -t {topic}\n",
+                stage.broker.address()
+            );
+            if let Some(output) = first.output.as_ref().map(|output| output.for_topic(topic)) {
+                hints += &format!(
+                    "  read     kcat -C -b {} -t {output}\n",
+                    first.output_client().kafka.brokers
+                );
+                match first.writes_elsewhere() {
+                    true => stage.other_broker.create_topic(&output, 1)?,
+                    false => _ = topics.insert(output),
+                }
+            }
         }
-        let first = subscriptions
-            .first()
-            .ok_or_else(|| Error::Usage("there are no subscriptions".into()))?;
-        let reader = Reader::new(first.client())?;
-        let control_topics = crate::cluster::control_topics(config).collect();
+        for topic in &topics {
+            stage.broker.create_topic(topic, 1)?;
+        }
         Ok(Self {
-            reader,
-            messages,
-            subscriptions,
-            control_topics,
-            shown: Offsets::new(),
+            input,
+            control_topics: control_topics(config).map(|topic| topic.name).collect(),
+            outputs: Outputs::new(Reader::new(first.client())?),
+            other_outputs: None,
+            hints,
             sent_at: None,
         })
     }
 
-    fn send(&self, broker: &EmbeddedBroker) -> Result<(), kafka::Error> {
-        say(format!("sending {} messages", self.messages.len()));
-        for (topics, sample) in &self.messages {
-            for topic in topics {
-                let key = sample.key.as_ref().map(Bytes::as_slice);
-                let value = sample.value.as_ref().map(Bytes::as_slice);
-                broker.produce(
-                    topic,
-                    Outgoing {
-                        partition: None,
-                        timestamp: sample.timestamp,
-                        key,
-                        value,
-                        headers: sample.headers(),
-                    },
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    fn show_outputs(&mut self) -> Result<(), kafka::Error> {
-        let queries = self.reader.queries();
-        let mut partitions = queries.all_partitions()?;
-        let is_input = |topic: &str| {
-            self.subscriptions
-                .iter()
-                .any(|each| each.topics.matches(topic))
+    fn show_outputs(&mut self, subscriptions: &[Arc<Subscription>]) -> Result<(), kafka::Error> {
+        let is_input = |topic: &str| subscriptions.iter().any(|each| each.topics.matches(topic));
+        self.outputs
+            .show(|topic| !is_input(topic) && !self.control_topics.contains(topic))?;
+        let Some(writer) = subscriptions.iter().find(|each| each.writes_elsewhere()) else {
+            return Ok(());
         };
-        partitions.retain(|id| !is_input(&id.topic) && !self.control_topics.contains(&*id.topic));
-        for (id, end) in queries.offsets(&partitions, Edge::Latest)? {
-            self.reader.open(
-                &id,
-                self.shown.insert(id.clone(), end).unwrap_or_default()..end,
-            )?;
-            while let Some(record) = self.reader.next()? {
-                let mut json = Object::default();
-                let error = record
-                    .headers()
-                    .filter(|(key, _)| *key == b"wasmill.error")
-                    .last()
-                    .map(|(_, error)| ("error", error));
-                for (name, bytes) in [("key", record.key()), ("value", record.value())]
-                    .into_iter()
-                    .chain(error)
-                {
-                    json = json
-                        .with_bytes(name, bytes.map(|bytes| Bytes::Exact(bytes.into())).as_ref());
-                }
-                say(format!("{}: {:.400}", id.topic, json.to_string()));
-            }
-        }
-        Ok(())
+        let others = match &mut self.other_outputs {
+            Some(others) => others,
+            none => none.insert(Outputs::new(Reader::new(writer.output_client())?)),
+        };
+        others.show(|_| true)
     }
 }
 
 impl Scenario for OwnProject {
     fn introduction(&self) -> &'static str {
         "your project, with your messages. Outputs and dead letters are shown as they arrive.\n\
-         Each time that the handler or the config changes, the messages are sent again."
+         Each time that the handler, the config or the input changes, the messages are sent again."
+    }
+
+    fn hints(&self) -> String {
+        self.hints.clone()
     }
 
     fn step(
         &mut self,
         broker: &EmbeddedBroker,
+        node: &Node,
         snapshot: &Snapshot,
     ) -> Result<Option<String>, kafka::Error> {
-        let reloads = snapshot.config.loads
-            + snapshot
-                .subscriptions
-                .iter()
-                .flat_map(|each| &each.handlers)
-                .map(|each| each.report.loads)
-                .sum::<u64>();
-        if self.sent_at.replace(reloads) != Some(reloads) {
-            self.send(broker)?;
+        let catalog = node.catalog();
+        let handlers = catalog.iter().flat_map(|wanted| &wanted.handlers);
+        let reloads = snapshot.config.loads + handlers.map(|each| each.report().loads).sum::<u64>();
+        let subscriptions = Vec::from_iter(catalog.into_iter().map(|wanted| wanted.config));
+        let is_reloaded = self.sent_at.replace(reloads) != Some(reloads);
+        if let Some(file) = &mut self.input
+            && (file.was_saved() || is_reloaded)
+        {
+            match file.read(&subscriptions) {
+                Ok(messages) => messages.send(broker)?,
+                Err(error) => note(format!("error: {error}")),
+            }
         }
-        self.show_outputs().map(|()| None)
+        self.show_outputs(&subscriptions).map(|()| None)
     }
+}
+
+/// What one broker has got.
+struct Outputs {
+    reader: Reader,
+    shown: Offsets,
+}
+
+impl Outputs {
+    fn new(reader: Reader) -> Self {
+        Self {
+            reader,
+            shown: Offsets::new(),
+        }
+    }
+
+    fn show(&mut self, is_shown: impl Fn(&str) -> bool) -> Result<(), kafka::Error> {
+        let queries = self.reader.queries();
+        let mut partitions = queries.all_partitions()?;
+        partitions.retain(|id| is_shown(&id.topic));
+        for (id, end) in queries.offsets(&partitions, Edge::Latest)? {
+            let start = self.shown.insert(id.clone(), end).unwrap_or_default();
+            self.reader.open(&id, start..end)?;
+            while let Some(record) = self.reader.next()? {
+                say(format!("{}: {:.400}", id.topic, as_json(&record)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn as_json(record: &Record) -> String {
+    let errors = record.headers().filter(|(key, _)| *key == b"wasmill.error");
+    let error = errors.last().map(|(_, error)| ("error", error));
+    let fields = [("key", record.key()), ("value", record.value())]
+        .into_iter()
+        .chain(error);
+    let add = |json: Object, (name, bytes): (&'static str, Option<&[u8]>)| {
+        json.with_bytes(name, bytes.map(|bytes| Bytes::Exact(bytes.into())).as_ref())
+    };
+    fields.fold(Object::default(), add).to_string()
 }

@@ -211,6 +211,7 @@ impl Trial {
             },
             batch: self.batch_limits(),
             passes_rejects: true,
+            traces: None,
             state: session.as_ref().map(|session| chain::State {
                 session,
                 wall_clock: &wall_clock,

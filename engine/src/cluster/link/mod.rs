@@ -1,6 +1,7 @@
 //! The control connection: clients of its own, on a thread that keeps the view up to date.
 
 mod session;
+mod topics;
 mod writer;
 
 use std::sync::Arc;
@@ -16,9 +17,8 @@ use super::view::{REMEMBER_MS, View};
 use super::wire::{Record, Topic};
 use crate::config::Config;
 use crate::kafka::{Edge, Error, Offset, Queries, TopicPartition};
+pub use topics::control_topics;
 use writer::Writer;
-
-const MAX_RECORD_BYTES: &str = "8388608";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -133,7 +133,7 @@ impl Link {
     }
 
     pub fn topic_name(&self, topic: Topic) -> String {
-        topic_name(&self.config, topic)
+        topics::name(&self.config, topic)
     }
 
     /// Waits a few seconds at most for a write to show in the view. Another's may have replaced it.
@@ -170,7 +170,7 @@ impl Link {
         };
         let queued = producer
             .ok_or_else(unconnected)
-            .and_then(|producer| producer.send(&name, key, value));
+            .map(|producer| producer.send(&name, key, value));
         async move {
             let result = match queued {
                 Ok(report) => report
@@ -201,43 +201,8 @@ impl Link {
     }
 
     fn topics(&self) -> Vec<Topic> {
-        topics(self.config.commanding.active && self.purpose != Purpose::Status).collect()
-    }
-
-    fn settings(&self, topic: Topic) -> Vec<(&'static str, String)> {
-        let kept = |millis: u128| {
-            [
-                ("cleanup.policy", "delete".into()),
-                ("retention.ms", millis.to_string()),
-            ]
-        };
-        let mut settings = vec![("message.timestamp.type", "LogAppendTime".into())];
-        if topic != Topic::Code {
-            settings.push(("max.message.bytes", MAX_RECORD_BYTES.into()));
-        }
-        // Kafka neither deletes nor compacts the segment that it is writing.
-        settings.push((
-            "segment.ms",
-            if topic == Topic::Commands {
-                "86400000"
-            } else {
-                "600000"
-            }
-            .into(),
-        ));
-        match topic {
-            Topic::Commands => {
-                settings.extend(kept(self.config.commanding.retention.0.as_millis()))
-            }
-            Topic::Reports => settings.extend(kept(REMEMBER_MS as u128)),
-            Topic::State => settings.push(("cleanup.policy", "compact".into())),
-            // Tombstones are tiny beside the chunks that they remove, and must start a cleaning all the same.
-            Topic::Code => settings.extend([
-                ("cleanup.policy", "compact".into()),
-                ("min.cleanable.dirty.ratio", "0".into()),
-            ]),
-        }
-        settings
+        topics::read_by_link(self.config.commanding.active && self.purpose != Purpose::Status)
+            .collect()
     }
 
     /// `Ok(Err(_))` if the brokers answer, but will not give the topics.
@@ -264,27 +229,17 @@ impl Link {
             .partitions(&name)
             .map(drop)
             .or_else(|error| match self.purpose {
-                Purpose::Node | Purpose::Command => queries.create_topic(
-                    &name,
-                    1,
-                    self.config.commanding.replication_factor,
-                    &self.settings(topic),
-                ),
+                Purpose::Node | Purpose::Command => {
+                    queries.create_topic(&topics::new_topic(&self.config, topic))
+                }
                 Purpose::Status | Purpose::History => Err(error),
             })
     }
 
     /// Its name, with the settings that it should have.
     pub(super) fn describe_topic(&self, topic: Topic) -> String {
-        let settings = self
-            .settings(topic)
-            .into_iter()
-            .map(|(key, value)| format!("{key}={value}"));
-        format!(
-            "{} ({})",
-            self.topic_name(topic),
-            Vec::from_iter(settings).join(", ")
-        )
+        let topic = topics::new_topic(&self.config, topic);
+        format!("{} ({})", topic.name, topic.settings())
     }
 
     /// Where to start reading a topic whose records lie in `first..end`.
@@ -316,27 +271,4 @@ impl Link {
         };
         Ok(start.max(first))
     }
-}
-
-fn topic_name(config: &Config, topic: Topic) -> String {
-    format!(
-        "{}.{}",
-        config.node.cluster.0,
-        format!("{topic:?}").to_lowercase()
-    )
-}
-
-/// They are read in this order: a report before the result that follows it, and a resume before its record.
-fn topics(commands: bool) -> impl Iterator<Item = Topic> {
-    [
-        Some(Topic::Reports),
-        commands.then_some(Topic::Commands),
-        Some(Topic::State),
-    ]
-    .into_iter()
-    .flatten()
-}
-
-pub fn control_topics(config: &Config) -> impl Iterator<Item = String> {
-    topics(config.commanding.active).map(|topic| topic_name(config, topic))
 }

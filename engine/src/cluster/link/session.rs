@@ -10,6 +10,7 @@ use tracing::{info, warn};
 use super::{Health, Link, Purpose, Writer};
 use crate::cluster::view::View;
 use crate::cluster::wire::Topic;
+use crate::config::Control;
 use crate::kafka::{
     self, Consumer, ConsumerEvent, Edge, Error, ErrorKind, Fetched, Offset, PartitionQueue,
     TopicPartition,
@@ -23,8 +24,7 @@ pub(super) const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) fn keep_connected(link: &Weak<Link>) {
     loop {
-        let result = Session::open(link)
-            .and_then(|session| session.map_or(Ok(()), |session| session.run(link)));
+        let result = stay_connected(link);
         let Some(link) = link.upgrade() else { return };
         *link.producer.lock() = None;
         result.unwrap_or_else(|error| link.report_error(error.to_string(), false));
@@ -35,6 +35,15 @@ pub(super) fn keep_connected(link: &Weak<Link>) {
             std::thread::park_timeout(RETRY_AFTER / 10);
         }
     }
+}
+
+/// With new clients for each change of credentials. The old producer serves until the new view has caught up.
+fn stay_connected(link: &Weak<Link>) -> Result<(), Error> {
+    let mut old_producer = None;
+    while let Some(session) = Session::open(link, old_producer)? {
+        old_producer = session.run(link)?;
+    }
+    Ok(())
 }
 
 struct TopicReader {
@@ -50,18 +59,21 @@ struct Session {
     tails: Vec<TopicReader>,
     consumer: Consumer,
     producer: Arc<Writer>,
+    /// That of the session before, while it has records to answer for.
+    old_producer: Option<Arc<Writer>>,
+    control: Arc<Control>,
     /// Until then: that view, and the last report of each run, since only that is worth parsing.
     loading: Option<(View, HashMap<Vec<u8>, kafka::Record>)>,
 }
 
 impl Session {
-    fn open(link: &Weak<Link>) -> Result<Option<Self>, Error> {
+    fn open(link: &Weak<Link>, old_producer: Option<Arc<Writer>>) -> Result<Option<Self>, Error> {
         let Some(link) = link.upgrade() else {
             return Ok(None);
         };
-        let client = link.config.control_client();
-        let consumer = Consumer::new(client)?;
-        let producer = Writer::new(client)?;
+        let control = link.config.control.current();
+        let consumer = Consumer::new(control.client())?;
+        let producer = Writer::new(&control)?;
         let queries = consumer.queries();
         let explained = |error| consumer.reported_error().unwrap_or(error);
         if let Err(why) = link.ensure_topics(&queries).map_err(explained)? {
@@ -109,14 +121,25 @@ impl Session {
             tails,
             consumer,
             producer: producer.into(),
+            old_producer,
+            control,
             loading: Some(Default::default()),
         }))
     }
 
-    fn run(mut self, weak: &Weak<Link>) -> Result<(), Error> {
+    /// Returns its producer if it has ended to make way for new clients.
+    fn run(mut self, weak: &Weak<Link>) -> Result<Option<Arc<Writer>>, Error> {
         let mut heard_at = Instant::now();
         let mut checked_at = Instant::now();
         while let Some(link) = weak.upgrade() {
+            if let Some(old) = &self.old_producer {
+                old.poll();
+            }
+            self.old_producer
+                .take_if(|old| self.loading.is_none() && old.is_idle());
+            if self.old_producer.is_none() && link.config.control.has_replaced(&self.control) {
+                return Ok(Some(self.producer));
+            }
             let mut has_answered = false;
             if checked_at.elapsed() >= CHECK_EVERY {
                 let queries = self.consumer.queries();
@@ -190,7 +213,7 @@ impl Session {
                 std::thread::park_timeout(Duration::from_millis(250));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Returns whether there were any records.

@@ -77,7 +77,8 @@ impl Operator {
             label,
         };
         let config = self.link.config.clone();
-        let queries = blocking(move || Ok(Reader::new(config.control_client())?.queries())).await?;
+        let queries =
+            blocking(move || Ok(Reader::new(config.control.current().client())?.queries())).await?;
         self.create_code_topic(&queries).await?;
         let start = self.end_of_code_topic(&queries).await?;
         self.link.write(&Record::Upload(upload.clone())).await?;

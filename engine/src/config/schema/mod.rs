@@ -4,8 +4,10 @@
 mod formats;
 mod http;
 mod json;
+mod kafka;
 mod state;
 mod subscription;
+mod telemetry;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -18,14 +20,16 @@ use serde::{Deserialize, Serialize};
 
 use super::http::HostAddress;
 use super::proxy::Proxy;
-use super::values::{Brokers, Listen, Name, Size, Span, one_or_many};
+use super::values::{Listen, Name, Size, Span, one_or_many};
 pub use formats::{Decode, Encode, IdIn, SchemaRegistry, Strategy, Target, UnknownFields};
 pub use http::{CredentialsIn, OAuth2, Sign, SubscriptionHttp, Tls};
 pub use json::json_schema;
+pub use kafka::{AwsMskIam, Kafka};
 pub use state::{Store, Table};
 pub use subscription::{
     AdaptiveIterator, Delivery, Limits, Marking, OnFailure, Ordering, Step, Subscription, TtlFrom,
 };
+pub use telemetry::Telemetry;
 
 const HUNDRED: NonZeroU32 = NonZeroU32::new(100).expect("not zero");
 
@@ -53,6 +57,8 @@ pub struct File {
     pub oci: Oci,
     #[serde(default)]
     pub schema_registry: SchemaRegistry,
+    #[serde(default)]
+    pub telemetry: Telemetry,
     /// Keys for every subscription that does not set them itself.
     #[serde(default, rename = "defaults")]
     _defaults: Subscription,
@@ -60,18 +66,6 @@ pub struct File {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Subscription>")]
     pub subscriptions: FreeForm,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Kafka {
-    /// `host:port`, as a list or joined by commas. The port defaults to 9092. Required.
-    #[schemars(with = "Vec<String>")]
-    pub brokers: Brokers,
-    /// [Kafka properties](#kafka-properties) for every subscription.
-    #[serde(default, rename = "properties")]
-    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
-    _properties: FreeForm,
 }
 
 #[derive(Clone, Deserialize, JsonSchema, PartialEq)]
@@ -129,12 +123,24 @@ pub struct Admin {
     /// is not loopback needs `admin.token`. Two nodes on one host need different ports; port 0 takes a free one. Takes
     /// an IP address or `localhost`, and a port.
     pub listen: Listen,
-    /// The bearer token for `/metrics` and the API. The port has no TLS. Takes printable ASCII without spaces.
+    /// The bearer token for `/metrics` and the API. Takes printable ASCII without spaces.
     pub token: Option<String>,
     /// A second token, which can only read. It needs `admin.token`.
     pub read_token: Option<String>,
     /// Whether `admin.read_token` may also read the messages of input and output topics.
     pub read_messages: bool,
+    pub tls: Option<AdminTls>,
+}
+
+/// With this table, the admin port speaks HTTPS alone.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq)]
+#[serde(deny_unknown_fields)]
+pub struct AdminTls {
+    /// A PEM file with the certificate for [HTTPS on the admin port](deploying.md#tls-on-the-admin-port), and then
+    /// any intermediate ones.
+    pub certificate: PathBuf,
+    /// A PEM file with its private key, not encrypted.
+    pub key: PathBuf,
 }
 
 impl Default for Admin {
@@ -144,6 +150,7 @@ impl Default for Admin {
             token: None,
             read_token: None,
             read_messages: false,
+            tls: None,
         }
     }
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_core::policy::canary::{self, Share};
 
-use super::{Decode, Encode, FreeForm, HUNDRED, Store, SubscriptionHttp, Table};
+use super::{Decode, Encode, FreeForm, HUNDRED, Kafka, Store, SubscriptionHttp, Table};
 use crate::config::http::{AllowedOrigin, Network};
 use crate::config::topics::{TopicGlob, TopicTemplate, Topics};
 use crate::config::values::{Attempts, Name, Percent, Rate, Size, Span, StartFrom, one_or_many};
@@ -37,6 +37,8 @@ pub struct Subscription {
     pub start_from: StartFrom,
     /// Takes the outputs that name no topic. You get a warning if `topics` also names it.
     pub output: Option<TopicTemplate>,
+    /// [Another cluster](kafka.md#outputs-to-another-cluster) for the outputs, with the keys of `[kafka]`.
+    pub output_kafka: Option<Kafka>,
     /// Takes [dead letters](operating.md#dead-letters). It must not be a topic that the subscription reads: take care
     /// with patterns.
     pub dead_letter: Option<TopicTemplate>,
@@ -101,6 +103,7 @@ impl Default for Subscription {
             group: None,
             start_from: StartFrom::Earliest,
             output: None,
+            output_kafka: None,
             dead_letter: None,
             dead_letter_payload: true,
             on_failure: None,

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_BYTES, Wasm, is_sha256};
-use crate::config::{Config, Control};
+use crate::config::{Config, LiveControl};
 use crate::handler::Refusal;
 use crate::kafka::{self, Offset, Reader, TopicPartition};
 
@@ -55,7 +55,7 @@ pub fn latest_upload<'a>(uploads: &'a Uploads, name: &str) -> Option<&'a Upload>
 
 #[derive(Clone)]
 pub struct CodeTopic {
-    control: Control,
+    control: LiveControl,
     partition: TopicPartition,
 }
 
@@ -77,7 +77,7 @@ impl CodeTopic {
 
     fn join_chunks(&self, upload: &Upload) -> Result<Vec<u8>, kafka::Error> {
         let offsets = upload.offsets.clone().unwrap_or_default();
-        let mut reader = Reader::new(self.control.client())?;
+        let mut reader = Reader::new(self.control.current().client())?;
         reader.open(&self.partition, Offset(offsets.start)..Offset(offsets.end))?;
         let mut keys = upload.chunk_keys().peekable();
         let mut bytes = Vec::with_capacity(upload.bytes as usize);

@@ -32,6 +32,7 @@ type Finish = Box<dyn Future<Output = Result<(), Error>> + Send>;
 /// One instance's way out.
 pub(super) struct HttpAccess {
     sender: Arc<Sender>,
+    log: GuestLog,
     /// False during `init`.
     pub open: bool,
     /// The present call has made a request.
@@ -42,6 +43,7 @@ impl HttpAccess {
     pub fn new(environment: &Arc<Environment>, meter: &Arc<Meter>, log: &GuestLog) -> Self {
         Self {
             sender: Sender::new(environment, meter, log).into(),
+            log: log.clone(),
             open: false,
             has_sent: false,
         }
@@ -60,12 +62,17 @@ impl HttpAccess {
 impl WasiHttpHooks for HttpAccess {
     fn send_request(
         &mut self,
-        request: Request<WasiBody>,
+        mut request: Request<WasiBody>,
         options: Option<RequestOptions>,
         _: Finish,
     ) -> Box<dyn Future<Output = Result<(Response<WasiBody>, Finish), Error>> + Send> {
         let sender = self.open.then(|| self.sender.clone());
         self.has_sent = true;
+        for (name, value) in self.log.trace_headers() {
+            if let Ok(value) = value.try_into() {
+                request.headers_mut().insert(name, value);
+            }
+        }
         Box::new(async move {
             let sender = sender.ok_or(Error::HttpRequestDenied)?;
             let result = sender.send(request, options.unwrap_or_default()).await;

@@ -24,6 +24,7 @@ use super::inspector::CallInspector;
 use super::load::{Code, Entry, Template};
 use super::meter::{self, CallTimer, SLICE_FUEL, Timed};
 use super::state::SharedState;
+use crate::telemetry::Traces;
 use packed::HandlePack;
 use wear::{MemoryUse, Wear};
 
@@ -306,7 +307,7 @@ impl Instance {
         state
             .wear
             .begin_call(MemoryUse::of(&state.limiter.slot), messages.len() > 1);
-        state.log.begin(messages);
+        state.log.begin(messages, state.traces.as_ref());
         if let Some(access) = &state.state {
             access.lock().restart_call();
         }
@@ -382,8 +383,11 @@ impl Instance {
         )
     }
 
-    pub fn set_state(&mut self, state: Option<SharedState>) {
-        self.store.data_mut().state = state;
+    /// Gives it what the next calls need besides their messages.
+    pub fn lend(&mut self, state: Option<SharedState>, traces: Option<Arc<Traces>>) {
+        let own = self.store.data_mut();
+        own.state = state;
+        own.traces = traces;
     }
 
     /// False after a fault, and once it is worn out.

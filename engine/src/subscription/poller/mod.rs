@@ -7,6 +7,7 @@ mod events;
 mod fetcher;
 mod log;
 mod membership;
+mod producer_pool;
 mod producers;
 mod queries;
 mod runs;
@@ -250,6 +251,7 @@ impl Poller {
         if is_tick {
             self.next_tick = self.now + TICK;
             self.take_node_settings();
+            self.producers.give_up_on_dropped_batch();
         }
         // Workers get their next runs first, so that they do not wait while messages are copied.
         let mut deadline = self.advance()?;

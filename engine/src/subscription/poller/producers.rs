@@ -1,49 +1,23 @@
-//! A subscription's producers. They take the sink's batches record by record, and answer for each batch as a whole.
+//! Gives the sink's batches to the producers record by record, and answers for each batch as a whole.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use wasmill_core::payload::Output as _;
 use wasmill_core::pipeline::Event;
-use wasmill_core::sink::{Batch, BatchFailure, BatchId, MAX_PRODUCERS};
+use wasmill_core::sink::{Batch, BatchFailure, BatchId, DroppedRequests};
 
 use super::changes::Changes;
-use crate::config::Client;
+use super::producer_pool::{ProducerId, ProducerPool};
 use crate::kafka::{
-    Error, ErrorKind, Offset, Producer, Topic, TopicPartition, Traffic, Transactions, Waker,
+    Error, ErrorKind, Offset, Producer, Topic, TopicPartition, Transactions, Waker,
 };
+use crate::subscription::cluster::Cluster;
 use crate::subscription::payload::{Output, Payloads};
 
 /// A record's token is the id of its batch, followed by so many bits for its index there.
 const INDEX_BITS: u32 = 16;
-
-/// Each producer is made by the first lookup that finds it needed.
-pub struct ProducerPool {
-    producers: [OnceLock<Producer>; MAX_PRODUCERS],
-    waker: Arc<Waker>,
-}
-
-impl ProducerPool {
-    /// It is slow the first time, and only one lookup at a time calls it.
-    pub fn get_or_make(&self, index: usize, client: Client<'_>) -> Result<&Producer, Error> {
-        if let Some(producer) = self.producers[index].get() {
-            return Ok(producer);
-        }
-        let made = Producer::new(client, Traffic::Data, self.waker.clone())?;
-        let producer = self.producers[index].get_or_init(|| made);
-        // It may have had news before the poller could find it.
-        self.waker.wake();
-        Ok(producer)
-    }
-
-    fn all(&self) -> impl Iterator<Item = &Producer> {
-        self.producers.iter().filter_map(OnceLock::get)
-    }
-
-    pub fn count(&self) -> usize {
-        self.all().count()
-    }
-}
 
 /// A batch that Kafka has not answered for in full.
 struct Pending {
@@ -53,6 +27,10 @@ struct Pending {
     /// The highest offset that its records have got.
     last: Offset,
     changelog: Option<TopicPartition>,
+    producer: ProducerId,
+    bytes: usize,
+    /// The partition's leader, and how many connections the producer had made to it when the batch was queued.
+    leader: Option<(i32, u32)>,
 }
 
 impl Pending {
@@ -69,6 +47,11 @@ impl Pending {
         }
     }
 
+    fn connections_since_queued(&self, pool: &ProducerPool) -> Option<u32> {
+        let (broker, before) = self.leader?;
+        Some(pool.get(self.producer)?.connections(broker) - before)
+    }
+
     fn into_event(mut self, id: BatchId, transactions: Option<&Transactions>) -> Event<Payloads> {
         if let Some(failure) = &mut self.failure
             && failure.error.kind == ErrorKind::Purged
@@ -82,9 +65,10 @@ impl Pending {
 
 pub struct Producers {
     /// By producer and name.
-    topics: BTreeMap<(usize, Arc<str>), Topic>,
+    topics: BTreeMap<(ProducerId, Arc<str>), Topic>,
     pending: BTreeMap<BatchId, Pending>,
     pool: Arc<ProducerPool>,
+    dropped: DroppedRequests,
     /// Under exactly-once, those of the pool's one producer.
     pub transactions: Option<Transactions>,
     pub changes: Changes,
@@ -92,17 +76,7 @@ pub struct Producers {
 
 impl Producers {
     pub fn new(waker: Arc<Waker>) -> Self {
-        let pool = Arc::new(ProducerPool {
-            producers: Default::default(),
-            waker,
-        });
-        Self {
-            topics: BTreeMap::new(),
-            pending: BTreeMap::new(),
-            pool,
-            transactions: None,
-            changes: Changes::default(),
-        }
+        Self::with(ProducerPool::new(None, waker), None)
     }
 
     pub fn transactional(
@@ -110,11 +84,17 @@ impl Producers {
         transactions: Transactions,
         waker: Arc<Waker>,
     ) -> Self {
-        let producers = Self::new(waker);
-        producers.pool.producers[0].get_or_init(|| producer);
+        Self::with(ProducerPool::new(Some(producer), waker), Some(transactions))
+    }
+
+    fn with(pool: ProducerPool, transactions: Option<Transactions>) -> Self {
         Self {
-            transactions: Some(transactions),
-            ..producers
+            topics: BTreeMap::new(),
+            pending: BTreeMap::new(),
+            pool: pool.into(),
+            dropped: DroppedRequests::default(),
+            transactions,
+            changes: Changes::default(),
         }
     }
 
@@ -123,7 +103,29 @@ impl Producers {
     }
 
     pub fn purge(&self) {
-        self.pool.all().for_each(Producer::purge);
+        self.pool.all().for_each(|(_, producer)| producer.purge());
+    }
+
+    /// Takes back a batch that the broker keeps dropping. A producer can only give up all that it holds, so the
+    /// sink sends the other batches again. librdkafka gets over the gap in its sequence numbers with a new epoch.
+    pub fn give_up_on_dropped_batch(&mut self) {
+        let is_dropped = |pending: &&mut Pending| {
+            let connections = pending.connections_since_queued(&self.pool);
+            connections.is_some_and(|count| self.dropped.is_too_large(pending.bytes, count))
+        };
+        let dropped = self.pending.values_mut().filter(is_dropped);
+        if let Some(largest) = dropped.max_by_key(|pending| pending.bytes) {
+            let text = format!(
+                "the broker keeps closing the connection on a request of {} bytes",
+                largest.bytes
+            );
+            largest.failure = None;
+            largest.fail(0, Error::new(ErrorKind::RequestTooLarge, text));
+            self.pool
+                .get(largest.producer)
+                .into_iter()
+                .for_each(Producer::purge);
+        }
     }
 
     /// Kafka refuses a request as a whole. Were a batch split, its second part could be stored without its first.
@@ -136,11 +138,16 @@ impl Producers {
     ) -> Result<Vec<Event<Payloads>>, Error> {
         let mut answers = Vec::new();
         let pool = self.pool.clone();
-        for same in batches.chunk_by(|(_, a), (_, b)| a.producer == b.producer) {
-            let producer = pool.producers[same[0].1.producer].get();
+        for same in batches.chunk_by(|(_, a), (_, b)| producer_of(a) == producer_of(b)) {
+            let producer = pool.get(producer_of(same[0].1));
             let producer = producer.ok_or_else(|| Error::other("a producer is missing"))?;
             let divisible = same.iter().filter(|(_, batch)| batch.records().len() > 1);
-            let partitions = Vec::from_iter(divisible.map(|(_, batch)| batch.partition.clone()));
+            let partitions = Vec::from_iter(divisible.map(|(_, batch)| {
+                TopicPartition::new(
+                    Cluster::of(&batch.partition.topic).1,
+                    batch.partition.partition.0,
+                )
+            }));
             producer.in_one_request_each(&partitions, || {
                 answers.extend(
                     same.iter()
@@ -162,14 +169,19 @@ impl Producers {
             failure: None,
             last: Offset(0),
             changelog: self.changes.add(batch).then(|| batch.partition.clone()),
+            producer: producer_of(batch),
+            bytes: 0,
+            leader: batch
+                .leader
+                .map(|broker| (broker, producer.connections(broker))),
         };
         let topic = match self
             .topics
-            .entry((batch.producer, batch.partition.topic.clone()))
+            .entry((pending.producer, batch.partition.topic.clone()))
         {
             Entry::Occupied(known) => Ok(known.into_mut()),
             Entry::Vacant(unknown) => producer
-                .topic(&batch.partition.topic)
+                .topic(Cluster::of(&batch.partition.topic).1)
                 .map(|topic| unknown.insert(topic)),
         };
         let queued = topic.and_then(|topic| {
@@ -179,6 +191,7 @@ impl Producers {
                     id.0 << INDEX_BITS | pending.unanswered,
                 )?;
                 pending.unanswered += 1;
+                pending.bytes += output.size();
             }
             Ok(())
         });
@@ -198,7 +211,7 @@ impl Producers {
         if !self.pool.waker.take() {
             return events;
         }
-        for producer in self.pool.all() {
+        for (cluster, producer) in self.pool.all() {
             let errors = producer.poll(|token, result| {
                 let id = BatchId(token >> INDEX_BITS);
                 let Entry::Occupied(mut entry) = self.pending.entry(id) else {
@@ -211,6 +224,9 @@ impl Producers {
                     Err(error) => pending.fail(token % (1 << INDEX_BITS), error),
                 }
                 if pending.unanswered == 0 {
+                    if pending.failure.is_none() {
+                        self.dropped.note_stored(pending.bytes);
+                    }
                     if let Some(changelog) = &pending.changelog {
                         self.changes.note_stored(changelog, pending.last);
                     }
@@ -218,11 +234,21 @@ impl Producers {
                 }
             });
             for mut error in errors {
+                if cluster == Cluster::Output {
+                    error = error.with_context("`output_kafka`");
+                }
                 // Its transaction's next step will fail, and the sink then asks for a new producer.
                 error.fatal &= self.transactions.is_none();
                 events.push(Event::KafkaError(error));
             }
         }
         events
+    }
+}
+
+fn producer_of(batch: &Batch<Output>) -> ProducerId {
+    ProducerId {
+        cluster: Cluster::of(&batch.partition.topic).0,
+        index: batch.producer,
     }
 }

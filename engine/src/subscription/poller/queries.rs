@@ -13,10 +13,11 @@ use wasmill_core::pipeline::{Answer, CommittedOffsets, Query, Start, Survey, Top
 use wasmill_core::sink::TopicInfo;
 
 use super::membership;
-use super::producers::ProducerPool;
+use super::producer_pool::{ProducerId, ProducerPool};
 use crate::config::StartFrom;
 use crate::kafka::{CommitMetadata, Edge, Error, ErrorKind, Offsets, Queries, TopicPartition};
 use crate::subscription::Shared;
+use crate::subscription::cluster::Cluster;
 use crate::subscription::resources::Priority;
 
 /// Dropping this forgets the questions that are open.
@@ -275,12 +276,14 @@ impl Brokers {
     /// The producers themselves ask, since each refuses a partition that it has not heard of.
     fn output_topic(
         &self,
-        name: &Arc<str>,
+        topic: &str,
         thorough: bool,
         producers: &ProducerPool,
     ) -> Result<TopicInfo, Error> {
-        let client = self.shared.config.client();
-        let queries = producers.get_or_make(0, client)?.queries();
+        let (cluster, name) = Cluster::of(topic);
+        let producer =
+            |index| producers.get_or_make(ProducerId { cluster, index }, &self.shared.config);
+        let queries = producer(0)?.queries();
         let mut info = TopicInfo {
             leaders: queries.leaders(name)?,
             ..TopicInfo::default()
@@ -290,17 +293,14 @@ impl Brokers {
         } else {
             info.producers()
         };
-        for index in 1..needed.max(producers.count()) {
-            producers
-                .get_or_make(index, client)?
-                .queries()
-                .leaders(name)?;
+        for index in 1..needed.max(producers.of(cluster).count()) {
+            producer(index)?.queries().leaders(name)?;
         }
         if thorough {
             let broker = info.leaders.iter().flatten().next();
             info.max_message_bytes = broker.and_then(|&broker| queries.size_limit(name, broker));
             info.id = queries
-                .topic_ids(std::slice::from_ref(name))
+                .topic_ids(&[name.into()])
                 .ok()
                 .and_then(|mut ids| ids.remove(name));
         }

@@ -32,7 +32,7 @@ impl Runs {
         let (sender, reports) = mpsc::unbounded_channel();
         let worker = Worker {
             shared: shared.clone(),
-            partitioner: Partitioner::of(&shared.config.kafka),
+            partitioner: Partitioner::of(shared.config.output_client().kafka),
             reports: sender,
         };
         Self {

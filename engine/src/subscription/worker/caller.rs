@@ -15,11 +15,13 @@ use wasmill_core::policy::retry::HandlerFailure;
 
 use super::Worker;
 use super::outcome::{failed, step_traffic, traffic};
+use super::spans::{Reported, Spans};
 use crate::chain::{Passage, Passed, Usage, Why};
 use crate::config::DestinationError;
 use crate::kafka::{Headers, PartitionId};
 use crate::sandbox::{self, Call, CallObserver, Failure, InitError};
 use crate::state::Write;
+use crate::subscription::cluster::Cluster;
 use crate::subscription::payload::{Message, Output, Payloads};
 use crate::subscription::version::Version;
 
@@ -47,7 +49,8 @@ pub(super) struct Caller {
     began_unix: f64,
     /// From then to the end of the last call.
     elapsed: Duration,
-    /// The subscription's `output`, and the input topic that it was filled in for.
+    spans: Option<Spans>,
+    /// The subscription's `output` as the sink knows it, and the input topic that it was filled in for.
     usual_topic: Option<Arc<str>>,
     usual_topic_for: Option<Arc<str>>,
 }
@@ -60,7 +63,12 @@ impl Caller {
         messages: Arc<Vec<Message>>,
         recall: oneshot::Receiver<()>,
     ) -> Self {
+        let spans = Spans::of(&worker.shared, &run, &messages);
+        if let Some(spans) = &spans {
+            version.set_traces(&spans.traces);
+        }
         Self {
+            spans,
             worker,
             version,
             run,
@@ -101,6 +109,17 @@ impl Caller {
     pub fn report(&mut self, call_under_way: bool) {
         let results = std::mem::take(&mut self.results);
         self.count(&results);
+        if let Some(spans) = &mut self.spans {
+            spans.record(Reported {
+                shared: &self.worker.shared,
+                run: &self.run,
+                version: &self.version,
+                messages: &self.messages,
+                first: self.reported,
+                results: &results,
+                is_batch: self.batch.is_some(),
+            });
+        }
         self.reported += results.len();
         self.worker.send(RunReport {
             id: self.run.id,
@@ -263,6 +282,9 @@ impl Caller {
 
     #[inline]
     fn push(&mut self, outcome: Outcome<Output>, cost: Cost, contact: Contact, index: usize) {
+        if let Some(spans) = &mut self.spans {
+            spans.note_end(index, self.elapsed);
+        }
         // Any other handler has said itself what a 403 means.
         let leaves_403_open = || {
             self.version
@@ -294,29 +316,43 @@ impl Caller {
     ) -> Result<Output, DestinationError> {
         let message = &self.messages[index];
         let source = message.source(&self.run.partition);
+        let config = &self.worker.shared.config;
         if self.usual_topic_for.as_ref() != Some(&source.topic) {
-            let template = self.worker.shared.config.output.as_ref();
-            self.usual_topic = template.map(|template| template.for_topic(&source.topic).into());
+            let name = config
+                .output
+                .as_ref()
+                .map(|template| template.for_topic(&source.topic));
+            self.usual_topic = name.map(|name| Cluster::output_topic(config, &name));
             self.usual_topic_for = Some(source.topic.clone());
         }
-        let usual = self.usual_topic.as_ref();
+        let usual_name = self
+            .usual_topic
+            .as_deref()
+            .map(|topic| Cluster::of(topic).1);
         let name = match (output.topic.as_deref(), self.version.steps()) {
             // The chain has held each step to its own `allow.topics`.
             (Some(chosen), [_, _, ..]) => chosen,
-            (chosen, steps) => steps[0]
-                .config()
-                .destination(chosen, usual.map(|usual| &**usual))?,
+            (chosen, steps) => steps[0].config().destination(chosen, usual_name)?,
         };
-        let usual = usual.filter(|usual| ***usual == *name);
+        let usual = self
+            .usual_topic
+            .as_ref()
+            .filter(|_| usual_name == Some(name));
         if usual.is_none() {
-            self.worker.shared.config.refuse_feedback(name)?;
+            config.refuse_feedback(name)?;
         }
+        let trace = self
+            .spans
+            .as_ref()
+            .and_then(|spans| spans.traces.of_message(index));
+        let own = output.headers.iter();
+        let own = own.map(|header| (header.key.as_bytes(), header.value.as_deref()));
         let mut headers = Headers::default();
-        for header in &output.headers {
-            headers.push(header.key.as_bytes(), header.value.as_deref());
-        }
+        headers.extend_in_trace(own, trace);
         Ok(Output {
-            topic: usual.cloned().unwrap_or_else(|| name.into()),
+            topic: usual
+                .cloned()
+                .unwrap_or_else(|| Cluster::output_topic(config, name)),
             has_chosen_topic: usual.is_none(),
             partition: output.partition.map(PartitionId),
             partitioner: self.worker.partitioner,

@@ -2,6 +2,7 @@
 
 mod caller;
 mod outcome;
+mod spans;
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -48,6 +49,7 @@ impl Worker {
         let messages = Arc::new(std::mem::take(&mut run.messages));
         let (lane, attempt) = (run.partition.clone(), run.attempt);
         let caller = Caller::new(self.clone(), version, run, messages.clone(), recall);
+        let traces = caller.version.traces().cloned();
         let caller = Arc::new(Mutex::new(caller));
 
         // A message whose headers cannot be read starts the next run.
@@ -71,7 +73,10 @@ impl Worker {
                 drop(lease);
                 caller.lock().reject_unreadable();
             }
-            Some(Ok(lease)) => call_alone(lease, &inputs, &caller).await,
+            Some(Ok(mut lease)) => {
+                lease.traces = traces;
+                call_alone(lease, &inputs, &caller).await;
+            }
             Some(Err(error)) => caller.lock().lack_instance(&error),
             None => {
                 let inputs = inputs
@@ -154,6 +159,7 @@ impl Worker {
             writing: Writing::ToKafka,
             batch: self.shared.config.batch.filter(|_| is_batch),
             passes_rejects,
+            traces: version.traces(),
             state: session.as_ref().map(|session| State {
                 session,
                 wall_clock: &handler::now_millis,
