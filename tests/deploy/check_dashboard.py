@@ -1,4 +1,4 @@
-"""Holds the dashboard's queries against docs/metrics.md, and prints them as rules for promtool to parse."""
+"""Holds the dashboard's queries against docs/reference/metrics.md, and prints them as rules for promtool to parse."""
 
 import json
 import re
@@ -64,7 +64,7 @@ def problems(query: Query) -> Iterator[str]:
     labels = set(ADDED_BY_PROMETHEUS)
     for name, matchers, bracket in SELECTOR.findall(query.expression):
         if name not in METRICS:
-            yield f"{name} is not in docs/metrics.md"
+            yield f"{name} is not in docs/reference/metrics.md"
             return
         yield from selector_problems(query, name, dict(MATCHER.findall(matchers)), bool(bracket))
         labels |= METRICS[name].labels

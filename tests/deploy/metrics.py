@@ -1,4 +1,4 @@
-"""The metrics that docs/metrics.md lists."""
+"""The metrics that docs/reference/metrics.md lists."""
 
 import re
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ def quoted(text: str) -> frozenset[str]:
 
 def documented_metrics() -> dict[str, Metric]:
     """By the name of the series, of which a histogram has three."""
-    page = (ROOT / "docs/metrics.md").read_text()
+    page = (ROOT / "docs/reference/metrics.md").read_text()
     rows = re.findall(r"^\| `(wasmill_\w+)` \| (\w+) \|(.*?)\|(.*)\|$", page, re.MULTILINE)
     metrics = {}
     # The page gives these two labels in prose, for all rows from a certain one on.

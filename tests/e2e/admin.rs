@@ -34,7 +34,7 @@ fn the_metrics_that_are_served_are_the_ones_that_are_documented() {
     let served: BTreeSet<String> = families
         .map(|(name, kind)| name.to_owned() + if kind == "counter" { "_total" } else { "" })
         .collect();
-    let rows = include_str!("../../docs/metrics.md")
+    let rows = include_str!("../../docs/reference/metrics.md")
         .lines()
         .filter(|line| line.starts_with("| `wasmill_"));
     assert_eq!(

@@ -25,7 +25,7 @@ in_console_copy() {
   install_console
   local copy status=0
   copy="$(mktemp -d "$console_tools/copy.XXXXXX")"
-  cp -r tests/console/. engine/console docs/openapi.json "$copy" &&
+  cp -r tests/console/. engine/console docs/reference/openapi.json "$copy" &&
     (cd "$copy" && PATH="$console_tools/node_modules/.bin:$PATH" "$@") || status=$?
   rm -rf "$copy"
   return "$status"

@@ -30,21 +30,21 @@ install_deploy() {
   need_venv "$DEPLOY_TOOLS/python" "the checkers for deploy/" "${pins[@]}"
 }
 
-# Every alert has a test, and uses only metrics from docs/metrics.md, which a test holds against what a node serves.
+# Every alert has a test, and uses only metrics from docs/reference/metrics.md, which a test holds against what a node serves.
 lint_alerts() {
   local rules=deploy/prometheus/alerts.yaml name
   promtool check config --syntax-only deploy/prometheus/prometheus.yaml &&
     promtool check rules "$rules" &&
     promtool test rules deploy/prometheus/alerts.test.yaml || return
   while read -r name; do
-    grep -q "^| \`$name\` |" docs/metrics.md || fail "$rules uses $name, which is not in docs/metrics.md."
+    grep -q "^| \`$name\` |" docs/reference/metrics.md || fail "$rules uses $name, which is not in docs/reference/metrics.md."
   done < <(grep -o 'wasmill_[a-z_]*' "$rules")
   while read -r name; do
     grep -qw "alertname: $name" deploy/prometheus/alerts.test.yaml || fail "the alert $name has no test."
   done < <(sed -n 's/^ *- alert: //p' "$rules")
 }
 
-# The dashboard uses only metrics and labels from docs/metrics.md, and Prometheus can parse each of its queries.
+# The dashboard uses only metrics and labels from docs/reference/metrics.md, and Prometheus can parse each of its queries.
 lint_dashboard() {
   local rules
   rules="$("$DEPLOY_TOOLS/python/bin/python" -B tests/deploy/check_dashboard.py)" &&

@@ -92,7 +92,7 @@ fn add_each<const N: usize>(totals: &mut [u64; N], more: [u64; N]) {
         .for_each(|(total, more)| *total += more);
 }
 
-/// `docs/metrics.md` says what each one means.
+/// `docs/reference/metrics.md` says what each one means.
 #[derive(Clone, Debug, Default)]
 pub struct Counters {
     pub messages: [u64; MessageOutcome::NAMES.len()],

@@ -59,7 +59,7 @@ fn reference(table: &Value) -> String {
 fn the_reference_follows_the_config_types() {
     let (schema, path) = (
         schema(),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/config.md"),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/config.md"),
     );
     let page = std::fs::read_to_string(&path).unwrap();
     let mut wanted = page.clone();
@@ -79,20 +79,20 @@ fn the_reference_follows_the_config_types() {
     }
     assert!(
         page == wanted,
-        "the tables in docs/config.md are stale: run INSTA_UPDATE=always cargo test"
+        "the tables in docs/reference/config.md are stale: run INSTA_UPDATE=always cargo test"
     );
 }
 
 #[test]
 fn the_openapi_file_follows_the_routes_and_their_types() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/openapi.json");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/openapi.json");
     let wanted = Project::new().run(&["openapi"]).stdout;
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         return std::fs::write(path, wanted).unwrap();
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == wanted,
-        "docs/openapi.json is stale: run INSTA_UPDATE=always cargo test"
+        "docs/reference/openapi.json is stale: run INSTA_UPDATE=always cargo test"
     );
 }
 

@@ -1,4 +1,4 @@
-//! The list of metric names. A test holds `docs/metrics.md` against what this serves.
+//! The list of metric names. A test holds `docs/reference/metrics.md` against what this serves.
 
 mod family;
 mod handlers;

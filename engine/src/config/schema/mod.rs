@@ -1,4 +1,4 @@
-//! Every key of `wasmill.toml`. The JSON Schema, and the tables in `docs/config.md`, are made from
+//! Every key of `wasmill.toml`. The JSON Schema, and the tables in `docs/reference/config.md`, are made from
 //! these types, their defaults and their comments.
 
 mod formats;
