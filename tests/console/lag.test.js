@@ -38,8 +38,8 @@ test("an unknown lag is not 0, in a row or in a total", "", async (page) => {
     slow.lag = 70;
     Object.assign(slow.partitions[1], { lag: 1, lag_seconds: null });
   });
-  await see(tile(page, "Lag"), "≥ 70");
-  await see(tile(page, "Lag"), "not known for 1 subscription");
+  await see(tile(page, "Consumer lag"), "≥ 70");
+  await see(tile(page, "Consumer lag"), "not known for 1 subscription");
   await see(tile(page, "Lag time"), "≥ 3 h");
   await see(cell(subscriptionRow(page, "slow"), "Lag time"), "≥ 3 h");
   for (const path of ["health", "controls/a"]) {
@@ -49,7 +49,7 @@ test("an unknown lag is not 0, in a row or in a total", "", async (page) => {
     for (const label of ["Lag", "Lag time"]) await see(cell(rowOf(table, "other"), label), "unknown");
   }
   await page.goto(`${cluster.origin}/#/health/other`);
-  await see(tile(page, "Lag"), "unknown");
+  await see(tile(page, "Consumer lag"), "unknown");
 });
 
 test("without Kafka, the last known state shows with its age", "", async (page) => {
@@ -63,9 +63,10 @@ test("without Kafka, the last known state shows with its age", "", async (page) 
   });
   await see(page.getByRole("alert"), "Kafka cannot be reached. This is the last known state, from 5 min ago.");
   await see(tile(page, "Nodes"), "1 of 1");
-  for (const name of ["Nodes", "Lag", "Lag time", "Throughput"]) await see(tile(page, name), "as of 5 min ago");
+  for (const name of ["Nodes", "Consumer lag", "Lag time", "Throughput"])
+    await see(tile(page, name), "as of 5 min ago");
   await see(cell(subscriptionRow(page, "other"), "Lag"), "as of 5 min ago");
-  await page.getByRole("img", { name: "Lag: unknown now, and at most 9" }).waitFor();
+  await page.getByRole("img", { name: "Consumer lag: unknown now, and at most 9" }).waitFor();
   await goTo(page, "Controls");
   await see(page, "1 node up, as of 5 min ago.");
 });
@@ -82,8 +83,8 @@ test("once the console's own node is gone, its figures show their age", "", asyn
   await cluster.command({ kind: "seek", subscription: "slow", to: "latest", resume: true });
   await see(page, "Nothing needs attention");
   cluster.nodes.get("a").child.kill("SIGKILL");
-  await see(page.getByRole("alert"), /This picture is \d+ s old/);
-  await see(tile(page, "Lag"), /as of \d+ s ago/);
+  await see(page.getByRole("alert"), /This data is \d+ s old/);
+  await see(tile(page, "Consumer lag"), /as of \d+ s ago/);
   await see(cell(subscriptionRow(page, "other"), "Lag"), /as of \d+ s ago/);
   assert.equal(await page.getByText("Nothing needs attention").count(), 0);
 });

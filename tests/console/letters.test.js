@@ -46,7 +46,7 @@ test(
   },
 );
 
-test("letters are redriven to a mended handler, which is then rolled back", "#/handlers/plain", async (page) => {
+test("letters are redriven to a fixed handler, which is then rolled back", "#/handlers/plain", async (page) => {
   await cluster.send("plain", 0, "unmended 1", "unmended 2", `log ${MARKUP}`);
   await see(card(page, "Recent errors and log lines"), MARKUP);
   await cluster.untilOutputs("plain", 1);
@@ -57,7 +57,7 @@ test("letters are redriven to a mended handler, which is then rolled back", "#/h
   await see(page, "Waiting (2)");
   await button(page, "Redrive all").click();
   await field(page, "At most").fill("1");
-  await see(page, "1 of 2 waiting letters will go");
+  await see(page, "1 of 2 waiting dead letters will go");
   assert.match(await confirmAndClose(page, "Redrive"), /1 done, 0 dead-lettered/);
   await see(page, "Waiting (1)");
   await button(page, "Redrive all").click();

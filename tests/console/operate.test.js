@@ -221,7 +221,7 @@ test("nodes are stopped in bulk, and a console without its node says that it is 
   await field(page, "Select c").check();
   await refreshed(page);
   await button(page.getByRole("group", { name: "Selected nodes" }), "Stop").click();
-  await see(dialog(page), "b, c will finish the work in hand");
+  await see(dialog(page), "b, c will finish the current work");
   await confirmAndClose(page, "Stop", 2);
   for (const id of ["b", "c"]) assert.deepEqual(await cluster.nodes.get(id).exit, [0, null]);
   await rowOf(page, "stopped").nth(1).waitFor();
@@ -230,6 +230,6 @@ test("nodes are stopped in bulk, and a console without its node says that it is 
   );
 
   cluster.nodes.get("a").child.kill("SIGKILL");
-  await see(page.getByRole("alert"), /This picture is \d+ s old/);
+  await see(page.getByRole("alert"), /This data is \d+ s old/);
   assert.equal(await card(page, "Nodes").locator("tbody").count(), 3);
 });

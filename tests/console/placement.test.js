@@ -84,9 +84,9 @@ test("a stop warns that nothing will run a subscription, which then stays listed
   await see(row, "not running");
   await see(row.locator("[data-label=Lag]"), /^100$/);
   await see(row.locator("[data-label='Lag time']"), "10 min");
-  await see(tile(page, "Lag"), "100");
+  await see(tile(page, "Consumer lag"), "100");
   await see(tile(page, "Lag time"), "10 min");
-  await see(card(page, "Needs attention"), "No living node has it in its config.");
+  await see(card(page, "Needs attention"), "No running node has it in its config.");
 });
 
 test("only a subscription that no living node has can be forgotten", "#/health", async (page) => {

@@ -26,7 +26,7 @@ const HOUR_MS = 3_600_000;
 const list = (page) => card(page, "Newest first");
 const entries = (page) => list(page).getByRole("listitem");
 const group = (page, error) => rowOf(card(page, "By error"), error);
-const checkedTools = (page) => field(page, "Checked letters");
+const checkedTools = (page) => field(page, "Selected dead letters");
 const listing = async (name) => (await cluster.call("GET", `/api/v1/subscriptions/${name}/dead-letters`)).body;
 
 /** Waits for these numbers of waiting, handled, failed again and discarded letters. */
@@ -78,14 +78,14 @@ test("letters are grouped and filtered, and a link shows the same ones", "", asy
 test("checked letters are redriven by the node that is awake", "#/dead-letters/mixed", async (page) => {
   await cluster.command({ kind: "quiet", node: "a" });
   await cluster.untilStatus("a quiet node", ({ nodes }) => nodes[0].state === "quiet");
-  for (const offset of [2, 3]) await field(page, `Check ${cluster.topic("mixed")}/0 at ${offset}`).check();
+  for (const offset of [2, 3]) await field(page, `Select ${cluster.topic("mixed")}/0 at ${offset}`).check();
   await button(checkedTools(page), "Redrive").click();
-  await see(dialog(page), "2 checked letters will go to the handler");
+  await see(dialog(page), "2 selected dead letters will go to the handler");
   assert.match(await confirmAndClose(page, "Redrive"), /\bb done .*\s+1 done, 1 dead-lettered again/);
   await cluster.command({ kind: "wake", node: "a" });
 
   await seeStates(page, 5, 1, 1, 0);
-  await see(checkedTools(page), "0 checked");
+  await see(checkedTools(page), "0 selected");
   assert.equal(await list(page).locator(".badge.good").innerText(), "handled");
   assert.equal(await list(page).locator(".badge.bad").innerText(), "failed again");
   await button(page, "Failed again (1)").click();
@@ -96,7 +96,7 @@ test("checked letters are redriven by the node that is awake", "#/dead-letters/m
 
 test("a group is discarded, without a letter that arrives after the count", "#/dead-letters/mixed", async (page) => {
   await button(group(page, "no such customer"), "Discard").click();
-  await see(dialog(page), "2 waiting letters of the group “no such customer” will be discarded");
+  await see(dialog(page), "2 waiting dead letters of the group “no such customer” will be discarded");
   await cluster.sendLetters("mixed", [{ offset: 6, error: "no such customer", value: "late" }]);
   assert.match(await confirmAndClose(page, "Discard"), /2 discarded/);
   await seeStates(page, 4, 1, 1, 2);
@@ -104,9 +104,9 @@ test("a group is discarded, without a letter that arrives after the count", "#/d
 
 test("a discard is taken back by checking the letter, and a filter is redriven", "", async (page) => {
   await page.goto(`${cluster.origin}/#/dead-letters/mixed?state=discarded`);
-  await field(page, "Check all on this page").check();
+  await field(page, "Select all on this page").check();
   await button(checkedTools(page), "Discard").click();
-  await see(dialog(page), "Nothing, since none of these letters is waiting.");
+  await see(dialog(page), "Nothing, since none of these dead letters is waiting.");
   assert.ok(await button(dialog(page), "Discard").isDisabled());
   await button(dialog(page), "Cancel").click();
   await button(checkedTools(page), "Redrive").click();
@@ -115,7 +115,7 @@ test("a discard is taken back by checking the letter, and a filter is redriven",
 
   await page.goto(`${cluster.origin}/#/dead-letters/mixed?error=503`);
   await button(page, "Redrive all that match").click();
-  await see(dialog(page), "2 waiting letters with “503” in the error will go");
+  await see(dialog(page), "2 waiting dead letters with “503” in the error will go");
   assert.match(await confirm(page, "Redrive"), /2 done/);
   assert.deepEqual((await listing("mixed")).counts, { waiting: 2, handled: 5, failed_again: 1, discarded: 0 });
   assert.equal((await listing("neighbour")).waiting, 1);
@@ -159,7 +159,7 @@ for (const [name, open] of Object.entries(PLACES)) {
     await field(dialog(page), "Progress").waitFor();
     const { request } = await cluster.lastCommand();
     const place = await open(page);
-    await see(place, /[1-9]\d* of [\d,]+ letters · \d+ handled/);
+    await see(place, /[1-9]\d* of [\d,]+ dead letters · \d+ handled/);
     await button(place, "Cancel the redrive").click();
     await field(place, "Progress").waitFor({ state: "detached" });
 

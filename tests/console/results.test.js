@@ -49,7 +49,7 @@ test("a seek back in time that would skip says so, and needs its own consent", "
   assert.deepEqual(await counts(page, "moving", 0), ["0", "2"]);
   assert.deepEqual(await counts(page, "moving", 1), ["3", "0"]);
   await see(resultRow(page, "moving", 1), `${partitions[1].owner}: would move from 0 to 3`);
-  await see(dialog(page), "Up to 3 messages will never be handled. Up to 2 messages will be handled again.");
+  await see(dialog(page), "Up to 3 messages will never be handled. Up to 2 messages will be handled again");
 
   await button(dialog(page), "Change offset").dispatchEvent("click");
   await drawn(page);
@@ -70,7 +70,7 @@ test("going back needs no consent, but a date in the future does", "#/health/mov
   await button(partitionRow(page, "moving", 0), "Change offset").click();
   await field(page, "Move to").selectOption("The earliest offset");
   await preview(page);
-  await see(dialog(page), "Up to 2 messages will be handled again.");
+  await see(dialog(page), "Up to 2 messages will be handled again, which can cause duplicates.");
   assert.equal(await consent(page).count(), 0);
   assert.ok(await button(dialog(page), "Change offset").isEnabled());
 

@@ -25,7 +25,7 @@ import { field, row } from "./fields.js";
 
 const RESULTS_PAGE = "Commands";
 const EXPIRY_HINT =
-  "It never acts if no node has taken it up by then. A change of offset or a skip must also have taken effect.";
+  "The command never runs unless a node accepts it by then. A change of offset or a skip must also finish by then.";
 
 /** @param {Sent} sent */
 function progress(sent) {

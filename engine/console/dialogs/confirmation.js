@@ -28,7 +28,7 @@ import { closeDialog } from "./dialog.js";
 export function explain(error, page) {
   if (!(error instanceof ApiError)) throw error;
   const isUnsure = error.status === 0 || error.status > 500;
-  const advice = isUnsure && page ? ` It may have been sent all the same: see ${page} before you try again.` : "";
+  const advice = isUnsure && page ? ` It may have been sent anyway, so see ${page} before you try again.` : "";
   return `${capital(error.message)}.${advice}`;
 }
 

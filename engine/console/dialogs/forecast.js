@@ -31,7 +31,7 @@ function movesView(moves, change) {
   const placed = moves.filter((move) => move.after.length);
   return [
     stranded.length > 0 &&
-      notice("bad", `Nothing will run ${some(stranded)}.`, "Lag grows there until a node can take the work."),
+      notice("bad", `Nothing will run ${some(stranded)}.`, "Consumer lag grows until a node can take the work."),
     placed.length > 0 &&
       h(
         "ul",

@@ -23,7 +23,7 @@ function byIds(kind, checked, listing) {
   return {
     amount: ids.length,
     letters: { ids },
-    subject: plural(ids.length, "checked letter"),
+    subject: plural(ids.length, "selected dead letter"),
     caveat: leftOut > 0 && `This leaves out ${count(leftOut)} not waiting.`,
   };
 }
@@ -34,10 +34,10 @@ function byConditions(selection, { matching, letters: [newest], complete }) {
   return {
     amount: matching,
     letters: { ...selection, until },
-    subject: `${complete ? "" : "at least "}${plural(matching, "waiting letter")}${conditionsText(selection)}`,
+    subject: `${complete ? "" : "at least "}${plural(matching, "waiting dead letter")}${conditionsText(selection)}`,
     caveat: complete
-      ? "Letters that arrive from now on are left alone."
-      : "The topic is too long to count, and its older letters are taken too.",
+      ? "Dead letters that arrive from now on are left alone."
+      : "The topic is too long to count, and its older dead letters are included too.",
   };
 }
 
@@ -47,10 +47,10 @@ export function lettersDialog(kind, subscription, selection, onSent) {
   const { ids } = selection;
   const query = ids ? { ids: ids.join(","), limit: MAX_CHECKED } : { ...selection, state: "waiting", limit: 1 };
   const undoing = canRedrive(subscription)
-    ? "Until Kafka's retention deletes a discarded letter, you can still check it and redrive it."
+    ? "Until Kafka's retention deletes a discarded dead letter, you can still select it and redrive it."
     : "It has stores, so no redrive can take this back.";
   const consequence = {
-    redrive: `will go to the handler of ${subscription} again, and not to the source topic. One that fails again is marked so, and usually becomes a new letter.`,
+    redrive: `will go to the handler of ${subscription} again, and not to the source topic. A message that fails again is marked as such, and usually becomes a new dead letter.`,
     discard: `will be discarded, so ${subscription} does not handle their messages. ${undoing}`,
   }[kind];
 
@@ -62,7 +62,7 @@ export function lettersDialog(kind, subscription, selection, onSent) {
         !ids &&
         limit.input(
           { type: "number", min: 1, max: Number.MAX_SAFE_INTEGER, placeholder: "All" },
-          "Each dead-letter partition is read from its oldest waiting letter.",
+          "Each dead-letter partition is read from its oldest waiting dead letter.",
         ),
       confirm: capital(kind),
       dangerous: kind === "discard",
@@ -71,7 +71,7 @@ export function lettersDialog(kind, subscription, selection, onSent) {
     const blocked = (effect) => ({ ...form, actions: [], effect, blocked: true });
     if (!data) return blocked(error ? `The letters cannot be counted: ${error.message}.` : "Counting the letters…");
     const { amount, letters, subject, caveat } = ids ? byIds(kind, ids, data) : byConditions(selection, data);
-    if (!amount && (ids || data.complete)) return blocked("Nothing, since none of these letters is waiting.");
+    if (!amount && (ids || data.complete)) return blocked("Nothing, since none of these dead letters is waiting.");
     const share = most != null && (most < amount || !data.complete) ? `${count(most)} of ${subject}` : subject;
     return {
       ...form,

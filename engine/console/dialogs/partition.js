@@ -46,7 +46,7 @@ export function pause(given) {
         row(units, unit.value !== "0" && amount.input({ type: "number", min: 1, max: 100_000, required: true })),
         keep.box(),
       ],
-      effect: `Work on ${scopeText(scope)} stops after the calls that are running, ${until}. The pause outlasts rebalances and restarts, and lag grows meanwhile.${existingPauses(scope, keep.checked)}`,
+      effect: `Work on ${scopeText(scope)} stops after the calls that are running, ${until}. The pause outlasts rebalances and restarts, and consumer lag grows meanwhile.${existingPauses(scope, keep.checked)}`,
       confirm: "Pause",
     };
   });
@@ -55,7 +55,7 @@ export function pause(given) {
 /** @param {Scope} given */
 export function resume(given) {
   const pick = scopePicker(given);
-  const reset = option("Reset the attempt counter", "A failing message gets all its tries again.");
+  const reset = option("Reset the attempt counter", "A failing message gets all its attempts again.");
   commandDialog("Resume", () => {
     const { scope, picker } = pick();
     const rows = reported(scope);
@@ -63,7 +63,7 @@ export function resume(given) {
     return {
       actions: [{ kind: "resume", ...scope, reset_attempts: reset.checked }],
       fields: [picker, reset.box()],
-      effect: `Work on ${scopeText(scope)} goes on from where it stopped.${note}`,
+      effect: `Work on ${scopeText(scope)} continues from where it stopped.${note}`,
       confirm: "Resume",
     };
   });

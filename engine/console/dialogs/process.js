@@ -10,9 +10,9 @@ import { forecastOf } from "./forecast.js";
 
 const EFFECTS = {
   trace: "will report what every poller, worker and lane is doing. The work is not disturbed.",
-  quiet: "will finish the work in hand and take no more until woken. No partition moves, so lag grows meanwhile.",
+  quiet: "will finish the current work and take no more until woken. No partition moves, so consumer lag grows.",
   wake: "will take work again.",
-  stop: "will finish the work in hand, commit and exit, by force after shutdown_timeout. The console cannot start a node again.",
+  stop: "will finish the current work, commit and exit, by force after shutdown_timeout. The console cannot start a node again.",
 };
 
 /** @param {Node} node */

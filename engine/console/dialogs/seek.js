@@ -55,7 +55,7 @@ function findings({ partitions }, { followsEnd }) {
   const unknown = partitions.filter((each) => each.skipped == null).length;
   const sentences = [
     skipped > 0 && `Up to ${plural(skipped, "message")} will never be handled.`,
-    repeated > 0 && `Up to ${plural(repeated, "message")} will be handled again.`,
+    repeated > 0 && `Up to ${plural(repeated, "message")} will be handled again, which can cause duplicates.`,
     unknown > 0 && `For ${plural(unknown, "partition")}, it is not known how many messages would be skipped.`,
     followsEnd && "Messages that arrive before you confirm may be skipped too.",
   ];

@@ -7,7 +7,7 @@ import { changeDialog } from "./change.js";
 /** @param {string} subscription */
 export function forget(subscription) {
   changeDialog(`Forget ${subscription}`, "Health", () => ({
-    effect: `${subscription} is no longer listed, so nothing will show that its lag grows. Its offsets and pauses stay, and it comes back with any node that has it in its config.`,
+    effect: `${subscription} is no longer listed, so nothing will show that its consumer lag grows. Its offsets and pauses stay, and it comes back with any node that has it in its config.`,
     confirm: "Forget",
     dangerous: true,
     async write() {

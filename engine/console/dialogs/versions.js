@@ -41,7 +41,7 @@ function goingTo(history, to, consent) {
 const plainRollback = (subscription, doubt) => ({
   ...ROLL_BACK,
   actions: [{ kind: "rollback", subscription }],
-  effect: `Every node switches to the handler's previous version, between two messages, and refuses the present one from then on. ${doubt}`,
+  effect: `Every node switches to the handler's previous version, between two messages, and refuses the current one from then on. ${doubt}`,
 });
 
 /** To the previous version. @param {string} subscription */

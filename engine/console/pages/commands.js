@@ -80,7 +80,7 @@ function historyCard({ commands, next }) {
 
 /** @param {Status} _status @param {string} id */
 export function commandsPage(_status, id) {
-  const title = heading("Commands", "Who asked for what, and what came of it.");
+  const title = heading("Commands", "Who sent each command, and its result.");
   if (!session().data?.commanding)
     return [
       title,

@@ -99,7 +99,7 @@ function placementCard({ subscriptions, nodes }) {
         },
         { name: "Runs on", cell: placedOn },
         {
-          name: "Places",
+          name: "Assigned",
           kind: "number",
           cell: ({ placement: plan }) =>
             plan ? badge(plan.missing ? "warn" : "", `${plan.nodes.length} of ${plan.wanted}`) : NONE,

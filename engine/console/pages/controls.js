@@ -62,7 +62,7 @@ function nodePage(status, id) {
       "controls",
       "Controls",
     ]),
-    node.config_refusal && notice("warn", "Its config file is not in force.", node.config_refusal),
+    node.config_refusal && notice("warn", "Its config file was refused.", node.config_refusal),
     !node.commanding &&
       notice("info", "This node takes no commands.", "It has ", code("commanding.active = false"), "."),
     isAlive(node) &&
@@ -118,7 +118,7 @@ export function controlsPage(status, id) {
         none: empty("No node has reported yet"),
         detail: (node) =>
           node.config_refusal &&
-          h("div.trouble", null, muted("Its config file is not in force"), h("pre", null, node.config_refusal)),
+          h("div.trouble", null, muted("Its config file was refused"), h("pre", null, node.config_refusal)),
         columns: [
           mayCommand() && {
             name: "Select",

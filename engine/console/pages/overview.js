@@ -74,7 +74,7 @@ function charts(all, from) {
     "div.charts",
     null,
     chart("Throughput", "rate", "messages/s", shown),
-    chart("Lag", "lag", "messages", shown),
+    chart("Consumer lag", "lag", "messages", shown),
     chart("Failures", "failure_rate", "calls/s", shown),
   );
 }
@@ -82,7 +82,7 @@ function charts(all, from) {
 /** @param {Status} status */
 function totals({ subscriptions, nodes, leader, stale }) {
   if (stale && !nodes.length) {
-    const labels = ["Throughput", "Lag", "Lag time", "Failures", "Nodes"];
+    const labels = ["Throughput", "Consumer lag", "Lag time", "Failures", "Nodes"];
     return tiles(...labels.map((label) => /** @type {[string, string]} */ ([label, UNKNOWN])));
   }
   const lag = totalLag(subscriptions);

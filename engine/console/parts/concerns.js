@@ -22,7 +22,7 @@ const NO_REPORTS = {
   label: "no reports",
   title: "The cluster",
   href: href("controls"),
-  text: "No living node has been heard from.",
+  text: "No node is reporting.",
 };
 
 /** @type {Concern} */
@@ -31,7 +31,7 @@ const NO_KAFKA = {
   label: "no Kafka",
   title: "The cluster",
   href: href("controls"),
-  text: "Kafka cannot be reached, so its present state is not known.",
+  text: "Kafka cannot be reached, so its current state is not known.",
 };
 
 /** @param {PartitionRow} partition @returns {Concern} */
@@ -56,7 +56,7 @@ function* ofNode(node, now) {
       ...about,
       tone: "bad",
       label: "vanished",
-      text: `Its last report came ${age(now - node.last_seen)} ago, and it did not say that it stops.`,
+      text: `Its last report came ${age(now - node.last_seen)} ago, and it did not announce a shutdown.`,
     };
   }
   if (node.state === "quiet")
@@ -88,7 +88,7 @@ export function whyNotRunning(subscription) {
   if (waitsEverywhere(subscription)) return whyWaiting(subscription).join(" ");
   return nodes.length
     ? `It is in the config of ${some(nodes.map(({ node }) => node))}, but is not assigned or has not started.`
-    : "No living node has it in its config.";
+    : "No running node has it in its config.";
 }
 
 /** @param {Handler} handler @returns {Generator<Concern>} */
@@ -146,7 +146,7 @@ function* ofSubscription(subscription) {
       ...on("health"),
       tone: "bad",
       label: "unowned",
-      text: `No living node reports on ${some(unowned.map(place))}.`,
+      text: `No running node reports on ${some(unowned.map(place))}.`,
     };
   if (absent.length)
     yield { ...on("health"), tone: "warn", label: "missing topic", text: `Kafka has no topic ${some(absent)}.` };
@@ -180,7 +180,7 @@ function* ofSubscription(subscription) {
       ...on("health"),
       tone: "info",
       label: "paused",
-      text: `Work is held on ${some(paused.map(place))}.`,
+      text: `Consumption is paused on ${some(paused.map(place))}.`,
     };
 }
 

@@ -21,7 +21,7 @@ function banners(session, status) {
     error &&
       notice(
         "bad",
-        `This picture is ${pictureAge} old.`,
+        `This data is ${pictureAge} old.`,
         `${capital(error.message)}. The console keeps trying; any other node serves it too.`,
       ),
     status.stale &&

@@ -54,7 +54,7 @@ export const LAG_COLUMNS = [
 export function lagTiles(figures, detail, format) {
   const since = asOf(staleSince(figures));
   return [
-    ["Lag", figure(figures.lag, Boolean(figures.unknown), format), [detail, since].filter(Boolean).join(", ")],
+    ["Consumer lag", figure(figures.lag, Boolean(figures.unknown), format), [detail, since].filter(Boolean).join(", ")],
     ["Lag time", lagTime(figures), since || catchUp(figures) || "of the oldest waiting message"],
   ];
 }

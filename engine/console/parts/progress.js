@@ -44,7 +44,7 @@ export function letterProgress(command) {
   const text = h(
     "p",
     null,
-    h("strong", null, total == null ? "Finding the letters…" : `${count(ended)} of ${plural(total, "letter")}`),
+    h("strong", null, total == null ? "Counting…" : `${count(ended)} of ${plural(total, "dead letter")}`),
     muted(outcomes.map(([name, amount]) => ` · ${count(amount)} ${name}`)),
   );
   const stop = button(

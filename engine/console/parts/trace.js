@@ -13,7 +13,7 @@ function message({ offset, started_ms_ago: since, call, trouble }) {
     ? call.waiting_for
       ? `waiting for ${call.waiting_for}`
       : "running"
-    : "waiting for a turn, another try or Kafka";
+    : "waiting for a turn, a retry or Kafka";
   const figures =
     call && `attempt ${call.attempt} · ${duration(call.elapsed_ms)} in this call · ${compact(call.fuel)} fuel`;
   const frames = call?.backtrace.map((frame) => h("li", null, frame)) ?? [];

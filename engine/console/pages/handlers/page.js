@@ -116,7 +116,7 @@ function handlerPage(status, name) {
       rows: nodeRows(subscription.nodes),
       key: (row) => row.name,
       detail: (row) => refusals(handlersOn(row)),
-      none: empty("No living node has this subscription"),
+      none: empty("No running node has this subscription"),
       columns: [
         NODE_COLUMN,
         { name: "Version", kind: "wide", cell: (row) => versionsCell(handlersOn(row)) },

@@ -52,6 +52,6 @@ export function openLetter(subscription, onPage) {
   const feed = listed ? { at: 0 } : lettersFeed(subscription, { ids: id });
   const found = "data" in feed ? feed.data?.letters[0] : undefined;
   reading = listed ?? found ?? (reading?.id === id ? reading : undefined);
-  const gone = () => empty("There is no such letter", "Kafka's retention may have deleted it.");
+  const gone = () => empty("There is no such dead letter", "Kafka's retention may have deleted it.");
   return { id, view: reading ? letterCard(reading) : card("Letter", null, loaded(feed, "the letter", gone)) };
 }

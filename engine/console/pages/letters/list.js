@@ -51,13 +51,13 @@ function checkedTools({ letters, command }) {
   const open = (kind) => () => lettersDialog(kind, route.item, { ids: [...checked] }, uncheckAll);
   return h(
     "div.checked.spread",
-    { role: "group", "aria-label": "Checked letters" },
+    { role: "group", "aria-label": "Selected dead letters" },
     actions(
-      checkbox("Check all on this page", letters),
-      muted(`${checked.size} checked`, checked.size >= MAX_CHECKED && ", which is the most"),
+      checkbox("Select all on this page", letters),
+      muted(`${checked.size} selected`, checked.size >= MAX_CHECKED && ", which is the limit"),
     ),
     actions(
-      checked.size > 0 && button("Uncheck", uncheckAll, { class: "small" }),
+      checked.size > 0 && button("Deselect", uncheckAll, { class: "small" }),
       canRedrive(route.item) && button("Redrive", open("redrive"), { class: "small", disabled }),
       button("Discard", open("discard"), { class: "small risky", disabled }),
     ),
@@ -76,7 +76,7 @@ function entry(letter, openId) {
   return h(
     "li",
     { key: id },
-    mayCommand() && checkbox(`Check ${name}`, [letter]),
+    mayCommand() && checkbox(`Select ${name}`, [letter]),
     h(
       "button",
       { type: "button", onclick, "aria-current": String(id === openId) },

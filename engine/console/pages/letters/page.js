@@ -68,7 +68,7 @@ function browser(listing, name, skip) {
       notice(
         "info",
         "No redrive with stores.",
-        "It would run apart from the key's state. Produce the message to the input again.",
+        "It would run without the key's state. Produce the message to the input again.",
       ),
     listing.groups.length > 0 && groupsCard(listing, name),
     h("div.spread", null, stateChoice(listing.counts), mayCommand() && filterActions(listing, name)),
