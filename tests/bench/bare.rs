@@ -1,4 +1,7 @@
 //! The ceiling: one thread that polls, does the work natively, and produces, with at-least-once delivery.
+//!
+//! It lingers 50 ms on a backlog and 2 ms for latency. Unlike wasmill, it verifies no checksums and
+//! uses the system's allocator.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};

@@ -1,4 +1,8 @@
 //! The built-in handlers against the same jobs in Kafka Streams.
+//!
+//! The input is 2,000,000 orders of 1 kB, of which a third are paid. `filter` passes those, `route`
+//! sends the others to a second topic, and `redact` masks the email and drops each item's price.
+//! Kafka Streams reads one field into a record for the first two, and a tree for the third.
 
 use crate::PARTITIONS;
 use crate::contender::{Contender, Setup};

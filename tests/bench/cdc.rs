@@ -1,4 +1,7 @@
 //! The job of `examples/cdc`: change events in Avro, filtered, redacted and written as Avro.
+//!
+//! Keys stay as bytes. Of 3,000,000 events, a third pass the filter, and have an email hashed and a
+//! phone number masked. Kafka Streams uses `GenericRecord`, with one schema and no registry.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,13 @@
 //! Starts each contender, as processes of its own, on a job's topics.
+//!
+//! Unless a part says otherwise, each delivers at least once and commits every 5 seconds.
+//!
+//! - wasmill has its defaults, with metering and limits on. Its Rust handler is built with the flags
+//!   that `wasmill new` gives a project.
+//! - Kafka Streams uses Jackson with typed records, Java 17 with `-Xmx1g`, a thread for each core,
+//!   `batch.size` 200000 and `fetch.min.bytes` 100000.
+//! - Quix Streams has a process for each core, `linger.ms` 100 and `fetch.queue.backoff.ms` 5.
+//! - The published baseline is the first release, `92a438a`, with the handler as its own SDK built it.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,4 +1,6 @@
 //! From `wasmill deploy` to the new version's first message on each of three loaded nodes.
+//!
+//! Each deploy has code that no node has compiled, and all three compile it on the same cores.
 
 use std::collections::BTreeMap;
 use std::iter::repeat_n;

@@ -1,4 +1,7 @@
 //! What transactions cost, against at-least-once and against Kafka Streams' `exactly_once_v2`.
+//!
+//! Both commit every 100 ms, and Kafka Streams has its default `fetch.min.bytes`. The reader is
+//! `read_committed`. Latency is taken at 1,000 messages a second, for 6 seconds after 6 of warm-up.
 
 use crate::contender::{Contender, Setup, Topology};
 use crate::data::{Data, Work};

@@ -1,4 +1,6 @@
 //! What many subscriptions cost a node while they have nothing to do.
+//!
+//! Nearly all of the threads are librdkafka's.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! The same JSON transform in each language: its calls on a node and under `wasmill test`, and its starts.
+//!
+//! A call's time and fuel are means from the node's own metrics. A start is a whole `wasmill test` of
+//! one message. A first start has an empty cache, and a start after an edit has the previous build's.
 
 use std::path::PathBuf;
 use std::time::Instant;

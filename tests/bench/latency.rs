@@ -1,4 +1,7 @@
 //! From sending a message to reading its output, at a steady rate.
+//!
+//! The time runs from when a message was due to be sent, and so includes the sender's default linger
+//! of 5 ms. The sender, the reader and the broker share the cores, which shows in the tails.
 
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};

@@ -1,4 +1,7 @@
-//! The benchmark. `tests/benchmark` builds it and starts Kafka; `docs/performance.md` has the method.
+//! The benchmark. `tests/benchmark` builds it and starts Kafka.
+//!
+//! `docs/how-it-works/performance.md` has the figures, and each module's comment has its method.
+//! The profiles there are shares of the node's CPU time, from `perf record -e cpu-clock`.
 #![allow(clippy::unwrap_used)]
 
 mod bare;

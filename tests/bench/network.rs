@@ -1,4 +1,7 @@
 //! The transform against Kafka Streams, with the broker a round trip away.
+//!
+//! The proxy's CPU is not counted, although it shares the cores. Latency is taken at 1,000 messages
+//! a second. Kafka Streams keeps its settings for throughput there, which favours wasmill.
 
 use std::time::Duration;
 

@@ -1,4 +1,8 @@
 //! How near one partition comes to what the endpoint's latency allows, and what a tenant's outage costs the others.
+//!
+//! The ideal rate is the messages in flight divided by the endpoint's time, whose timer adds up to a
+//! millisecond. `http.max_connections_per_destination` is raised to `inflight`. The tenant that is
+//! down either answers 503 or never answers.
 
 use std::time::Duration;
 

@@ -1,4 +1,9 @@
 //! Measures a contender from outside: by the end of its output topic, and by `/proc`.
+//!
+//! Work without an output passes on a few marked messages, to show how far it is. A round ends with
+//! the input or at a time limit. The rate and the CPU count from 50% to 97% of the outputs, so the
+//! first half warms up. Start-up is the time to the first output. A round counts only if every
+//! committed message has its output, with the right value and in order.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};

@@ -1,4 +1,9 @@
 //! Stores, against those of Kafka Streams in RocksDB. Both are exactly-once.
+//!
+//! Each message makes one get, one put and one output, with a commit every 100 ms. RocksDB has its
+//! defaults and no record cache. For the count, each of a million keys gets two messages, and the rate
+//! is that of the second million. For a restore, each key holds 1 kB of random letters. The disk is
+//! deleted, and the time runs from the start until every partition has committed one more message.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};

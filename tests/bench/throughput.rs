@@ -1,4 +1,8 @@
 //! The engine against the bare loop, Kafka Streams and Quix Streams, on a backlog.
+//!
+//! The empty handler gets 10,000,000 messages of 100 B, and the JSON transform 2,000,000 of 1 kB.
+//! The transform reads the whole order. Two workers leave no core idle on a 2-core machine, so
+//! whatever the broker takes comes off their rate.
 
 use wasmill_tests::Project;
 

@@ -1,4 +1,14 @@
-"""Judges one subscription's history: what was sent, written, committed and deleted. It does no I/O."""
+"""Judges one subscription's history: what was sent, written, committed and deleted. It does no I/O.
+
+- Every message has an output or a dead letter, unless the harness deleted it and a node reported that gap.
+- Each record matches a message that was sent, and is a dead letter only if the handler had to fail it.
+- First occurrences rise for each partition or key. Outputs from while their topic refused writes may be late.
+- By the broker's clock, no commit is earlier than a record that it passes. No commit goes backwards.
+- There is no duplicate before the first rough fault. After it, there is none of a message that was already committed
+  when an episode ended, 30 seconds or more ago.
+- Under exactly-once, which is read as `read_committed`, no fault excuses a duplicate or a late output.
+- Only the wanted version handles messages, and a crashing or half-uploaded one writes no output at all.
+"""
 
 import re
 import sys

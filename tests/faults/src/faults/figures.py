@@ -1,4 +1,4 @@
-"""What a run measured, as the tables of docs/reliability.md."""
+"""What a run measured, for the table in docs/how-it-works/reliability.md."""
 
 import time
 from collections import Counter

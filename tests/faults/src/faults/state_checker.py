@@ -2,6 +2,10 @@
 
 With the setting `tally`, the probe adds `offset + 1` to its key's total for each message, and again when the timer
 fires that is named by that offset. Each output says what the total has become.
+
+Every total must follow from its key's previous one. Each timer fires once, after its message's output, and one on
+message time keeps its place among its key's messages. Most timestamps are out of order, so a node that forgets message
+time shows it. Kafka stamps the outputs, so this sees neither a timer's timestamp nor an early one on the wall clock.
 """
 
 from collections import defaultdict
