@@ -1,6 +1,6 @@
 package wasmill
 
-// The bytes of a packed call: messages in, and one answer out for each. docs/contract.md gives the layout.
+// The bytes of a packed call: messages in, and one answer out for each. docs/reference/contract.md gives the layout.
 
 import (
 	"encoding/binary"

@@ -1,4 +1,4 @@
-"""The table of docs/schemas.md#the-json-form, in both directions."""
+"""The table of docs/reference/schemas.md#the-json-form, in both directions."""
 
 import json
 import math

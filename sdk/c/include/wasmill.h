@@ -54,7 +54,7 @@ typedef struct {
 } wm_result;
 
 // You define this. It runs once on each instance, with the subscription's `settings` table.
-// Any failure makes the engine refuse the handler and show the reason.
+// Any failure makes the engine refuse the handler and show the reason. Unknown settings are ignored.
 wm_result wm_init(const wm_json *settings);
 
 // You define this. It runs once for each try of each message.

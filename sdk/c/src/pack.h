@@ -1,4 +1,4 @@
-// The bytes of a packed call, as docs/contract.md lays them out: messages in, and one answer out for each.
+// The bytes of a packed call, as docs/reference/contract.md lays them out: messages in, and one answer out for each.
 #ifndef WASMILL_PACK_H
 #define WASMILL_PACK_H
 

@@ -1,4 +1,4 @@
-// Writes the answer to one message, whose layout is in docs/contract.md.
+// Writes the answer to one message, whose layout is in docs/reference/contract.md.
 
 /** @import { Data } from "wasmill" */
 /** @import { Failure } from "./failure.js" */

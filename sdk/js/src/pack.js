@@ -1,4 +1,4 @@
-// Reads the messages of a pack, whose layout is in docs/contract.md. The engine is trusted.
+// Reads the messages of a pack, whose layout is in docs/reference/contract.md. The engine is trusted.
 //
 // This runs for each message in an interpreter, where a call costs as much as reading dozens of bytes
 // of JSON. So it is written flat, as are `answer.js` and `output.js`.

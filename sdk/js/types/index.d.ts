@@ -172,7 +172,10 @@ export interface Timer {
 /**
  * What a JSON value must be: the name of a type, with `?` if it may be absent or null; an object
  * or a one-item array of schemas; a function that returns the value to use, or throws; or a
- * Standard Schema, such as those of Zod and Valibot.
+ * Standard Schema, such as those of Zod and Valibot, which must be synchronous.
+ *
+ * A key that an object schema does not name is an error in settings, and is kept in a message. A function
+ * suits defaults and setup: `{ pattern: (text = ".") => new RegExp(text) }`.
  */
 export type Schema =
   | keyof Scalars
@@ -235,6 +238,19 @@ export class Unavailable extends Failure {
   readonly afterMs: number | undefined;
 }
 
+// The global `fetch` reaches the origins in the subscription's `allow.http`. It differs from a browser's:
+//
+// - It takes only `http:` and `https:` URLs, without credentials, and never follows a redirect.
+// - It reads the whole body before it resolves, does not decompress it, and leaves `statusText` empty.
+// - It works only while `handle`, `handleBatch` or `onTimer` runs. When that ends, open requests are aborted
+//   and the timers of `AbortSignal.timeout` are cancelled.
+// - Up to 32 requests run at once. Others wait their turn, while their timeouts run.
+// - While it waits it can delay a timer, by about a fifth of the wait so far and at most 100 ms.
+//
+// It rejects with a `TypeError`, or with its signal's reason. If that escapes the handler, alone or as another
+// error's `cause`, it is an outcome and not a fault: see docs/reference/http.md. In a unit test, `fetch` is
+// Node's own, so replace it: `t.mock.method(globalThis, "fetch", async () => Response.json({ score: 7 }))`.
+
 /** What `ensureOk` and `retryAfterMs` read of a `Response`. */
 export interface ResponseHead {
   readonly status: number;
@@ -259,7 +275,7 @@ export const log: Readonly<Record<Level, (text: string) => void>>;
 /**
  * Adds `amount`, or 1, to a counter that the engine serves as `wasmill_handler_count_total{name="..."}`.
  *
- * A subscription can have 100 names, each of up to 64 ASCII letters, digits, spaces and `._-:/`.
+ * A subscription can have 100 names, each of up to 64 ASCII letters, digits, spaces and `._-:/$*[]`.
  */
 export function count(name: string, amount?: bigint | number): void;
 

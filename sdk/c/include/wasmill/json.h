@@ -1,4 +1,7 @@
-// A strict reader and writer of JSON (RFC 8259).
+// A strict reader and writer of JSON (RFC 8259). The reader refuses bad UTF-8, unpaired surrogates and trailing text.
+//
+// It builds a tree, which for a long array of small numbers is many times the size of the text. The trees of all
+// messages in a batch count against `limits.memory` together. A view has a node only for each top-level field.
 #ifndef WASMILL_JSON_H
 #define WASMILL_JSON_H
 

@@ -1,4 +1,8 @@
 // For a handler's native tests: these stand in for the engine. They are not thread-safe.
+//
+// Keep tests in a subfolder, so that `wasmill build` leaves them out, and run them with:
+//
+//   cc -fsanitize=address,undefined -I .wasmill/sdk/c/include handler.c tests/*.c .wasmill/sdk/c/src/*.c && ./a.out
 #ifndef WASMILL_TESTING_H
 #define WASMILL_TESTING_H
 

@@ -104,7 +104,8 @@ class Message:
     def view(self) -> View:
         """The value as a JSON object whose fields are parsed only when asked for, and otherwise copied.
 
-        A tombstone, or a value that is not a JSON object from end to end, raises `Reject`.
+        A tombstone, or a value that is not a JSON object from end to end, raises `Reject`. So does one that is nested
+        over 500 levels deep. To read most of the value, or to write a new object, `json` is faster.
         """
         members = _speedups.split(self.value)
         if members is not NotImplemented:

@@ -3,7 +3,8 @@
     response = http.post("https://api.example.com/orders", json=order, timeout=5).raise_for_status()
 
 A request that gets no whole response raises `Unavailable` or `Retry`, and one that cannot be written raises `Reject`.
-Redirects are not followed.
+Redirects are not followed. `user:password@` in a URL becomes basic authentication. Requests work only while `handle`,
+`handle_batch` or `on_timer` runs.
 """
 
 import re
