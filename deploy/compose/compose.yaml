@@ -1,4 +1,4 @@
-# One node and one Apache Kafka broker, for a laptop. See docs/deploying.md.
+# One node and one Apache Kafka broker, for a laptop. See docs/guides/deploying.md.
 name: wasmill
 
 services:

@@ -1,6 +1,6 @@
 //! wasmill is a Kafka consumer engine that runs WebAssembly handlers. This library is its binary.
 //!
-//! Imports point one way: `cli` > `admin` > `cluster` > `node` > `subscription` > `chain` > `handler`,
+//! Imports point one way: `cli` > `admin` > `cluster` > `node` > `subscription` > `chain` > `state` > `handler`,
 //! `format` > `sandbox`, `kafka`, `sample` > `telemetry` > `config` > `wasmill_core`, `wasmill_codec`.
 
 mod admin;

@@ -27,6 +27,7 @@ mod race;
 mod rejects;
 mod reload;
 mod state;
+mod thousand;
 mod throughput;
 mod tracing;
 
@@ -60,6 +61,7 @@ fn main() {
         ("tenants", push::tenants),
         ("control", control::run),
         ("idle", idle::run),
+        ("thousand", thousand::run),
     ];
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     if wanted.first().is_some_and(|word| word == "bare") {

@@ -424,3 +424,21 @@ fn a_hundred_thousand_letters_are_paged_grouped_and_chosen() {
         json!({ "waiting": 1, "handled": 1000, "failed_again": 0, "discarded": 98_999 })
     );
 }
+
+#[test]
+fn a_traced_letter_without_a_payload_is_redriven_from_the_input() {
+    let collector = wasmill_tests::Endpoint::start(|_| wasmill_tests::Reply::new(200));
+    let mut job = Job::new(1);
+    job.set_top("telemetry.otlp_endpoint", &*collector.origin)
+        .set_top("telemetry.sample", 1)
+        .set("dead_letter_payload", false)
+        .send(0, ["unmended"]);
+    let node = job.start();
+    node.await_messages(1);
+    assert!(job.dead_letters()[0].header("traceparent").ends_with("-01"));
+    let fixed = probe(1, "fixed");
+    job.replace("handler.wasm", &fixed);
+    node.await_handler(&fixed);
+    job.operate(&["dlq", "redrive", "s"]);
+    assert_eq!(job.output_texts(), ["unmended"]);
+}

@@ -75,7 +75,7 @@ fn nothing_is_committed_while_that_cluster_is_down() {
     broker.command("kill");
     job.send(0, ["second", "third"]);
     node.await_log("`output_kafka`: ");
-    node.await_metric("calls_total", |calls| calls >= 2.0);
+    node.await_metric("call_duration_seconds_count", |calls| calls >= 2.0);
     node.signal(wasmill_tests::Signal::KILL);
     node.wait();
     assert_eq!(job.committed(0), Some(1));
@@ -88,4 +88,22 @@ fn nothing_is_committed_while_that_cluster_is_down() {
         ["first", "second", "third"]
     );
     assert_eq!(job.outputs(), []);
+}
+
+#[test]
+fn that_clusters_limit_does_not_hold_for_dead_letters_and_nor_does_a_default_login() {
+    let mut job = Job::new(1);
+    let same_broker = job.kafka.brokers.replace("127.0.0.1", "localhost");
+    job.set_top("defaults.output_kafka.brokers", "elsewhere")
+        .set_top("defaults.output_kafka.oauth_token_file", "missing")
+        .set("output_kafka.brokers", same_broker)
+        .set(r#"output_kafka.properties."message.max.bytes""#, 10_000);
+    job.send(0, ["x".repeat(20_000), "small".into()]);
+    job.run_to_end();
+    assert_eq!(job.output_texts(), ["small"]);
+    assert!(
+        job.dead_letters()[0]
+            .header("wasmill.error")
+            .contains("`message.max.bytes` (10000)")
+    );
 }

@@ -146,7 +146,7 @@ fn an_output_topic_that_is_made_anew_gets_new_clients() {
     job.kafka.delete_topic(&job.output);
     job.kafka.create_topic(&job.output, 1, &[]);
     node.await_log(&format!(
-        "the topic {} was deleted and made anew",
+        "the topic {} was deleted and recreated",
         job.output
     ));
     job.send(0, ["two"]);

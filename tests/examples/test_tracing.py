@@ -151,9 +151,9 @@ class TracingTest(ProcessTest):
         self.assertEqual(json.loads(self.until_logged(node, "hello"))["trace_id"], logging.trace_id.hex())
 
     def test_each_try_continues_its_trace_into_outputs_letters_requests_and_logs(self):
-        self.telemetry += "\nheaders.x-api-key = 'open-sesame'"
+        self.telemetry += "\nheaders.x-api-key = 'open%41sesame'"
         self.assert_each_try_continues_its_trace("handler = 'probe.wasm'")
-        self.assertEqual(self.server.requests[-1][1]["x-api-key"], "open-sesame")
+        self.assertEqual(self.server.requests[-1][1]["x-api-key"], "open%41sesame")
         self.assertEqual(
             [self.server.resource[key] for key in ["service.name", "service.instance.id"]], [self.name, "a"]
         )

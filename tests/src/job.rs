@@ -176,7 +176,8 @@ impl Job {
         self.save_as("wasmill.toml", "")
     }
 
-    fn save_as(&self, name: &str, more: &str) -> PathBuf {
+    /// The same under another name, with more lines at its end.
+    pub fn save_as(&self, name: &str, more: &str) -> PathBuf {
         self.replace(
             name,
             String::from_iter(

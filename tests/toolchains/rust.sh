@@ -11,7 +11,7 @@ lint_rust() (
   cargo fmt --all --check
   cargo clippy --locked --workspace --all-targets -- -D warnings
   # --all-targets leaves out a test that is not run by default, even if it is named.
-  cargo clippy --locked --workspace --test e2e -- -D warnings
+  cargo clippy --locked --workspace --test e2e --test upgrade -- -D warnings
   cargo clippy --locked --target wasm32-wasip2 --workspace --exclude=wasmill{,-core,-json,-tests} -- -D warnings
 
   # A project looks for the SDK in its own .wasmill folder, so it is checked as a copy.

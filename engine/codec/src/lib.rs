@@ -1,4 +1,4 @@
-//! Avro, Protobuf and JSON Schema, to and from the JSON that `docs/schemas.md` describes. It does no I/O.
+//! Avro, Protobuf and JSON Schema, to and from the JSON that `docs/reference/schemas.md` describes. It does no I/O.
 //!
 //! Libraries read the schemas. Payloads are converted here, straight between bytes and text: the
 //! libraries build a tree first, whose size a payload can dictate, and their errors name no field.

@@ -4,7 +4,7 @@
 pub enum ErrorKind {
     /// The record is larger than the broker or the producer allows.
     TooLarge,
-    /// The broker keeps closing the connection on a request, which [seems to be for its size](crate::sink::DroppedRequests).
+    /// The broker keeps closing the connection on a request, which seems to be for its size.
     RequestTooLarge,
     /// Kafka will never take this record, for a reason other than its size.
     BadRecord,

@@ -1,4 +1,4 @@
-//! The records of the control topics. They are stored formats, which `docs/control-topics.md` describes:
+//! The records of the control topics. They are stored formats, which `docs/reference/control-topics.md` describes:
 //! a new field needs a default. Times are milliseconds since the Unix epoch.
 
 use std::collections::BTreeMap;

@@ -85,7 +85,7 @@ pub struct Config {
     pub control: LiveControl,
     pub http: Http,
     /// The text of each file in `http.ca_file`, and the place of that key.
-    pub authorities: (Vec<String>, Origin),
+    pub ca_certificates: (Vec<String>, Origin),
     pub registries: Registries,
     pub schema_registry: Option<Arc<SchemaRegistry>>,
     /// `None` while traces are off.
@@ -206,9 +206,9 @@ impl Config {
         let http = differing!(http: Http {
             max_connections_per_destination, connect_timeout, ca_file, hosts; proxy
         });
-        let authorities = (
+        let ca_certificates = (
             "the content of http.ca_file",
-            self.authorities != new.authorities,
+            self.ca_certificates != new.ca_certificates,
         );
         let commanding =
             differing!(commanding: Commanding { active, retention, replication_factor });
@@ -226,7 +226,7 @@ impl Config {
             .chain(http)
             .chain(commanding)
             .chain(workload)
-            .chain([authorities, control, telemetry]);
+            .chain([ca_certificates, control, telemetry]);
         all.filter_map(|(key, differs)| differs.then_some(key))
             .collect()
     }
@@ -253,7 +253,7 @@ impl Config {
             let text = document::read_text(&origin.resolve(path));
             text.map_err(|error| origin.problem(format!("cannot read the certificates: {error}")))
         };
-        let authorities: (Vec<String>, _) = (
+        let ca_certificates: (Vec<String>, _) = (
             file.http
                 .ca_file
                 .iter()
@@ -263,7 +263,7 @@ impl Config {
         );
         let registries = Registries {
             keys: file.oci.clone(),
-            certificates: authorities.0.clone(),
+            certificates: ca_certificates.0.clone(),
         };
         let schema_registry = registry::resolve(&file.schema_registry, &root, sources)?;
         let cluster = cluster.unwrap_or(&file.node.cluster.0);
@@ -276,7 +276,15 @@ impl Config {
             .into_iter()
             .flat_map(Node::entries)
         {
-            let merged = own.over(root.get("defaults"));
+            // The login for one cluster must not be sent to another.
+            let other_cluster = own.get("output_kafka").and_then(|own| own.get("brokers"));
+            let replaced = other_cluster.map(|_| "output_kafka");
+            let defaults = root.get("defaults").cloned();
+            let merged = own.over(
+                defaults
+                    .map(|all| all.without(replaced.as_slice()))
+                    .as_ref(),
+            );
             let surroundings = subscription::Surroundings {
                 cluster,
                 file: &file,
@@ -309,7 +317,7 @@ impl Config {
             node: file.node,
             admin: file.admin,
             http: file.http,
-            authorities,
+            ca_certificates,
             registries,
             schema_registry,
             telemetry,

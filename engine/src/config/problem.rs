@@ -4,6 +4,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
+
+/// More than a key and an excerpt usually take, so that neither is cut.
+const MAX_LINE_WIDTH: usize = 500;
+
 /// Where a key was written.
 #[derive(Clone, Debug)]
 pub struct Origin {
@@ -45,6 +50,24 @@ impl Origin {
         }
     }
 
+    /// The key and its value. The line itself is not quoted, since it may also hold a password.
+    fn snippet(&self) -> Option<Snippet<'_, Annotation<'_>>> {
+        let (text, start) = match &self.excerpt {
+            _ if self.key.is_empty() => return None,
+            Some(excerpt) => (
+                format!("{} = {excerpt}", self.key),
+                self.key.len() + " = ".len(),
+            ),
+            None => (self.key.clone(), 0),
+        };
+        let marked = AnnotationKind::Primary.span(start..text.len());
+        Some(
+            Snippet::source(text)
+                .line_start(self.line)
+                .annotation(marked),
+        )
+    }
+
     pub fn problem(&self, message: impl Into<String>) -> Problem {
         Problem {
             origin: Some(self.clone()),
@@ -79,24 +102,21 @@ impl Problem {
     }
 }
 
+/// Whoever prints it puts `error: ` or `warning: ` in front.
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
+        let mut group = Group::with_title(Level::ERROR.no_name().secondary_title(&self.message));
         if let Some(origin) = &self.origin {
-            write!(f, "\n  --> {}", origin.file.display())?;
-            if origin.line > 0 {
-                write!(f, ":{}", origin.line)?;
-            }
-            if !origin.key.is_empty() {
-                write!(f, "\n   |  {}", origin.key)?;
-            }
-            if let Some(excerpt) = &origin.excerpt {
-                write!(f, " = {excerpt}")?;
-            }
+            let file = annotate_snippets::Origin::path(origin.file.to_string_lossy());
+            group = group.element(if origin.line > 0 {
+                file.line(origin.line)
+            } else {
+                file
+            });
+            group = group.elements(origin.snippet());
         }
-        self.help
-            .iter()
-            .try_for_each(|help| write!(f, "\n  help: {help}"))
+        let group = group.elements(self.help.iter().map(|help| Level::HELP.message(help)));
+        f.write_str(&Renderer::plain().term_width(MAX_LINE_WIDTH).render(&[group]))
     }
 }
 

@@ -52,7 +52,7 @@ const RESERVED: &[(&[&str], &[&str], &str)] = &[
     (
         &["enable.idempotence"],
         &["true"],
-        "retried outputs could repeat or change order",
+        "retried outputs could be duplicated, or change order",
     ),
     (
         &[

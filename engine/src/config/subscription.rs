@@ -82,7 +82,9 @@ impl Subscription {
 
     /// Whether its outputs go to other brokers than those of its input.
     pub fn writes_elsewhere(&self) -> bool {
-        self.output_client().kafka.brokers != self.kafka.brokers
+        let is_shared = |broker| self.kafka.brokers.split(',').any(|own| own == broker);
+        let output = self.output_kafka.as_ref();
+        output.is_some_and(|output| !output.brokers.split(',').any(is_shared))
     }
 
     pub fn output_client(&self) -> Client<'_> {

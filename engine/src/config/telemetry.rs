@@ -1,6 +1,6 @@
 //! Whether and where spans are sent, by `[telemetry]` and else by the `OTEL_*` variables.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use hyper::Uri;
 use hyper::header::{HeaderName, HeaderValue};
@@ -16,7 +16,7 @@ pub struct Telemetry {
     /// The whole URL. Without it, the exporter goes by the variables.
     pub traces_url: Option<String>,
     pub sample: f64,
-    pub headers: HashMap<String, String>,
+    pub headers: BTreeMap<String, String>,
     pub service_name: Option<String>,
 }
 
@@ -64,7 +64,7 @@ impl Telemetry {
         Ok(Some(Self {
             traces_url: endpoint.map(traces_url),
             sample: sample.unwrap_or(USUAL_SAMPLE),
-            headers: keys.headers.clone().into_iter().collect(),
+            headers: keys.headers.clone(),
             service_name: keys.service_name.clone(),
         }))
     }

@@ -28,7 +28,7 @@ impl State {
         self.set_mark(spec, kind, self.new_mark(why));
     }
 
-    /// Puts the node's own version in the history, if it is new there or was asked for anew.
+    /// Puts the node's own version in the history, if it is new there or was asked for again.
     pub(super) fn propose(&mut self) {
         self.note_failed_start();
         let Some(own) = self.configured.clone() else {

@@ -186,7 +186,7 @@ impl Handler {
     }
 }
 
-/// Returns whether the handler's own code has been deployed anew.
+/// Returns whether the handler's own code has been deployed again.
 fn take_uploads(state: &mut State, uploads: &Arc<Uploads>) -> bool {
     let earlier = std::mem::replace(&mut state.sources.uploads, uploads.clone());
     match &state.config.location {

@@ -1,14 +1,16 @@
-//! What librdkafka calls on its own threads: for its log, for tokens, and when a connection is made.
+//! What librdkafka calls on its own threads: for its log, for tokens, and when a connection comes or goes.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
 use tracing::{debug, info, warn};
+use wasmill_core::sink::Connections;
 
 use super::error::{c_string, text};
 use super::{Error, token};
@@ -20,8 +22,8 @@ pub(super) struct Context {
     pub secrets: Secrets,
     pub token_source: Option<TokenSource>,
     pub has_lost_connection: AtomicBool,
-    /// How many were set up so far, by the broker's id.
-    pub connections: Mutex<BTreeMap<i32, u32>>,
+    /// By the broker's id.
+    pub connections: Mutex<BTreeMap<i32, Connections>>,
 }
 
 /// # Safety
@@ -119,8 +121,11 @@ pub(super) unsafe extern "C" fn count_connections(
     ) -> Code {
         // SAFETY: the state is a C string, and the context outlives the client's threads.
         let (state, context) = unsafe { (CStr::from_ptr(state), &*context.cast::<Context>()) };
-        if state == c"UP" {
-            *context.connections.lock().entry(broker).or_default() += 1;
+        let mut all = context.connections.lock();
+        match state.to_bytes() {
+            b"UP" => all.entry(broker).or_default().note_up(Instant::now()),
+            b"DOWN" => all.entry(broker).or_default().note_down(Instant::now()),
+            _ => {}
         }
         Code::RD_KAFKA_RESP_ERR_NO_ERROR
     }

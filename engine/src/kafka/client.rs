@@ -155,9 +155,9 @@ impl Client {
         handle.is_some_and(|handle| handle.context.has_lost_connection.load(Relaxed))
     }
 
-    /// How many connections to this broker it has set up so far.
-    pub fn connections(&self, broker: i32) -> u32 {
-        let count = |handle: &Handle| handle.context.connections.lock().get(&broker).copied();
+    /// How many of its connections to this broker were closed as soon as they were set up.
+    pub fn dropped_connections(&self, broker: i32) -> u32 {
+        let count = |handle: &Handle| Some(handle.context.connections.lock().get(&broker)?.dropped);
         self.0.as_ref().and_then(count).unwrap_or(0)
     }
 

@@ -44,7 +44,8 @@ pub use queries::{LocateError, Queries};
 pub use reader::Reader;
 pub use record::Record;
 pub use settings::{
-    Traffic, is_classic, metadata_refresh_interval, sink_settings, transaction_timeout,
+    Traffic, is_classic, max_record_bytes, metadata_refresh_interval, sink_settings,
+    transaction_timeout,
 };
 pub use transaction::{Membership, Transactions};
 pub use validate::{check_control, check_subscription};

@@ -63,9 +63,9 @@ impl Producer {
         }
     }
 
-    /// How many connections to this broker it has set up so far.
-    pub fn connections(&self, broker: i32) -> u32 {
-        self.reports.client.connections(broker)
+    /// How many of its connections to this broker were closed as soon as they were set up.
+    pub fn dropped_connections(&self, broker: i32) -> u32 {
+        self.reports.client.dropped_connections(broker)
     }
 
     pub fn topic(&self, name: &str) -> Result<Topic, Error> {

@@ -173,6 +173,10 @@ fn linger(user: &Properties) -> Option<Duration> {
     Duration::try_from_secs_f64(millis / 1e3).ok()
 }
 
+pub fn max_record_bytes(user: &Properties) -> Option<usize> {
+    number(user, "message.max.bytes")
+}
+
 /// The sink makes the batches, so it is the one that obeys the user's properties about them.
 pub fn sink_settings(subscription: &Subscription) -> sink::Settings {
     let user = subscription.output_client().kafka;
@@ -188,8 +192,6 @@ pub fn sink_settings(subscription: &Subscription) -> sink::Settings {
         bulk_linger: linger.unwrap_or(BULK_LINGER),
         batch_bytes: at_most("batch.size", MAX_BATCH_BYTES),
         batch_records: at_most("batch.num.messages", MAX_BATCH_RECORDS),
-        max_record_bytes: number(user, "message.max.bytes"),
-        compressed: user.compresses(),
         transaction_timeout: subscription
             .is_exactly_once
             .then(|| transaction_timeout(user)),

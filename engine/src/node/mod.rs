@@ -38,6 +38,7 @@ pub use wasmill_core::partition::PartitionStatus;
 
 use crate::config::{Config, Problem, Problems};
 use crate::handler::{Handler, Loader, Watcher};
+use crate::kafka;
 use crate::sandbox::{Capacity, HttpClient};
 use crate::state::Disk;
 use crate::subscription::Resources;
@@ -63,7 +64,13 @@ impl Checked {
     /// Judges the files alone. It writes nothing to `node.state_dir`, and reads only compiled code there.
     pub async fn strictly(config: Config) -> Result<Self, Problems> {
         let state_dir = StateDir::for_checking(&config);
-        Self::new(config, state_dir).await
+        let checked = Self::new(config, state_dir).await?;
+        // A node starts all the same, since it consumes without control.
+        if checked.config.has_control() {
+            let control = checked.config.control.current();
+            off_the_runtime(move || kafka::check_control(&control)).await?;
+        }
+        Ok(checked)
     }
 
     /// A handler that cannot be used gives way to its last good version, if one is stored.

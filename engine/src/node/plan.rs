@@ -131,15 +131,6 @@ impl Planner {
             let config = subscription.clone();
             plan.insert(config.name.clone(), (Wanted { config, handlers }, changes));
         }
-        // The subscriptions' properties include these, and need not be refused twice.
-        if problems.is_empty() && config.has_control() {
-            let control = config.control.current();
-            problems.extend(
-                off_the_runtime(move || kafka::check_control(&control))
-                    .await
-                    .err(),
-            );
-        }
         if problems.is_empty() {
             Ok(plan)
         } else {

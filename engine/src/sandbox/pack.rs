@@ -1,4 +1,4 @@
-//! The bytes of a packed call: messages in, and one answer out for each. `docs/contract.md` has the layout.
+//! The bytes of a packed call: messages in, and one answer out for each. `docs/reference/contract.md` has the layout.
 
 use bytes::{Buf, BufMut, TryGetError};
 

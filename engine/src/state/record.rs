@@ -1,4 +1,4 @@
-//! The keys of a store's changelog. They are a stored format, which `docs/state.md` describes.
+//! The keys of a store's changelog. They are a stored format, which `docs/reference/state.md` describes.
 
 pub const MAX_KEY_BYTES: usize = 16 << 10;
 pub const MAX_NAME_BYTES: usize = 1 << 10;

@@ -41,10 +41,16 @@ pub fn headers(original: Option<&Record>, origin: &Origin<'_>) -> Headers {
         .map(|(key, value)| key.len() + value.len())
         .sum();
     let mut headers = Headers::with_capacity(added.len(), size);
-    headers.extend_in_trace(original.into_iter().flat_map(Record::headers), origin.trace);
+    if let Some(original) = original {
+        headers.extend_in_trace(original.headers(), origin.trace);
+    }
     let step = origin.step.map(|step| ("wasmill.step", step));
     for (key, value) in added.into_iter().chain(step) {
         headers.push(key.as_bytes(), Some(value.as_bytes()));
+    }
+    // Ahead of the others, they would be taken for the message's payload.
+    if original.is_none() {
+        headers.extend_in_trace(std::iter::empty(), origin.trace);
     }
     headers
 }

@@ -38,7 +38,7 @@ impl Tracer {
         let Some(settings) = &config.telemetry else {
             return Ok(None);
         };
-        let otlp = match otlp_exporter(settings, &config.authorities.0) {
+        let otlp = match otlp_exporter(settings, &config.ca_certificates.0) {
             Ok(otlp) => otlp,
             Err(error) if settings.traces_url.is_none() => {
                 warn!(%error, "traces are off, since the `OTEL_*` variables cannot be used");
@@ -96,11 +96,13 @@ fn otlp_exporter(
     for pem in certificates {
         client = client.tls_certs_merge(reqwest::Certificate::from_pem_bundle(pem.as_bytes())?);
     }
+    // The exporter takes values to be percent-encoded.
+    let escaped = |(name, value): (&String, &String)| (name.clone(), value.replace('%', "%25"));
     let exporter = OtlpExporter::builder()
         .with_http()
         .with_protocol(Protocol::HttpBinary)
         .with_http_client(client.build()?)
-        .with_headers(settings.headers.clone())
+        .with_headers(settings.headers.iter().map(escaped).collect())
         // An empty one leaves it to the variables.
         .with_endpoint(settings.traces_url.clone().unwrap_or_default());
     Ok(exporter.build()?)

@@ -5,6 +5,7 @@ mod export;
 mod span;
 mod traces;
 
+pub use context::TRACESTATE;
 pub use export::{SpanCounts, Tracer};
 pub use span::{Failure, Source, Span};
 pub use traces::{Trace, Traces};

@@ -216,7 +216,7 @@ fn a_bad_line_is_reported_by_its_number() {
         ),
         (
             r#"{"value":1,"heders":{}}"#,
-            "a slip for a record's `headers`",
+            "a typo for a record's `headers`",
         ),
     ] {
         let outcome = echo(

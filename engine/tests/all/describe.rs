@@ -74,26 +74,58 @@ fn the_reference_follows_the_config_types() {
             &reference(table),
         );
     }
+    assert_current("docs/reference/config.md", &wanted);
+}
+
+/// `INSTA_UPDATE=always` writes it instead.
+#[track_caller]
+fn assert_current(path: &str, wanted: &str) {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
-        return std::fs::write(path, wanted).unwrap();
+        return std::fs::write(file, wanted).unwrap();
     }
+    let found = std::fs::read_to_string(file).unwrap();
     assert!(
-        page == wanted,
-        "the tables in docs/reference/config.md are stale: run INSTA_UPDATE=always cargo test"
+        found == wanted,
+        "{path} is stale: run INSTA_UPDATE=always cargo test"
+    );
+}
+
+/// A section for this command, and for each below it.
+fn help_sections(project: &Project, command: &[&str]) -> String {
+    let help = project.run(&[command, &["-h"]].concat()).stdout;
+    let is_shown = |line: &&str| {
+        let shared = ["--config", "--log-format", "--log-level", "--help"];
+        let flags = Vec::from_iter(line.split_whitespace().take(2));
+        command.is_empty() || !shared.iter().any(|flag| flags.contains(flag))
+    };
+    let shown = Vec::from_iter(help.lines().filter(is_shown).map(str::trim_end)).join("\n");
+    let shown = shown.trim_end_matches("Options:").trim_end();
+    let title = [&["wasmill"], command].concat().join(" ");
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let names = listed.map_while(|line| line.split_whitespace().next());
+    let below = names
+        .filter(|name| *name != "help")
+        .map(|name| help_sections(project, &[command, &[name]].concat()));
+    format!(
+        "\n## {title}\n\n```text\n{shown}\n```\n{}",
+        String::from_iter(below)
+    )
+}
+
+#[test]
+fn the_command_line_reference_follows_the_help() {
+    let head = "# Command line\n\nThis page is generated from `--help`. Every command takes the options of the first section.\n";
+    assert_current(
+        "docs/reference/cli.md",
+        &(head.to_owned() + &help_sections(&Project::new(), &[])),
     );
 }
 
 #[test]
 fn the_openapi_file_follows_the_routes_and_their_types() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/openapi.json");
     let wanted = Project::new().run(&["openapi"]).stdout;
-    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
-        return std::fs::write(path, wanted).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(path).unwrap() == wanted,
-        "docs/reference/openapi.json is stale: run INSTA_UPDATE=always cargo test"
-    );
+    assert_current("docs/reference/openapi.json", &wanted);
 }
 
 #[test]

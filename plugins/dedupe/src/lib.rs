@@ -1,4 +1,4 @@
-//! Drops a message whose id was seen under its key. See `docs/plugins.md`.
+//! Drops a message whose id was seen under its key. See `docs/reference/builtins.md`.
 
 use matching::{Field, Millis, Subject, UNSEARCHABLE};
 use serde::Deserialize;

@@ -1,4 +1,4 @@
-//! Adds a table's value to each message. See `docs/plugins.md`.
+//! Adds a table's value to each message. See `docs/reference/builtins.md`.
 
 use matching::{Field, Json, Kind, Subject, UNSEARCHABLE};
 use serde::Deserialize;

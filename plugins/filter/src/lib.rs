@@ -1,4 +1,4 @@
-//! Passes on only the messages that match. See `docs/plugins.md`.
+//! Passes on only the messages that match. See `docs/reference/builtins.md`.
 
 use matching::{Filter, Match, Subject};
 use wasmill_sdk::{Message, Output, Result, count};

@@ -1,4 +1,4 @@
-//! Posts each message, or each batch, to a URL. See `docs/webhooks.md`.
+//! Posts each message, or each batch, to a URL. See `docs/reference/builtins.md`.
 
 mod batch;
 mod settings;

@@ -1,4 +1,4 @@
-//! Filters on a message's JSON value or headers. See `docs/plugins.md`.
+//! Filters on a message's JSON value or headers. See `docs/reference/builtins.md`.
 
 mod settings;
 

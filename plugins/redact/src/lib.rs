@@ -1,4 +1,4 @@
-//! Masks, hashes or drops JSON fields that are named by path. See `docs/redact.md`.
+//! Masks, hashes or drops JSON fields that are named by path. See `docs/reference/builtins.md`.
 
 mod path;
 mod rewrite;

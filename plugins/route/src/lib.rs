@@ -1,4 +1,4 @@
-//! Chooses a message's topic by its content. See `docs/plugins.md`.
+//! Chooses a message's topic by its content. See `docs/reference/builtins.md`.
 
 use matching::{Filter, Kind, Match, Path, Subject, UNSEARCHABLE};
 use serde::Deserialize;

@@ -1,4 +1,4 @@
-//! Counts and sums each key's messages in tumbling windows. See `docs/plugins.md`.
+//! Counts and sums each key's messages in tumbling windows. See `docs/reference/builtins.md`.
 
 use std::collections::BTreeMap;
 

@@ -80,3 +80,24 @@ fn the_fixes_for_missing_acls_and_topics_are_enough_to_run() {
     job.assert_each_once_in_order();
     assert_eq!(job.command(&["check", "--connect"]).expect_code(0).log, "");
 }
+
+#[test]
+fn the_outputs_of_a_pattern_are_those_of_the_topics_that_it_matches() {
+    let mut job = Job::new(1);
+    let input = job.input.clone();
+    job.set("topics", vec![format!("^{input}.*")])
+        .set("output", "{topic}.out");
+    assert!(refusal(&job).contains(&format!(
+        "the topic {input}.out (output of s) does not exist"
+    )));
+    job.kafka.create_topic(&format!("{input}.out"), 1, &[]);
+    assert_eq!(job.command(&["check", "--connect"]).expect_code(0).log, "");
+}
+
+#[test]
+fn a_broker_that_advertises_a_dead_address_is_a_problem() {
+    let broker = Broker::launch_with(&["--proxied"]);
+    let mut job = Job::on(broker.kafka(), 1);
+    job.set_top("kafka.brokers", broker.variable("WASMILL_TEST_PROXIED"));
+    assert!(refusal(&job).contains("`advertised.listeners`"));
+}

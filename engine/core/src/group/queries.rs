@@ -193,7 +193,7 @@ impl<P: Payloads> Group<P> {
         }
         if !recreated.is_empty() {
             let error = ClientError::other(format!(
-                "the topic {} was deleted and made anew",
+                "the topic {} was deleted and recreated",
                 recreated.join(", ")
             ));
             out.end(Ending::ReplaceClients(error));

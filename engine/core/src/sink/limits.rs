@@ -25,7 +25,7 @@ pub(super) fn framed_size(output: &impl Output) -> usize {
     output.size() + RECORD_OVERHEAD + output.header_count() * HEADER_OVERHEAD
 }
 
-/// What the brokers say of a topic.
+/// What the brokers say of a topic, and how it is written.
 #[derive(Clone, Debug, Default)]
 pub struct TopicInfo {
     /// For each partition, the broker that leads it, if one does.
@@ -33,6 +33,9 @@ pub struct TopicInfo {
     /// These two are asked for only in a thorough lookup, and a broker need not tell.
     pub max_message_bytes: Option<usize>,
     pub id: Option<TopicId>,
+    /// The `message.max.bytes` of the producers for its cluster, and whether they compress.
+    pub max_record_bytes: Option<usize>,
+    pub compressed: bool,
 }
 
 impl TopicInfo {

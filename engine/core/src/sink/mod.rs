@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use dropped::DroppedRequests;
+pub use dropped::{Connections, DroppedRequests};
 pub(crate) use limits::Refusal;
 pub use limits::{KnownTopics, MAX_BATCH_BYTES, MAX_PRODUCERS, TopicInfo};
 pub(crate) use topic::Obstacle;
@@ -45,9 +45,6 @@ pub struct Settings {
     pub bulk_linger: Duration,
     pub batch_bytes: usize,
     pub batch_records: usize,
-    /// The user's `message.max.bytes`.
-    pub max_record_bytes: Option<usize>,
-    pub compressed: bool,
     /// Only under exactly-once.
     pub transaction_timeout: Option<Duration>,
 }

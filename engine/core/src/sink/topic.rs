@@ -231,8 +231,8 @@ impl<O: Output> Topic<O> {
         self.limits = Some(TopicLimits {
             partitions: self.queues.len(),
             topic_bytes,
-            producer_bytes: settings.max_record_bytes,
-            compressed: settings.compressed,
+            producer_bytes: info.max_record_bytes,
+            compressed: info.compressed,
         });
     }
 }

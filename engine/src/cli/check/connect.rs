@@ -1,42 +1,57 @@
 //! `wasmill check --connect`. It joins no group, and creates and writes no topic.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::findings::Finding;
-use super::needs::{Need, Resource, TopicOrigin};
+use super::needs::{Matches, Need, Resource, TopicOrigin};
 use crate::cli::{Error, note, say};
-use crate::config::{Client, TopicScope, Topics};
+use crate::config::{Client, Properties, TopicScope};
 use crate::kafka::{
-    self, Allowed, Consumer, ErrorKind, NewTopic, Producer, Queries, Traffic, Waker,
+    self, Allowed, Consumer, Edge, ErrorKind, NewTopic, Producer, Queries, TopicPartition, Traffic,
+    Waker,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// It blocks. `inputs` has each subscription's topics.
-pub fn run(needs: &[Need<'_>], inputs: impl Fn(&str) -> Option<Topics>) -> Result<(), Error> {
+/// It blocks.
+pub fn run(needs: &[Need<'_>]) -> Result<(), Error> {
     let mut findings = Vec::new();
-    let mut rest = Vec::from_iter(needs);
-    while let Some(first) = rest.first() {
-        let client = first.client;
-        let same_login = Vec::from_iter(
-            rest.extract_if(.., |need| need.client.kafka.has_same_login(client.kafka)),
-        );
-        let found = match Connection::open(client) {
-            Ok(connection) => {
-                say(format!("connected to {}", client.kafka.brokers));
-                let check = |need: &&Need<'_>| connection.check(need, inputs(need.client.name));
-                same_login.iter().flat_map(check).collect()
-            }
-            Err(error) => vec![Finding::no_connection(client.kafka, &error)],
-        };
-        for finding in found {
-            if !findings.contains(&finding) {
-                note(format!("{finding}\n"));
-                findings.push(finding);
-            }
+    let mut logins = Logins::default();
+    for need in needs {
+        findings.extend(logins.try_once(need.client));
+    }
+    for (kafka, connection) in logins.connected() {
+        let own = needs
+            .iter()
+            .filter(|need| need.client.kafka.has_same_login(kafka));
+        let named = Vec::from_iter(own.map(|need| (need, logins.names(need, connection))));
+        let topics = named
+            .iter()
+            .filter(|(need, _)| need.resource == Resource::Topic);
+        let about_leaders =
+            connection.check_leaders(kafka, &topics.flat_map(|(_, names)| names).collect());
+        // Otherwise each further question could wait for its timeout.
+        if about_leaders
+            .as_ref()
+            .is_none_or(|finding| !finding.is_error)
+        {
+            findings.extend(
+                named
+                    .iter()
+                    .flat_map(|(need, names)| connection.check(need, names)),
+            );
+        }
+        findings.extend(about_leaders);
+    }
+    let mut shown = Vec::new();
+    for finding in findings {
+        if !shown.contains(&finding) {
+            note(format!("{finding}\n"));
+            shown.push(finding);
         }
     }
-    match findings.iter().filter(|each| each.is_error).count() {
+    match shown.iter().filter(|each| each.is_error).count() {
         0 => Ok(()),
         1 => Err(Error::Failed(
             "1 problem would keep nodes from their work".into(),
@@ -47,10 +62,69 @@ pub fn run(needs: &[Need<'_>], inputs: impl Fn(&str) -> Option<Topics>) -> Resul
     }
 }
 
+/// Each distinct one, with its connection if it works.
+#[derive(Default)]
+struct Logins<'a>(Vec<(&'a Properties, Option<Connection>)>);
+
+impl<'a> Logins<'a> {
+    fn try_once(&mut self, client: Client<'a>) -> Option<Finding> {
+        let kafka = client.kafka;
+        if self.0.iter().any(|(known, _)| known.has_same_login(kafka)) {
+            return None;
+        }
+        let opened =
+            Connection::open(client).inspect(|_| say(format!("connected to {}", kafka.brokers)));
+        let failure = opened
+            .as_ref()
+            .err()
+            .map(|error| Finding::no_connection(kafka, error));
+        self.0.push((kafka, opened.ok()));
+        failure
+    }
+
+    fn connected(&self) -> impl Iterator<Item = (&Properties, &Connection)> {
+        self.0
+            .iter()
+            .filter_map(|(kafka, connection)| Some((*kafka, connection.as_ref()?)))
+    }
+
+    /// The resources to ask about. Within a prefix of topics, those follow from the ones that exist.
+    fn names(&self, need: &Need<'_>, own: &Connection) -> BTreeSet<String> {
+        let prefix = match (&need.scope, need.resource) {
+            (TopicScope::Prefix(prefix), Resource::Topic) => prefix,
+            (TopicScope::Name(name) | TopicScope::Prefix(name), _) => return [name.clone()].into(),
+        };
+        let mut names: BTreeSet<String> = match need.matches {
+            Some(Matches {
+                subscription,
+                template,
+            }) => {
+                let inputs = self
+                    .connected()
+                    .filter(|(kafka, _)| kafka.has_same_login(&subscription.kafka));
+                let inputs = inputs.flat_map(|(_, connection)| connection.topics());
+                let matching = inputs.filter(|topic| subscription.topics.takes_by_pattern(topic));
+                matching
+                    .map(|topic| {
+                        template.map_or_else(|| topic.into(), |each| each.for_topic(topic))
+                    })
+                    .collect()
+            }
+            None => own
+                .topics()
+                .filter(|topic| !topic.starts_with('_'))
+                .map(Into::into)
+                .collect(),
+        };
+        names.retain(|name| name.starts_with(prefix));
+        names
+    }
+}
+
 struct Connection {
     queries: Queries,
-    /// Those that this client may see.
-    topics: Vec<String>,
+    /// Of all topics that this client may see.
+    partitions: Vec<TopicPartition>,
 }
 
 impl Connection {
@@ -73,57 +147,63 @@ impl Connection {
             }
         }
         let partitions = queries.all_partitions()?;
-        let mut topics = Vec::from_iter(partitions.iter().map(|id| id.topic.to_string()));
-        topics.dedup();
-        Ok(Self { queries, topics })
+        Ok(Self {
+            queries,
+            partitions,
+        })
     }
 
-    fn check(&self, need: &Need<'_>, inputs: Option<Topics>) -> Vec<Finding> {
-        let (TopicScope::Name(name) | TopicScope::Prefix(name)) = &need.scope;
-        match (need.resource, &need.scope) {
-            (Resource::Group, _) => {
-                Vec::from_iter(judge(need, name, self.queries.allowed_on_group(name)))
-            }
-            (Resource::TransactionalId, _) => Vec::from_iter(check_transactions(need, name)),
-            (Resource::Topic, TopicScope::Name(_)) => Vec::from_iter(self.check_topic(need, name)),
-            (Resource::Topic, TopicScope::Prefix(_)) => self.check_matching(need, name, inputs),
-        }
+    fn topics(&self) -> impl Iterator<Item = &str> {
+        let by_topic = self.partitions.chunk_by(|a, b| a.topic == b.topic);
+        by_topic.map(|partitions| &*partitions[0].topic)
     }
 
-    /// Only the topics that exist can be asked about.
-    fn check_matching(
-        &self,
-        need: &Need<'_>,
-        prefix: &str,
-        inputs: Option<Topics>,
-    ) -> Vec<Finding> {
-        let pattern = inputs.filter(|_| need.required == ["Read"]);
-        let is_meant = |topic: &&String| match &pattern {
-            Some(pattern) => pattern.takes_by_pattern(topic),
-            None => !topic.starts_with('_'),
+    fn check(&self, need: &Need<'_>, names: &BTreeSet<String>) -> Vec<Finding> {
+        let check = |name: &String| match need.resource {
+            Resource::Group => judge(
+                need,
+                name,
+                patiently(|| self.queries.allowed_on_group(name)),
+            ),
+            Resource::TransactionalId => check_transactions(need, name),
+            Resource::Topic => self.check_topic(need, name),
         };
-        let topics = self.topics.iter().filter(|topic| topic.starts_with(prefix));
-        let topics = Vec::from_iter(topics.filter(is_meant));
-        if topics.is_empty() {
-            let what = format!(
-                "no topic that this client may see fits {prefix}* ({}), so its ACLs are not checked",
-                need.why
-            );
-            return vec![Finding::warning(
-                what,
+        let mut findings = Vec::from_iter(names.iter().filter_map(check));
+        match &need.scope {
+            TopicScope::Prefix(prefix) if names.is_empty() => findings.push(Finding::warning(
+                format!("no topic that this client may see fits {prefix}* ({}), so its ACLs are not checked", need.why),
                 "if there is one, grant what `wasmill check --acls` prints",
-            )];
+            )),
+            // The handler may never choose this topic.
+            TopicScope::Prefix(_) if need.resource == Resource::Topic && need.matches.is_none() => {
+                findings.iter_mut().for_each(|each| each.is_error = false);
+            }
+            _ => {}
         }
-        let mut findings = Vec::from_iter(
-            topics
-                .iter()
-                .filter_map(|topic| self.check_topic(need, topic)),
-        );
-        // A prefix is wider than what is written, so a topic within it may be closed on purpose.
         findings
-            .iter_mut()
-            .for_each(|each| each.is_error &= pattern.is_some());
-        findings
+    }
+
+    /// Any broker answers the other questions, but only a partition's leader this one.
+    fn check_leaders(&self, kafka: &Properties, topics: &BTreeSet<&String>) -> Option<Finding> {
+        let mut used = self.partitions.clone();
+        used.retain(|id| topics.contains(&id.topic.to_string()));
+        if let Err(error) = patiently(|| self.queries.offsets(&used, Edge::Latest)) {
+            return Some(Finding::error(
+                format!(
+                    "not every broker that leads a partition answers, though {} does: {error}",
+                    kafka.brokers
+                ),
+                "check that every broker is up, and can be reached from here at its `advertised.listeners`",
+            ));
+        }
+        let ids = self.queries.topic_ids(&[used.first()?.topic.clone()]);
+        let is_old = ids.is_ok_and(|ids| ids.is_empty());
+        (is_old && kafka.get("security.protocol").is_some()).then(|| {
+            Finding::warning(
+                format!("{} seems older than Kafka 2.8, where producers need one more ACL, which is not checked", kafka.brokers),
+                "kafka-acls.sh --add --cluster --operation IdempotentWrite, for this user",
+            )
+        })
     }
 
     fn check_topic(&self, need: &Need<'_>, name: &str) -> Option<Finding> {
@@ -150,7 +230,7 @@ impl Connection {
                 format!(
                     "the brokers refuse some settings, so {name} will be created without {left_out}"
                 ),
-                "none is needed; docs/control-topics.md says what each is for",
+                "none is needed; docs/reference/control-topics.md says what each is for",
             )),
             Err(error) if error.kind == ErrorKind::Denied => {
                 Some(Finding::missing_acls(need, name, &["Create"]))
@@ -162,6 +242,19 @@ impl Connection {
                     topic.settings()
                 ),
             )),
+        }
+    }
+}
+
+/// A new cluster has no coordinator for a moment, and a new topic no leader.
+fn patiently<T>(ask: impl Fn() -> Result<T, kafka::Error>) -> Result<T, kafka::Error> {
+    let deadline = Instant::now() + CONNECT_TIMEOUT;
+    loop {
+        match ask() {
+            Err(error) if error.kind == ErrorKind::Other && Instant::now() < deadline => {
+                std::thread::sleep(CONNECT_TIMEOUT / 50);
+            }
+            answer => return answer,
         }
     }
 }
@@ -189,7 +282,15 @@ fn judge(
         }
         Ok(None) => return unchecked("the brokers do not tell them".into()),
         Err(error) if error.kind == ErrorKind::Denied => need.operations().collect(),
-        Err(error) => return unchecked(error.to_string()),
+        Err(error) if error.kind == ErrorKind::Disallowed => return unchecked(error.to_string()),
+        Err(error) => {
+            return unchecked(error.to_string()).map(|finding| {
+                Finding::error(
+                    finding.what,
+                    "check that every broker is up, and can be reached from here",
+                )
+            });
+        }
     };
     (!missing.is_empty()).then(|| Finding::missing_acls(need, name, &missing))
 }

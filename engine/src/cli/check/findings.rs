@@ -11,7 +11,7 @@ use crate::kafka::{Error, ErrorKind};
 pub struct Finding {
     /// Otherwise it is a warning: nodes can run all the same.
     pub is_error: bool,
-    what: String,
+    pub what: String,
     fix: String,
 }
 
@@ -90,7 +90,7 @@ impl Finding {
             .map(|user| kafka.secrets.hide(user));
         let fix = match kafka.token_source {
             Some(TokenSource::AwsMskIam(_)) => {
-                "allow that in the IAM policy; docs/kafka.md lists the actions".into()
+                "allow that in the IAM policy; docs/guides/connecting.md lists the actions".into()
             }
             _ => format!(
                 "kafka-acls.sh --bootstrap-server {} --allow-principal {} {}",

@@ -78,10 +78,7 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     }
     if options.connect {
         let config = checked.config().clone();
-        let connect = move || {
-            let inputs = |name: &str| Some(config.subscriptions.get(name)?.topics.clone());
-            connect::run(&needs::of(&config, &config.control.current()), inputs)
-        };
+        let connect = move || connect::run(&needs::of(&config, &config.control.current()));
         let ended = tokio::task::spawn_blocking(connect).await;
         ended.map_err(|error| Error::Failed(error.to_string()))??;
     }

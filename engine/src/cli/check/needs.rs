@@ -1,7 +1,9 @@
 //! What a config's nodes and operators need of Kafka, client by client.
 
 use crate::cluster::control_topics;
-use crate::config::{Client, Config, Control, Location, Subscription, TopicScope, redrive_group};
+use crate::config::{
+    Client, Config, Control, Location, Subscription, TopicScope, TopicTemplate, redrive_group,
+};
 use crate::kafka::NewTopic;
 use crate::state::new_changelog;
 
@@ -33,7 +35,16 @@ pub struct Need<'a> {
     /// These serve commands, or spare a guess.
     pub optional: &'static [&'static str],
     pub origin: TopicOrigin,
+    /// Which topics within a prefix are meant, if that is known.
+    pub matches: Option<Matches<'a>>,
     pub why: String,
+}
+
+/// The topics that a subscription's patterns match, or else those that the template makes of them.
+#[derive(Clone, Copy)]
+pub struct Matches<'a> {
+    pub subscription: &'a Subscription,
+    pub template: Option<&'a TopicTemplate>,
 }
 
 /// Who creates a topic. All but the user need Create for that.
@@ -58,6 +69,7 @@ impl<'a> Need<'a> {
             required,
             optional: &[],
             origin: TopicOrigin::User,
+            matches: None,
             why,
         }
     }
@@ -150,26 +162,34 @@ fn of_subscription(subscription: &Subscription) -> Vec<Need<'_>> {
             ..need(Topic, Name(table.topic.clone()), &["Read"], "a table")
         });
     }
-    needs.extend(
-        subscription
-            .reads()
-            .map(|scope| need(Topic, scope, &["Read"], "input")),
-    );
-    let outputs = subscription
-        .output
-        .iter()
-        .flat_map(|output| subscription.writes(output));
-    for scope in outputs.chain(subscription.may_write()) {
+    let matches = |template| {
+        Some(Matches {
+            subscription,
+            template,
+        })
+    };
+    for scope in subscription.reads() {
         needs.push(Need {
-            client: subscription.output_client(),
-            optional: &["DescribeConfigs"],
-            ..need(Topic, scope, &["Write"], "output")
+            matches: matches(None),
+            ..need(Topic, scope, &["Read"], "input")
         });
     }
+    let output = |scope, matches| Need {
+        client: subscription.output_client(),
+        optional: &["DescribeConfigs"],
+        matches,
+        ..need(Topic, scope, &["Write"], "output")
+    };
+    if let Some(template) = &subscription.output {
+        let scopes = subscription.writes(template).into_iter();
+        needs.extend(scopes.map(|scope| output(scope, matches(Some(template)))));
+    }
+    needs.extend(subscription.may_write().map(|scope| output(scope, None)));
     if let Some(template) = &subscription.dead_letter {
         for scope in subscription.writes(template) {
             needs.push(Need {
                 optional: &["DescribeConfigs", "Read"],
+                matches: matches(Some(template)),
                 ..need(Topic, scope, &["Write"], "dead letters")
             });
         }

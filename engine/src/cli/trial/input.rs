@@ -114,7 +114,7 @@ pub enum LineError {
     #[error("{}", explain(.0))]
     WrongShape(serde_json::Error),
     #[error(
-        "is `{found}` a slip for a record's `{meant}`?\n  help: mend it, or pass --format values if the lines are values"
+        "is `{found}` a typo for a record's `{meant}`?\n  help: fix it, or pass --format values if the lines are values"
     )]
     MisspeltKey { found: String, meant: &'static str },
     #[error("each of `timers` has a `name` and a `key`, and a message's result has neither")]

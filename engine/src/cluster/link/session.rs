@@ -228,7 +228,7 @@ impl Session {
                     Some(Fetched::End(offset) | Fetched::Record(kafka::Record { offset, .. }))
                         if offset < tail.position =>
                     {
-                        return Err(Error::other("a control topic was truncated or made anew"));
+                        return Err(Error::other("a control topic was truncated or recreated"));
                     }
                     Some(Fetched::End(end)) => tail.position = end,
                     Some(Fetched::Record(record)) => {

@@ -20,7 +20,7 @@ pub(super) fn read_by_link(commands: bool) -> impl Iterator<Item = Topic> {
     all.filter(move |&topic| commands || topic != Topic::Commands)
 }
 
-/// Only compaction is required. `docs/control-topics.md` says what the lack of each other setting costs.
+/// Only compaction is required. `docs/reference/control-topics.md` says what the lack of each other setting costs.
 pub(super) fn new_topic(config: &Config, topic: Topic) -> NewTopic {
     let mut required = Vec::new();
     let mut optional = vec![("message.timestamp.type", "LogAppendTime".into())];

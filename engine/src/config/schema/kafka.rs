@@ -20,15 +20,15 @@ pub struct Kafka {
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     _properties: FreeForm,
     pub aws_msk_iam: Option<AwsMskIam>,
-    /// A file with an [OAuth token](kafka.md#a-token-in-a-file) to log in with, which something else renews.
+    /// A file with an [OAuth token](../guides/connecting.md) to log in with, which something else renews.
     pub oauth_token_file: Option<PathBuf>,
 }
 
-/// With this table, clients log in to [Amazon MSK with IAM](kafka.md#amazon-msk-with-iam).
+/// With this table, clients log in to [Amazon MSK with IAM](../guides/connecting.md).
 #[derive(Clone, Deserialize, Eq, Hash, JsonSchema, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub struct AwsMskIam {
-    /// The cluster's region, for [Amazon MSK with IAM](kafka.md#amazon-msk-with-iam).
+    /// The cluster's region, for [Amazon MSK with IAM](../guides/connecting.md).
     pub region: String,
     /// A role to assume, with the credentials that the usual AWS chain finds.
     pub role_arn: Option<String>,

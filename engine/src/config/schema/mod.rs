@@ -82,15 +82,15 @@ pub struct Node {
     /// Handler instances on the node. At the limit calls wait, but each subscription can always have one instance.
     /// Takes 1 or more.
     pub max_instances: NonZeroU32,
-    /// Memory of all instances. At the limit calls wait. It is one term of the [memory bound](operating.md#memory).
+    /// Memory of all instances. At the limit calls wait. It is one term of the [memory bound](../how-it-works/performance.md#the-memory-bound).
     /// Takes 1MiB or more.
     pub handler_memory: Size,
     /// Messages waiting for a call, and outputs waiting for Kafka. Prefetch may take half as much again. Takes 64KiB or more.
     pub buffer: Size,
-    /// The longest a [stop](operating.md#stopping) may take. Keep it below your supervisor's grace period. Takes 1s or
+    /// The longest a [stop](../how-it-works/delivery.md#stopping-and-rebalancing) may take. Keep it below your supervisor's grace period. Takes 1s or
     /// more.
     pub shutdown_timeout: Span,
-    /// Keeps [compiled code and earlier versions](versions.md#nodestate_dir), and copies of [state](state.md#recovery). Default: a folder in the user's cache
+    /// Keeps [compiled code and earlier versions](../how-it-works/versions.md#the-state-directory), and copies of [state](state.md#recovery). Default: a folder in the user's cache
     /// folder.
     pub state_dir: Option<PathBuf>,
     /// The most compiled code to keep in `node.state_dir`.
@@ -119,7 +119,7 @@ impl Default for Node {
 #[derive(Clone, Deserialize, JsonSchema, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {
-    /// Serves [probes](operating.md#probes), metrics, the [API](commands.md#the-api) and the console. An address that
+    /// Serves [probes](commands.md#probes), metrics, the [API](commands.md#the-api) and the console. An address that
     /// is not loopback needs `admin.token`. Two nodes on one host need different ports; port 0 takes a free one. Takes
     /// an IP address or `localhost`, and a port.
     pub listen: Listen,
@@ -136,7 +136,7 @@ pub struct Admin {
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub struct AdminTls {
-    /// A PEM file with the certificate for [HTTPS on the admin port](deploying.md#tls-on-the-admin-port), and then
+    /// A PEM file with the certificate for [HTTPS on the admin port](../guides/deploying.md), and then
     /// any intermediate ones.
     pub certificate: PathBuf,
     /// A PEM file with its private key, not encrypted.
@@ -179,13 +179,13 @@ impl Default for Commanding {
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Workload {
-    /// Whether a [leader assigns](workload.md) its subscriptions. With `false` it runs them all.
+    /// Whether a [leader assigns](../how-it-works/workload.md) its subscriptions. With `false` it runs them all.
     pub active: bool,
     /// Nodes for each subscription without a constraint. Takes 1 or more.
     pub consumers_per_subscription: NonZeroU32,
     /// The most that one node is given. Takes 1 or more.
     pub max_subscriptions_per_consumer: NonZeroU32,
-    /// What is [levelled](workload.md#the-plan).
+    /// What is [levelled](../how-it-works/workload.md#the-plan).
     pub balancer: Balancer,
     /// The time between plans while nothing changes. Takes 1s or more.
     pub rebalance_interval: Span,
@@ -245,7 +245,7 @@ impl Default for Http {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Oci {
-    /// How often the tag of an [`oci://` handler](versions.md#oci-registries) is looked up again. Takes 1s or more.
+    /// How often the tag of an [`oci://` handler](../how-it-works/versions.md#deploys-and-oci-registries) is looked up again. Takes 1s or more.
     pub refresh: Span,
     /// A table for each host, such as `[oci.registries."ghcr.io"]`, with `username` and `password`, and `tls`, which is
     /// `true` unless the host is loopback.

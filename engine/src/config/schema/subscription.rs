@@ -17,56 +17,56 @@ use crate::config::values::{Attempts, Name, Percent, Rate, Size, Span, StartFrom
 #[serde(default, deny_unknown_fields)]
 pub struct Subscription {
     /// Topics to read. An entry that starts with `^` is a regular expression, matched from the start of a name, such as
-    /// `"^orders-.*"`. Of escapes it takes only `\d`, `\w` and `\.`, and no `(?` groups. It [leaves out](operating.md#topic-patterns)
+    /// `"^orders-.*"`. Of escapes it takes only `\d`, `\w` and `\.`, and no `(?` groups. It [leaves out](../how-it-works/delivery.md#topic-patterns)
     /// internal topics, and those that the subscription writes. Required.
     #[schemars(with = "Option<Vec<String>>")]
     pub topics: Option<Topics>,
-    /// The [`.wasm` file](handlers.md), a [built-in handler](plugins.md) such as `"builtin:filter"`,
-    /// [`"cluster:NAME"`](versions.md#deploying-through-kafka), or [`"oci://HOST/REPOSITORY:TAG"`](versions.md#oci-registries).
+    /// The [`.wasm` file](handlers.md), a [built-in handler](builtins.md) such as `"builtin:filter"`,
+    /// [`"cluster:NAME"`](../how-it-works/versions.md#deploys-and-oci-registries), or [`"oci://HOST/REPOSITORY:TAG"`](../how-it-works/versions.md#deploys-and-oci-registries).
     /// Default: required, or `steps`.
     pub handler: Option<String>,
-    /// [Several handlers in a row](steps.md), in place of `handler`. Takes 1 to 16 tables.
+    /// [Several handlers in a row](batches-and-steps.md#steps), in place of `handler`. Takes 1 to 16 tables.
     pub steps: Vec<Step>,
     pub decode: Decode,
     pub encode: Encode,
     /// The consumer group. Two subscriptions cannot share one. Set it before you rename a subscription, or the offsets
     /// stay behind. Takes 1 to 249 characters. Default: `"<node.cluster>.<NAME>"`.
     pub group: Option<String>,
-    /// Applies only to a [new group](operating.md#start-offsets-and-gaps). A time looks like `"2026-01-31T00:00:00Z"`.
+    /// Applies only to a [new group](../how-it-works/delivery.md#start-offsets). A time looks like `"2026-01-31T00:00:00Z"`.
     /// Takes `"earliest"`, `"latest"`, or a time with a zone.
     pub start_from: StartFrom,
     /// Takes the outputs that name no topic. You get a warning if `topics` also names it.
     pub output: Option<TopicTemplate>,
-    /// [Another cluster](kafka.md#outputs-to-another-cluster) for the outputs, with the keys of `[kafka]`.
+    /// [Another cluster](#outputs-to-another-cluster) for the outputs, with the keys of `[kafka]`.
     pub output_kafka: Option<Kafka>,
-    /// Takes [dead letters](operating.md#dead-letters). It must not be a topic that the subscription reads: take care
+    /// Takes [dead letters](commands.md#dead-letters). It must not be a topic that the subscription reads: take care
     /// with patterns.
     pub dead_letter: Option<TopicTemplate>,
     /// `false` leaves the key, value and headers out of a dead letter.
     pub dead_letter_payload: bool,
-    /// What happens to a [message that has failed](operating.md#failures). Default: `"dead-letter"` if `dead_letter` is
+    /// What happens to a [message that has failed](../how-it-works/delivery.md#retries-and-failures). Default: `"dead-letter"` if `dead_letter` is
     /// set, else `"block"`.
     pub on_failure: Option<OnFailure>,
-    /// Which messages [wait for each other](concurrency.md).
+    /// Which messages [wait for each other](../how-it-works/delivery.md#ordering-and-concurrency).
     pub ordering: Ordering,
     /// The most calls at once, on each node. Takes 1 to 100000.
     pub inflight: NonZeroU32,
-    /// Whether a fault may [repeat outputs and dead letters](exactly-once.md). Default: `"at-least-once"`, or
+    /// Whether a fault may [duplicate outputs and dead letters](../how-it-works/delivery.md#exactly-once). Default: `"at-least-once"`, or
     /// `"exactly-once"` with stores.
     pub delivery: Option<Delivery>,
     /// The time between commits, and so about how much work a crash repeats. Takes 1ms or more, and under exactly-once
     /// up to 5s. Default: `"5s"`, or `"100ms"` under exactly-once.
     pub commit_interval: Option<Span>,
-    /// Kafka's `max.poll.interval.ms`, and the base of the [iterator's budget](adaptive-iterator.md). A short one also
+    /// Kafka's `max.poll.interval.ms`, and the base of the [iterator's budget](../how-it-works/adaptive-iterator.md). A short one also
     /// shortens the session timeout, which a stock broker refuses below 6s. Takes 1s to 24h.
     pub max_poll_interval: Span,
-    /// The most tries, [over the whole cluster](concurrency.md#rate-limits), such as `"400/s"` or `"30/min"`.
+    /// The most tries, [over the whole cluster](../how-it-works/delivery.md#ordering-and-concurrency), such as `"400/s"` or `"30/min"`.
     pub rate_limit: Option<Rate>,
-    /// No message runs before it is [this old](operating.md#delay-and-max_age), by its timestamp.
+    /// No message runs before it is [this old](../how-it-works/delivery.md#delay-and-maximum-age), by its timestamp.
     pub delay: Option<Span>,
     /// Older messages are skipped, and counted. Takes more than `delay`.
     pub max_age: Option<Span>,
-    /// Successes before a new version is [trusted](versions.md#probation). 0 means no rollback.
+    /// Successes before a new version is [trusted](../how-it-works/versions.md#probation). 0 means no rollback.
     pub probation: u32,
     pub rollout: Rollout,
     pub batch: Option<Batch>,
@@ -184,7 +184,7 @@ pub enum Ordering {
 #[derive(Clone, Copy, Deserialize, JsonSchema, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdaptiveIterator {
-    /// With `false` a lane fills to its byte share, predicts nothing and never [stops](adaptive-iterator.md). The other
+    /// With `false` a lane fills to its byte share, predicts nothing and never [stops](../how-it-works/adaptive-iterator.md). The other
     /// three settings still apply.
     pub active: bool,
     /// The percentage of `max_poll_interval` kept back for committing and rejoining. Takes 1 to 99.
@@ -219,7 +219,7 @@ pub enum Marking {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rollout {
-    /// The share of each topic's partitions that a new version takes first, as a [canary](versions.md#canaries), such as
+    /// The share of each topic's partitions that a new version takes first, as a [canary](../how-it-works/versions.md#canaries), such as
     /// `"10%"`. It is rounded up. Default: none, so all partitions at once.
     pub canary: Option<Percent>,
     /// The least time before a canary is promoted.
@@ -265,7 +265,7 @@ impl Rollout {
     }
 }
 
-/// With this table, even an empty one, the handler is called with [batches](batches.md).
+/// With this table, even an empty one, the handler is called with [batches](batches-and-steps.md#batches).
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Batch {
@@ -334,7 +334,7 @@ pub struct Retry {
     pub max_backoff: Span,
     /// Gives up after this long, even if the handler only said `unavailable`.
     pub ttl: Option<Span>,
-    /// What `retry.ttl` [counts from](operating.md#time-to-live): the first try, or the message's timestamp.
+    /// What `retry.ttl` [counts from](../how-it-works/delivery.md#retries-and-failures): the first try, or the message's timestamp.
     pub ttl_from: TtlFrom,
 }
 

@@ -61,9 +61,9 @@ pub struct Connector {
 
 impl Connector {
     /// `None` unless each of the PEM texts holds certificates, and only good ones.
-    pub fn new(authorities: &[String], resolver: Resolver) -> Option<Self> {
+    pub fn new(ca_certificates: &[String], resolver: Resolver) -> Option<Self> {
         let mut private_roots = RootCertStore::empty();
-        for pem in authorities {
+        for pem in ca_certificates {
             let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
                 .collect::<Result<_, _>>()
                 .ok()?;

@@ -22,6 +22,7 @@ pub use sender::{LastRequest, Outbound};
 use super::host::{Environment, State};
 use super::log::GuestLog;
 use super::meter::Meter;
+use crate::telemetry::TRACESTATE;
 use sender::Sender;
 
 /// The most bytes of one set of headers, and of a request's body that wait to be collected.
@@ -68,7 +69,11 @@ impl WasiHttpHooks for HttpAccess {
     ) -> Box<dyn Future<Output = Result<(Response<WasiBody>, Finish), Error>> + Send> {
         let sender = self.open.then(|| self.sender.clone());
         self.has_sent = true;
-        for (name, value) in self.log.trace_headers() {
+        let trace_headers = self.log.trace_headers();
+        if !trace_headers.is_empty() {
+            request.headers_mut().remove(TRACESTATE);
+        }
+        for (name, value) in trace_headers {
             if let Ok(value) = value.try_into() {
                 request.headers_mut().insert(name, value);
             }

@@ -68,12 +68,12 @@ impl BorrowedConnection {
 
 impl HttpClient {
     pub fn new(config: &config::Config) -> Result<Arc<Self>, Problem> {
-        let connector = Connector::new(&config.authorities.0, Resolver::new(&config.http))
+        let connector = Connector::new(&config.ca_certificates.0, Resolver::new(&config.http))
             .ok_or_else(|| {
                 let help =
                     "it needs PEM certificates, each starting with -----BEGIN CERTIFICATE-----";
                 config
-                    .authorities
+                    .ca_certificates
                     .1
                     .problem("this is not a file of certificates")
                     .help(help)

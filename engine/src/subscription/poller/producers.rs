@@ -29,7 +29,7 @@ struct Pending {
     changelog: Option<TopicPartition>,
     producer: ProducerId,
     bytes: usize,
-    /// The partition's leader, and how many connections the producer had made to it when the batch was queued.
+    /// The partition's leader, and how many connections it had dropped when the batch was queued.
     leader: Option<(i32, u32)>,
 }
 
@@ -47,9 +47,9 @@ impl Pending {
         }
     }
 
-    fn connections_since_queued(&self, pool: &ProducerPool) -> Option<u32> {
+    fn drops_since_queued(&self, pool: &ProducerPool) -> Option<u32> {
         let (broker, before) = self.leader?;
-        Some(pool.get(self.producer)?.connections(broker) - before)
+        Some(pool.get(self.producer)?.dropped_connections(broker) - before)
     }
 
     fn into_event(mut self, id: BatchId, transactions: Option<&Transactions>) -> Event<Payloads> {
@@ -110,7 +110,7 @@ impl Producers {
     /// sink sends the other batches again. librdkafka gets over the gap in its sequence numbers with a new epoch.
     pub fn give_up_on_dropped_batch(&mut self) {
         let is_dropped = |pending: &&mut Pending| {
-            let connections = pending.connections_since_queued(&self.pool);
+            let connections = pending.drops_since_queued(&self.pool);
             connections.is_some_and(|count| self.dropped.is_too_large(pending.bytes, count))
         };
         let dropped = self.pending.values_mut().filter(is_dropped);
@@ -173,7 +173,7 @@ impl Producers {
             bytes: 0,
             leader: batch
                 .leader
-                .map(|broker| (broker, producer.connections(broker))),
+                .map(|broker| (broker, producer.dropped_connections(broker))),
         };
         let topic = match self
             .topics

@@ -15,7 +15,9 @@ use wasmill_core::sink::TopicInfo;
 use super::membership;
 use super::producer_pool::{ProducerId, ProducerPool};
 use crate::config::StartFrom;
-use crate::kafka::{CommitMetadata, Edge, Error, ErrorKind, Offsets, Queries, TopicPartition};
+use crate::kafka::{
+    self, CommitMetadata, Edge, Error, ErrorKind, Offsets, Queries, TopicPartition,
+};
 use crate::subscription::Shared;
 use crate::subscription::cluster::Cluster;
 use crate::subscription::resources::Priority;
@@ -284,8 +286,11 @@ impl Brokers {
         let producer =
             |index| producers.get_or_make(ProducerId { cluster, index }, &self.shared.config);
         let queries = producer(0)?.queries();
+        let properties = cluster.client(&self.shared.config).kafka;
         let mut info = TopicInfo {
             leaders: queries.leaders(name)?,
+            max_record_bytes: kafka::max_record_bytes(properties),
+            compressed: properties.compresses(),
             ..TopicInfo::default()
         };
         let needed = if self.shared.config.is_exactly_once {

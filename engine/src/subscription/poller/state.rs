@@ -146,7 +146,7 @@ impl State {
         Session::new(shard, self.tables.clone())
     }
 
-    /// What the pipeline has to hear. After an error, the state can only be restored anew.
+    /// What the pipeline has to hear. After an error, the state can only be restored again.
     pub fn turn(
         &mut self,
         pipeline: &Pipeline<Payloads>,

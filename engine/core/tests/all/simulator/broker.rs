@@ -221,7 +221,7 @@ impl Broker {
         Ok(TopicInfo {
             leaders: vec![Some(1); topic.partitions],
             max_message_bytes: (thorough && self.tells_limits).then_some(topic.max_message_bytes),
-            id: None,
+            ..TopicInfo::default()
         })
     }
 

@@ -51,8 +51,6 @@ impl Setup {
                 bulk_linger: millis(50),
                 batch_bytes: sink::MAX_BATCH_BYTES,
                 batch_records: 10_000,
-                max_record_bytes: None,
-                compressed: false,
                 transaction_timeout: None,
             },
             retry: RetryPolicy {

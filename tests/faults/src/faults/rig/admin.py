@@ -55,7 +55,7 @@ class Admin:
         self.forget()
 
     def forget(self) -> None:
-        """Drops what the client knows of topics, which misleads it once one has been made anew."""
+        """Drops what the client knows of topics, which misleads it once one has been recreated."""
         self._client = AdminClient(client_settings(self._brokers))
 
     def create_topics(self, names: Iterable[str], partitions: int, keeps_timestamps: bool = False) -> bool:
