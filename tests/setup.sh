@@ -66,7 +66,7 @@ start_kafka() {
   set +a
 }
 
-TOOLCHAINS=(rust c go js python zig kotlin console contenders faults examples deploy deny)
+TOOLCHAINS=(rust c go js python zig kotlin console contenders faults examples docs deploy deny)
 
 install_toolchains() {
   local toolchain
