@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use wasmill::fuzzing;
 use wasmill_codec::{Codec, Definition, EncodeOptions, Format, Schema};
 use wasmill_core::Offset;
-use wasmill_core::partition::metadata::Metadata;
+use wasmill_core::checkpoint::metadata::Metadata;
 use wasmill_json::{Json, Number, Path};
 
 static TARGET: LazyLock<String> =

@@ -5,6 +5,7 @@
 
 mod avro;
 mod decimal;
+mod definition;
 mod error;
 mod framing;
 mod input;
@@ -14,8 +15,9 @@ mod protobuf;
 mod schema;
 mod time;
 
+pub use definition::{Definition, Format};
 pub use error::{DataError, SchemaError};
 pub use framing::SchemaId;
 pub use input::EncodeOptions;
 pub use protobuf::{imports_of, is_bundled};
-pub use schema::{Codec, Definition, Format, Schema};
+pub use schema::{Codec, Schema};

@@ -1,43 +1,17 @@
 //! A schema of any format, and the conversion of one of its types.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use prost_reflect::MessageDescriptor;
 use wasmill_json::{Document, Json};
 
-use crate::error::{DataError, Problem, Result, SchemaError};
+use crate::definition::{Definition, Format, not_json};
+use crate::error::{DataError, Result, SchemaError};
 use crate::input::EncodeOptions;
 use crate::json_schema::JsonSchema;
 use crate::output::JsonText;
 use crate::{avro, protobuf};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Format {
-    Avro,
-    Protobuf,
-    JsonSchema,
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Avro => "Avro",
-            Self::Protobuf => "Protobuf",
-            Self::JsonSchema => "JSON Schema",
-        })
-    }
-}
-
-/// A schema as it was written. Protobuf may also be a descriptor in base64.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Definition {
-    pub format: Format,
-    pub text: String,
-    /// The text of each schema that it needs, directly or not, by the name that it is referred to by.
-    pub imports: BTreeMap<String, String>,
-}
 
 pub struct Schema {
     pub definition: Definition,
@@ -177,8 +151,4 @@ impl fmt::Display for Codec {
 
 fn text_of(json: &[u8]) -> Result<&str> {
     str::from_utf8(json).map_err(|_| DataError::invalid("it is not JSON, nor even UTF-8"))
-}
-
-pub(crate) fn not_json(error: serde_json::Error) -> DataError {
-    Problem::Described(format!("it is not JSON: {error}")).into()
 }

@@ -5,8 +5,12 @@
 //!
 //! This crate is an implementation detail of the `wasmill` binary, not a library to build on.
 
+pub mod action;
+pub mod checkpoint;
 mod clock;
 pub mod cluster;
+pub mod command;
+pub mod config;
 pub mod counters;
 mod error;
 pub mod group;
@@ -16,8 +20,10 @@ pub mod partition;
 pub mod payload;
 pub mod pipeline;
 pub mod policy;
+pub mod run;
 pub mod settle;
 pub mod sink;
+pub mod topic_limits;
 
 pub use error::{ClientError, ErrorKind};
 pub use ids::{

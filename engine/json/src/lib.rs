@@ -4,15 +4,13 @@
 //! keeps its digits, and a field that no path leads to cannot fail a message. The JSONPath crates
 //! cannot offer that: they need the whole document as a tree, and compare numbers as doubles.
 
-mod children;
 mod number;
 mod path;
 mod scan;
 mod url;
 mod value;
 
-pub use children::{Child, Children};
 pub use number::Number;
 pub use path::{Path, PathError};
 pub use url::{FillError, FilledUrl, TemplateError, UrlTemplate};
-pub use value::{Document, Json, Kind, TooDeep};
+pub use value::{Child, Children, Document, Json, Kind, TooDeep};

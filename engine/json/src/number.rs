@@ -2,8 +2,6 @@
 
 use std::cmp::Ordering;
 
-use crate::{Json, Kind};
-
 /// `0.DIGITS` times ten to the `exponent`. Each value has one form, so `19.90` equals `1.99e1`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Number {
@@ -15,12 +13,6 @@ pub struct Number {
 }
 
 impl Number {
-    /// `None` unless the text is one JSON number, with nothing around it.
-    pub fn parse(text: &str) -> Option<Self> {
-        let json = Json::parse(text).ok()?;
-        (json.kind() == Kind::Number && json.as_written() == text).then(|| Self::of_valid(text))
-    }
-
     pub(crate) fn of_valid(text: &str) -> Self {
         let unsigned = text.trim_start_matches('-');
         let (mantissa, power) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));

@@ -12,11 +12,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use wasmill_core::config::BatchLimits;
 use wasmill_core::policy::cost::Cost;
 
 pub use passage::{Passage, Stage, Stop, Usage, Why};
-
-use wasmill_core::lane::BatchLimits;
 
 use crate::config::{self, DestinationError};
 use crate::format::{Formats, Writing};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use wasmill_core::cluster::balancer::{self, Rules};
 
-use super::constraints::Constraints;
+use super::view::constraints::Constraints;
 use super::view::{LastReport, View};
 use super::wire::{NodeRun, NodeState, Plan, Record};
 use crate::config::{Balancer, Workload};

@@ -3,43 +3,25 @@
 //! A [`Link`] reads the control topics into a view. An [`Operator`] sends commands over it, from the
 //! CLI or the API, and a [`Member`] is a node's side: it reports, obeys, follows the plan, and may lead.
 
-mod catalog;
-mod constraints;
-mod election;
-mod execute;
-mod follow;
-mod forecast;
-mod history;
-pub mod journal;
 mod leader;
-pub mod letters;
 mod link;
 mod member;
-pub mod messages;
 mod operator;
-mod pauses;
-mod payload;
-mod report;
-mod seek;
-mod send;
-pub mod state;
-pub mod status;
-mod steps;
-pub mod versions;
+mod refusal;
 mod view;
 pub mod wire;
 
-pub use constraints::{ConstraintList, Subject, Terms};
-pub use forecast::{Change, ConstraintChange, Forecast};
-pub use history::Command;
-pub use link::{Link, Purpose, control_topics};
-pub use member::{ClusterMetrics, Member};
-pub use operator::{Operator, Refusal};
-pub use seek::Range;
-pub use send::{CommandRequest, MAX_TEXT_CHARACTERS};
-pub use wasmill_core::cluster::command::State;
-
 pub use crate::node::now_millis as now;
+pub use link::{Link, Purpose, control_topics};
+pub use member::{ClusterMetrics, Member, journal};
+pub use operator::forecast::{Change, ConstraintChange, Forecast};
+pub use operator::seek::Range;
+pub use operator::send::{CommandRequest, MAX_TEXT_CHARACTERS};
+pub use operator::{Operator, letters, messages, state, status, versions};
+pub use refusal::Refusal;
+pub use view::constraints::{ConstraintList, Subject, Terms};
+pub use view::history::Command;
+pub use wasmill_core::cluster::command::State;
 
 pub fn time_text(millis: i64) -> String {
     jiff::Timestamp::from_second(millis / 1000)

@@ -11,7 +11,8 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::sign::CertifiedKey;
 
-use super::document::{Node, read_text};
+use super::document::Node;
+use super::source::read_text;
 use super::{HttpOrigin, Problem, Source, schema};
 
 const KEY_BYTES: std::ops::RangeInclusive<usize> = 24..=64;

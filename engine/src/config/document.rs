@@ -1,7 +1,6 @@
 //! TOML files as one tree, expanded, in which every value knows where it was written.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -13,10 +12,8 @@ use super::expand::{expand, has_expansion};
 use super::problem::{Origin, Problem};
 use super::references::pointer;
 use super::secrets::{Secrets, is_secret_name};
-use super::source::Source;
+use super::source::{Source, read_text};
 use super::values::one_or_many;
-
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub enum Value {
@@ -86,24 +83,6 @@ fn includes(root: &Node, main: &Path, sources: &mut Vec<Source>) -> Result<Vec<P
         }
     }
     Ok(paths)
-}
-
-/// A file of bounded size.
-pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut bounded = std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1);
-    if bounded.read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is larger than 16 MiB"));
-    }
-    Ok(bytes)
-}
-
-/// The same as text, without its byte order mark.
-pub fn read_text(path: &Path) -> io::Result<String> {
-    match String::from_utf8(read_bytes(path)?) {
-        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
-    }
 }
 
 fn parse_file(path: &Path, sources: &mut Vec<Source>) -> Result<Node, Problem> {
@@ -412,4 +391,22 @@ impl Node {
         }
         Ok(())
     }
+}
+
+/// Fails at `path` under `table` unless `ok`.
+pub(super) fn require(
+    table: &Node,
+    path: &str,
+    ok: bool,
+    message: &str,
+    help: &str,
+) -> Result<(), Problem> {
+    if ok {
+        return Ok(());
+    }
+    Err(table
+        .at(&path.split('.').collect::<Vec<_>>())
+        .origin
+        .problem(message)
+        .help(help))
 }

@@ -1,9 +1,8 @@
 //! `${VAR}`, `${VAR:-default}` and `${file:PATH}` inside strings.
 
-use super::document::read_text;
 use super::problem::{Origin, Problem};
 use super::secrets::is_secret_name;
-use super::source::Source;
+use super::source::{Source, read_text};
 
 /// Expands `text` once: what comes in from a variable or file is taken as it is. The parts that
 /// look like secrets are added to `secrets`, and the files to `sources`.

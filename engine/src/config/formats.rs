@@ -7,8 +7,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use wasmill_codec::Codec;
 
-use super::document::Node;
-use super::rules::require;
+use super::document::{Node, require};
 use super::schema::{self, IdIn, Strategy};
 use super::{Config, Problem, SchemaRegistry, Source, TopicGlob, schema_file};
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use wasmill_core::policy::canary::Rollout;
 
+use super::steps::usual_names;
 use super::{
     AllowedOrigin, Credentials, HttpOrigin, Limits, Location, Network, Origin, Problem, Proxy,
     Push, Secrets, Step, topics,
@@ -139,7 +140,7 @@ impl Handler {
         let name = chosen.or(usual).ok_or(DestinationError::Missing)?;
         let allowed =
             Some(name) == usual || self.allowed_topics.iter().any(|glob| glob.matches(name));
-        if allowed && topics::is_topic_name(name) {
+        if allowed && super::is_topic_name(name) {
             return Ok(name);
         }
         // The handler chose the name, so it can be of any length.
@@ -157,5 +158,20 @@ impl Handler {
             "the handler {} cannot be used: {reason}",
             self.location
         ))
+    }
+}
+
+impl Handler {
+    /// Its name as a step, which for a handler alone is the one that it would get.
+    pub fn name_as_step(&self) -> Arc<str> {
+        let usual = || {
+            usual_names(&self.location)
+                .next()
+                .unwrap_or_default()
+                .into()
+        };
+        self.step
+            .as_ref()
+            .map_or_else(usual, |step| step.name.clone())
     }
 }

@@ -21,6 +21,7 @@ mod push;
 mod reach;
 mod references;
 mod registry;
+mod resolve;
 mod rules;
 mod schema;
 mod schema_file;
@@ -33,6 +34,7 @@ mod telemetry;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod token_source;
 mod topics;
 mod values;
 
@@ -43,15 +45,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use client::USUAL_SESSION;
 pub use client::{Client, Control, LiveControl};
 pub use credentials::{Credentials, Identity, IdentityError, TokenRequest, crypto_provider};
-use document::Node;
 pub use formats::{Decoding, Encoding, Formats, Part, Target, TargetSchema};
 pub use handler::{DestinationError, Handler};
 pub use http::{AllowedOrigin, HttpOrigin, Network};
 pub use location::{Artifact, Location, Registries};
-pub use login::TokenSource;
 pub use password::PasswordUser;
 pub use problem::{Origin, Problem, Problems, closest};
 pub use properties::Properties;
@@ -70,8 +69,12 @@ pub use steps::{DECODE, ENCODE, Step, handler_name, split_handler_name};
 pub use subscription::{Subscription, redrive_group};
 pub use telemetry::{Telemetry, otlp_variable};
 pub use terms::{Provenance, Terms, TermsError};
-pub use topics::{TopicGlob, TopicTemplate, Topics, is_topic_name, topic_pattern};
-pub use values::{Name, Size, Span, SpanError, StartFrom};
+pub use token_source::TokenSource;
+pub use topics::{TopicGlob, TopicTemplate, Topics, topic_pattern};
+pub use values::{Name, Size, Span, SpanError, StartFrom, is_topic_name};
+
+use client::USUAL_SESSION;
+use document::Node;
 
 /// A node's whole configuration.
 pub struct Config {
@@ -250,7 +253,7 @@ impl Config {
         let origin = root.at(&["http", "ca_file"]).origin.clone();
         let read = |path: &PathBuf| {
             sources.push(Source::File(origin.resolve(path)));
-            let text = document::read_text(&origin.resolve(path));
+            let text = source::read_text(&origin.resolve(path));
             text.map_err(|error| origin.problem(format!("cannot read the certificates: {error}")))
         };
         let ca_certificates: (Vec<String>, _) = (
@@ -285,14 +288,14 @@ impl Config {
                     .map(|all| all.without(replaced.as_slice()))
                     .as_ref(),
             );
-            let surroundings = subscription::Surroundings {
+            let surroundings = resolve::Surroundings {
                 cluster,
                 file: &file,
                 root: &root,
                 registries: &registries,
                 schema_registry: schema_registry.as_ref(),
             };
-            match subscription::resolve(name, &merged, surroundings, sources, &mut warnings) {
+            match resolve::resolve(name, &merged, surroundings, sources, &mut warnings) {
                 Ok(subscription) => {
                     drop(subscriptions.insert(name.to_owned(), Arc::new(subscription)))
                 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 /// More than a key and an excerpt usually take, so that neither is cut.
 const MAX_LINE_WIDTH: usize = 500;
@@ -51,21 +51,12 @@ impl Origin {
     }
 
     /// The key and its value. The line itself is not quoted, since it may also hold a password.
-    fn snippet(&self) -> Option<Snippet<'_, Annotation<'_>>> {
-        let (text, start) = match &self.excerpt {
-            _ if self.key.is_empty() => return None,
-            Some(excerpt) => (
-                format!("{} = {excerpt}", self.key),
-                self.key.len() + " = ".len(),
-            ),
-            None => (self.key.clone(), 0),
-        };
-        let marked = AnnotationKind::Primary.span(start..text.len());
-        Some(
-            Snippet::source(text)
-                .line_start(self.line)
-                .annotation(marked),
-        )
+    fn quotation(&self) -> Option<String> {
+        match &self.excerpt {
+            _ if self.key.is_empty() => None,
+            Some(excerpt) => Some(format!("{} = {excerpt}", self.key)),
+            None => Some(self.key.clone()),
+        }
     }
 
     pub fn problem(&self, message: impl Into<String>) -> Problem {
@@ -107,16 +98,28 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut group = Group::with_title(Level::ERROR.no_name().secondary_title(&self.message));
         if let Some(origin) = &self.origin {
-            let file = annotate_snippets::Origin::path(origin.file.to_string_lossy());
-            group = group.element(if origin.line > 0 {
-                file.line(origin.line)
-            } else {
-                file
-            });
-            group = group.elements(origin.snippet());
+            let path = origin.file.to_string_lossy();
+            let file = annotate_snippets::Origin::path(path.clone());
+            group = match (origin.quotation(), origin.line) {
+                (_, 0) => group.element(file),
+                (None, line) => group.element(file.line(line)),
+                (Some(text), line) => {
+                    let marked = AnnotationKind::Primary.span(0..text.len());
+                    group.element(
+                        Snippet::source(text)
+                            .path(path)
+                            .line_start(line)
+                            .annotation(marked),
+                    )
+                }
+            };
         }
         let group = group.elements(self.help.iter().map(|help| Level::HELP.message(help)));
-        f.write_str(&Renderer::plain().term_width(MAX_LINE_WIDTH).render(&[group]))
+        f.write_str(
+            &Renderer::plain()
+                .term_width(MAX_LINE_WIDTH)
+                .render(&[group]),
+        )
     }
 }
 

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
-use super::document::{Node, Value, read_bytes};
+use super::document::{Node, Value};
 use super::password::RenewedPassword;
 use super::problem::{Origin, Problem};
 use super::secrets::Secrets;
+use super::source::read_bytes;
 use super::{Source, TokenSource, schema};
 
 const PASSWORD: &str = "sasl.password";

@@ -9,8 +9,8 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
-use super::document::{Node, read_text};
-use super::rules::require;
+use super::document::{Node, require};
+use super::source::read_text;
 use super::{Problem, Source, schema};
 
 #[derive(PartialEq)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use wasmill_codec::{Codec, Definition, Format, Schema, imports_of, is_bundled};
 
-use super::document::read_text;
+use super::source::read_text;
 use super::{Origin, Problem, Source};
 
 /// `name` is a path, and after a `#` a Protobuf message. Each file is added to `sources` before it is read.

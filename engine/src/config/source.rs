@@ -1,5 +1,7 @@
-//! The files that something is read from, so that they can be watched.
+//! The files that something is read from, which are watched, and the reading of them.
 
+use std::io;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,5 +51,25 @@ impl Source {
             Self::File(path) => path.clone(),
             Self::Pattern(folder, pattern) => folder.join(pattern),
         }
+    }
+}
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// A file of bounded size.
+pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut bounded = std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1);
+    if bounded.read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other("it is larger than 16 MiB"));
+    }
+    Ok(bytes)
+}
+
+/// The same as text, without its byte order mark.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    match String::from_utf8(read_bytes(path)?) {
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
     }
 }

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use hyper::Uri;
 use hyper::header::{HeaderName, HeaderValue};
 
-use super::document::Node;
-use super::rules::require;
+use super::document::{Node, require};
 use super::{HttpOrigin, Problem, schema};
 
 const USUAL_SAMPLE: f64 = 0.01;

@@ -5,21 +5,12 @@ use std::str::FromStr;
 use regex::Regex;
 use serde::de::{self, Deserialize, Deserializer};
 
-use super::values::{from_text, one_or_many};
+use super::values::{from_text, is_topic_name, one_or_many};
 
 from_text! {
     Selector: "a topic name or a pattern",
     TopicTemplate: "a topic name",
     TopicGlob: "a topic name, with * as a wildcard",
-}
-
-/// Kafka's rule for topic names.
-pub fn is_topic_name(name: &str) -> bool {
-    (1..=249).contains(&name.len())
-        && !matches!(name, "." | "..")
-        && name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 #[derive(Clone, Debug)]

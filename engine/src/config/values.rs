@@ -288,7 +288,7 @@ impl FromStr for Name {
     type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if text.len() <= 100 && super::topics::is_topic_name(text) {
+        if text.len() <= 100 && is_topic_name(text) {
             Ok(Self(text.into()))
         } else {
             Err(NameError)
@@ -344,4 +344,13 @@ impl<'de> serde::Deserialize<'de> for Brokers {
         }
         Ok(Self(brokers.join(",")))
     }
+}
+
+/// Kafka's rule for topic names.
+pub fn is_topic_name(name: &str) -> bool {
+    (1..=249).contains(&name.len())
+        && !matches!(name, "." | "..")
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }

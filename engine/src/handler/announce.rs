@@ -3,15 +3,8 @@
 use tracing::{error, info, warn};
 use wasmill_core::cluster::versions::{Entry, Mark, MarkKind, VersionId};
 
-use super::state::{Failure, Refused, Running, State};
+use super::state::{Announced, Failure, Refused, Running, State};
 use super::{Refusal, Spec, now_millis};
-
-#[derive(PartialEq)]
-pub(super) struct Announced {
-    id: VersionId,
-    hash: String,
-    is_canary: bool,
-}
 
 impl State {
     /// Brings the report up to date, and logs what is new in it.

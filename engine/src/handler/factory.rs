@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::code::Wasm;
 use super::{Loader, Refusal, Spec, Version};
 use crate::config;
-use crate::sandbox::{CallInspectors, Environment, HandlerCounters, LogAllowance, Outbound};
+use crate::sandbox::{
+    CallInspectors, Environment, HandlerCounters, LogAllowance, Outbound, Services,
+};
 
 pub struct VersionFactory {
     pub(super) name: Arc<str>,
@@ -34,15 +36,17 @@ impl VersionFactory {
         config: config::Handler,
     ) -> Result<Arc<Version>, Refusal> {
         let client = self.loader.http.as_ref();
-        let environment = Environment {
-            subscription: self.name.clone(),
+        let services = Services {
             http: client.map(|client| Outbound::new(client, &config)),
-            config,
-            counters: self.counters.clone(),
-            log: self.log.clone(),
             inspectors: self.inspectors.clone(),
+            environment: Arc::new(Environment {
+                subscription: self.name.clone(),
+                config,
+                counters: self.counters.clone(),
+                log: self.log.clone(),
+            }),
         };
-        let (wasm, pool) = self.loader.load(wasm, environment).await?;
+        let (wasm, pool) = self.loader.load(wasm, services).await?;
         Ok(Arc::new(Version {
             id: spec.id(),
             spec,

@@ -11,40 +11,8 @@ use super::cache::Cache;
 use super::code::Wasm;
 use super::pool::Pool;
 use super::progress;
-use crate::config::TermsError;
-use crate::sandbox::{Capacity, Code, Environment, HttpClient, InitError, LoadError, Sandbox};
-
-/// Why a handler cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    #[error("it cannot be read: {0}")]
-    Unreadable(#[from] std::io::Error),
-    #[error("it is larger than the limit of 128 MiB")]
-    TooLarge,
-    #[error(transparent)]
-    Load(#[from] LoadError),
-    #[error(transparent)]
-    Init(#[from] InitError),
-    #[error(transparent)]
-    Terms(#[from] TermsError),
-    #[error("nothing has been deployed yet; run `wasmill deploy {0} FILE`")]
-    NotDeployed(String),
-    #[error("its code is not on this node")]
-    NotHere,
-    #[error("{0}")]
-    Unreachable(String),
-    #[error("its code is damaged: it does not have its SHA-256")]
-    Damaged,
-    #[error("it is not an OCI artifact with one layer of type application/wasm")]
-    NotAnArtifact,
-}
-
-impl Refusal {
-    /// Whether the code was found, and would not start.
-    pub(super) fn is_of_the_code(&self) -> bool {
-        matches!(self, Self::Load(_) | Self::Init(_))
-    }
-}
+use super::refusal::{Refusal, off_the_runtime};
+use crate::sandbox::{Capacity, Code, HttpClient, LoadError, Sandbox, Services};
 
 /// One file's content and code, for as long as any version uses them. Its lock is held while it
 /// compiles, so subscriptions that share a file compile it once.
@@ -57,7 +25,7 @@ pub struct Loader {
     workers: Handle,
     cache: Option<Cache>,
     /// `None` denies every request.
-    pub(super) http: Option<Arc<HttpClient>>,
+    pub(super) http: Option<HttpClient>,
     slots: Mutex<HashMap<Arc<str>, Arc<Slot>>>,
 }
 
@@ -66,7 +34,7 @@ impl Loader {
         capacity: Arc<Capacity>,
         workers: Handle,
         cache: Option<Cache>,
-        http: Option<Arc<HttpClient>>,
+        http: Option<HttpClient>,
     ) -> Result<Arc<Self>, LoadError> {
         Ok(Arc::new(Self {
             sandbox: Sandbox::new()?,
@@ -82,11 +50,11 @@ impl Loader {
     pub(super) async fn load(
         self: &Arc<Self>,
         wasm: Wasm,
-        environment: Environment,
+        services: Services,
     ) -> Result<(Wasm, Arc<Pool>), Refusal> {
         let loader = self.clone();
         let (wasm, code) = off_the_runtime(move || loader.compile(wasm)).await?;
-        let pool = Pool::new(code, environment, self.capacity.clone());
+        let pool = Pool::new(code, services, self.capacity.clone());
         // In a set, so that it ends with a reload that is called off.
         let mut init = JoinSet::new();
         let own = pool.clone();
@@ -124,13 +92,4 @@ impl Loader {
         *slot = Some((Arc::downgrade(&wasm.bytes), Arc::downgrade(&code)));
         Ok((wasm, code))
     }
-}
-
-/// A panic in the compiler refuses the file, and no more.
-pub(super) async fn off_the_runtime<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| LoadError::Compile(error.to_string()))?
 }

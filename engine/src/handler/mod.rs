@@ -15,6 +15,7 @@ mod loading;
 mod marks;
 mod pool;
 mod progress;
+mod refusal;
 mod report;
 mod state;
 mod store;
@@ -23,7 +24,8 @@ mod version;
 mod watch;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
@@ -35,8 +37,9 @@ pub use cache::Cache;
 pub use calls::Undecided;
 pub use commands::{Command, CommandError};
 pub use factory::VersionFactory;
-pub use loader::{Loader, Refusal};
+pub use loader::Loader;
 pub use pool::Lease;
+pub use refusal::Refusal;
 pub use report::Report;
 pub use state::{Configured, Running};
 pub use store::{Store, migrate_all};

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use crate::sandbox::{
     BatchAnswer, BatchCall, CallObserver, Capacity, Code, Environment, Export, InitError, Instance,
-    Message, SharedState,
+    Message, Services, SharedState,
 };
 use crate::telemetry::Traces;
 
@@ -23,7 +23,7 @@ enum Want {
 
 pub struct Pool {
     code: Arc<Code>,
-    environment: Arc<Environment>,
+    services: Services,
     capacity: Arc<Capacity>,
     /// The most recently used comes last, so that the others can age out.
     idle: Mutex<Vec<(Box<Instance>, Instant)>>,
@@ -34,10 +34,10 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(code: Arc<Code>, environment: Environment, capacity: Arc<Capacity>) -> Arc<Self> {
+    pub fn new(code: Arc<Code>, services: Services, capacity: Arc<Capacity>) -> Arc<Self> {
         let pool = Arc::new(Self {
             code,
-            environment: Arc::new(environment),
+            services,
             capacity: capacity.clone(),
             idle: Mutex::default(),
             returned: Notify::new(),
@@ -49,7 +49,7 @@ impl Pool {
     }
 
     pub fn environment(&self) -> &Environment {
-        &self.environment
+        &self.services.environment
     }
 
     /// An instance for the caller alone. It waits while the node has no room for another.
@@ -80,7 +80,7 @@ impl Pool {
         };
         drop(turn);
         // Boxed, since the future is large and seldom needed.
-        let instance = Box::pin(Instance::new(&self.code, &self.environment, slot)).await?;
+        let instance = Box::pin(Instance::new(&self.code, &self.services, slot)).await?;
         Ok(Box::new(instance))
     }
 }

@@ -9,7 +9,6 @@ use wasmill_core::cluster::versions::{Choice, Entry, Mark, MarkKind, VersionId};
 use wasmill_core::policy::canary::Share;
 use wasmill_core::policy::probation::{Backup, Probation};
 
-use super::announce::Announced;
 use super::code::{Sources, Upload, Wasm};
 use super::store::{LastConfigured, Stored};
 use super::{Availability, Refusal, Report, Spec, Version};
@@ -307,4 +306,11 @@ impl State {
             None => self.configured.as_ref()?.upload.as_ref(),
         }
     }
+}
+
+#[derive(PartialEq)]
+pub(super) struct Announced {
+    pub(super) id: VersionId,
+    pub(super) hash: String,
+    pub(super) is_canary: bool,
 }

@@ -4,9 +4,9 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::time::Instant;
 
-use rdkafka::TopicPartitionList;
-use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
-use wasmill_core::pipeline::OffsetCommit;
+use rdkafka::bindings::rd_kafka_resp_err_t as Code;
+use rdkafka::{TopicPartitionList, bindings as rd};
+use wasmill_core::action::OffsetCommit;
 
 use super::client::{Client, Queue, Role};
 use super::error::{check, take_error, text};

@@ -7,7 +7,8 @@ use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use rdkafka::{ClientConfig, bindings as rd};
 
-use super::{Error, Outgoing};
+use super::Error;
+use super::topic_handle::Outgoing;
 
 pub struct EmbeddedBroker {
     /// It owns the broker.

@@ -1,8 +1,7 @@
 //! To and from librdkafka's lists of partitions.
 
-use rdkafka::TopicPartitionList;
-use rdkafka::bindings as rd;
-use wasmill_core::pipeline::OffsetCommit;
+use rdkafka::{TopicPartitionList, bindings as rd};
+use wasmill_core::action::OffsetCommit;
 
 use super::error::{check, text};
 use super::{CommitMetadata, Error, Offset, Offsets, Position, TopicPartition};

@@ -24,6 +24,7 @@ mod reader;
 mod record;
 mod settings;
 mod token;
+mod topic_handle;
 mod topics;
 mod transaction;
 mod validate;
@@ -39,7 +40,7 @@ pub use headers::Headers;
 pub use new_topic::{NewTopic, TopicSettings};
 pub use partition_queue::{Fetched, PartitionQueue};
 pub use partitioner::Partitioner;
-pub use producer::{Outgoing, Producer, Topic};
+pub use producer::Producer;
 pub use queries::{LocateError, Queries};
 pub use reader::Reader;
 pub use record::Record;
@@ -47,10 +48,11 @@ pub use settings::{
     Traffic, is_classic, max_record_bytes, metadata_refresh_interval, sink_settings,
     transaction_timeout,
 };
+pub use topic_handle::{Outgoing, Topic};
 pub use transaction::{Membership, Transactions};
 pub use validate::{check_control, check_subscription};
 pub use waker::Waker;
-pub use wasmill_core::partition::Position;
+pub use wasmill_core::action::Position;
 pub use wasmill_core::{
     ClientError as Error, ErrorKind, Offset, Offsets, PartitionId, TopicPartition,
 };

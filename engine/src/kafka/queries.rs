@@ -10,7 +10,8 @@ use wasmill_core::{TopicId, TopicIds};
 use super::client::{Client, Event, Queue};
 use super::error::{c_string, check, text};
 use super::settings::millis;
-use super::{CommitMetadata, Edge, Error, ErrorKind, Offsets, Topic, TopicPartition, list};
+use super::topic_handle::Topic;
+use super::{CommitMetadata, Edge, Error, ErrorKind, Offsets, TopicPartition, list};
 use crate::config::Topics;
 
 const TIMEOUT: Duration = Duration::from_secs(10);

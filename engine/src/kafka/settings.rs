@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
-use wasmill_core::sink::{self, MAX_BATCH_BYTES};
+use wasmill_core::config::SinkSettings;
+use wasmill_core::topic_limits::MAX_BATCH_BYTES;
 
 use crate::config::{self, Properties, Subscription};
 
@@ -178,7 +179,7 @@ pub fn max_record_bytes(user: &Properties) -> Option<usize> {
 }
 
 /// The sink makes the batches, so it is the one that obeys the user's properties about them.
-pub fn sink_settings(subscription: &Subscription) -> sink::Settings {
+pub fn sink_settings(subscription: &Subscription) -> SinkSettings {
     let user = subscription.output_client().kafka;
     let linger = linger(user);
     let at_most = |name, most: usize| {
@@ -187,7 +188,7 @@ pub fn sink_settings(subscription: &Subscription) -> sink::Settings {
             .filter_map(|each| number(each, name));
         own.fold(most, usize::min)
     };
-    sink::Settings {
+    SinkSettings {
         linger: linger.unwrap_or(LINGER),
         bulk_linger: linger.unwrap_or(BULK_LINGER),
         batch_bytes: at_most("batch.size", MAX_BATCH_BYTES),

@@ -4,8 +4,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
-use wasmill_core::pipeline::OffsetCommit;
+use rdkafka::bindings as rd;
+use rdkafka::bindings::rd_kafka_resp_err_t as Code;
+use wasmill_core::action::OffsetCommit;
 
 use super::client::Client;
 use super::error::{c_string, take_error, text};

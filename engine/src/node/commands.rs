@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 use tracing::info;
 use wasmill_core::cluster::pauses::Pauses;
-use wasmill_core::partition::PartitionCommand;
+use wasmill_core::command::PartitionCommand;
 
 use super::{CommandReply, Ending, Node, PartitionStatus};
 use crate::config::split_handler_name;

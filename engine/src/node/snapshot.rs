@@ -8,6 +8,7 @@ use wasmill_core::counters::Counters;
 use wasmill_core::group::{Phase, Progress};
 
 use super::reload::ConfigReport;
+use super::subscriptions::Waiting;
 use crate::chain::Usage;
 use crate::config;
 use crate::handler::{Availability, Handler, Report};
@@ -31,13 +32,6 @@ pub struct Snapshot {
     pub waiting: Vec<Waiting>,
     /// The counts of subscriptions that have moved to other nodes.
     pub retired: Vec<(Arc<str>, Counters)>,
-}
-
-/// A subscription that has no version to run.
-pub struct Waiting {
-    pub name: Arc<str>,
-    pub availability: Availability,
-    pub reason: String,
 }
 
 pub struct SubscriptionSnapshot {

@@ -9,7 +9,6 @@ use tracing::{info, warn};
 
 use super::Counters;
 use super::plan::{HandlerChanges, Plan, Wanted};
-use super::snapshot::Waiting;
 use crate::handler::{Availability, Handler};
 use crate::subscription::{Ending, Resources, Subscription};
 
@@ -267,4 +266,11 @@ impl RunningSubscriptions {
             }
         }
     }
+}
+
+/// A subscription that has no version to run.
+pub struct Waiting {
+    pub name: Arc<str>,
+    pub availability: Availability,
+    pub reason: String,
 }

@@ -7,7 +7,6 @@ use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 
 use super::abi::{BATCH_INTERFACE, Contract, TIMER_INTERFACE};
-use super::load::LoadError;
 
 pub enum Kind<'a> {
     Component(Cow<'a, [u8]>),
@@ -121,4 +120,24 @@ fn encode(mut module: Vec<u8>, world: Option<(String, &str)>) -> Result<Vec<u8>,
         .map_err(causes)?
         .encode()
         .map_err(causes)
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("it is not WebAssembly")]
+    NotWasm,
+    #[error("it is cut short or damaged: {0}")]
+    Damaged(String),
+    #[error(
+        "it does not export `wasmill:plugin/handler@1.0.0` or `@2.0.0`, and is no WASI command either; build it with a wasmill SDK"
+    )]
+    NotAHandler,
+    #[error(
+        "it was built as a Go program, whose runtime starts only with `main`; pass -buildmode=c-shared to `go build`, as `wasmill build` does"
+    )]
+    GoProgram,
+    #[error("it needs an import that wasmill does not offer: {0}")]
+    Import(String),
+    #[error("it cannot be compiled: {0}")]
+    Compile(String),
 }

@@ -7,8 +7,7 @@ use wasmtime::{ThrownException, Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 use super::abi::{Answer, Failure, Output, Retry};
-use super::host::MAX_HANDLES;
-use super::memory::Denied;
+use super::memory::{Denied, MAX_HANDLES};
 use super::meter::TimedOut;
 use super::pack::Breach;
 use super::state::StateError;

@@ -4,25 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::Serialize;
 
 use super::log::GuestLog;
-use super::meter::Meter;
-
-#[derive(JsonSchema, Serialize)]
-#[schemars(rename = "Call")]
-pub struct CallSnapshot {
-    pub attempt: u32,
-    pub elapsed_ms: u64,
-    /// As of the guest's last yield or host call.
-    pub fuel: u64,
-    /// The pending host call, if the guest is suspended in one.
-    pub waiting_for: Option<String>,
-    /// These two are known if the guest has run since the trace was asked for. The innermost frame comes first.
-    pub worker: Option<String>,
-    pub backtrace: Vec<String>,
-}
+use super::meter::{CallSnapshot, Meter};
 
 /// What a trace reads from one instance. The instance owns it.
 pub(super) struct CallInspector {

@@ -5,15 +5,14 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use wasmtime::{Config, PoolingAllocationConfig};
 
-use super::load::Template;
 use super::memory::{MAX_CORE_INSTANCES, MAX_TABLE_ELEMENTS};
 
 const SLOTS: u32 = 32;
 const TABLES: u32 = 4;
-const SLOT_MEMORY: usize = 4 << 30;
+pub(super) const SLOT_MEMORY: usize = 4 << 30;
 /// This much of a slot is wiped by hand, which spares the next instance its page faults. It covers a small Rust
 /// command whole, so that nothing is unmapped, which would interrupt every other worker.
 const KEPT_RESIDENT: usize = 2 << 20;
@@ -39,23 +38,4 @@ pub(super) fn configure(config: &mut Config) -> &mut Config {
 
 pub(super) fn slots() -> Arc<Semaphore> {
     Arc::new(Semaphore::new(SLOTS as usize))
-}
-
-/// A command's code, loaded for the instance pool.
-pub(super) struct PooledCode {
-    pub template: Template,
-    pub slots: Arc<Semaphore>,
-}
-
-impl PooledCode {
-    /// The slot must outlive the instance's store.
-    pub fn try_slot(&self, memory_limit: usize) -> Option<(&Template, OwnedSemaphorePermit)> {
-        let slot = self
-            .slots
-            .clone()
-            .try_acquire_owned()
-            .ok()
-            .filter(|_| memory_limit <= SLOT_MEMORY)?;
-        Some((&self.template, slot))
-    }
 }

@@ -4,36 +4,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::debug;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 use wasmtime::{Config, Engine, Module, Precompiled};
 
 use super::abi::{BATCH_INTERFACE, Contract, TIMER_INTERFACE};
-use super::componentize::{Kind, classify};
+use super::componentize::{Kind, LoadError, classify};
 use super::function_cache::FunctionCache;
 use super::host::{self, State};
-use super::instance_pool::{self, PooledCode};
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error("it is not WebAssembly")]
-    NotWasm,
-    #[error("it is cut short or damaged: {0}")]
-    Damaged(String),
-    #[error(
-        "it does not export `wasmill:plugin/handler@1.0.0` or `@2.0.0`, and is no WASI command either; build it with a wasmill SDK"
-    )]
-    NotAHandler,
-    #[error(
-        "it was built as a Go program, whose runtime starts only with `main`; pass -buildmode=c-shared to `go build`, as `wasmill build` does"
-    )]
-    GoProgram,
-    #[error("it needs an import that wasmill does not offer: {0}")]
-    Import(String),
-    #[error("it cannot be compiled: {0}")]
-    Compile(String),
-}
+use super::instance_pool::{self, SLOT_MEMORY};
 
 /// The compiler and the host's imports, shared by all handlers.
 pub struct Sandbox {
@@ -264,5 +244,24 @@ impl Linkers {
             .instantiate_pre(component)
             .map_err(|error| LoadError::Import(format!("{error:#}")))?;
         Ok(Template::Component(template, entry))
+    }
+}
+
+/// A command's code, loaded for the instance pool.
+pub(super) struct PooledCode {
+    pub template: Template,
+    pub slots: Arc<Semaphore>,
+}
+
+impl PooledCode {
+    /// The slot must outlive the instance's store.
+    pub fn try_slot(&self, memory_limit: usize) -> Option<(&Template, OwnedSemaphorePermit)> {
+        let slot = self
+            .slots
+            .clone()
+            .try_acquire_owned()
+            .ok()
+            .filter(|_| memory_limit <= SLOT_MEMORY)?;
+        Some((&self.template, slot))
     }
 }

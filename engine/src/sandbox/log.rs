@@ -2,9 +2,9 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
@@ -12,8 +12,9 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
-use super::abi::{Message, host::Level};
-use super::host::Environment;
+use super::abi::Message;
+use super::abi::host::Level;
+use super::environment::Environment;
 use crate::telemetry::{Trace, Traces};
 
 const MAX_LINE: usize = 8 << 10;
@@ -23,30 +24,6 @@ const LINE_OVERHEAD: usize = 100;
 const CALLS_PER_SECOND: usize = 16;
 /// How much of the end of stderr is kept to explain a trap.
 const STDERR_TAIL_BYTES: usize = 2 << 10;
-
-/// One subscription's share of the log.
-#[derive(Default)]
-pub struct LogAllowance {
-    /// When the present second began, and the bytes logged in it.
-    second: Mutex<Option<(Instant, usize)>>,
-    dropped: AtomicU64,
-}
-
-impl LogAllowance {
-    /// Bytes that were left out of the log so far.
-    pub fn dropped(&self) -> u64 {
-        self.dropped.load(Relaxed)
-    }
-
-    /// Charges the present second, and returns what it had been charged before.
-    fn charge(&self, bytes: usize) -> usize {
-        let mut second = self.second.lock();
-        let now = Instant::now();
-        second.take_if(|(start, _)| now - *start >= Duration::from_secs(1));
-        let (_, used) = second.get_or_insert((now, 0));
-        std::mem::replace(used, *used + bytes)
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(super) enum Stream {

@@ -91,3 +91,6 @@ impl wasmtime::ResourceLimiterAsync for Limiter {
         MAX_MEMORIES
     }
 }
+
+/// The streams, pollables and other resources that one instance may hold at once.
+pub const MAX_HANDLES: usize = 10_000;

@@ -8,23 +8,16 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use wasmtime::{CallHook, StoreContextMut, WasmBacktrace};
-
-use super::fault::frame_names;
-use super::host::State;
-use super::inspector::CallSnapshot;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 const IDLE: u64 = u64::MAX;
-
-/// Fuel between yields: about a millisecond of ordinary code.
-pub(super) const SLICE_FUEL: u64 = 4_000_000;
-/// Host calls burn no fuel, so a guest that mostly makes those is made to yield by the clock.
-const SLICE: Duration = Duration::from_millis(2);
 
 #[derive(Debug, thiserror::Error)]
 #[error("timed out")]
@@ -33,25 +26,25 @@ pub(super) struct TimedOut;
 /// Shared by one instance's calls, its hook and its waker. Times are nanoseconds since `epoch`.
 pub(super) struct Meter {
     epoch: Instant,
-    slice_start: AtomicU64,
+    pub(super) slice_start: AtomicU64,
     /// The present call's time up to `counted_to`. In a pack, a call can begin in the middle of a poll.
     running: AtomicU64,
     waiting: AtomicU64,
     counted_to: AtomicU64,
     /// When the call times out, if it runs on without a break.
-    deadline: AtomicU64,
+    pub(super) deadline: AtomicU64,
     exempt_waits: Mutex<ExemptWaits>,
     /// When the present call began, or `IDLE`.
     began: AtomicU64,
     fuel_given: AtomicU64,
     /// As of the guest's last yield or host call.
-    fuel_left: AtomicU64,
+    pub(super) fuel_left: AtomicU64,
     /// The guest is suspended in a host call.
     in_host: AtomicBool,
     /// A trace wants the stack.
-    backtrace_requested: AtomicBool,
+    pub(super) backtrace_requested: AtomicBool,
     /// The thread and the stack that were seen then.
-    seen: Mutex<Option<(String, Vec<String>)>>,
+    pub(super) seen: Mutex<Option<(String, Vec<String>)>>,
     /// The requests that the host is making for the guest.
     notes: Mutex<Vec<Arc<str>>>,
     wake: Mutex<WakeState>,
@@ -147,7 +140,7 @@ impl Meter {
         }
     }
 
-    fn nanos(&self, time: Instant) -> u64 {
+    pub(super) fn nanos(&self, time: Instant) -> u64 {
         time.saturating_duration_since(self.epoch).as_nanos() as u64
     }
 
@@ -365,74 +358,16 @@ impl CallTimer {
     }
 }
 
-/// What the call hook remembers.
-#[derive(Default)]
-pub(super) struct HookState {
-    /// Calls into the host that are under way: imports, and wasmtime's own such as `memory.grow`.
-    depth: u32,
-    /// The depth of the one that is an import.
-    import: Option<u32>,
-    /// The guest has been told to yield at its next instruction, when it had this much fuel.
-    hurried_at: Option<u64>,
-    /// The host call under way has read the clock and set the fuel itself.
-    is_lap: bool,
-}
-
-impl HookState {
-    pub fn in_import(&mut self) {
-        self.import = Some(self.depth);
-    }
-
-    /// Spares the hook a second look at the clock. A guest that was hurried still needs it.
-    pub fn after_lap(&mut self) {
-        self.is_lap = self.hurried_at.is_none();
-        if !self.is_lap {
-            self.in_import();
-        }
-    }
-}
-
-/// The call hook. It fires many times a message, so it reads the clock only after a host call.
-pub(super) fn hook(mut store: StoreContextMut<'_, State>, event: CallHook) -> wasmtime::Result<()> {
-    let state = &mut store.data_mut().hook;
-    match event {
-        CallHook::CallingHost => state.depth += 1,
-        CallHook::ReturningFromHost if std::mem::take(&mut state.is_lap) => state.depth -= 1,
-        CallHook::ReturningFromHost => return after_host_call(store),
-        CallHook::CallingWasm | CallHook::ReturningFromWasm => {}
-    }
-    Ok(())
-}
-
-fn after_host_call(mut store: StoreContextMut<'_, State>) -> wasmtime::Result<()> {
-    let meter = &store.data().meter;
-    let now = meter.nanos(Instant::now());
-    if now >= meter.deadline.load(Relaxed) {
-        return Err(TimedOut.into());
-    }
-    let fuel = store.get_fuel()?;
-    meter.fuel_left.store(fuel, Relaxed);
-    if meter.backtrace_requested.load(Relaxed) {
-        let thread = std::thread::current().name().unwrap_or_default().to_owned();
-        *meter.seen.lock() = Some((thread, frame_names(&WasmBacktrace::force_capture(&store))));
-        meter.backtrace_requested.store(false, Relaxed);
-    }
-    let overdue = now.saturating_sub(meter.slice_start.load(Relaxed)) > SLICE.as_nanos() as u64;
-    let state = &mut store.data_mut().hook;
-    let from_import = state
-        .import
-        .take_if(|depth| *depth == state.depth)
-        .is_some();
-    state.depth = state.depth.saturating_sub(1);
-    // Only around an import or a yield does compiled code write its fuel back and read it anew. A
-    // change after `memory.grow` or a collection would be overwritten, and the count would go wrong.
-    let is_due = match state.hurried_at {
-        None => overdue && from_import,
-        Some(then) => !overdue && (from_import || fuel != then),
-    };
-    if is_due {
-        state.hurried_at = overdue.then_some(fuel);
-        store.fuel_async_yield_interval(Some(if overdue { 1 } else { SLICE_FUEL }))?;
-    }
-    Ok(())
+#[derive(JsonSchema, Serialize)]
+#[schemars(rename = "Call")]
+pub struct CallSnapshot {
+    pub attempt: u32,
+    pub elapsed_ms: u64,
+    /// As of the guest's last yield or host call.
+    pub fuel: u64,
+    /// The pending host call, if the guest is suspended in one.
+    pub waiting_for: Option<String>,
+    /// These two are known if the guest has run since the trace was asked for. The innermost frame comes first.
+    pub worker: Option<String>,
+    pub backtrace: Vec<String>,
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::DiskError;
-use super::disk::{Claim, Database, after_tag, tag};
+use super::database::{Claim, Database, after_tag, tag};
 use super::replica::{ENTRY, Entry, Label, data_key};
 use crate::handler::now_millis;
 

@@ -10,6 +10,7 @@
 //!
 //! Replicas are filled by `follower.rs`, which `restorer.rs` steers for changelogs and `tables.rs` for tables.
 
+mod database;
 mod disk;
 mod follower;
 mod janitor;
@@ -19,20 +20,23 @@ mod restorer;
 mod scratch;
 mod session;
 mod shard;
+mod sweep;
 mod tables;
 mod timers;
 mod topics;
 
 use std::sync::atomic::AtomicU64;
 
-pub use disk::{Disk, DiskError};
+pub use database::DiskError;
+pub use disk::Disk;
 pub use record::{MAX_KEY_BYTES, key_prefix, split_name};
 pub use restorer::{Restorer, RestorerEvent, Restoring, Standby};
 pub use scratch::Scratch;
 pub use session::{Scope, Session};
 pub use shard::{Change, Shard, Write};
+pub use sweep::Sweep;
 pub use tables::{TableReader, TableStatus, Tables, lookup_key};
-pub use timers::{Clocks, Sweep, Timer, Timers};
+pub use timers::{Clocks, Timer, Timers};
 pub use topics::new_changelog;
 
 #[derive(Debug, thiserror::Error)]

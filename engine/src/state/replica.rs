@@ -5,14 +5,15 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use wasmill_core::TopicId;
 
-use super::disk::{Batch, Claim, Database, tag};
+use super::database::{Batch, Claim, Database, tag};
 use super::{DiskError, Timers};
 use crate::handler::now_millis;
 use crate::kafka::{Offset, PartitionId};

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing::{error, info, warn};
-use wasmill_core::pipeline::Restore;
+use wasmill_core::action::Restore;
 
 use super::follower::{Conversion, FollowerThread, Reading, Setback, Source};
 use super::replica::Content;

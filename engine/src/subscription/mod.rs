@@ -5,6 +5,7 @@
 
 mod cluster;
 mod dead_letter;
+mod message;
 mod payload;
 mod poller;
 mod redrive;
@@ -20,9 +21,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
+use wasmill_core::command::{CommandError, CommandOutcome, PartitionCommand};
 use wasmill_core::counters::Counters;
 use wasmill_core::group::{Deadline, Phase};
-use wasmill_core::partition::{CommandError, CommandOutcome, PartitionCommand};
 
 pub use dead_letter::DeadLetterHeaders;
 pub use redrive::{LetterEnding, LetterSource, RedriveError, Redriver};

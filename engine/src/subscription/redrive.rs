@@ -5,13 +5,15 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedSender;
 use wasmill_core::KeyHash;
+use wasmill_core::action::{Interruption, RedriveStep};
+use wasmill_core::config::Ordering;
 use wasmill_core::counters::MessageOutcome;
-use wasmill_core::lane::{Fetched, Ordering};
+use wasmill_core::lane::Fetched;
 use wasmill_core::partition::TIMER_OFFSET;
-use wasmill_core::pipeline::{Interruption, LetterLog, RedriveEvent, RedriveStep};
+use wasmill_core::pipeline::{LetterLog, RedriveEvent};
 
 use super::dead_letter::DeadLetterHeaders;
-use super::payload::{Message, Place};
+use super::message::{Message, Place};
 use super::poller::Request;
 use crate::config;
 use crate::kafka::{Edge, Error, ErrorKind, Offset, Reader, Record, TopicPartition};

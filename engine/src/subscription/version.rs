@@ -1,7 +1,8 @@
 //! The versions that made the calls of one run, one for each step, and what probation makes of those calls.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use wasmill_core::payload::{self, Message as _};
 use wasmill_core::policy::probation::AfterFault;
 
 use super::Shared;
-use super::payload::Message;
+use super::message::Message;
 use crate::chain::{Stage, Stop, Why};
 use crate::config::{self, DECODE, ENCODE, Part, Push};
 use crate::format::Field;

@@ -7,5 +7,6 @@ mod config;
 mod demo;
 mod describe;
 mod handlers;
+mod imports;
 mod project;
 mod state;

@@ -7,8 +7,8 @@ use apache_avro::Schema;
 use apache_avro::schema::{InnerDecimalSchema, RecordField, UuidSchema};
 use serde_json::Value;
 
+use crate::definition::Definition;
 use crate::error::SchemaError;
-use crate::schema::Definition;
 use crate::time::Temporal;
 
 /// The library refuses a schema for a default that does not fit its field. Registries take such

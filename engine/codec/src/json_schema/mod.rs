@@ -8,8 +8,8 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, Retrieve, Uri, Validator};
 use serde_json::Value;
 
+use crate::definition::{Definition, not_json};
 use crate::error::{DataError, Problem, Result, SchemaError};
-use crate::schema::{Definition, not_json};
 use metered::{Metered, MeteredJson};
 
 /// The validator follows a chain of references on the stack.

@@ -11,10 +11,10 @@ use wasmill_json::{Json, Kind as JsonKind};
 use super::wire::take_entry;
 use super::{NULL_VALUE, UNKNOWN_FIELDS, WellKnown};
 use crate::decimal::Decimal;
+use crate::definition::not_json;
 use crate::error::{DataError, Problem, Result, descend};
 use crate::framing::{put_varint, put_zigzag};
 use crate::input::{self, Budget, EncodeOptions};
-use crate::schema::not_json;
 use crate::time::{SECOND, Temporal};
 
 pub(crate) fn encode(

@@ -9,9 +9,9 @@ use prost_reflect::{FileDescriptor, MessageDescriptor};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
 use super::bundled;
+use crate::definition::Definition;
 use crate::error::{DataError, Result, SchemaError};
 use crate::framing::{put_zigzag, take_zigzag};
-use crate::schema::Definition;
 
 /// The name of the file that is compiled, in errors.
 const ROOT: &str = "schema";

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::Group;
+use crate::action::OffsetCommit;
 use crate::lane::Lanes;
 use crate::partition::{Commit, Partition};
 use crate::payload::Payloads;
-use crate::pipeline::OffsetCommit;
 use crate::sink::{Serial, TransactionOutcome};
 use crate::{ClientError, ErrorKind, Offsets, TopicPartition};
 

@@ -4,8 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::queries::Poll;
 use super::{Group, Phase};
+use crate::action::notice::Notice;
+use crate::action::outbox::Outbox;
+use crate::action::{Action, Ending, TopicNames};
 use crate::payload::Payloads;
-use crate::pipeline::{Action, Ending, Notice, Outbox, TopicNames};
 use crate::{ClientError, ErrorKind};
 
 /// Requests from before an outage may be answered this long after it.

@@ -12,13 +12,15 @@ use std::time::Instant;
 
 pub(crate) use commit::Commits;
 pub use goal::{Goal, Progress};
+pub use queries::{CommittedOffsets, Start, Survey};
 pub use rebalance::Deadline;
 
+use crate::action::{Action, TopicNames};
 use crate::cluster::pauses::Pauses;
+use crate::config::Config;
 use crate::lane::Lanes;
 use crate::partition::{Partition, share_prefetch};
 use crate::payload::Payloads;
-use crate::pipeline::{Action, Config, TopicNames};
 use crate::{TopicId, TopicPartition};
 use commit::CommitTimer;
 use membership::Lapses;

@@ -1,13 +1,17 @@
 //! What a member asks the brokers: where to start, where the logs end, and whether its topics are still the same.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Group, Phase};
+use super::{Goal, Group, Phase};
+use crate::action::notice::Notice;
+use crate::action::outbox::Outbox;
+use crate::action::{Action, Ending, Query, TopicNames};
+use crate::checkpoint::metadata::Metadata;
 use crate::lane::Lanes;
 use crate::payload::Payloads;
-use crate::pipeline::{Action, Ending, Notice, Outbox, Query, Start, Survey};
-use crate::{ClientError, TopicId, TopicIds};
+use crate::{ClientError, Offsets, TopicId, TopicIds, TopicPartition};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const SURVEY_EVERY: Duration = Duration::from_secs(2);
@@ -204,4 +208,35 @@ impl<P: Payloads> Group<P> {
     pub(super) fn topic_id(&self, name: &str) -> Option<TopicId> {
         *self.topics.get(name)?
     }
+}
+
+#[derive(Default)]
+pub struct Start {
+    /// Those that the config names, and those that its patterns find.
+    pub topics: TopicNames,
+    /// Topics that are named in the config, but do not exist.
+    pub missing: Vec<String>,
+    pub partitions: usize,
+    pub topic_ids: TopicIds,
+    /// Only under `--until-end`.
+    pub goal: Option<Goal>,
+}
+
+#[derive(Default)]
+pub struct CommittedOffsets {
+    /// A partition without an offset is left out.
+    pub metadata: BTreeMap<TopicPartition, Metadata>,
+    /// Read after the offsets.
+    pub topic_ids: TopicIds,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub ends: Offsets,
+    pub committed: Offsets,
+    pub partitions: Option<usize>,
+    /// Topics that are named in the config, but do not exist.
+    pub missing: Vec<String>,
+    /// The group has this member, and has given all of its partitions to others.
+    pub is_spare: bool,
 }

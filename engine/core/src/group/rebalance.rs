@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::queries::Poll;
+use super::queries::{CommittedOffsets, Poll};
 use super::{Group, Phase};
+use crate::action::notice::Notice;
+use crate::action::{Action, Ending, Position, Query};
 use crate::lane::Lanes;
-use crate::partition::{Partition, Position};
+use crate::partition::Partition;
 use crate::payload::Payloads;
-use crate::pipeline::{Action, CommittedOffsets, Ending, Notice, Query};
 use crate::{ClientError, TopicPartition};
 
 /// A member that leaves in the middle of its first join stays in the group until its session ends, and holds the others up.

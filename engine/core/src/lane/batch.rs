@@ -1,32 +1,25 @@
 //! `[batch]`: which messages make one call, when it is made, and what a failure of all of them means.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::dispatch::ActiveRun;
+use super::attempt::ActiveRun;
+use super::context::Context;
 use super::entry::Entry;
 use super::failures::STUCK_FROM_ATTEMPT;
-use super::run::{BatchCall, CallResult, Outcome, RunId};
-use super::{Context, Lane, Load, Ordering, screening};
+use super::{Lane, Load, screening};
 use crate::Offset;
+use crate::config::{BatchLimits, Ordering};
 use crate::payload::{Message, Payloads, Version};
 use crate::policy::admission::Permit;
 use crate::policy::destinations::Contact;
 use crate::policy::retry::{HandlerFailure, Verdict};
+use crate::run::{BatchCall, CallResult, Outcome, RunId};
 
 /// Where messages for many destinations lie mixed, a batch is picked from this many batches' worth.
 const LOOK_AHEAD: usize = 16;
 /// After so many failures, a broken connection splits a batch.
 const HANG_UPS: u32 = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct BatchLimits {
-    pub max_messages: usize,
-    /// Of keys, values and headers. A larger message is a batch by itself.
-    pub max_bytes: usize,
-    /// From when the lane took the batch's first message.
-    pub max_wait: Duration,
-}
 
 pub(super) struct Batching {
     /// The most messages for the next call, by the config and the cost model. It is 1 without `[batch]`.

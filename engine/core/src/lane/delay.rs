@@ -5,8 +5,8 @@
 use std::time::{Duration, Instant};
 
 use crate::Offset;
+use crate::action::outbox::Outbox;
 use crate::payload::{Message, Payloads};
-use crate::pipeline::Outbox;
 
 #[derive(Debug, Default)]
 pub(crate) struct Delay {

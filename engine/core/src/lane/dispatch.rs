@@ -1,48 +1,27 @@
 //! Which messages make the next run.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::attempt::ActiveRun;
+use super::context::Context;
 use super::entry::{Entry, State};
-use super::run::{RUN_TIME, Run, RunId};
 use super::schedule::Limits;
-use super::{Context, Lane, Ordering, screening};
+use super::{Lane, screening};
 use crate::Offset;
+use crate::action::Action;
+use crate::action::notice::Notice;
+use crate::config::Ordering;
 use crate::payload::{Message, Payloads};
-use crate::pipeline::{Action, Notice};
-use crate::policy::acceptance::Acceptance;
 use crate::policy::admission::Permit;
-use crate::policy::destinations::Destination;
 use crate::policy::retry::OnFailure;
+use crate::run::{RUN_TIME, Run, RunId};
 
 pub(super) const MAX_RUN: usize = 1024;
 /// A run ends once its outputs are this large.
 const MAX_RUN_OUTPUT: usize = 1 << 20;
 /// With several runs at once, the poller must track every key. For calls this short, that takes as long as a second worker saves.
 const TRIVIAL_CALL: Duration = Duration::from_micros(1);
-
-/// A run that a worker has, or will get.
-pub(super) struct ActiveRun {
-    pub id: RunId,
-    /// The messages that are not reported on yet.
-    pub offsets: VecDeque<Offset>,
-    pub started_at: Instant,
-    /// Since when it could have started, for all that the lane's other runs are concerned.
-    pub ready_at: Instant,
-    pub in_calls: Duration,
-    pub reported: usize,
-    pub is_probe: bool,
-    /// That of all its messages.
-    pub destination: Option<Arc<Destination>>,
-    /// What was known of the destination when it began.
-    pub acceptance: Acceptance,
-    /// It has waited long for its destination.
-    pub is_slow: bool,
-    pub second_opinion: bool,
-    /// It has several messages, and is expected to keep a worker busy until it ends.
-    pub is_packed: bool,
-}
 
 impl<P: Payloads> Lane<P> {
     /// Starts one run, if there is anything to run.

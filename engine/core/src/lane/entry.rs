@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::AgeRules;
 use super::iterator::AdaptiveIterator;
 use super::schedule::ChainKey;
+use crate::action::outbox::Outbox;
+use crate::config::AgeRules;
 use crate::counters::MessageOutcome;
 use crate::payload::{Message, Payloads};
-use crate::pipeline::Outbox;
 use crate::policy::Suspicion;
 use crate::policy::destinations::Destination;
 use crate::policy::retry::Tries;

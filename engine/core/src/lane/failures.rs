@@ -3,17 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Lane;
+use super::attempt::Try;
+use super::context::Context;
 use super::entry::{Problem, Retry, State, Suspect};
-use super::results::Try;
-use super::{Context, Lane, RunId};
 use crate::Offset;
+use crate::action::notice::{MessageEvent, Notice};
+use crate::action::outbox::Outbox;
+use crate::action::{Action, FaultId};
 use crate::counters::MessageOutcome;
 use crate::payload::{Payloads, Version};
-use crate::pipeline::{Action, FaultId, MessageEvent, Notice, Outbox};
 use crate::policy::Suspicion;
 use crate::policy::destinations::Contact;
 use crate::policy::probation::AfterFault;
 use crate::policy::retry::{HandlerFailure, OnFailure, Tries, Verdict};
+use crate::run::RunId;
 
 /// The pause between tries at something that is not the message's fault.
 pub(super) const STALL: Duration = Duration::from_secs(1);

@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::context::Context;
 use super::entry::{Entry, State};
 use super::iterator::TimeRoom;
 use super::schedule::ChainKey;
-use super::{Context, Lane, OVERHEAD, Ordering};
+use super::{Lane, OVERHEAD};
+use crate::config::Ordering;
 use crate::payload::{Message, Payloads};
 use crate::policy::destinations::Destination;
 use crate::sink::Serial;

@@ -11,7 +11,9 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
-use super::{Checkpoint, Lane, Ordering};
+use super::Lane;
+use crate::checkpoint::Checkpoint;
+use crate::config::Ordering;
 use crate::payload::{Message, Payloads};
 use crate::{KeyHash, Offset};
 

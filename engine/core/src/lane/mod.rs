@@ -19,8 +19,9 @@
 //! | `seal.rs` | Under exactly-once, a transaction takes them if its checkpoint can name the message. |
 //! | `progress.rs` | It is finished, and a checkpoint says so. |
 
+mod attempt;
 mod batch;
-mod checkpoint;
+mod context;
 mod delay;
 mod dispatch;
 mod entry;
@@ -33,7 +34,6 @@ mod pace;
 mod progress;
 mod refusals;
 mod results;
-mod run;
 mod schedule;
 mod screening;
 mod seal;
@@ -48,20 +48,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use batch::BatchLimits;
-pub use checkpoint::Checkpoint;
 pub use intake::Fetched;
 pub(crate) use intake::{Diverged, Staged};
 pub use iterator::budget;
-pub use run::{BatchCall, CallResult, Outcome, RUN_TIME, Run, RunId, RunReport};
-pub(crate) use set::{Context, Lanes};
+pub(crate) use set::Lanes;
 pub use status::{FailingMessage, LaneTrace, MessageTrace};
 
+use crate::action::Action;
+use crate::checkpoint::Checkpoint;
+use crate::config::{LaneSettings, Ordering, StateUse};
 use crate::counters::MessageOutcome;
 use crate::payload::Payloads;
-use crate::pipeline::Action;
 use crate::{Generation, Offset, TopicPartition};
-use dispatch::ActiveRun;
+use attempt::ActiveRun;
+use context::Context;
 use entry::Entry;
 use iterator::AdaptiveIterator;
 use schedule::Schedule;
@@ -72,57 +72,6 @@ use window::Window;
 pub const OVERHEAD: usize = 96;
 /// The longest that a lane goes on with its gaps, once it is told to start nothing more.
 const GAP_TIME: Duration = Duration::from_secs(10);
-
-/// Which messages wait for an earlier one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ordering {
-    Partition,
-    Key,
-    None,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    pub ordering: Ordering,
-    /// The most calls at once, over all of the subscription's lanes.
-    pub inflight: usize,
-    /// `None` switches the adaptive iterator off.
-    pub budget: Option<Duration>,
-    /// The time that calls get to finish, in a hand-over or a stop, whichever gives less.
-    pub hand_over: Duration,
-    /// What is finished is committed before more starts.
-    pub sync_marking: bool,
-    /// A message stops counting against the buffer when it is handled, rather than when its batch is.
-    pub clean_after_yielding: bool,
-    /// Whether a stuck key's messages may be dropped, to be read again later.
-    pub defers_keys: bool,
-    /// `None` is one message for each call.
-    pub batch: Option<BatchLimits>,
-    pub age: AgeRules,
-    /// No checkpoint may forget that a message is finished.
-    pub is_exactly_once: bool,
-    pub state: StateUse,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StateUse {
-    None,
-    /// A lane takes no message until the driver has them ready.
-    Tables,
-    /// The same for stores, which come with timers, and perhaps with tables too.
-    Stores,
-}
-
-/// What goes by a message's timestamp.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct AgeRules {
-    /// No message runs before it is this old.
-    pub delay: Option<Duration>,
-    /// Older ones are skipped.
-    pub max_age: Option<Duration>,
-    /// The retry policy's ttl counts from the timestamp.
-    pub starts_ttl: bool,
-}
 
 /// A lane's shares of the node's buffer, in bytes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -159,7 +108,7 @@ impl Load {
 pub(crate) struct Lane<P: Payloads> {
     generation: Generation,
     partition: TopicPartition,
-    settings: Settings,
+    settings: LaneSettings,
     credit: Credit,
     iterator: AdaptiveIterator,
 
@@ -229,7 +178,7 @@ impl<P: Payloads> Lane<P> {
     fn new(
         generation: Generation,
         partition: TopicPartition,
-        settings: Settings,
+        settings: LaneSettings,
         start: Option<&Checkpoint>,
         now: Instant,
     ) -> Self {

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::dispatch::ActiveRun;
+use super::Lane;
+use super::attempt::{ActiveRun, Try};
+use super::context::Context;
 use super::failures::LONG;
-use super::results::Try;
-use super::run::{CallResult, Outcome};
-use super::{Context, Lane};
 use crate::Offset;
+use crate::action::notice::Notice;
 use crate::payload::Payloads;
-use crate::pipeline::Notice;
 use crate::policy::destinations::{Contact, Destination};
 use crate::policy::retry::HandlerFailure;
+use crate::run::{CallResult, Outcome};
 
 impl<P: Payloads> Context<P> {
     /// Ends the outages that this result disproves.

@@ -4,8 +4,10 @@
 
 use std::time::Duration;
 
-use super::dispatch::ActiveRun;
-use super::{Context, Lane, Ordering};
+use super::Lane;
+use super::attempt::ActiveRun;
+use super::context::Context;
+use crate::config::Ordering;
 use crate::payload::Payloads;
 
 /// Until a call has been seen, and at the least.

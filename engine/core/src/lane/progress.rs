@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::checkpoint::{Checkpoint, merge};
+use super::context::Context;
 use super::entry::{Entry, State};
-use super::{Context, Lane, OVERHEAD, Ordering};
-use crate::partition::metadata;
+use super::{Lane, OVERHEAD};
+use crate::checkpoint::{Checkpoint, merge, metadata};
+use crate::config::Ordering;
 use crate::payload::{Message, Payloads};
 use crate::{KeyHash, Offset};
 

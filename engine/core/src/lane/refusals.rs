@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use super::Lane;
+use super::attempt::Try;
+use super::context::Context;
 use super::entry::{Problem, State};
 use super::failures::{Failure, STALL};
-use super::results::Try;
 use super::schedule::ChainKey;
-use super::{Context, Lane};
 use crate::Offset;
 use crate::counters::{CallOutcome, MessageOutcome};
 use crate::payload::{Message, Payloads, Version};
-use crate::sink::{Obstacle, Refusal};
+use crate::sink::Obstacle;
+use crate::topic_limits::Refusal;
 
 impl<P: Payloads> Lane<P> {
     /// The sink has not taken these records of a message, or has given them back.

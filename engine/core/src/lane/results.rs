@@ -3,44 +3,21 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::dispatch::{ActiveRun, MAX_RUN};
+use super::Lane;
+use super::attempt::{ActiveRun, Try};
+use super::context::Context;
+use super::dispatch::MAX_RUN;
 use super::entry::State;
 use super::failures::Failure;
-use super::run::{BatchCall, CallResult, Outcome, RunReport};
-use super::{Context, Lane};
 use crate::Offset;
 use crate::counters::CallOutcome;
 use crate::payload::{Message, Payloads};
 use crate::policy::destinations::Contact;
 use crate::policy::retry::HandlerFailure;
+use crate::run::{BatchCall, CallResult, Outcome, RunReport};
 
 /// A call that was suspended for longer than this has waited on the host, as for a request.
 const WAITED: Duration = Duration::from_micros(20);
-
-/// What is known of the try that a result is from.
-pub(super) struct Try<'a, V> {
-    pub version: &'a V,
-    pub second_opinion: bool,
-    pub waited: bool,
-    pub age: Option<f64>,
-    pub contact: Contact,
-    /// For the backoff. The messages of a batch share theirs, so that they are due together.
-    pub jitter: Option<f64>,
-}
-
-impl<'a, V> Try<'a, V> {
-    /// For a failure that is not a call's own result.
-    pub fn of(version: &'a V) -> Self {
-        Self {
-            version,
-            second_opinion: false,
-            waited: false,
-            age: None,
-            contact: Contact::None,
-            jitter: None,
-        }
-    }
-}
 
 impl<P: Payloads> Lane<P> {
     pub(super) fn take_report(&mut self, report: RunReport<P>, cx: &mut Context<P>) {

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 
-use super::RunId;
 use super::iterator::MAX_CHAIN;
+use crate::run::RunId;
 use crate::{KeyHash, Offset};
 
 pub(super) type ChainKey = Option<KeyHash>;

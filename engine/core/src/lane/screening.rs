@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Lane;
+use super::attempt::Try;
+use super::context::Context;
 use super::entry::{Entry, Problem, Retry};
 use super::failures::LONG;
-use super::results::Try;
-use super::{AgeRules, Context, Lane};
 use crate::Offset;
+use crate::action::notice::MessageEvent;
+use crate::action::outbox::Outbox;
+use crate::config::AgeRules;
 use crate::counters::MessageOutcome;
 use crate::payload::Payloads;
-use crate::pipeline::{MessageEvent, Outbox};
 use crate::policy::destinations::Hold;
 use crate::policy::retry::OnFailure;
 

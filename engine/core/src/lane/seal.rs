@@ -3,10 +3,11 @@
 //! The checkpoint in a transaction must name every message whose records are committed, then or
 //! earlier. So it is never cut short to fit. Messages that it cannot name wait, with their records.
 
+use super::Lane;
+use super::context::Context;
 use super::entry::{Entry, State};
-use super::{Checkpoint, Context, Lane};
 use crate::Offset;
-use crate::partition::metadata;
+use crate::checkpoint::{Checkpoint, metadata};
 use crate::payload::Payloads;
 use crate::sink::Serial;
 

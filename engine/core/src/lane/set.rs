@@ -1,19 +1,21 @@
-//! All lanes of a subscription, and what they share: the sink, the buffer and the right to make calls.
+//! All lanes of a subscription, and how they share the buffer and take turns.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::dispatch::ActiveRun;
-use super::{Checkpoint, Credit, Lane, RunReport, Settings};
-use crate::partition::metadata;
+use super::context::Context;
+use super::{Credit, Lane};
+use crate::action::outbox::Outbox;
+use crate::action::{BatchId, FaultId};
+use crate::checkpoint::{Checkpoint, metadata};
+use crate::config::{Config, LaneSettings};
 use crate::payload::Payloads;
-use crate::pipeline::{Config, FaultId, Outbox};
-use crate::policy::CircuitBreaker;
 use crate::policy::admission::{Admission, Denied};
-use crate::policy::destinations::{Destination, Destinations};
+use crate::policy::destinations::Destinations;
 use crate::policy::probation::AfterFault;
-use crate::policy::retry::RetryPolicy;
-use crate::sink::{BatchFailure, BatchId, Delivery, Sink, TopicInfo, TransactionOutcome};
+use crate::run::RunReport;
+use crate::sink::{BatchFailure, Delivery, Sink, TransactionOutcome};
+use crate::topic_limits::TopicInfo;
 use crate::{ClientError, Generation, TopicPartition};
 
 /// Only messages that wait behind failing keys can fill this much.
@@ -28,43 +30,6 @@ const OUTPUT_PER_FURTHER_PRODUCER: usize = 512 << 10;
 /// Room for a full batch and part of the next, with the messages that they were made from.
 const MIN_USEFUL_OUTPUT: usize = 3 << 20;
 const MAX_USEFUL_OUTPUT: usize = 32 << 20;
-
-/// What a lane needs besides itself.
-pub(crate) struct Context<P: Payloads> {
-    pub out: Outbox<P>,
-    pub sink: Sink<P::Output>,
-    pub admission: Admission,
-    pub destinations: Destinations,
-    /// The most characters that the broker takes in a commit's metadata.
-    pub metadata_limit: usize,
-    pub(super) payloads: P,
-    pub(super) retry: RetryPolicy,
-    pub(super) random: fastrand::Rng,
-    pub(super) workers: usize,
-    pub(super) runs_started: u64,
-    /// Those of all lanes that are expected to keep a worker busy.
-    pub(super) packed_runs: usize,
-    /// Records of lanes that have ended take up all the room for outputs.
-    pub(super) sink_is_full: bool,
-}
-
-impl<P: Payloads> Context<P> {
-    /// Messages without a destination of their own share the subscription's.
-    pub(super) fn breaker(&mut self, destination: Option<&Destination>) -> &mut CircuitBreaker {
-        match destination {
-            Some(destination) => self.destinations.breaker(destination, self.out.now),
-            None => &mut self.admission.breaker,
-        }
-    }
-
-    pub(super) fn run_ended(&mut self, run: &ActiveRun) {
-        self.admission.ended();
-        if let Some(destination) = &run.destination {
-            self.destinations
-                .ended(destination, run.started_at, self.out.now);
-        }
-    }
-}
 
 pub(crate) struct Lanes<P: Payloads> {
     pub cx: Context<P>,
@@ -108,7 +73,7 @@ impl<P: Payloads> Lanes<P> {
     pub fn open(
         &mut self,
         partition: TopicPartition,
-        settings: Settings,
+        settings: LaneSettings,
         start: Option<&Checkpoint>,
     ) -> Generation {
         self.last_generation.0 += 1;

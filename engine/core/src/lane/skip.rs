@@ -1,11 +1,13 @@
 //! An operator gives up on one message.
 
+use super::Lane;
+use super::context::Context;
 use super::entry::{Entry, State};
-use super::{Context, Lane};
 use crate::Offset;
+use crate::action::Action;
+use crate::action::notice::MessageEvent;
 use crate::counters::MessageOutcome;
 use crate::payload::Payloads;
-use crate::pipeline::{Action, MessageEvent};
 
 impl<P: Payloads> Lane<P> {
     /// Gives up on a message that is being tried, or on the one that a paused lane would start with.

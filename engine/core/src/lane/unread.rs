@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use super::checkpoint::{Checkpoint, merge};
+use crate::checkpoint::{Checkpoint, merge};
 use crate::payload::Message;
 use crate::{KeyHash, Offset};
 

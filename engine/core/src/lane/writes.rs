@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::attempt::Try;
+use super::context::Context;
 use super::entry::{Problem, State};
 use super::failures::Streak;
-use super::results::Try;
-use super::{Context, Lane, OVERHEAD};
+use super::{Lane, OVERHEAD};
 use crate::Offset;
+use crate::action::Action;
+use crate::action::notice::{MessageEvent, Notice};
 use crate::counters::{CallOutcome, MessageOutcome};
 use crate::payload::{Cause, Message, Output, Payloads, Version};
-use crate::pipeline::{Action, MessageEvent, Notice};
 use crate::sink::{self, Delivery, DeliveryToken};
 
 /// A lane is behind with this many messages ahead of it, or taken without meeting the end of the log.

@@ -3,40 +3,15 @@
 use std::time::{Duration, Instant};
 
 use crate::Offset;
-use crate::lane::{Checkpoint, Fetched};
+use crate::action::Position;
+use crate::action::outbox::Outbox;
+use crate::lane::Fetched;
 use crate::payload::{Message, Payloads};
-use crate::pipeline::Outbox;
 
 /// A seek fails while the consumer is still starting to fetch the partition.
 const SEEK_RETRY: Duration = Duration::from_millis(10);
 /// Every transaction leaves a gap at the end of the log. A record that follows in this time spares the check.
 const RECHECK_END_AFTER: Duration = Duration::from_millis(500);
-
-/// Where to fetch from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Position {
-    /// `None` stands for the start of the log.
-    pub offset: Option<Offset>,
-    /// At least that of the last record below the offset. With it, the consumer finds out whether
-    /// the log was truncated there, and goes back to where it diverged.
-    pub leader_epoch: Option<i32>,
-}
-
-impl Position {
-    pub fn at(offset: Offset) -> Self {
-        Self {
-            offset: Some(offset),
-            leader_epoch: None,
-        }
-    }
-
-    pub(super) fn of(checkpoint: Option<&Checkpoint>) -> Self {
-        Self {
-            offset: checkpoint.map(|checkpoint| checkpoint.offset),
-            leader_epoch: checkpoint.and_then(|checkpoint| checkpoint.leader_epoch),
-        }
-    }
-}
 
 /// How an item relates to the one before.
 pub(super) enum Step {

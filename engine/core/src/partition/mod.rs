@@ -2,7 +2,6 @@
 
 mod commands;
 mod cursor;
-pub mod metadata;
 mod prefetch;
 mod seek;
 mod status;
@@ -12,21 +11,24 @@ mod trend;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-pub use commands::{CommandError, CommandId, CommandOutcome, Instruction, PartitionCommand};
-pub use cursor::Position;
 pub(crate) use prefetch::share_prefetch;
-pub use seek::{SeekCounts, plan_seek};
+pub use seek::plan_seek;
 pub use status::PartitionStatus;
 pub use timers::TIMER_OFFSET;
 
-use crate::lane::{self, Checkpoint, Diverged, Fetched, Lanes, Staged, StateUse};
+use crate::action::notice::Notice;
+use crate::action::outbox::Outbox;
+use crate::action::{Action, Ending, Position, Restore};
+use crate::checkpoint::Checkpoint;
+use crate::checkpoint::metadata::{self, Metadata};
+use crate::command::Instruction;
+use crate::config::{LaneSettings, StateUse};
+use crate::lane::{Diverged, Fetched, Lanes, Staged};
 use crate::payload::Payloads;
-use crate::pipeline::{Action, Ending, Notice, Outbox, Restore};
 use crate::sink::Serial;
 use crate::{ClientError, Generation, Offset, TopicId, TopicPartition};
 use commands::Progress;
 use cursor::{Cursor, Step};
-use metadata::Metadata;
 use prefetch::Prefetch;
 use timers::Timers;
 use trend::Trend;
@@ -54,7 +56,7 @@ pub(crate) struct Commit {
 pub(crate) struct Partition<P: Payloads> {
     pub id: TopicPartition,
     pub generation: Generation,
-    settings: lane::Settings,
+    settings: LaneSettings,
     staged: Staged<P::Message>,
     pub timers: Timers<P>,
     cursor: Cursor,
@@ -89,7 +91,7 @@ impl<P: Payloads> Partition<P> {
         id: TopicPartition,
         committed: Option<Metadata>,
         topic_id: Option<TopicId>,
-        settings: lane::Settings,
+        settings: LaneSettings,
         lanes: &mut Lanes<P>,
     ) -> Self {
         let mut start = committed.as_ref().and_then(|committed| {
@@ -433,7 +435,7 @@ impl<P: Payloads> Partition<P> {
 /// A lane with stores or tables waits until the driver has restored them.
 fn open_lane<P: Payloads>(
     id: &TopicPartition,
-    settings: lane::Settings,
+    settings: LaneSettings,
     start: Option<&Checkpoint>,
     lanes: &mut Lanes<P>,
 ) -> Generation {

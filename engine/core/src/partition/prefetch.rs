@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::Partition;
 use crate::TopicPartition;
+use crate::action::Action;
 use crate::lane::Lanes;
 use crate::payload::Payloads;
-use crate::pipeline::Action;
 
 /// A full queue and one more fetch. A slot that holds more than this counts for what it holds.
 const SLOT_BYTES: usize = 2 << 20;

@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::lane::{
-    self, AgeRules, Checkpoint, FailingMessage, Fetched, Lane, Lanes, Ordering, Staged, StateUse,
-};
+use crate::checkpoint::Checkpoint;
+use crate::config::{AgeRules, LaneSettings, Ordering, StateUse};
+use crate::lane::{FailingMessage, Fetched, Lane, Lanes, Staged};
 use crate::payload::{Message, Payloads};
 use crate::sink::Serial;
 use crate::{Generation, KeyHash, Offset, TopicPartition};
@@ -21,7 +21,7 @@ pub(crate) struct Timers<P: Payloads> {
     partition: TopicPartition,
     /// The partition's own lane.
     main: Generation,
-    settings: lane::Settings,
+    settings: LaneSettings,
     /// It exists only while there are wake-ups, so that it takes no share of the buffer otherwise.
     lane: Option<Generation>,
     staged: Staged<P::Message>,
@@ -31,8 +31,8 @@ pub(crate) struct Timers<P: Payloads> {
 }
 
 impl<P: Payloads> Timers<P> {
-    pub fn new(partition: TopicPartition, main: Generation, settings: lane::Settings) -> Self {
-        let settings = lane::Settings {
+    pub fn new(partition: TopicPartition, main: Generation, settings: LaneSettings) -> Self {
+        let settings = LaneSettings {
             ordering: Ordering::Key,
             // A wake-up cannot be read again, so the lane must never drop one.
             budget: None,

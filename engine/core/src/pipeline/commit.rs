@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::Pipeline;
 use super::redrive::SealedLetters;
-use super::{Action, Pipeline};
+use crate::action::{Action, TransactionOffsets};
 use crate::group::Commits;
 use crate::payload::Payloads;
-use crate::sink::{Contents, DeliveryToken, Serial, TransactionOffsets};
+use crate::sink::{Contents, DeliveryToken, Serial};
 use crate::{ClientError, Generation, Offset};
 
 /// What a transaction would commit.

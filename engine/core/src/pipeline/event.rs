@@ -1,16 +1,18 @@
 //! What a driver tells the pipeline.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{FaultId, RedriveEvent, Restore, TopicNames};
-use crate::group::{Deadline, Goal, Holds};
-use crate::lane::{Fetched, RunReport};
-use crate::partition::metadata::Metadata;
-use crate::partition::{Instruction, Watermarks};
+use super::RedriveEvent;
+use crate::action::{BatchId, FaultId, Restore, TopicNames};
+use crate::command::Instruction;
+use crate::group::{CommittedOffsets, Deadline, Holds, Start, Survey};
+use crate::lane::Fetched;
+use crate::partition::Watermarks;
 use crate::payload::Payloads;
 use crate::policy::probation::AfterFault;
-use crate::sink::{BatchFailure, BatchId, TopicInfo};
+use crate::run::RunReport;
+use crate::sink::BatchFailure;
+use crate::topic_limits::TopicInfo;
 use crate::{ClientError, Offsets, TopicIds, TopicPartition};
 
 pub enum Event<P: Payloads> {
@@ -74,35 +76,4 @@ pub enum Answer {
     Survey(Result<Survey, ClientError>),
     TopicIds(Result<TopicIds, ClientError>),
     OutputTopic(Arc<str>, Result<TopicInfo, ClientError>),
-}
-
-#[derive(Default)]
-pub struct Start {
-    /// Those that the config names, and those that its patterns find.
-    pub topics: TopicNames,
-    /// Topics that are named in the config, but do not exist.
-    pub missing: Vec<String>,
-    pub partitions: usize,
-    pub topic_ids: TopicIds,
-    /// Only under `--until-end`.
-    pub goal: Option<Goal>,
-}
-
-#[derive(Default)]
-pub struct CommittedOffsets {
-    /// A partition without an offset is left out.
-    pub metadata: BTreeMap<TopicPartition, Metadata>,
-    /// Read after the offsets.
-    pub topic_ids: TopicIds,
-}
-
-#[derive(Default)]
-pub struct Survey {
-    pub ends: Offsets,
-    pub committed: Offsets,
-    pub partitions: Option<usize>,
-    /// Topics that are named in the config, but do not exist.
-    pub missing: Vec<String>,
-    /// The group has this member, and has given all of its partitions to others.
-    pub is_spare: bool,
 }

@@ -8,21 +8,19 @@
 //!
 //! The engine's driver does that with librdkafka and Wasmtime, and the simulator's with models of them.
 
-mod action;
 mod commit;
 mod event;
-mod notice;
 mod redrive;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-pub(crate) use action::Outbox;
-pub use action::{Action, Ending, FaultId, OffsetCommit, Positions, Query, Restore, TopicNames};
-pub use event::{Answer, CommittedOffsets, Event, Start, Survey};
-pub use notice::{MessageEvent, Notice};
-pub use redrive::{Interruption, LetterLog, RedriveEvent, RedriveStep};
+pub use event::{Answer, Event};
+pub use redrive::{LetterLog, RedriveEvent};
 
+use crate::action::outbox::Outbox;
+use crate::action::{Action, BatchId};
 use crate::clock::WallClock;
+pub use crate::config::{Config, LaneSettings};
 use crate::counters::Counters;
 use crate::group::{Goal, Group, Phase, Progress};
 use crate::lane::{self, LaneTrace, Lanes};
@@ -30,30 +28,9 @@ use crate::partition::PartitionStatus;
 use crate::payload::Payloads;
 use crate::policy::Outage;
 use crate::policy::destinations::DownDestination;
-use crate::policy::retry::RetryPolicy;
-use crate::sink::{self, Batch, BatchId};
+use crate::sink::Batch;
 use crate::{TopicIds, TopicPartition};
 use redrive::Redrive;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Config {
-    pub lane: lane::Settings,
-    pub sink: sink::Settings,
-    pub retry: RetryPolicy,
-    /// Tries a second, over the whole cluster.
-    pub rate_limit: Option<f64>,
-    pub commit_interval: Duration,
-    pub max_poll_interval: Duration,
-    /// `max_poll_interval` less the safety margin: the time that a hand-over may take.
-    pub budget: Duration,
-    pub workers: usize,
-    /// How often to look for the topics that match a pattern. `None` if there is no pattern.
-    pub topic_discovery: Option<Duration>,
-    /// It joins no group, and only watches the group's offsets for `--until-end`.
-    pub watches_only: bool,
-    /// For jitter.
-    pub seed: u64,
-}
 
 /// What a pipeline shows of itself.
 pub struct Status {
@@ -71,7 +48,7 @@ pub struct Status {
 }
 
 pub struct Pipeline<P: Payloads> {
-    lane_settings: lane::Settings,
+    lane_settings: LaneSettings,
     group: Group<P>,
     lanes: Lanes<P>,
     prefetch_budget: usize,

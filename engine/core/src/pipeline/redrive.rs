@@ -8,11 +8,12 @@
 
 use std::time::{Duration, Instant};
 
-use crate::counters::MessageOutcome;
-use crate::lane::{self, Checkpoint, Diverged, Fetched, Lanes, Ordering, Staged};
-use crate::partition::metadata::{self, Metadata};
+use crate::action::{Action, Interruption, OffsetCommit, RedriveStep};
+use crate::checkpoint::Checkpoint;
+use crate::checkpoint::metadata::{self, Metadata};
+use crate::config::{AgeRules, BatchLimits, LaneSettings, Ordering, StateUse};
+use crate::lane::{Diverged, Fetched, Lanes, Staged};
 use crate::payload::Payloads;
-use crate::pipeline::{Action, OffsetCommit};
 use crate::sink::Serial;
 use crate::{Generation, Offset, TopicId, TopicPartition};
 
@@ -62,28 +63,6 @@ pub(super) struct SealedLetters {
     pub expires: Instant,
 }
 
-/// For that thread.
-pub enum RedriveStep<M> {
-    Read,
-    /// How letters have ended since the last such step. It comes every second.
-    Save(Vec<(Offset, MessageOutcome)>),
-    /// The open partition is done with.
-    Closed {
-        endings: Vec<(Offset, MessageOutcome)>,
-        interruption: Option<Interruption<M>>,
-    },
-}
-
-/// Why a redrive ends early.
-#[derive(Debug)]
-pub enum Interruption<M> {
-    KeepsFailing { letter: M, error: String },
-    Unacknowledged,
-    Truncated(Offset),
-    StoppingOrQuiet,
-    Cancelled,
-}
-
 pub(super) struct Redrive<P: Payloads> {
     log: LetterLog,
     pub owned_until: Instant,
@@ -105,24 +84,24 @@ impl<P: Payloads> Redrive<P> {
     pub fn open(
         log: LetterLog,
         start: Offset,
-        settings: lane::Settings,
+        settings: LaneSettings,
         lanes: &mut Lanes<P>,
     ) -> Self {
         let now = lanes.cx.out.now;
         // Letters are read once, so the lane must never drop one.
-        let settings = lane::Settings {
+        let settings = LaneSettings {
             ordering: Ordering::Key,
             budget: None,
             defers_keys: false,
             sync_marking: false,
             // The letters are all there, so a batch waits only for them to be read.
-            batch: settings.batch.map(|batch| lane::BatchLimits {
+            batch: settings.batch.map(|batch| BatchLimits {
                 max_wait: batch.max_wait.min(BATCH_WAIT),
                 ..batch
             }),
             // Letters are old by nature, and an operator has asked for them.
-            age: lane::AgeRules::default(),
-            state: lane::StateUse::None,
+            age: AgeRules::default(),
+            state: StateUse::None,
             ..settings
         };
         let generation = lanes.open(

@@ -4,44 +4,17 @@
 //! smaller batches, in a *trial*: a transaction that is aborted whatever the answer.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::exactly_once::ExactlyOnce;
-use super::limits::framed_size;
 use super::queue::Queued;
 use super::transaction::Contents;
-use super::{Batch, Delivery, Obstacle, Serial, Sink, deliver};
+use super::{Delivery, Obstacle, Sink, deliver};
+use crate::action::outbox::Outbox;
 use crate::payload::{Output, Payloads};
-use crate::pipeline::Outbox;
 use crate::{ClientError, ErrorKind};
 
 /// Each takes a round trip, and a trial that fails takes a new producer.
 const BATCHES_PER_TRIAL: usize = 16;
-
-/// The part of a batch that Kafka did not store.
-pub(super) struct Failure {
-    topic: Arc<str>,
-    partition: usize,
-    records: Vec<Serial>,
-    bytes: usize,
-    error: ClientError,
-}
-
-impl Failure {
-    pub fn of<O: Output>(batch: &Batch<O>, stored: usize, error: ClientError) -> Self {
-        let failed = batch.records.get(stored..).unwrap_or_default();
-        Self {
-            topic: batch.partition.topic.clone(),
-            partition: batch.partition.partition.0 as usize,
-            records: failed.iter().map(|record| record.serial).collect(),
-            bytes: failed
-                .iter()
-                .map(|record| framed_size(&record.output))
-                .sum(),
-            error,
-        }
-    }
-}
 
 impl<O: Output> ExactlyOnce<O> {
     /// All records of the messages that have one for this topic.

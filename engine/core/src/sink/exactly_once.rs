@@ -5,15 +5,15 @@
 //! they wait again, so no handler is called twice for it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::blame::Failure;
-use super::limits::framed_size;
 use super::queue::Queued;
 use super::transaction::{Contents, Outcome, Transaction};
 use super::{Batch, BatchFailure, Delivery, DeliveryToken, Obstacle, Serial, Sink, deliver};
+use crate::action::outbox::Outbox;
 use crate::payload::{Output, Payloads};
-use crate::pipeline::Outbox;
+use crate::topic_limits::framed_size;
 use crate::{ClientError, Generation};
 
 /// A transaction may be this large at first. That grows for as long as they end quickly.
@@ -266,5 +266,30 @@ impl<O: Output> Sink<O> {
         own.is_eager = true;
         let deliveries = self.blame(out).unwrap_or_default();
         Some((outcome, deliveries))
+    }
+}
+
+/// The part of a batch that Kafka did not store.
+pub(super) struct Failure {
+    pub(super) topic: Arc<str>,
+    pub(super) partition: usize,
+    pub(super) records: Vec<Serial>,
+    pub(super) bytes: usize,
+    pub(super) error: ClientError,
+}
+
+impl Failure {
+    pub fn of<O: Output>(batch: &Batch<O>, stored: usize, error: ClientError) -> Self {
+        let failed = batch.records.get(stored..).unwrap_or_default();
+        Self {
+            topic: batch.partition.topic.clone(),
+            partition: batch.partition.partition.0 as usize,
+            records: failed.iter().map(|record| record.serial).collect(),
+            bytes: failed
+                .iter()
+                .map(|record| framed_size(&record.output))
+                .sum(),
+            error,
+        }
     }
 }

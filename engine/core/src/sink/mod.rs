@@ -7,27 +7,25 @@
 mod blame;
 mod dropped;
 mod exactly_once;
-mod limits;
 mod queue;
 mod topic;
 mod transaction;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub use dropped::{Connections, DroppedRequests};
-pub(crate) use limits::Refusal;
-pub use limits::{KnownTopics, MAX_BATCH_BYTES, MAX_PRODUCERS, TopicInfo};
 pub(crate) use topic::Obstacle;
 pub(crate) use transaction::{Contents, Outcome as TransactionOutcome};
-pub use transaction::{TransactionOffsets, TransactionStep};
 
+use crate::action::outbox::Outbox;
+use crate::action::{Action, BatchId, Query};
+use crate::config::SinkSettings;
 use crate::payload::{Output, Payloads};
-use crate::pipeline::{Action, Outbox, Query};
+use crate::topic_limits::{KnownTopics, TopicInfo, framed_size};
 use crate::{ClientError, ErrorKind, Generation, Offset, TopicPartition};
 use exactly_once::ExactlyOnce;
-use limits::framed_size;
 use queue::Queued;
 use topic::Topic;
 use transaction::Transaction;
@@ -36,18 +34,6 @@ use transaction::Transaction;
 const QUEUED_OVERHEAD: usize = 300;
 /// A change of state is also indexed for later calls, and copied for the disk.
 const STATE_CHANGE_OVERHEAD: usize = 1000;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    /// How long a record waits for others to join its batch.
-    pub linger: Duration,
-    /// The same for a lane that is behind anyway. Large batches cost the client and the broker far less.
-    pub bulk_linger: Duration,
-    pub batch_bytes: usize,
-    pub batch_records: usize,
-    /// Only under exactly-once.
-    pub transaction_timeout: Option<Duration>,
-}
 
 /// The message that a record was made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,9 +51,6 @@ impl Serial {
         Self(self.0 + 1)
     }
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct BatchId(pub usize);
 
 /// Records for one partition, on their way to Kafka.
 pub struct Batch<O> {
@@ -108,7 +91,7 @@ pub(crate) fn charge(output: &impl Output) -> usize {
 }
 
 pub(crate) struct Sink<O> {
-    settings: Settings,
+    settings: SinkSettings,
     topics: BTreeMap<Arc<str>, Topic<O>>,
     known: KnownTopics,
     in_flight: BTreeMap<BatchId, Batch<O>>,
@@ -124,7 +107,7 @@ pub(crate) struct Sink<O> {
 }
 
 impl<O: Output> Sink<O> {
-    pub fn new(settings: Settings, first_sticky: usize, now: Instant) -> Self {
+    pub fn new(settings: SinkSettings, first_sticky: usize, now: Instant) -> Self {
         let exactly_once = |timeout| ExactlyOnce::new(Transaction::new(now), timeout);
         Self {
             settings,

@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::limits::{BATCH_OVERHEAD, framed_size};
 use super::{DeliveryToken, Serial};
 use crate::payload::Output;
+use crate::topic_limits::{BATCH_OVERHEAD, framed_size};
 
 /// Brokers forget an idle producer after `producer.id.expiration.ms`, which by default is a day.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(300);

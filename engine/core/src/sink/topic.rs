@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::Settings;
-use super::limits::{MAX_BATCH_BYTES, Refusal, TopicInfo, TopicLimits};
 use super::queue::{BatchLimits, PartitionQueue, Queued};
+use crate::config::SinkSettings;
 use crate::payload::Output;
+use crate::topic_limits::{MAX_BATCH_BYTES, Refusal, TopicInfo, TopicLimits};
 use crate::{ClientError, ErrorKind};
 
 /// What a lookup found is taken as the present truth for this long.
@@ -97,7 +97,7 @@ impl<O: Output> Topic<O> {
     }
 
     /// The record must have passed [`Topic::check`].
-    pub fn push(&mut self, record: Queued<O>, settings: &Settings) {
+    pub fn push(&mut self, record: Queued<O>, settings: &SinkSettings) {
         let chosen = record.output.chosen_partition();
         let index = match chosen.or_else(|| record.output.partition_by_key(self.queues.len())) {
             Some(partition) => partition.0 as usize,
@@ -121,7 +121,7 @@ impl<O: Output> Topic<O> {
         self.sticky % count
     }
 
-    pub fn batch_limits(&self, settings: &Settings) -> BatchLimits {
+    pub fn batch_limits(&self, settings: &SinkSettings) -> BatchLimits {
         BatchLimits {
             bytes: self.batch_bytes.min(settings.batch_bytes),
             records: settings.batch_records,
@@ -190,7 +190,7 @@ impl<O: Output> Topic<O> {
         &mut self,
         answer: Result<TopicInfo, ClientError>,
         thorough: bool,
-        settings: &Settings,
+        settings: &SinkSettings,
         now: Instant,
     ) {
         self.looked_up_at = Some(now);

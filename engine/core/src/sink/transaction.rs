@@ -6,8 +6,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use crate::action::outbox::Outbox;
+use crate::action::{Action, Ending, TransactionOffsets, TransactionStep};
 use crate::payload::Payloads;
-use crate::pipeline::{Action, Ending, OffsetCommit, Outbox};
 use crate::{ClientError, Generation};
 
 const INIT_AGAIN_AFTER: Duration = Duration::from_secs(1);
@@ -15,26 +16,6 @@ const INIT_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const MARKERS_WRITTEN_AFTER: Duration = Duration::from_millis(20);
 /// librdkafka waits longer than this before it sends a request again.
 const RETRY_BACKOFF: Duration = Duration::from_millis(75);
-
-/// Each gets one [`Event::Transaction`](crate::pipeline::Event::Transaction). Its error is fatal,
-/// unless the transaction can still be aborted.
-#[derive(Clone, Debug)]
-pub enum TransactionStep {
-    /// Make a new producer. That fences any other with its id, and ends what that one has left open.
-    Init,
-    Begin,
-    /// With the membership that the consumer has at this very moment.
-    SendOffsets(TransactionOffsets),
-    Commit,
-    Abort,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct TransactionOffsets {
-    pub consumed: Vec<OffsetCommit>,
-    /// For the group that reads the dead letters.
-    pub letters: Option<OffsetCommit>,
-}
 
 /// What a transaction commits besides its records.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use wasmill_core::lane::Ordering;
+use wasmill_core::config::Ordering;
 use wasmill_core::policy::retry::OnFailure;
 
 use crate::simulator::{Failure, Script, Setup, World, millis, seconds};

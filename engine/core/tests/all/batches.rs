@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 use std::time::Duration;
 
 use wasmill_core::Offset;
-use wasmill_core::lane::{BatchLimits, Ordering};
+use wasmill_core::config::{BatchLimits, Ordering};
 use wasmill_core::policy::retry::OnFailure;
 
 use crate::simulator::{BUDGET, Failure, Script, Setup, World, millis, seconds};

@@ -3,8 +3,8 @@
 use std::iter::repeat_n;
 
 use wasmill_core::Offset;
-use wasmill_core::lane::Ordering;
-use wasmill_core::partition::{CommandError, CommandOutcome, PartitionCommand, SeekCounts};
+use wasmill_core::command::{CommandError, CommandOutcome, PartitionCommand, SeekCounts};
+use wasmill_core::config::Ordering;
 
 use crate::simulator::{Failure, Script, Setup, World, millis, seconds};
 

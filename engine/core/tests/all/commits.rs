@@ -3,9 +3,9 @@
 use std::iter::repeat_n;
 
 use wasmill_core::Offset;
+use wasmill_core::command::{CommandOutcome, SeekCounts};
+use wasmill_core::config::Ordering;
 use wasmill_core::counters::MessageOutcome;
-use wasmill_core::lane::Ordering;
-use wasmill_core::partition::{CommandOutcome, SeekCounts};
 
 use crate::simulator::{Failure, Flaw, Leniency, Script, Setup, World, millis, seconds};
 

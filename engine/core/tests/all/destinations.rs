@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wasmill_core::lane::Ordering;
+use wasmill_core::config::Ordering;
 use wasmill_core::policy::retry::OnFailure;
 
 use crate::simulator::{Failure, Script, Setup, World, millis, seconds};

@@ -3,8 +3,8 @@
 use std::iter::repeat_n;
 
 use wasmill_core::Offset;
+use wasmill_core::config::Ordering;
 use wasmill_core::group::Phase;
-use wasmill_core::lane::Ordering;
 use wasmill_core::policy::retry::OnFailure;
 
 use crate::simulator::{

@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use wasmill_core::lane::Ordering;
+use wasmill_core::config::Ordering;
 
 use crate::simulator::{BUDGET, Script, Setup, World, millis, seconds};
 

@@ -1,7 +1,7 @@
 //! Being in the group: spare members, patterns, and fences.
 
+use wasmill_core::config::Ordering;
 use wasmill_core::group::Phase;
-use wasmill_core::lane::Ordering;
 
 use crate::simulator::{Script, Setup, World, seconds};
 

@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use wasmill_core::lane::Checkpoint;
-use wasmill_core::partition::metadata::{DEFAULT_LIMIT, Metadata, of_seek};
+use wasmill_core::checkpoint::Checkpoint;
+use wasmill_core::checkpoint::metadata::{DEFAULT_LIMIT, Metadata, of_seek};
 use wasmill_core::{KeyHash, Offset, TopicId};
 
 fn example() -> Metadata {

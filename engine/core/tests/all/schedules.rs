@@ -3,12 +3,13 @@
 //! `tests/simulate` runs a million. `WASMILL_SEED` replays one.
 
 use std::panic::catch_unwind;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;
 use wasmill_core::Offset;
-use wasmill_core::lane::{BatchLimits, Ordering};
+use wasmill_core::config::{BatchLimits, Ordering};
 use wasmill_core::policy::retry::OnFailure;
 
 use crate::simulator::{

@@ -4,7 +4,8 @@ use std::iter::repeat_n;
 use std::time::Duration;
 
 use wasmill_core::Offset;
-use wasmill_core::lane::{OVERHEAD, Ordering};
+use wasmill_core::config::Ordering;
+use wasmill_core::lane::OVERHEAD;
 use wasmill_core::policy::retry::OnFailure;
 
 use crate::simulator::{BUDGET, Failure, Leniency, Script, Setup, World, millis, seconds};

@@ -1,8 +1,9 @@
 //! Stores and timers. At each commit, the simulator checks that every change builds on the last.
 
 use wasmill_core::Offset;
-use wasmill_core::lane::Ordering;
-use wasmill_core::partition::{CommandError, TIMER_OFFSET};
+use wasmill_core::command::CommandError;
+use wasmill_core::config::Ordering;
+use wasmill_core::partition::TIMER_OFFSET;
 use wasmill_core::policy::retry::OnFailure;
 
 use crate::simulator::{Flaw, Script, Setup, TimerScript, World, millis, seconds};

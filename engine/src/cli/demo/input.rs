@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::cli::trial::input::{self, Format, Sample};
+use crate::cli::trial::input::{self, Format};
+use crate::cli::trial::message::Sample;
 use crate::cli::{Error, say};
 use crate::config::Subscription;
 use crate::kafka::{self, EmbeddedBroker, Outgoing};

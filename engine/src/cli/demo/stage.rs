@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 
-use wasmill_core::lane::StateUse;
+use wasmill_core::config::StateUse;
 
 use crate::cli::Error;
 use crate::config::{Admin, Config, DemoEnvironment};

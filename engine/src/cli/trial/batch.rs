@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use wasmill_core::lane::BatchLimits;
+use wasmill_core::config::BatchLimits;
 
 use crate::chain::Input;
 use crate::config::Push;

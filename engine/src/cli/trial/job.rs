@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::de::IgnoredAny;
-use wasmill_core::lane::BatchLimits;
+use wasmill_core::config::BatchLimits;
 
 use crate::cli::Error;
 use crate::cluster::Purpose;

@@ -1,6 +1,6 @@
 //! What `kcat -J` prints where a record is not plain text.
 
-use super::input::{Keys, LineError, Sample, keys, record};
+use super::message::{Keys, LineError, Sample, keys, record};
 use crate::sample::bytes::Bytes;
 
 /// kcat adds one of these when `-s` has had it decode a key or a value.

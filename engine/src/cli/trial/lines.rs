@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
-use super::input::LineError;
+use super::message::LineError;
 use crate::cli::Error;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;

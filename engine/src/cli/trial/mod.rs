@@ -5,6 +5,7 @@ pub mod input;
 mod job;
 mod kcat;
 pub mod lines;
+pub mod message;
 mod state;
 pub mod verdict;
 
@@ -13,7 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmill_core::lane::{BatchLimits, StateUse};
+use wasmill_core::config::{BatchLimits, StateUse};
 use wasmill_core::partition::TIMER_OFFSET;
 use wasmill_core::policy::cost::Cost;
 

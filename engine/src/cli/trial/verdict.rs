@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::input::LineError;
 use super::lines::Line;
+use super::message::LineError;
 use crate::config::Secrets;
 use crate::sample::bytes::{Bytes, Headers, read_headers};
 use crate::sample::object::Object;

@@ -5,19 +5,21 @@ mod topics;
 mod writer;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 use tracing::warn;
 
-use super::operator::Refusal;
+pub use topics::control_topics;
+
+use super::refusal::Refusal;
 use super::view::{REMEMBER_MS, View};
 use super::wire::{Record, Topic};
 use crate::config::Config;
 use crate::kafka::{Edge, Error, Offset, Queries, TopicPartition};
-pub use topics::control_topics;
 use writer::Writer;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 pub use topic::{CHUNK_BYTES, CodeTopic, Upload, Uploads, latest_upload};
 
 use super::files;
-use super::loader::{Refusal, off_the_runtime};
+use super::refusal::{Refusal, off_the_runtime};
 use crate::config::{Location, builtin};
 
 const MAX_BYTES: u64 = 128 << 20;

@@ -16,7 +16,7 @@ use tokio_rustls::rustls::crypto;
 use super::{MAX_BYTES, Wasm, is_sha256};
 use crate::config::Artifact;
 use crate::handler::Refusal;
-use crate::handler::loader::off_the_runtime;
+use crate::handler::refusal::off_the_runtime;
 
 const LAYER_TYPE: &str = "application/wasm";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -12,14 +12,12 @@ mod sign;
 use std::sync::Arc;
 
 use hyper::{Request, Response};
-use wasmtime::component::{Linker, Resource};
-use wasmtime_wasi_http::p2::bindings::http::{outgoing_handler, types::ErrorCode, types::IoError};
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks, WasiHttpView};
+use wasmtime_wasi_http::p2::bindings::http::types::ErrorCode;
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
-pub use pool::HttpClient;
-pub use sender::{LastRequest, Outbound};
+pub use sender::{HttpClient, LastRequest, Outbound};
 
-use super::host::{Environment, State};
+use super::environment::Environment;
 use super::log::GuestLog;
 use super::meter::Meter;
 use crate::telemetry::TRACESTATE;
@@ -41,9 +39,14 @@ pub(super) struct HttpAccess {
 }
 
 impl HttpAccess {
-    pub fn new(environment: &Arc<Environment>, meter: &Arc<Meter>, log: &GuestLog) -> Self {
+    pub fn new(
+        environment: &Arc<Environment>,
+        outbound: Option<Outbound>,
+        meter: &Arc<Meter>,
+        log: &GuestLog,
+    ) -> Self {
         Self {
-            sender: Sender::new(environment, meter, log).into(),
+            sender: Sender::new(environment, outbound, meter, log).into(),
             log: log.clone(),
             open: false,
             has_sent: false,
@@ -115,53 +118,4 @@ impl WasiHttpHooks for HttpAccess {
             _ => ErrorCode::TlsProtocolError,
         }
     }
-}
-
-/// wasmtime's `handle` takes over the guest's request options and never frees them, so each request
-/// would leak a handle. This one does the same work, and then does.
-pub(super) fn free_request_options(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    let mut interface = linker
-        .allow_shadowing(true)
-        .instance("wasi:http/outgoing-handler@0.2.12")?;
-    interface.func_wrap(
-        "handle",
-        |mut store, (request, options): (_, Option<Resource<RequestOptions>>)| {
-            let mut view = store.data_mut().http();
-            let leaked = options.as_ref().map(Resource::rep);
-            let answer = outgoing_handler::Host::handle(&mut view, request, options);
-            leaked
-                .map(|leaked| {
-                    view.table
-                        .delete(Resource::<RequestOptions>::new_own(leaked))
-                })
-                .transpose()?;
-            Ok((match answer {
-                Ok(answer) => Ok(answer),
-                Err(error) => Err(error.downcast()?),
-            },))
-        },
-    )
-}
-
-/// wasmtime's `http-error-code` looks for another type than its body streams fail with, and so never
-/// has a code. The guest would take a body that is too large for a broken connection, and try for ever.
-pub(super) fn name_body_errors(linker: &mut Linker<State>) -> wasmtime::Result<()> {
-    let mut interface = linker
-        .allow_shadowing(true)
-        .instance("wasi:http/types@0.2.12")?;
-    interface.func_wrap(
-        "http-error-code",
-        |mut store, (error,): (Resource<IoError>,)| {
-            let error = store.data_mut().http().table.get(&error)?;
-            let code = match error.downcast_ref() {
-                Some(Error::HttpResponseBodySize(size)) => {
-                    Some(ErrorCode::HttpResponseBodySize(*size))
-                }
-                Some(Error::ConnectionReadTimeout) => Some(ErrorCode::ConnectionReadTimeout),
-                Some(_) => Some(ErrorCode::HttpResponseIncomplete),
-                None => error.downcast_ref().cloned(),
-            };
-            Ok((code,))
-        },
-    )
 }

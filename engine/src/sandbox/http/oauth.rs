@@ -15,7 +15,7 @@ use wasmill_core::policy::token::{Next, TokenCache};
 
 use super::connect::Route;
 use super::error::SendError;
-use super::pool::{HttpClient, Timeouts};
+use super::pool::{Connections, Timeouts};
 use crate::config::{self, TokenRequest};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -95,7 +95,7 @@ impl TokenSource {
     /// is held for as long as this waits for the token server.
     pub async fn token<W>(
         self: &Arc<Self>,
-        client: &Arc<HttpClient>,
+        client: &Arc<Connections>,
         refused: Option<&str>,
         waiting: impl Fn() -> W,
     ) -> Result<Arc<str>, SendError> {
@@ -140,7 +140,7 @@ impl TokenSource {
 
     async fn fetch(
         self: Arc<Self>,
-        client: Arc<HttpClient>,
+        client: Arc<Connections>,
         _turn: OwnedMutexGuard<()>,
     ) -> Result<Arc<str>, Arc<str>> {
         let asked_at = Instant::now();
@@ -164,7 +164,7 @@ impl TokenSource {
 
     async fn ask(
         &self,
-        client: &Arc<HttpClient>,
+        client: &Arc<Connections>,
     ) -> Result<(Arc<str>, Option<Duration>), FetchError> {
         fn unreachable(error: impl ToString) -> FetchError {
             FetchError::Unreachable(error.to_string())

@@ -18,7 +18,6 @@ use wasmtime_wasi_http::Error;
 use super::address::Resolver;
 use super::connect::{Connection, Connector, Route};
 use super::error::SendError;
-use super::oauth::TokenSources;
 use crate::config::{self, Problem};
 
 const USER_AGENT: &str = concat!("wasmill/", env!("CARGO_PKG_VERSION"));
@@ -32,12 +31,11 @@ pub struct Timeouts {
     pub answer: Duration,
 }
 
-pub struct HttpClient {
+pub struct Connections {
     connector: Connector,
     max_connections: usize,
     connect_timeout: Duration,
     pools: Mutex<HashMap<Route, Arc<Pool>>>,
-    pub(super) tokens: TokenSources,
 }
 
 /// The connections of one route.
@@ -66,7 +64,7 @@ impl BorrowedConnection {
     }
 }
 
-impl HttpClient {
+impl Connections {
     pub fn new(config: &config::Config) -> Result<Arc<Self>, Problem> {
         let connector = Connector::new(&config.ca_certificates.0, Resolver::new(&config.http))
             .ok_or_else(|| {
@@ -83,7 +81,6 @@ impl HttpClient {
             max_connections: config.http.max_connections_per_destination.get() as usize,
             connect_timeout: config.http.connect_timeout.0,
             pools: Mutex::default(),
-            tokens: TokenSources::default(),
         }))
     }
 
@@ -231,7 +228,7 @@ impl Pool {
 }
 
 /// Ends by dropping the pool, since a wildcard allows any number of origins.
-async fn close_idle(client: Weak<HttpClient>, route: Route) {
+async fn close_idle(client: Weak<Connections>, route: Route) {
     loop {
         tokio::time::sleep(IDLE / 6).await;
         let Some(client) = client.upgrade() else {

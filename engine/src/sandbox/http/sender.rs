@@ -16,28 +16,44 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody};
 use super::body::{BodyBudget, Reading};
 use super::connect::Route;
 use super::error::SendError;
-use super::oauth::TokenSource;
-use super::pool::{self, HttpClient};
+use super::oauth::{TokenSource, TokenSources};
+use super::pool::{self, Connections};
 use super::sign;
 use crate::config::{self, HttpOrigin};
 use crate::sandbox::abi::{Answer, Failure};
-use crate::sandbox::host::Environment;
+use crate::sandbox::environment::Environment;
 use crate::sandbox::log::GuestLog;
 use crate::sandbox::meter::Meter;
 
 /// The requests that one instance may have under way.
 const MAX_REQUESTS: usize = 32;
 
-/// The node's client, as one version of a handler uses it.
+/// What the requests of all of a node's handlers share.
+pub struct HttpClient {
+    connections: Arc<Connections>,
+    tokens: TokenSources,
+}
+
+impl HttpClient {
+    pub fn new(config: &config::Config) -> Result<Self, config::Problem> {
+        Ok(Self {
+            connections: Connections::new(config)?,
+            tokens: TokenSources::default(),
+        })
+    }
+}
+
+/// That client, as one version of a handler uses it.
+#[derive(Clone)]
 pub struct Outbound {
-    client: Arc<HttpClient>,
+    client: Arc<Connections>,
     tokens: Option<Arc<TokenSource>>,
 }
 
 impl Outbound {
-    pub fn new(client: &Arc<HttpClient>, handler: &config::Handler) -> Self {
+    pub fn new(client: &HttpClient, handler: &config::Handler) -> Self {
         Self {
-            client: client.clone(),
+            client: client.connections.clone(),
             tokens: client.tokens.of(handler),
         }
     }
@@ -64,6 +80,7 @@ impl LastRequest {
 
 pub(super) struct Sender {
     environment: Arc<Environment>,
+    outbound: Option<Outbound>,
     meter: Arc<Meter>,
     log: GuestLog,
     requests: Semaphore,
@@ -90,9 +107,15 @@ fn route(config: &config::Handler, request: &Request<WasiBody>) -> Option<Route>
 }
 
 impl Sender {
-    pub fn new(environment: &Arc<Environment>, meter: &Arc<Meter>, log: &GuestLog) -> Self {
+    pub fn new(
+        environment: &Arc<Environment>,
+        outbound: Option<Outbound>,
+        meter: &Arc<Meter>,
+        log: &GuestLog,
+    ) -> Self {
         Self {
             environment: environment.clone(),
+            outbound,
             meter: meter.clone(),
             log: log.clone(),
             requests: Semaphore::new(MAX_REQUESTS),
@@ -110,8 +133,8 @@ impl Sender {
         request: Request<WasiBody>,
         options: RequestOptions,
     ) -> Result<Response<WasiBody>, SendError> {
-        let Environment { config, http, .. } = &*self.environment;
-        let allowed = route(config, &request).zip(http.as_ref());
+        let config = &self.environment.config;
+        let allowed = route(config, &request).zip(self.outbound.as_ref());
         let (route, outbound) = allowed.ok_or(Error::HttpRequestDenied)?;
         let place = self.requests.try_acquire();
         let _place = place.map_err(|_| Error::ConnectionLimitReached)?;

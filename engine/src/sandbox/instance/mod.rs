@@ -2,7 +2,6 @@
 
 pub(super) mod batch;
 pub(super) mod packed;
-pub(super) mod wear;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -15,21 +14,21 @@ use wasmtime::Store;
 use wasmtime::component::TypedFunc;
 
 use super::abi::{Answer, Contract, Message};
+use super::call::{Call, CallObserver};
 use super::capacity::InstanceSlot;
 use super::command;
 use super::fault::{Fault, FaultKind};
-use super::host::{Environment, MAX_HANDLES, State};
-use super::http::LastRequest;
+use super::host::Services;
+use super::host::hook::{SLICE_FUEL, hook};
+use super::host::{COPY_SLACK, State};
 use super::inspector::CallInspector;
 use super::load::{Code, Entry, Template};
-use super::meter::{self, CallTimer, SLICE_FUEL, Timed};
+use super::memory::MAX_HANDLES;
+use super::meter::{CallTimer, Timed};
 use super::state::SharedState;
+use super::wear::{MemoryUse, Wear};
 use crate::telemetry::Traces;
 use packed::HandlePack;
-use wear::{MemoryUse, Wear};
-
-/// What wasmtime may copy out of a guest beyond `limits.output`: it counts the lists' own bytes too.
-const COPY_SLACK: usize = 4 << 20;
 
 type Handle = TypedFunc<(Message<'static>,), (Answer,)>;
 
@@ -67,37 +66,6 @@ pub enum InitError {
     TakesNoBatches,
 }
 
-pub struct Call {
-    pub result: Result<Answer, Fault>,
-    pub cost: Cost,
-    pub ended: Instant,
-    pub contact: Contact,
-}
-
-impl Call {
-    fn new(mut timed: Timed<Result<Answer, Fault>>, fuel: u64, request: &LastRequest) -> Self {
-        if let Ok(answer) = &mut timed.result {
-            request.explain(answer);
-        }
-        Self {
-            contact: request.contact,
-            result: timed.result,
-            cost: Cost {
-                fuel,
-                running: timed.running,
-                waiting: timed.waiting,
-            },
-            ended: timed.ended,
-        }
-    }
-}
-
-/// Learns how calls end. It is asked from inside the guest's own call, so it must be quick.
-pub trait CallObserver: Send + Sync {
-    /// Returns whether the message after that at `index` is to be called.
-    fn ended(&self, index: usize, call: Call) -> bool;
-}
-
 /// Calls that have all ended with an answer.
 pub struct Progress {
     pub answers: usize,
@@ -131,19 +99,19 @@ impl Instance {
     /// Instantiates the code and runs its `init`, under the limits of a call.
     pub async fn new(
         code: &Code,
-        environment: &Arc<Environment>,
+        services: &Services,
         slot: InstanceSlot,
     ) -> Result<Self, InitError> {
-        let config = &environment.config;
+        let config = &services.environment.config;
         let (pooled, _pool_slot) = code
             .pooled
             .as_ref()
             .and_then(|pooled| pooled.try_slot(config.limits.memory.0))
             .unzip();
         let template = pooled.unwrap_or(&code.template);
-        let mut store = Store::new(template.engine(), State::new(environment, slot));
+        let mut store = Store::new(template.engine(), State::new(services, slot));
         store.limiter_async(|state| &mut state.limiter);
-        store.call_hook(meter::hook);
+        store.call_hook(hook);
         store.set_hostcall_fuel(config.limits.output.0 + COPY_SLACK);
         store.set_max_component_handles(MAX_HANDLES);
         let timer = CallTimer::new(store.data().meter.clone());
@@ -225,7 +193,7 @@ impl Instance {
         store.data_mut().http_access.open = true;
         let memory = MemoryUse::of(&store.data().limiter.slot);
         store.data_mut().wear = Wear::new(memory, config.limits.memory.0);
-        let _inspector = environment.inspectors.add(CallInspector {
+        let _inspector = services.inspectors.add(CallInspector {
             meter: timer.meter.clone(),
             log: store.data().log.clone(),
         });

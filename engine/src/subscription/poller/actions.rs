@@ -2,7 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use wasmill_core::pipeline::{Action, Ending, Event};
+use wasmill_core::action::{Action, Ending};
+use wasmill_core::pipeline::Event;
 
 use super::Poller;
 use crate::kafka::Error;

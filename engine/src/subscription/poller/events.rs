@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use wasmill_core::lane::{Outcome, RunReport};
-use wasmill_core::partition::{CommandId, Instruction};
+use wasmill_core::command::{CommandId, Instruction};
 use wasmill_core::pipeline::{Answer, Event, RedriveEvent};
+use wasmill_core::run::{Outcome, RunReport};
 
 use super::{Poller, Request};
 use crate::kafka::{ConsumerEvent, Error};

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use wasmill_core::action::Positions;
 use wasmill_core::lane;
-use wasmill_core::pipeline::{Event, Pipeline, Positions};
+use wasmill_core::pipeline::{Event, Pipeline};
 
 use crate::kafka::{Consumer, Error, ErrorKind, Fetched, PartitionQueue, TopicPartition};
 use crate::subscription::payload::Payloads;

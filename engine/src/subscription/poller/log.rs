@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tracing::{debug, error, info, warn};
+use wasmill_core::action::notice::{MessageEvent, Notice};
 use wasmill_core::payload::Message as _;
-use wasmill_core::pipeline::{MessageEvent, Notice};
 
 use crate::kafka::TopicPartition;
-use crate::subscription::payload::Message;
+use crate::subscription::message::Message;
 
 const REPEAT_ERRORS_AFTER: Duration = Duration::from_secs(30);
 /// The most lines a second about failed tries and dead letters. More would slow the messages themselves.

@@ -21,13 +21,15 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tracing::error;
+use wasmill_core::action::RedriveStep;
+use wasmill_core::command::{CommandError, CommandId, CommandOutcome, PartitionCommand};
 use wasmill_core::group::{Goal, Phase};
 use wasmill_core::lane::LaneTrace;
-use wasmill_core::partition::{CommandError, CommandId, CommandOutcome, PartitionCommand};
-use wasmill_core::pipeline::{self, Pipeline, RedriveEvent, RedriveStep};
+use wasmill_core::pipeline::{self, Pipeline, RedriveEvent};
 use wasmill_core::policy::destinations::DownDestination;
 
-use super::payload::{Message, Payloads};
+use super::message::Message;
+use super::payload::Payloads;
 use super::resources::Priority;
 use super::{Ending, Shared, Status};
 use crate::config::Client;
@@ -40,6 +42,7 @@ use queries::BackgroundQueries;
 use runs::Runs;
 use state::State;
 use transactions::Steps;
+use wasmill_core::action;
 
 const TICK: Duration = Duration::from_millis(100);
 const REPLACE_CLIENTS_AFTER: Duration = Duration::from_secs(5);
@@ -77,20 +80,20 @@ pub(super) async fn run(
     loop {
         let ending = match Poller::connect(&shared, &mut goal).await {
             Ok(poller) => poller.run(&mut requests, &mut goal).await,
-            Err(error) => pipeline::Ending::ReplaceClients(error),
+            Err(error) => action::Ending::ReplaceClients(error),
         };
         let error = match ending {
-            pipeline::Ending::Leave { is_clean: true, .. } => return Ending::Clean,
-            pipeline::Ending::Leave { .. } => return Ending::Forced,
-            pipeline::Ending::MissingTopics(topics) => {
+            action::Ending::Leave { is_clean: true, .. } => return Ending::Clean,
+            action::Ending::Leave { .. } => return Ending::Forced,
+            action::Ending::MissingTopics(topics) => {
                 return Ending::Failed(format!("the topic {} does not exist", topics.join(", ")));
             }
-            pipeline::Ending::Fenced(error) => {
+            action::Ending::Fenced(error) => {
                 return Ending::Failed(format!(
                     "another consumer has joined with the same `group.instance.id`: {error}"
                 ));
             }
-            pipeline::Ending::ReplaceClients(error) => error.to_string(),
+            action::Ending::ReplaceClients(error) => error.to_string(),
         };
         error!(
             subscription = &*shared.config.name,
@@ -194,7 +197,7 @@ impl Poller {
         mut self,
         requests: &mut mpsc::UnboundedReceiver<Request>,
         goal: &mut Option<Goal>,
-    ) -> pipeline::Ending {
+    ) -> action::Ending {
         let mut alarm = std::pin::pin!(tokio::time::sleep(TICK));
         let ending = loop {
             let deadline = match self.turn(requests) {
@@ -227,9 +230,9 @@ impl Poller {
         self.state = None;
         *goal = self.pipeline.take_goal();
         match ending {
-            pipeline::Ending::Leave { by, .. } => self.leave(by).await,
+            action::Ending::Leave { by, .. } => self.leave(by).await,
             // A commit has an unknown outcome, though the consumer may be well. Its partitions are not to wait for its session.
-            pipeline::Ending::ReplaceClients(_) if self.shared.config.is_exactly_once => {
+            action::Ending::ReplaceClients(_) if self.shared.config.is_exactly_once => {
                 self.leave(Instant::now() + LEAVE_TO_REJOIN_TIMEOUT).await;
             }
             _ => {}
@@ -241,7 +244,7 @@ impl Poller {
     fn turn(
         &mut self,
         requests: &mut mpsc::UnboundedReceiver<Request>,
-    ) -> ControlFlow<pipeline::Ending, Instant> {
+    ) -> ControlFlow<action::Ending, Instant> {
         self.now = Instant::now();
         while let Ok(request) = requests.try_recv() {
             self.take_request(request);
@@ -270,7 +273,7 @@ impl Poller {
         )
     }
 
-    fn advance(&mut self) -> ControlFlow<pipeline::Ending, Option<Instant>> {
+    fn advance(&mut self) -> ControlFlow<action::Ending, Option<Instant>> {
         self.has_news = false;
         let deadline = self.pipeline.advance(self.now);
         self.carry_out_actions()?;

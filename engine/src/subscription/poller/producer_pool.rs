@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use wasmill_core::sink::MAX_PRODUCERS;
+use wasmill_core::topic_limits::MAX_PRODUCERS;
 
 use crate::config::Subscription;
 use crate::kafka::{Error, Producer, Traffic, Waker};

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
+use wasmill_core::action::BatchId;
 use wasmill_core::payload::Output as _;
 use wasmill_core::pipeline::Event;
-use wasmill_core::sink::{Batch, BatchFailure, BatchId, DroppedRequests};
+use wasmill_core::sink::{Batch, BatchFailure, DroppedRequests};
 
 use super::changes::Changes;
 use super::producer_pool::{ProducerId, ProducerPool};

@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use wasmill_core::TopicIds;
-use wasmill_core::group::Goal;
-use wasmill_core::partition::metadata::Metadata;
-use wasmill_core::pipeline::{Answer, CommittedOffsets, Query, Start, Survey, TopicNames};
-use wasmill_core::sink::TopicInfo;
+use wasmill_core::action::{Query, TopicNames};
+use wasmill_core::checkpoint::metadata::Metadata;
+use wasmill_core::group::{CommittedOffsets, Goal, Start, Survey};
+use wasmill_core::pipeline::Answer;
+use wasmill_core::topic_limits::TopicInfo;
 
 use super::membership;
 use super::producer_pool::{ProducerId, ProducerPool};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
-use wasmill_core::lane::{Run, RunId, RunReport};
+use wasmill_core::run::{Run, RunId, RunReport};
 
 use crate::kafka::Partitioner;
 use crate::state::Session;

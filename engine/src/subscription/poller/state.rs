@@ -7,9 +7,11 @@ use std::time::Instant;
 
 use tokio::sync::Notify;
 use wasmill_core::Generation;
-use wasmill_core::lane::{FailingMessage, StateUse};
+use wasmill_core::action::Restore;
+use wasmill_core::config::StateUse;
+use wasmill_core::lane::FailingMessage;
 use wasmill_core::partition::TIMER_OFFSET;
-use wasmill_core::pipeline::{Event, Pipeline, Restore};
+use wasmill_core::pipeline::{Event, Pipeline};
 
 use crate::handler::now_millis;
 use crate::kafka::{Error, Record, TopicPartition};

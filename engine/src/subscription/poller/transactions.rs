@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tokio::sync::{Notify, mpsc};
+use wasmill_core::action::{TransactionOffsets, TransactionStep};
 use wasmill_core::pipeline::Event;
-use wasmill_core::sink::{TransactionOffsets, TransactionStep};
 
 use super::Poller;
 use super::changes::Changes;

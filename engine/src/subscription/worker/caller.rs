@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::sync::oneshot::error::TryRecvError;
 use wasmill_core::counters::CallOutcome;
-use wasmill_core::lane::{BatchCall, CallResult, Outcome, Run, RunReport};
 use wasmill_core::policy::canary::Traffic;
 use wasmill_core::policy::cost::Cost;
 use wasmill_core::policy::destinations::Contact;
 use wasmill_core::policy::retry::HandlerFailure;
+use wasmill_core::run::{BatchCall, CallResult, Outcome, Run, RunReport};
 
 use super::Worker;
 use super::outcome::{failed, step_traffic, traffic};
@@ -22,7 +22,8 @@ use crate::kafka::{Headers, PartitionId};
 use crate::sandbox::{self, Call, CallObserver, Failure, InitError};
 use crate::state::Write;
 use crate::subscription::cluster::Cluster;
-use crate::subscription::payload::{Message, Output, Payloads};
+use crate::subscription::message::Message;
+use crate::subscription::payload::{Output, Payloads};
 use crate::subscription::version::Version;
 
 impl CallObserver for Mutex<Caller> {

@@ -10,10 +10,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
-use wasmill_core::lane::{Run, RunReport, StateUse};
+use wasmill_core::config::StateUse;
+use wasmill_core::run::{Run, RunReport};
 
 use super::Shared;
-use super::payload::{Message, Payloads};
+use super::message::Message;
+use super::payload::Payloads;
 use super::version::Version;
 use crate::chain::{Chain, Input, State};
 use crate::format::Writing;

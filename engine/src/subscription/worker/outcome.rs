@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use wasmill_core::counters::CallOutcome;
-use wasmill_core::lane::{CallResult, Outcome};
 use wasmill_core::policy::canary::Traffic;
 use wasmill_core::policy::retry::HandlerFailure;
+use wasmill_core::run::{CallResult, Outcome};
 
 use crate::chain::{Usage, Why};
 use crate::sandbox::{Failure, FaultKind};
-use crate::subscription::payload::{Message, Output};
+use crate::subscription::message::Message;
+use crate::subscription::payload::Output;
 
 /// What a canary is judged by.
 pub fn traffic(results: &[CallResult<Output>], messages: &[Message]) -> Traffic {

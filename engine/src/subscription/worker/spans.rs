@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use wasmill_core::counters::CallOutcome;
-use wasmill_core::lane::{CallResult, Outcome, Run};
 use wasmill_core::payload::Version as _;
 use wasmill_core::policy::retry::HandlerFailure;
+use wasmill_core::run::{CallResult, Outcome, Run};
 
 use crate::subscription::Shared;
-use crate::subscription::payload::{Message, Output, Payloads};
+use crate::subscription::message::Message;
+use crate::subscription::payload::{Output, Payloads};
 use crate::subscription::version::Version;
 use crate::telemetry::{Failure, Source, Span, Tracer, Traces};
 

@@ -2,9 +2,9 @@
 //!
 //! The first message that fails decides how: for all if it traps or its id is even, and else each for itself.
 
-use wasmill_core::lane::{BatchCall, RunReport};
 use wasmill_core::pipeline::Event;
 use wasmill_core::policy::cost::Cost;
+use wasmill_core::run::{BatchCall, RunReport};
 
 use super::payload::{Failure, Message};
 use super::workers::RunTask;

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use wasmill_core::lane::Checkpoint;
+use wasmill_core::action::{BatchId, OffsetCommit, Query, TopicNames};
+use wasmill_core::checkpoint::Checkpoint;
+use wasmill_core::checkpoint::metadata::{self, Metadata};
+use wasmill_core::group::{CommittedOffsets, Start, Survey};
 use wasmill_core::partition::Watermarks;
-use wasmill_core::partition::metadata::{self, Metadata};
-use wasmill_core::pipeline::{
-    Answer, CommittedOffsets, Event, OffsetCommit, Query, Start, Survey, TopicNames,
-};
-use wasmill_core::sink::{BatchFailure, BatchId, TopicInfo};
+use wasmill_core::pipeline::{Answer, Event};
+use wasmill_core::sink::BatchFailure;
+use wasmill_core::topic_limits::TopicInfo;
 use wasmill_core::{ClientError, ErrorKind, Offset, Offsets, TopicId, TopicIds, TopicPartition};
 
 use super::payload::{Flaw, Message, Output, Script};

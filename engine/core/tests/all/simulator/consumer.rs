@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use wasmill_core::action::{Position, Positions};
 use wasmill_core::lane::Fetched;
-use wasmill_core::partition::Position;
-use wasmill_core::pipeline::Positions;
 use wasmill_core::{Offset, TopicPartition};
 
 use super::broker::Broker;

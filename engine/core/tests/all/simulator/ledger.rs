@@ -8,11 +8,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use wasmill_core::checkpoint::Checkpoint;
+use wasmill_core::command::{CommandError, CommandOutcome};
+use wasmill_core::config::{Config, Ordering};
 use wasmill_core::counters::MessageOutcome;
-use wasmill_core::lane::{Checkpoint, Ordering};
-use wasmill_core::partition::{CommandError, CommandOutcome};
 use wasmill_core::payload::Message as _;
-use wasmill_core::pipeline::Config;
 use wasmill_core::policy::retry::OnFailure;
 use wasmill_core::{Offset, PartitionId};
 

@@ -30,13 +30,15 @@ mod workers;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use wasmill_core::action::{OffsetCommit, Query};
 use wasmill_core::cluster::pauses::PauseSetting;
+use wasmill_core::command::{CommandId, Instruction, PartitionCommand};
 use wasmill_core::counters::Counters;
 use wasmill_core::group::{Deadline, Holds, Phase};
-use wasmill_core::lane::RunId;
-use wasmill_core::partition::{CommandId, Instruction, PartitionCommand, PartitionStatus};
-use wasmill_core::pipeline::{Event, LetterLog, OffsetCommit, Query, RedriveEvent};
-use wasmill_core::{ClientError, ErrorKind, Offset, TopicPartition, sink};
+use wasmill_core::partition::PartitionStatus;
+use wasmill_core::pipeline::{Event, LetterLog, RedriveEvent};
+use wasmill_core::run::RunId;
+use wasmill_core::{ClientError, ErrorKind, Offset, TopicPartition};
 
 pub use broker::{DEAD_LETTERS, OUTPUT};
 pub use ledger::Leniency;
@@ -88,7 +90,7 @@ enum Timer {
     Transaction {
         id: NodeId,
         generation: Option<u64>,
-        step: sink::TransactionStep,
+        step: wasmill_core::action::TransactionStep,
     },
     Expire(NodeId, u64),
     Work(NodeId, RunId),

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::time::Instant;
 
-use wasmill_core::lane::{Fetched, RunId};
+use wasmill_core::action::notice::{MessageEvent, Notice};
+use wasmill_core::action::{Action, BatchId, Ending, Query, RedriveStep};
+use wasmill_core::config::Config;
+use wasmill_core::lane::Fetched;
 use wasmill_core::payload::Message as _;
-use wasmill_core::pipeline::{
-    Action, Answer, Config, Ending, Event, MessageEvent, Notice, Pipeline, Query, RedriveEvent,
-    RedriveStep,
-};
+use wasmill_core::pipeline::{Answer, Event, Pipeline, RedriveEvent};
 use wasmill_core::policy::probation::{Backup, Probation};
-use wasmill_core::sink::BatchId;
+use wasmill_core::run::RunId;
 use wasmill_core::{ClientError, ErrorKind};
 
 use super::broker::ProduceRequest;

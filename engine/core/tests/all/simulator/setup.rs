@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use wasmill_core::lane::{self, Ordering, StateUse};
-use wasmill_core::pipeline::Config;
+use wasmill_core::config::{Config, LaneSettings, Ordering, SinkSettings, StateUse};
 use wasmill_core::policy::retry::{OnFailure, RetryPolicy};
-use wasmill_core::sink;
 
 use super::{BUDGET, TRANSACTION_TIMEOUT, millis, seconds};
 
@@ -33,7 +31,7 @@ pub struct Setup {
 impl Setup {
     pub fn new(ordering: Ordering) -> Self {
         let config = Config {
-            lane: lane::Settings {
+            lane: LaneSettings {
                 ordering,
                 inflight: 8,
                 budget: Some(BUDGET),
@@ -42,14 +40,14 @@ impl Setup {
                 clean_after_yielding: true,
                 defers_keys: true,
                 batch: None,
-                age: lane::AgeRules::default(),
+                age: wasmill_core::config::AgeRules::default(),
                 is_exactly_once: false,
                 state: StateUse::None,
             },
-            sink: sink::Settings {
+            sink: SinkSettings {
                 linger: Duration::ZERO,
                 bulk_linger: millis(50),
-                batch_bytes: sink::MAX_BATCH_BYTES,
+                batch_bytes: wasmill_core::topic_limits::MAX_BATCH_BYTES,
                 batch_records: 10_000,
                 transaction_timeout: None,
             },

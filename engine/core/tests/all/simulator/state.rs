@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
 use wasmill_core::Offset;
-use wasmill_core::lane::{CallResult, Outcome};
+use wasmill_core::action::Restore;
 use wasmill_core::payload::Message as _;
-use wasmill_core::pipeline::{Event, Restore};
+use wasmill_core::pipeline::Event;
+use wasmill_core::run::{CallResult, Outcome};
 
 use super::payload::{Failure, Message, Output, Script, Version};
 use super::{NodeId, Timer, World, input, millis};

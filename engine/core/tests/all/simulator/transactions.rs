@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wasmill_core::partition::metadata::Metadata;
+use wasmill_core::action::{TransactionOffsets, TransactionStep};
+use wasmill_core::checkpoint::metadata::Metadata;
 use wasmill_core::pipeline::Event;
-use wasmill_core::sink::{BatchFailure, TransactionOffsets, TransactionStep};
+use wasmill_core::sink::BatchFailure;
 use wasmill_core::{ClientError, ErrorKind, PartitionId, TopicPartition};
 
 use super::broker::ProduceRequest;

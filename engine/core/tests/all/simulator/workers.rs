@@ -6,12 +6,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use wasmill_core::counters::CallOutcome;
-use wasmill_core::lane::{CallResult, Outcome, RUN_TIME, Run, RunId, RunReport};
 use wasmill_core::pipeline::Event;
 use wasmill_core::policy::cost::Cost;
 use wasmill_core::policy::destinations::Contact;
 use wasmill_core::policy::probation::Backup;
 use wasmill_core::policy::retry::HandlerFailure;
+use wasmill_core::run::{CallResult, Outcome, RUN_TIME, Run, RunId, RunReport};
 
 use super::payload::{Build, Failure, Message, Models, Output, Undecided, Version};
 use super::{NodeId, OUTPUT, Timer, World};
