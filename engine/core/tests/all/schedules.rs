@@ -380,3 +380,9 @@ fn a_gap_that_has_grown_since_it_was_doubted_is_not_believed() {
 fn a_message_that_is_held_for_its_destination_gets_a_turn() {
     play(732_344);
 }
+
+#[test]
+fn refused_commits_that_use_up_a_hand_over_repeat_no_record() {
+    play(99_640);
+    play(565_796);
+}

@@ -367,6 +367,7 @@ impl World {
                 assert!(age >= self.setup.config.lane.age.max_age.unwrap());
                 self.ledger.forget(&message);
             }
+            Action::Log(Notice::CancelledForHandOver(_)) => self.hand_over_ran_out(id),
             Action::Log(_) => {}
             Action::End(Ending::Leave { is_clean, .. }) => {
                 self.ledger.stopped(is_clean);

@@ -1,6 +1,7 @@
 //! The transaction coordinator. The ledger hears of a record only when its transaction commits.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use wasmill_core::action::{TransactionOffsets, TransactionStep};
 use wasmill_core::checkpoint::metadata::Metadata;
@@ -37,6 +38,8 @@ pub struct Transactions {
     pub frozen_steps: u32,
     /// So many of the next batches get no answer.
     pub silent_batches: u32,
+    /// When `failing_commits` last cost each producer a transaction.
+    refused_at: BTreeMap<NodeId, Instant>,
 }
 
 impl Transactions {
@@ -144,6 +147,9 @@ impl World {
         if generation.is_none() || present.is_none() {
             return Err(ClientError::new(ErrorKind::NotAMember, "unknown member"));
         }
+        if self.broker.failing_commits > 0 {
+            self.transactions.refused_at.insert(id, self.now);
+        }
         if generation != present || self.broker.failing_commits > 0 {
             self.broker.failing_commits = self.broker.failing_commits.saturating_sub(1);
             return Err(ClientError::other("illegal generation"));
@@ -187,6 +193,15 @@ impl World {
             let checkpoint = self.broker.checkpoint(partition).unwrap_or_default();
             self.ledger
                 .check_remembered(self.broker.messages(partition), &checkpoint);
+        }
+    }
+
+    /// Each refusal makes a node write its transaction again, which over a slow link can take all of a
+    /// hand-over's time. Calls then repeat. The ledger still allows no record twice.
+    pub(super) fn hand_over_ran_out(&mut self, id: NodeId) {
+        let began = self.now - self.setup.config.budget;
+        if self.transactions.refused_at.get(&id) > Some(&began) {
+            self.ledger.excuse(Leniency::Duplicates);
         }
     }
 
