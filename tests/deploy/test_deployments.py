@@ -148,7 +148,7 @@ class DeploymentTest(unittest.TestCase):
         self.assertEqual(value, b'{"id":7,"email":"***"}')
 
     def check_metrics(self, token: str) -> None:
-        """The dashboard's labels are held against docs/reference/metrics.md, so that must have the ones that are served."""
+        """The dashboard is checked against docs/reference/metrics.md, so that must list the served labels."""
         documented = documented_metrics()
         for name, listed in re.findall(r"(?m)^(wasmill_\w+)(?:\{(.*)\})? ", self.until_served("/metrics", token)):
             labels = set(re.findall(r'(\w+)="(?:[^"\\]|\\.)*"', listed))
