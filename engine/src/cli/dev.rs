@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::build::Builder;
 use super::project::Language;
 use super::{Error, demo, note};
-use crate::config::Config;
+use crate::config::{Config, Location};
 
 const USUAL_INPUT: &str = "input.jsonl";
 
@@ -28,7 +28,9 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
         )));
     }
     // A config that cannot run here is refused before a build is waited for.
-    demo::refuse_state(&Config::load(path)?)?;
+    let config = Config::load(path)?;
+    demo::refuse_state(&config)?;
+    refuse_deployed_code(&config)?;
     let folder = path.parent().filter(|folder| *folder != "");
     let folder = folder.unwrap_or(Path::new("."));
     let usual_input = Some(folder.join(USUAL_INPUT)).filter(|file| file.exists());
@@ -39,8 +41,11 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
         return node.await;
     };
     let mut builder = Builder::start(folder, language)?;
-    while !builder.build_after_change().await? {
-        note("waiting for a change; Ctrl-C ends it");
+    if !builder.build_after_change().await? {
+        let patience = options.duration.unwrap_or(Duration::MAX);
+        tokio::time::timeout(patience, await_good_build(&mut builder))
+            .await
+            .map_err(|_| Error::Failed("no build succeeded within --duration".into()))??;
     }
     let keep_building = async {
         loop {
@@ -52,5 +57,26 @@ pub async fn run(path: &Path, options: &Options) -> Result<(), Error> {
     tokio::select! {
         ended = node => ended,
         failed = keep_building => failed,
+    }
+}
+
+async fn await_good_build(builder: &mut Builder) -> Result<(), Error> {
+    loop {
+        note("waiting for a change; Ctrl-C ends it");
+        if builder.build_after_change().await? {
+            return Ok(());
+        }
+    }
+}
+
+fn refuse_deployed_code(config: &Config) -> Result<(), Error> {
+    let subscriptions = config.subscriptions.values();
+    let mut handlers = subscriptions.flat_map(|each| &each.handlers);
+    match handlers.find(|each| matches!(each.location, Location::Cluster(_))) {
+        Some(deployed) => Err(Error::Usage(format!(
+            "{} is deployed code, which the in-memory broker does not have\n  help: name the file instead, as in handler = \"handler.wasm\"",
+            deployed.location
+        ))),
+        None => Ok(()),
     }
 }

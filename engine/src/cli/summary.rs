@@ -40,7 +40,7 @@ pub fn table(snapshot: &Snapshot, elapsed: Duration) -> String {
     for (name, counters) in &tallies(snapshot) {
         total += counters.messages.iter().sum::<u64>();
         lines.push(format!(
-            "{}: {} done, {} dead-lettered, {} skipped; {} outputs, {} failed tries",
+            "{}: {} done, {} dead-lettered, {} skipped; {} outputs, {} failed attempts",
             name,
             count(counters, MessageOutcome::Done),
             count(counters, MessageOutcome::DeadLettered),

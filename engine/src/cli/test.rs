@@ -92,7 +92,15 @@ pub async fn run(config: &Path, options: &Options) -> Result<(), Error> {
         .then(|| Config::load(config))
         .transpose()?;
     let loader = crate::node::lone_loader(http.as_ref())?;
-    let mut trial = Trial::load(&loader, name, job, config).await?;
+    let lacks_settings = subscription.is_none() && options.settings.is_none() && config.exists();
+    let mut trial = match Trial::load(&loader, name, job, config).await {
+        Err(Error::Config(problems)) if lacks_settings => {
+            return Err(Error::Usage(format!(
+                "{problems}\n  help: no subscription names this handler, so it got no settings; pass --subscription or --settings"
+            )));
+        }
+        loaded => loaded?,
+    };
     for (name, file) in &options.tables {
         let lack = || Error::Usage(format!("the subscription has no table {name:?}"));
         trial

@@ -278,3 +278,41 @@ fn new_overwrites_nothing() {
         b"mine"
     );
 }
+
+#[test]
+fn a_filter_compares_a_top_level_number_as_the_manual_shows() {
+    let project = Project::new();
+    let lines = [
+        r#"{"total":150}"#,
+        r#"{"total":50,"part":{"total":150}}"#,
+        r#"{"total":"150"}"#,
+    ];
+    let settings = r#"{"filters":[{"path":"$[?$.total > 100]","exists":true}]}"#;
+    let outcome = project.write("in.jsonl", lines.join("\n")).run(&[
+        "test",
+        "builtin:filter",
+        "--settings",
+        settings,
+        "--input",
+        "in.jsonl",
+    ]);
+    let passed = outcome.stdout.lines().filter(|line| line.contains("total"));
+    assert_eq!(passed.count(), 1, "{}", outcome.stdout);
+    assert!(outcome.stdout.contains(r#""value":{"total":150}"#));
+}
+
+#[test]
+fn with_deployed_code_in_the_config_test_and_dev_say_what_to_do() {
+    let project = Project::new();
+    let subscription = "[subscriptions.s]\ntopics = [\"in\"]\nhandler = \"cluster:orders\"\n";
+    project
+        .write("wasmill.toml", format!("{KAFKA}\n{subscription}"))
+        .write("orders.wasm", include_bytes!("../../embedded/orders.wasm"))
+        .write("in.jsonl", "{}");
+    let test = project.run(&["test", "orders.wasm", "--input", "in.jsonl"]);
+    let dev = project.run(&["dev"]);
+    for (outcome, help) in [(test, "pass --subscription"), (dev, "name the file")] {
+        assert_eq!(outcome.code, 2);
+        assert!(outcome.stderr.contains(help), "{}", outcome.stderr);
+    }
+}

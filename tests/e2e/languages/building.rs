@@ -143,6 +143,8 @@ fn dev_builds_shows_outputs_follows_each_save_and_serves_kcat() {
     let read = |name: &str| std::fs::read_to_string(project.folder.join(name)).unwrap();
     let source = read("handler.c");
     project.write("handler.c", "not C");
+    let unbuilt = Exit::of(&mut project.command(&["dev", "--duration", "100ms"]));
+    assert!(unbuilt.expect_code(1).stderr.contains("no build succeeded"));
     let log = std::fs::File::create(project.folder.join("dev.log")).unwrap();
     let mut dev = project.command(&["dev"]);
     dev.stdin(Stdio::null())
@@ -165,6 +167,9 @@ fn dev_builds_shows_outputs_follows_each_save_and_serves_kcat() {
     let order = |price: u32| format!(r#"{{"id":"z","quantity":1,"price":{price}}}"#);
     project.write("input.jsonl", order(4711));
     shows("\"total\":4711");
+    let with_header = format!(r#"{{"value":{},"headers":{{"shop":"web"}}}}"#, order(1));
+    project.write("input.jsonl", with_header);
+    shows(r#""headers":[{"key":"shop","value":"web"}]"#);
 
     let hint = |label: &str| {
         let log = read("dev.log");

@@ -74,7 +74,7 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
         ),
         count(
             "spans_recorded",
-            "Spans of sampled tries",
+            "Spans of sampled attempts",
             snapshot.spans.recorded,
         ),
         count(

@@ -130,7 +130,7 @@ fn status_line(snapshot: &Snapshot) -> String {
         return "electing a leader and joining the consumer groups".into();
     };
     format!(
-        "{} done | {} dead letters | {} failed tries | lag {} | {} fuel a call",
+        "{} done | {} dead letters | {} failed attempts | lag {} | {} fuel a call",
         summary::count(counters, MessageOutcome::Done),
         summary::count(counters, MessageOutcome::DeadLettered),
         summary::failed_tries(counters),

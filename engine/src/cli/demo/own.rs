@@ -163,5 +163,14 @@ fn as_json(record: &Record) -> String {
     let add = |json: Object, (name, bytes): (&'static str, Option<&[u8]>)| {
         json.with_bytes(name, bytes.map(|bytes| Bytes::Exact(bytes.into())).as_ref())
     };
-    fields.fold(Object::default(), add).to_string()
+    let header = |(key, value): (&[u8], Option<&[u8]>)| {
+        let json = Object::default().with("key", String::from_utf8_lossy(key));
+        add(json, ("value", value))
+    };
+    let shown = record
+        .headers()
+        .filter(|(key, _)| !key.starts_with(b"wasmill."));
+    let headers = Some(Vec::from_iter(shown.map(header))).filter(|all| !all.is_empty());
+    let json = fields.fold(Object::default(), add);
+    json.with_some("headers", headers).to_string()
 }

@@ -326,7 +326,7 @@ pub struct Retry {
     /// The first try counts, so `1` means no retry. Takes 1 or more, or `"unlimited"`.
     #[schemars(with = "NonZeroU32")]
     pub attempts: Attempts,
-    /// The wait after the first failed try.
+    /// The wait after the first failed attempt.
     pub backoff: Span,
     /// Each further wait is this many times longer. Takes 1 to 1000.
     pub multiplier: f64,
