@@ -144,7 +144,7 @@ fn dev_builds_shows_outputs_follows_each_save_and_serves_kcat() {
     let source = read("handler.c");
     project.write("handler.c", "not C");
     let unbuilt = Exit::of(&mut project.command(&["dev", "--duration", "100ms"]));
-    assert!(unbuilt.expect_code(1).stderr.contains("no build succeeded"));
+    assert!(unbuilt.expect_code(1).log.contains("no build succeeded"));
     let log = std::fs::File::create(project.folder.join("dev.log")).unwrap();
     let mut dev = project.command(&["dev"]);
     dev.stdin(Stdio::null())

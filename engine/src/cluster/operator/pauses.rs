@@ -1,10 +1,17 @@
 //! The sender's part in a pause or a resume.
 
+use wasmill_core::cluster::pauses::Pauses;
+
 use super::Operator;
 use crate::cluster::wire::{Action, PartitionTarget, Pause, Record, Request};
 use crate::cluster::{list, time_text};
 
 impl Operator {
+    fn pauses_of(&self, subscription: &str) -> Pauses {
+        let view = self.link.view();
+        view.pauses.get(subscription).cloned().unwrap_or_default()
+    }
+
     /// A pause is cluster state, so it is stored whether or not a node is there to obey it.
     pub fn pause_records(&self, request: &Request) -> Vec<Record> {
         let (subscription, topic, partition, until, keep_existing) = match &request.action {
@@ -29,13 +36,7 @@ impl Operator {
             } => (subscription, topic, *partition, Some(0), false),
             _ => return Vec::new(),
         };
-        let pauses = self
-            .link
-            .view()
-            .pauses
-            .get(subscription)
-            .cloned()
-            .unwrap_or_default();
+        let pauses = self.pauses_of(subscription);
         let is_free = |place: &&PartitionTarget| {
             pauses
                 .until(&place.topic, place.partition, request.at)
@@ -73,13 +74,7 @@ impl Operator {
             return Vec::new();
         };
         let end = request.at.saturating_add_unsigned(*span);
-        let pauses = self
-            .link
-            .view()
-            .pauses
-            .get(subscription)
-            .cloned()
-            .unwrap_or_default();
+        let pauses = self.pauses_of(subscription);
         let warning = |what: &str, is_such: &dyn Fn(i64) -> bool| {
             let had_one = |place: &&PartitionTarget| {
                 pauses
