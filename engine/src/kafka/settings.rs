@@ -36,6 +36,8 @@ fn layered(user: &Properties, defaults: &[(&str, &str)], fixed: &[(&str, &str)])
         ("socket.keepalive.enable", "true"),
         ("socket.nagle.disable", "true"),
         ("reconnect.backoff.max.ms", "2000"),
+        // The histograms for this take over half of an idle client's heap, whether or not a broker asks for them.
+        ("enable.metrics.push", "false"),
     ];
     // OpenSSL is linked in, so its own idea of where the system keeps certificates is wrong.
     let has_ca = |prefix: &str| user.iter().any(|(name, ..)| name.starts_with(prefix));
