@@ -147,6 +147,8 @@ fn a_rollback_to_a_version_with_batches_brings_their_format_back() {
 fn check_refuses_batches_for_a_handler_that_takes_one_message() {
     let mut job = Job::new(1);
     let refused = job
+        .set("handler", "builtin:filter")
+        .set_toml("settings", r#"{ filters = [{ path = "a", equals = 1 }] }"#)
         .set_toml("batch", "{}")
         .command(&["check"])
         .expect_code(2);

@@ -59,6 +59,7 @@ pub struct NoSettings {}
 /// Without `[batch]` it gets one message at a time, unless `export!(g, batch = f)` names a function for that.
 ///
 /// `export!(g, timer = f)` names the function for timers, of the type `fn(&S, Timer) -> Result<Vec<Output>>`.
+/// It may follow `batch = ...`, for a handler that serves both kinds of subscription.
 #[macro_export]
 macro_rules! export {
     (batch = $batch:path) => {
@@ -69,6 +70,11 @@ macro_rules! export {
         const _: fn() = || $crate::expect_handler($handle);
         const _: fn() = || $crate::expect_batch_handler($batch);
         $crate::export!(@with $handle, Some($batch), None);
+    };
+    ($handle:path, batch = $batch:path, timer = $timer:path) => {
+        const _: fn() = || $crate::expect_batch_handler($batch);
+        const _: fn() = || $crate::expect_timer_handler($handle, $timer);
+        $crate::export!(@with $handle, Some($batch), Some($timer));
     };
     ($handle:path, timer = $timer:path) => {
         const _: fn() = || $crate::expect_timer_handler($handle, $timer);

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 from faults.checker import Checker, Commit
 from faults.messages import (
+    AVRO_HEAD,
+    BATCHED,
     BY_DELIVERY,
     DEPLOYED,
     EXACTLY_ONCE,
@@ -15,6 +17,7 @@ from faults.messages import (
     compose,
     identify,
 )
+from faults.rig.services import offsets_in
 from faults.rules import Rule
 
 BY_PARTITION, BY_KEY, UNORDERED = FILE_SUBSCRIPTIONS
@@ -45,7 +48,7 @@ class History:
     def record_of(self, offset, version=OLD):
         subscription = self.checker.subscription
         identity = identify(subscription, 0, offset)
-        key, value, dead = compose(SEED, identity, 0)
+        key, value, dead = compose(SEED, subscription, identity, 0)
         notes = {"topic": subscription.input, "partition": 0, "offset": offset, "subscription": subscription.name}
         notes |= {"attempts": 1, "error": "no", "handler": "0123456789ab", "version": "ba9876543210"}
         if subscription.has_steps:
@@ -74,6 +77,31 @@ class History:
         self.checker.audit(self.checker.take_commits())
         self.checker.conclude()
         return dict(self.checker.broken)
+
+
+class Webhook(unittest.TestCase):
+    def broken(self, spoil):
+        """The outputs of a sound history arrive as posts, once `spoil` has changed their list."""
+        history = History(BATCHED[-1])
+        posts = [
+            (offset, record.value[len(AVRO_HEAD) + 1 :].decode())
+            for offset, record in enumerate(history.records)
+            if not record.dead
+        ]
+        history.records = [record for record in history.records if record.dead]
+        for offset, text in spoil(posts):
+            history.checker.post(0, offset, text, WRITTEN)
+        return history.broken()
+
+    def test_posts_are_judged_as_outputs(self):
+        self.assertEqual(self.broken(lambda posts: posts), {})
+        self.assertEqual(self.broken(lambda posts: posts[1:]), {Rule.LOST: 1})
+        self.assertEqual(self.broken(lambda posts: [*posts, posts[0]]), {Rule.REPEATED: 1})
+        self.assertEqual(self.broken(lambda posts: [*posts[1:], posts[0]]), {Rule.DISORDER: 1})
+        self.assertEqual(self.broken(lambda posts: [(posts[0][0], "other"), *posts[1:]]), {Rule.ALTERED: 1})
+
+    def test_a_list_of_offsets_has_ranges(self):
+        self.assertEqual(offsets_in("5-7,12"), [5, 6, 7, 12])
 
 
 class Contents(unittest.TestCase):
@@ -114,6 +142,11 @@ class Contents(unittest.TestCase):
             history = History()
             history.records[history.first(dead)].headers.append(("more", b""))
             self.assertEqual(history.broken(), {Rule.ALTERED: 1})
+
+    def test_a_trace_alters_nothing(self):
+        history = History()
+        history.records[0].headers.append(("traceparent", b"00-1-2-01"))
+        self.assertEqual((history.broken(), history.checker.traced), ({}, 1))
 
     def test_a_dead_letter_that_points_elsewhere_is_altered(self):
         history = History()

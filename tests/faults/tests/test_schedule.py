@@ -4,6 +4,7 @@ from itertools import combinations
 from faults import schedule
 from faults.catalog import KINDS, VETERAN
 from faults.inject import ACTIONS
+from faults.messages import BY_DELIVERY
 
 SEEDS = range(20)
 
@@ -66,6 +67,11 @@ class Schedule(unittest.TestCase):
     def test_a_run_without_state_has_no_fault_that_strikes_it(self):
         left_out = set(KINDS) - set(schedule.select(["gentle", "rough"], has_state=False))
         self.assertEqual({kind.name for kind in left_out}, {"state-unwritable", "disk-wiped", "disk-damaged"})
+
+    def test_no_fault_strikes_the_output_topic_of_a_webhook(self):
+        faults = faults_of(schedule.long(1, 2000, KINDS, BY_DELIVERY["all"]))
+        struck = {fault.kind.name for fault in faults if any(each.is_webhook for each in fault.subscriptions)}
+        self.assertEqual(struck, {"pause", "dead-letter-denied", "dead-letter-missing", "retention"})
 
     def test_kinds_are_selected_by_name_or_stage(self):
         self.assertEqual([kind.name for kind in schedule.select(["sigkill", "secure"])], ["sigkill"])

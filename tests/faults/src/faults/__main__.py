@@ -43,6 +43,7 @@ def parse() -> argparse.Namespace:
     add("--faults", type=int, default=200, metavar="N", help="the number of faults in a long run (200)")
     add("--messages", type=int, metavar="N", help="the fewest messages to handle (10,000,000 in a long run)")
     add("--rate", type=int, metavar="N", help="messages a second (700 in a short run, 11,000 in a long one)")
+    add("--commit-ms", type=int, default=100, metavar="N", help="`commit_interval` under exactly-once (100)")
     add("--calm", type=int, metavar="SECONDS", help="the time without faults (5 in a short run, 30 in a long one)")
     add("--list", action="store_true", help="print the episodes, and run nothing")
     add("--keep", action="store_true", help="keep the logs and the brokers' data even if all passes")
@@ -54,21 +55,25 @@ def parse() -> argparse.Namespace:
     options.has_transactions = options.delivery != "at-least-once" and options.sabotage != NO_DELIVERY_KEY
     if options.sabotage and options.delivery == "at-least-once":
         parser.error("--sabotage needs exactly-once subscriptions")
-    options.has_state = options.delivery == "stateful"
+    options.has_state = any(each.is_stateful for each in BY_DELIVERY[options.delivery])
+    options.has_webhook = any(each.is_webhook for each in BY_DELIVERY[options.delivery])
     if options.has_state and options.sabotage == NO_DELIVERY_KEY:
         parser.error(f"{NO_DELIVERY_KEY} cannot break stateful subscriptions, since stores imply exactly-once")
     for kind in KINDS:
         if kind.name in options.only and kind.needs_transactions and not options.has_transactions:
             parser.error(f"{kind.name} needs transactions, and this run has none")
         if kind.name in options.only and kind.needs_state and not options.has_state:
-            parser.error(f"{kind.name} needs --delivery stateful")
+            parser.error(f"{kind.name} needs --delivery stateful or all")
+        if kind.name in options.only and kind.needs_webhook and not options.has_webhook:
+            parser.error(f"{kind.name} needs --delivery batched or all")
     return options
 
 
 def plan(options: argparse.Namespace) -> list[schedule.Episode]:
-    kinds = schedule.select(options.only, options.length == "long", options.has_transactions, options.has_state)
+    is_long = options.length == "long"
+    kinds = schedule.select(options.only, is_long, options.has_transactions, options.has_state, options.has_webhook)
     subscriptions = BY_DELIVERY[options.delivery]
-    if options.length == "long" and kinds:
+    if is_long and kinds:
         return schedule.long(options.seed, options.faults, kinds, subscriptions)
     return schedule.short(options.seed, kinds, subscriptions)
 
@@ -82,7 +87,10 @@ def run(options: argparse.Namespace, folder: Path) -> None:
             SecureRun(stack, folder, binary, probe, options.protocol).run()
     if set(options.only) != {"secure"}:
         with ExitStack() as stack:
-            setup = Setup(options.seed, options.rate, options.protocol, BY_DELIVERY[options.delivery], options.sabotage)
+            subscriptions = BY_DELIVERY[options.delivery]
+            setup = Setup(
+                options.seed, options.rate, options.protocol, subscriptions, options.sabotage, options.commit_ms
+            )
             cluster = Cluster(stack, folder, binary, probe, setup)
             cluster.ledger.defers_verdict = options.sabotage is not None
             campaign = Campaign(cluster)

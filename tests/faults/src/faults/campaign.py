@@ -55,6 +55,7 @@ class Campaign:
         self._require_flat(VETERAN, self.figures.usage)
         codes = [node.end(SIGTERM) for node in cluster.members]
         require(not any(codes), f"the nodes exited with {codes} at the end")
+        require(cluster.services.trace_exports, "the collector got no traces")
         cluster.reader.catch_up()
         cluster.ledger.require_no_violation()
 

@@ -33,10 +33,14 @@ class Kind:
     """A run without exactly-once subscriptions leaves it out."""
     needs_state: bool = False
     """A run without stateful subscriptions leaves it out."""
+    needs_webhook: bool = False
+    on_outputs: bool = False
+    """It strikes the output topic, which a webhook's subscription lacks."""
 
 
 COMMANDS = ("pause", "quiet", "trace")
 VERSIONS = (DEPLOYED.name,)
+WEBHOOK = ("webhook",)
 
 KINDS = (
     Kind("sigterm", True, 8, MORTALS),
@@ -53,6 +57,7 @@ KINDS = (
     Kind("pause", True, 4, on_subscriptions=True, claims=("pause",)),
     Kind("quiet", True, 4, NODES, claims=("quiet",)),
     Kind("trace", True, 3, NODES, claims=("trace",), keeps_groups=True),
+    Kind("services-down", True, 5, claims=WEBHOOK, keeps_groups=True, needs_webhook=True),
     Kind("deploy", True, 4, claims=VERSIONS, keeps_groups=True, part_of="rollback"),
     Kind("rollback", True, 3, claims=VERSIONS, keeps_groups=True),
     Kind("rollback-to", True, 2, claims=VERSIONS, keeps_groups=True, long_only=True),
@@ -72,9 +77,9 @@ KINDS = (
     Kind("cut-control", False, 3, (VETERAN,), claims=("network", *COMMANDS)),
     Kind("cut-in-flight", False, 8, claims=("network",)),
     Kind("delay", False, 6, claims=("network",)),
-    Kind("output-denied", False, 6, on_subscriptions=True),
+    Kind("output-denied", False, 6, on_subscriptions=True, on_outputs=True),
     Kind("dead-letter-denied", False, 6, on_subscriptions=True),
-    Kind("output-missing", False, 2, on_subscriptions=True, claims=("pause",)),
+    Kind("output-missing", False, 2, on_subscriptions=True, on_outputs=True, claims=("pause",)),
     Kind("dead-letter-missing", False, 2, on_subscriptions=True, claims=("pause",)),
     Kind("retention", False, 4, on_subscriptions=True, claims=("network", "brokers")),
     Kind("group-coordinator-move", False, 3, claims=("brokers",), long_only=True),
@@ -85,4 +90,5 @@ KINDS = (
     Kind("offsets-reply-lost", False, 8, claims=("offsets-reply",), needs_transactions=True),
     Kind("disk-wiped", False, 10, MORTALS, needs_state=True),
     Kind("disk-damaged", False, 8, MORTALS, needs_state=True),
+    Kind("webhook-reply-lost", False, 6, claims=WEBHOOK, needs_webhook=True),
 )

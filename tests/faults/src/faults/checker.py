@@ -17,12 +17,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from faults.messages import FIRST_STEP, ID_HEADER, PARTITIONS, TAG, Subscription, compose, identify
+from faults.messages import FIRST_STEP, ID_HEADER, PARTITIONS, TAG, Subscription, as_avro, compose, identify
 from faults.rules import Rule
 from faults.state_checker import StateChecker
 
 Headers = Sequence[tuple[str, bytes | str | None]]
 EXAMPLES_PER_RULE = 5
+TRACE_HEADER = "traceparent"
 TIMER_VALUE = re.compile(rb"timer (\d+)")
 KEY = re.compile(rb"key-(\d+)-\d+")
 """The first number is the input partition."""
@@ -80,6 +81,7 @@ class Checker:
         self.examples: list[str] = []
         self.finished = self.dead_letters = self.repeats = self.commits = self.deleted = self.late = 0
         self.records_read = 0
+        self.traced = 0
         self.records_in_log = 0
         """With those of open and aborted transactions. Counted only under exactly-once."""
         self.commits_in_log = 0
@@ -111,6 +113,9 @@ class Checker:
     def record(self, dead: bool, sink: int, key: bytes | None, value: bytes | None, headers: Headers, at: int) -> None:
         """Takes the next record of the partition `sink` of the output or the dead-letter topic."""
         self.records_read += 1
+        if len(untraced := [header for header in headers if header[0] != TRACE_HEADER]) < len(headers):
+            self.traced += 1
+            headers = untraced
         if self.states and not dead and (timer := TIMER_VALUE.fullmatch(value or b"")):
             return self._take_timer(key or b"", int(timer[1]), headers)
         place = self._locate(headers)
@@ -118,7 +123,7 @@ class Checker:
             return self._break(Rule.INVENTED, f"{key!r} = {value!r} with {headers}")
         number, offset = place
         partition, identity = self.partitions[number], identify(self.subscription, number, offset)
-        sent_key, sent_value, doomed = compose(self._seed, identity, number)
+        sent_key, sent_value, doomed = compose(self._seed, self.subscription, identity, number)
         intact = self._is_letter_of(headers, number, offset) if dead else self._is_output(headers)
         if key != sent_key or value != sent_value or headers[0][1] != identity or not intact:
             self._break(Rule.ALTERED, f"{number}@{offset} became {key!r} = {value!r} with {headers}")
@@ -152,6 +157,12 @@ class Checker:
             else:
                 self._break(Rule.DISORDER, f"{number}@{offset} came after {number}@{highest}")
         return None
+
+    def post(self, partition: int, offset: int, text: str, at: int) -> None:
+        """Takes one element of a request to the webhook, which does not carry its key."""
+        identity = identify(self.subscription, partition, offset)
+        key, _, _ = compose(self._seed, self.subscription, identity, partition)
+        self.record(False, 0, key, as_avro(text.encode()), [(ID_HEADER, identity)], at)
 
     def commit(self, commit: Commit) -> None:
         """Takes the group's next commit. `audit` judges it, once the records before it have been read too."""

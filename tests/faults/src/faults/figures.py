@@ -48,6 +48,7 @@ class Figures:
         totals = {
             "Messages handled": f"{sum(each.finished for each in checkers):,}",
             "Of those, dead letters": f"{sum(each.dead_letters for each in checkers):,}",
+            "Records with a trace": f"{sum(each.traced for each in checkers):,}",
             "Faults": f"{kinds.total()}, in {len(self.episodes)} episodes",
             "Commits checked": f"{sum(each.commits for each in checkers):,}",
             "Lost": f"{sum(each.broken[Rule.LOST] for each in checkers):,}",

@@ -14,6 +14,8 @@ TIME_BEHIND = 12 * 3_600_000
 """How far message time starts behind the wall clock. With a day, Kafka would forget the idempotent producer."""
 MILLISECONDS_PER_OFFSET = 10
 IN_ORDER_EVERY = 4
+AVRO_HEAD = b"\0\0\0\0\1"
+"""The registry's framing for the schema with id 1, which is a string."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,15 @@ class Subscription:
     """Its code comes from `wasmill deploy`, and not from a file."""
     is_exactly_once: bool = False
     has_steps: bool = False
-    """A second copy of the probe, which is never reloaded, follows the first."""
+    """A second step, which is never reloaded, follows the probe."""
     is_stateful: bool = False
     """The probe keeps a total for each key, and sets timers."""
     has_standby: bool = False
+    is_batched: bool = False
+    is_avro: bool = False
+    """Its values are in the schema registry's framing."""
+    is_webhook: bool = False
+    """Its second step is `builtin:http-push`, and what the harness receives stands for its outputs."""
 
     @property
     def input(self) -> str:
@@ -40,6 +47,11 @@ class Subscription:
     @property
     def dead_letter(self) -> str:
         return f"{self.name}-dead"
+
+    @property
+    def sinks(self) -> tuple[str, ...]:
+        """The topics that it writes."""
+        return (self.dead_letter,) if self.is_webhook else (self.output, self.dead_letter)
 
     @property
     def group(self) -> str:
@@ -67,11 +79,18 @@ STATEFUL = (
     Subscription("state-by-key", "key", is_exactly_once=True, is_stateful=True, has_standby=True),
     replace(DEPLOYED, is_exactly_once=True, is_stateful=True),
 )
+BATCHED = (
+    Subscription("in-batches", "key", is_batched=True),
+    Subscription("once-in-batches", "partition", is_exactly_once=True, is_batched=True, is_avro=True),
+    Subscription("webhook", "key", has_steps=True, is_batched=True, is_avro=True, is_webhook=True),
+)
 BY_DELIVERY = {
     "mixed": (*AT_LEAST_ONCE, *EXACTLY_ONCE),
     "exactly-once": (*EXACTLY_ONCE, WITH_STEPS, replace(DEPLOYED, is_exactly_once=True)),
     "at-least-once": AT_LEAST_ONCE,
     "stateful": STATEFUL,
+    "batched": (*BATCHED, DEPLOYED),
+    "all": (*FILE_SUBSCRIPTIONS, *BATCHED, WITH_STEPS, *STATEFUL),
 }
 """The subscriptions of a run, for each value of `--delivery`."""
 
@@ -91,16 +110,27 @@ def timestamp(epoch: int, offset: int) -> int:
     return epoch - TIME_BEHIND + offset * MILLISECONDS_PER_OFFSET - lateness
 
 
-def compose(seed: int, identity: bytes, partition: int) -> tuple[bytes, bytes, bool]:
-    """The key, the value, and whether the message must end as a dead letter. Values are orders to the probe."""
+def as_avro(text: bytes) -> bytes:
+    assert len(text) < 64, "its length must fit one byte"
+    return AVRO_HEAD + bytes([2 * len(text)]) + text
+
+
+def compose(seed: int, subscription: Subscription, identity: bytes, partition: int) -> tuple[bytes, bytes, bool]:
+    """The key, the value, and whether the message must end as a dead letter."""
     mixed = crc32(identity, seed)
     key = b"key-%d-%d" % (partition, (mixed >> 20) % KEYS_PER_PARTITION)
+    command, is_doomed = _command(identity, mixed)
+    return key, as_avro(command) if subscription.is_avro else command, is_doomed
+
+
+def _command(identity: bytes, mixed: int) -> tuple[bytes, bool]:
+    """What the probe is to do, and whether it fails for good."""
     lot = mixed % 10_000
     if lot > 60:
-        return key, b"echo %s %08x" % (identity, mixed), False
+        return b"echo %s %08x" % (identity, mixed), False
     if lot > 40:
         # These two hold a key up, so that later messages could overtake.
-        return key, b"retry 1", False
+        return b"retry 1", False
     if lot > 20:
-        return key, b"sleep 3", False
-    return key, (b"reject %s" if lot else b"panic %s") % identity, True
+        return b"sleep 3", False
+    return (b"reject %s" if lot else b"panic %s") % identity, True

@@ -79,7 +79,7 @@ def long(
         for kind in random.choices(pool, [kind.weight for kind in pool], k=MOST_AT_ONCE + 2):
             if len(faults) < left and (fault := _fit(random, kind, faults, (random.choice(subscriptions),))):
                 faults.append(fault)
-        episodes.append(faults)
+        episodes += [faults] if faults else []
     return _gentle_first(episodes)
 
 
@@ -90,7 +90,11 @@ def warm_up() -> Episode:
 
 
 def select(
-    names: Collection[str], is_long: bool = True, has_transactions: bool = True, has_state: bool = True
+    names: Collection[str],
+    is_long: bool = True,
+    has_transactions: bool = True,
+    has_state: bool = True,
+    has_webhook: bool = True,
 ) -> list[Kind]:
     """The kinds that are named, by themselves or as `gentle` or `rough`."""
 
@@ -99,6 +103,7 @@ def select(
 
     possible = [kind for kind in KINDS if has_transactions or not kind.needs_transactions]
     possible = [kind for kind in possible if has_state or not kind.needs_state]
+    possible = [kind for kind in possible if has_webhook or not kind.needs_webhook]
     return [kind for kind in possible if kind.name in names or is_in_named_stage(kind)]
 
 
@@ -117,7 +122,8 @@ def _fit(random: Random, kind: Kind, others: list[Fault], subscriptions: tuple[S
     """A fault of this kind that claims nothing that the others have."""
     taken = {claim for fault in others for claim in fault.claims}
     nodes = [node for node in kind.nodes or [""] if node not in taken]
-    if not nodes or len(others) >= MOST_AT_ONCE:
+    subscriptions = tuple(each for each in subscriptions if not (kind.on_outputs and each.is_webhook))
+    if not nodes or not subscriptions or len(others) >= MOST_AT_ONCE:
         return None
     fault = Fault(
         kind,

@@ -1,5 +1,5 @@
 //! Obeys a message whose value is a command, such as `sleep 200`, and then echoes it.
-//! Any other message is just echoed.
+//! The command may be in quotes, as a decoded Avro string is. Any other message is just echoed.
 
 mod tally;
 
@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer};
-use wasmill_sdk::{Failure, Header, Level, Message, Output, Result, Table, count, log};
+use wasmill_sdk::{Failure, Header, Level, Message, Outcomes, Output, Result, Table, count, log};
 
 /// Tests overwrite these marks in the built file, to make other versions of the handler.
 static VERSION: [u8; 14] = *b"<version:0000>";
@@ -49,7 +49,8 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if settings.show_headers {
         return Ok(vec![Output::new(show(&message.headers))]);
     }
-    let text = message.text().unwrap_or_default().to_owned();
+    let text = message.text().unwrap_or_default();
+    let text = text.trim_matches('"').to_owned();
     let (command, argument) = text.split_once(' ').unwrap_or((&text, ""));
     let number: u64 = argument.parse().unwrap_or(0);
     match mark(&FLAW) {
@@ -123,7 +124,12 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     output.headers.extend(tally.into_iter().flatten());
     Ok(vec![output])
 }
-wasmill_sdk::export!(handle, timer = tally::on_timer);
+
+fn handle_batch(settings: &Settings, messages: Vec<Message>) -> Result<Outcomes> {
+    let each = |message| handle(settings, message);
+    Ok(messages.into_iter().map(each).collect())
+}
+wasmill_sdk::export!(handle, batch = handle_batch, timer = tally::on_timer);
 
 /// `key=value;` for each header, or `key;` where the value is null.
 fn show(headers: &[Header]) -> Vec<u8> {

@@ -4,7 +4,19 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from faults.inject import brokers, commands, deploys, disks, leaders, network, processes, reloads, topics, transactions
+from faults.inject import (
+    brokers,
+    commands,
+    deploys,
+    disks,
+    leaders,
+    network,
+    processes,
+    reloads,
+    services,
+    topics,
+    transactions,
+)
 from faults.inject.scene import Scene
 from faults.rig.cluster import Cluster
 from faults.schedule import Episode
@@ -54,6 +66,8 @@ ACTIONS: dict[str, Callable[[Scene], None]] = {
     "offsets-reply-lost": transactions.lose_offsets_replies,
     "disk-wiped": disks.wiped,
     "disk-damaged": disks.damaged,
+    "services-down": services.down,
+    "webhook-reply-lost": services.lose_webhook_replies,
 }
 PRELUDES = {"output-missing": topics.delete, "dead-letter-missing": topics.delete}
 

@@ -27,7 +27,8 @@ def _restart_and_await_rebuild(scene: Scene) -> Callable[[str], list[Event]]:
     """Returns a search of what the node has logged since its start."""
     ledger = scene.cluster.ledger
     with ledger.lock:
-        keys = {each: [len(state.keys) for state in checker.states] for each, checker in ledger.checkers.items()}
+        stateful = (checker for checker in ledger.checkers.values() if checker.states)
+        keys = {checker.subscription: [len(state.keys) for state in checker.states] for checker in stateful}
     scene.keep_up()
     logged = scene.listen()
     processes.start(scene)

@@ -19,18 +19,14 @@ from faults.rig.reader import SINK_PARTITIONS
 STUCK = "the partition is stuck"
 
 
-def _is_on_outputs(scene: Scene) -> bool:
-    return scene.fault.kind.name.startswith("output")
-
-
 def _topics(scene: Scene) -> list[str]:
-    return [each.output if _is_on_outputs(scene) else each.dead_letter for each in scene.fault.subscriptions]
+    return [each.output if scene.fault.kind.on_outputs else each.dead_letter for each in scene.fault.subscriptions]
 
 
 @contextlib.contextmanager
 def _refusal(scene: Scene) -> Iterator[None]:
     ledger = scene.cluster.ledger
-    checkers = [ledger.checkers[each] for each in scene.fault.subscriptions if _is_on_outputs(scene)]
+    checkers = [ledger.checkers[each] for each in scene.fault.subscriptions if scene.fault.kind.on_outputs]
     with ledger.lock:
         for checker in checkers:
             checker.begin_refusal()

@@ -16,6 +16,7 @@ from faults.rig.probe import Probe
 from faults.rig.proxy import Proxy
 from faults.rig.reader import SINK_PARTITIONS, Reader
 from faults.rig.releases import Releases
+from faults.rig.services import Services
 from faults.rig.setup import READ_UNCOMMITTED, Setup
 from faults.rig.watch import NotYet, Watch, require
 
@@ -37,6 +38,8 @@ class Cluster:
         routes = {broker.variable("PROXY"): broker.variable("PROXIED") for broker in self.brokers.values()}
         self.proxy = Proxy(routes)
         stack.callback(self.proxy.close)
+        self.services = Services(self.ledger, self.watch)
+        stack.callback(self.services.close)
         self.admin = Admin(direct)
         self._create_topics()
 
@@ -52,7 +55,7 @@ class Cluster:
         for name, node in self.nodes.items():
             stack.callback(node.destroy)
             node.on_event = self.ledger.take_event
-            node.write(CONFIG, config.for_node(name, ",".join(routes), setup))
+            node.write(CONFIG, config.for_node(name, ",".join(routes), self.services.origin, setup))
             node.write(HANDLER, probe.original)
             node.write(LAST_STEP, probe.original)
         self.members = [self.nodes[name] for name in NODES]
@@ -130,7 +133,8 @@ class Cluster:
         return True
 
     def _is_restored(self) -> bool:
-        return all(node.metric("restoring_partitions") == [0] * len(self.subscriptions) for node in self.members)
+        labels = [f'subscription="{each.name}"' for each in self.subscriptions if each.is_stateful]
+        return all(node.metric("restoring_partitions", label) == [0] for node in self.members for label in labels)
 
     def _is_balanced(self) -> bool:
         for members in self.ledger.members.values():
@@ -141,7 +145,7 @@ class Cluster:
 
     def _create_topics(self) -> None:
         inputs = [each.input for each in self.subscriptions]
-        sinks = [topic for each in self.subscriptions for topic in (each.output, each.dead_letter)]
+        sinks = [topic for each in self.subscriptions for topic in each.sinks]
         self.watch.until("the inputs exist", lambda: self.admin.create_topics(inputs, PARTITIONS, self.has_state))
         self.watch.until("the outputs exist", lambda: self.admin.create_topics(sinks, SINK_PARTITIONS))
         self.await_replicas()

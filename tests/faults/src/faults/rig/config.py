@@ -1,9 +1,13 @@
-"""The config of the nodes under test. Its timeouts are short, so that a fault is noticed and healed in seconds."""
+"""The config of the nodes under test. Its timeouts are short, so that a fault is noticed and healed in seconds.
+
+It lingers and waits for fetches longer than is usual, since three brokers share the cores with the nodes.
+"""
 
 from faults.catalog import NODES
 from faults.messages import PARTITIONS, TAG, Subscription
 from faults.rig.brokers import PASSWORD, USER
 from faults.rig.node import HANDLER, LAST_STEP, STATE
+from faults.rig.services import WEBHOOK_PATH
 from faults.rig.setup import NO_DELIVERY_KEY, Setup
 
 SESSION_SECONDS = 6
@@ -37,28 +41,36 @@ brokers = "{brokers}"
 """
 
 
-def _subscription(subscription: Subscription, setup: Setup) -> str:
+def _subscription(subscription: Subscription, services: str, setup: Setup) -> str:
     lines = [
         f"[subscriptions.{subscription.name}]",
         f'topics = ["{subscription.input}"]',
-        f'output = "{subscription.output}"',
         f'dead_letter = "{subscription.dead_letter}"',
         f'ordering = "{subscription.ordering}"',
     ]
+    if not subscription.is_webhook:
+        lines.append(f'output = "{subscription.output}"')
+    if subscription.is_batched:
+        lines.append('batch = { max_messages = 200, max_wait = "100ms" }')
+        # A batch counts as one success.
+        lines.append("probation = 10")
+    if subscription.is_avro:
+        lines.append('decode.value = "registry"')
+    if subscription.is_avro and not subscription.is_webhook:
+        lines.append('encode.value = "registry"')
     if subscription.is_stateful:
         # Without `delivery`, which a store must imply.
         lines += ["stores.totals = {}", "settings.tally = true"]
         if subscription.has_standby:
             lines.append("standby = true")
-    elif not subscription.is_exactly_once:
-        lines.append('commit_interval = "500ms"')
-    elif setup.sabotage == NO_DELIVERY_KEY:
-        # What the key would have made the default, so that nothing else differs.
-        lines.append('commit_interval = "100ms"')
-    else:
+    elif subscription.is_exactly_once and setup.sabotage != NO_DELIVERY_KEY:
         lines.append('delivery = "exactly-once"')
+    lines.append(f'commit_interval = "{setup.commit_ms if subscription.is_exactly_once else 500}ms"')
     if subscription.is_deployed:
         lines.append(DEPLOYED_HANDLER)
+    elif subscription.is_webhook:
+        push = f'{{ handler = "builtin:http-push", settings.url = "{services}{WEBHOOK_PATH}" }}'
+        lines.append(f'steps = [{{ handler = "{HANDLER}" }}, {push}]')
     elif subscription.has_steps:
         lines.append(f'steps = [{{ handler = "{HANDLER}" }}, {{ handler = "{LAST_STEP}" }}]')
     else:
@@ -66,13 +78,14 @@ def _subscription(subscription: Subscription, setup: Setup) -> str:
     return "\n" + "\n".join(lines) + "\n"
 
 
-def for_node(name: str, brokers: str, setup: Setup) -> bytes:
+def for_node(name: str, brokers: str, services: str, setup: Setup) -> bytes:
     protocol = setup.protocol
     session = f'"session.timeout.ms" = {SESSION_SECONDS * 1000}' if protocol == "classic" else ""
-    subscriptions = "".join(_subscription(each, setup) for each in setup.subscriptions)
+    subscriptions = "".join(_subscription(each, services, setup) for each in setup.subscriptions)
     return f"""{for_operator(brokers, protocol)}
 {session}
 "linger.ms" = 20
+"fetch.wait.max.ms" = 500
 
 [node]
 id = "{name}"
@@ -82,6 +95,12 @@ state_dir = "{STATE}"
 
 [admin]
 listen = "127.0.0.1:0"
+
+[schema_registry]
+url = "{services}"
+
+[telemetry]
+otlp_endpoint = "{services}"
 
 [workload]
 consumers_per_subscription = {len(NODES) + 1}

@@ -10,7 +10,7 @@ from faults.rig.admin import client_settings
 from faults.rig.ledger import Ledger
 from faults.rig.watch import Failure, Watch
 
-TICK = 0.1
+TICK = 0.25
 
 
 class Feed:
@@ -60,7 +60,7 @@ class Feed:
                     offsets = checker.send(partition, count)
                 for offset in offsets:
                     identity = identify(subscription, partition, offset)
-                    key, value, _ = compose(self._ledger.seed, identity, partition)
+                    key, value, _ = compose(self._ledger.seed, subscription, identity, partition)
                     # To the producer, 0 means now.
                     at = timestamp(self._ledger.epoch, offset) if subscription.is_stateful else 0
                     self._producer.produce(topic, value, key, partition, timestamp=at, headers=[(ID_HEADER, identity)])

@@ -22,7 +22,7 @@ CONFIG, HANDLER, STATE = "wasmill.toml", "probe.wasm", "state"
 LAST_STEP = "last.wasm"
 COPIES = "state"
 """The folder in `state_dir` that has the copies of stores and timers."""
-ROUTINE = ("the message was dead-lettered", "a try failed; the message will be tried again")
+ROUTINE = ("the message was dead-lettered", "an attempt failed; the message will be retried")
 # In a mount namespace of its own, a node's disk can be made full or read-only without privileges, and for root too.
 OWN_MOUNTS = ("unshare", "--map-root-user", "--mount")
 

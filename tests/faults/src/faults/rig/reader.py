@@ -29,7 +29,7 @@ class Reader:
         self._sinks = {
             topic: (checker, topic == subscription.dead_letter)
             for subscription, checker in ledger.checkers.items()
-            for topic in (subscription.output, subscription.dead_letter)
+            for topic in subscription.sinks
         }
         self._judged = Tail(brokers, isolation, ledger.lock, self._take_judged)
         self._uncommitted = Tail(brokers, "read_uncommitted", ledger.lock, self._take_uncommitted)

@@ -18,3 +18,5 @@ class Setup:
     subscriptions: tuple[Subscription, ...]
     sabotage: str | None
     """A deliberate flaw, to show that the checker finds it."""
+    commit_ms: int
+    """Under exactly-once. Each transaction costs the brokers a dozen replicated writes."""
