@@ -159,6 +159,7 @@ test("the read token sees the stores, but no values", "#/health/totals", async (
   await see(lookup(page), "This token may not read stored values");
   await see(card(page, "Stores"), "totals");
   assert.equal(await button(page, "Look up").count(), 0);
+  await see(page, "Exactly-once");
 });
 
 test("a restore shows its progress, and is neither running nor stuck", "#/health/totals", async (page) => {

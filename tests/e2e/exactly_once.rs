@@ -19,6 +19,8 @@ fn outputs_letters_and_offsets_commit_together() {
     let metrics = node.await_metric("transactions_total outcome=committed", |count| count > 0.0);
     assert_eq!(metrics.sum("transactions_total outcome=aborted"), 0.0);
     assert!(metrics.sum("transaction_duration_seconds_sum") > 0.0);
+    let status = job.command(&["status"]).expect_code(0).stdout;
+    assert!(status.contains("delivery: exactly-once"), "{status}");
     node.stop().expect_code(0);
     assert_eq!(job.committed(0), Some(4));
     wait_until("the outputs", || job.outputs().len() == 4);

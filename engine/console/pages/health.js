@@ -23,6 +23,7 @@ function subscriptionPage(status, name) {
   const absent = subscription.missing_topics;
   const about = [
     `Reads ${some(subscription.topics)} as group ${subscription.group} · `,
+    subscription.exactly_once && "Exactly-once · ",
     link("handlers", name, "Handler"),
     " · ",
     link("messages", name, "Messages"),

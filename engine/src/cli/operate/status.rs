@@ -172,6 +172,7 @@ fn subscription(each: &Subscription, now: i64) -> String {
             by_node(|node| node.definition.clone())
         )
     }));
+    lines.extend(each.exactly_once.then(|| "delivery: exactly-once".into()));
     lines.extend((!each.stores.is_empty()).then(|| format!("stores: {}", each.stores.join(", "))));
     let steps = each.nodes.first().map_or(&[][..], |first| &first.steps);
     if steps.iter().all(|step| step.handler.is_none()) {

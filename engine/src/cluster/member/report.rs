@@ -77,6 +77,7 @@ impl Reporter {
                 missing_topics: status
                     .map(|status| status.missing_topics.clone())
                     .unwrap_or_default(),
+                exactly_once: config.is_exactly_once,
                 stores: config.state.stores(),
                 definition: config.definition.0.clone(),
                 handler: HandlerReport {

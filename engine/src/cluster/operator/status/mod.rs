@@ -53,6 +53,7 @@ pub struct Subscription {
     pub topics: Vec<String>,
     pub group: String,
     pub dead_letter: Option<String>,
+    pub exactly_once: bool,
     pub stores: Vec<String>,
     /// Some living node runs it.
     pub running: bool,
@@ -223,6 +224,7 @@ fn add_configured(status: &mut Status, config: &Config) {
                 .dead_letter
                 .as_ref()
                 .map(|template| template.as_str().into()),
+            exactly_once: config.is_exactly_once,
             ..Subscription::default()
         });
     }

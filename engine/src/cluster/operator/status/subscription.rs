@@ -146,6 +146,7 @@ pub(super) fn describe(view: &View, name: &str, listing: &Listing<'_>, now: i64)
         topics: listing.latest.topics.clone(),
         group: listing.latest.group.clone(),
         dead_letter: listing.latest.dead_letter.clone(),
+        exactly_once: listing.latest.exactly_once,
         stores: listing.latest.stores.keys().cloned().collect(),
         running: nodes.iter().any(|node| node.work.is_some()),
         missing_topics: missing.into_iter().cloned().collect(),
