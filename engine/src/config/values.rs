@@ -78,7 +78,7 @@ where
 from_text! {
     Span: r#"a duration such as "30s""#,
     Size: r#"a size such as "256MiB""#,
-    Attempts: r#"a number of tries, or "unlimited""#,
+    Attempts: r#"a number of attempts, or "unlimited""#,
     Percent: r#"a percentage such as "10%""#,
     Rate: r#"a rate such as "400/s""#,
     StartFrom: r#""earliest", "latest" or a time"#,
@@ -170,7 +170,7 @@ impl fmt::Display for Size {
 pub struct Attempts(pub Option<u32>);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("not a number of tries\nthe first try counts, so write 1 or more, or \"unlimited\"")]
+#[error("not a number of attempts\nthe first attempt counts, so write 1 or more, or \"unlimited\"")]
 pub struct AttemptsError;
 
 impl FromStr for Attempts {

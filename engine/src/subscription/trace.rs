@@ -45,7 +45,7 @@ pub struct LaneTrace {
 pub struct MessageTrace {
     pub offset: Offset,
     pub started_ms_ago: u64,
-    /// `None` while it waits for a turn, for another try or for Kafka.
+    /// `None` while it waits for a turn, for a retry or for Kafka.
     pub call: Option<CallSnapshot>,
     pub trouble: Option<FailingMessage>,
 }

@@ -157,7 +157,7 @@ impl<P: Payloads> Group<P> {
         self.commits.not_before = cx.out.now + RETRY_AFTER;
         cx.out.counters.commit_failures += 1;
         cx.out.log_error(ClientError::other(format!(
-            "a commit failed, and will be tried again: {error}"
+            "a commit failed, and will be retried: {error}"
         )));
     }
 }

@@ -10,7 +10,7 @@ use super::entry::Problem;
 use crate::payload::{Message, Payloads};
 use crate::{Offset, TopicPartition};
 
-/// A message that waits for another try.
+/// A message that waits for a retry.
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[schemars(rename = "Trouble")]
 pub struct FailingMessage {

@@ -57,7 +57,7 @@ pub struct Traffic {
     /// These two are of the calls that succeeded.
     pub fuel: u64,
     pub bytes: u64,
-    /// The later tries.
+    /// The later attempts.
     pub repeats: u64,
 }
 
@@ -119,7 +119,7 @@ impl Rollout {
         if has_only_retried && comparison.old.calls >= self.min_calls && old.retries < old.calls / 2
         {
             return Verdict::RollBack(format!(
-                "the canary has asked to retry every message in {tries} tries, while the old version works"
+                "the canary has asked to retry every message in {tries} attempts, while the old version works"
             ));
         }
         if new.calls.min(old.calls) < self.min_calls {

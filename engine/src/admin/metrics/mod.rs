@@ -152,7 +152,7 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
         several("messages", "Messages that came to an end", &|s| {
             by_outcome(&MessageOutcome::NAMES, &s.status.counters.messages)
         }),
-        several("calls", "Tries of the handler", &|s| {
+        several("calls", "Attempts by the handler", &|s| {
             by_outcome(&CallOutcome::NAMES, &s.status.counters.calls)
         }),
         counters("input_bytes", "Bytes of finished messages", |t| {
@@ -194,11 +194,9 @@ fn families(snapshot: &Snapshot, cluster: &ClusterMetrics) -> Vec<Family> {
         partition("stuck_messages", "Messages that cannot move on", |p| {
             Some(p.stuck as u64)
         }),
-        partition(
-            "failing_messages",
-            "Messages that wait for another try",
-            |p| Some(p.failing as u64),
-        ),
+        partition("failing_messages", "Messages that wait for a retry", |p| {
+            Some(p.failing as u64)
+        }),
         one(
             "rate_limit_per_second",
             "This node's share of the rate limit",

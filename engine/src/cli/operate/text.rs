@@ -184,7 +184,7 @@ fn message(message: &Value) -> Vec<String> {
             )
         }
         (false, Some(error)) => format!(
-            "waiting for another try after: {}",
+            "waiting for a retry after: {}",
             error.lines().next().unwrap_or_default()
         ),
         (false, None) => "between calls".into(),

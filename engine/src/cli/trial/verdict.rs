@@ -276,7 +276,7 @@ impl Verdict {
         );
         lines.extend(
             self.after_ms
-                .map(|after_ms| format!("next try after {after_ms} ms")),
+                .map(|after_ms| format!("retry after {after_ms} ms")),
         );
         lines.extend(
             (!self.counters.is_empty()).then(|| format!("counters: {}", json!(self.counters))),

@@ -60,7 +60,7 @@ pub struct Subscription {
     /// Kafka's `max.poll.interval.ms`, and the base of the [iterator's budget](../how-it-works/adaptive-iterator.md). A short one also
     /// shortens the session timeout, which a stock broker refuses below 6s. Takes 1s to 24h.
     pub max_poll_interval: Span,
-    /// The most tries, [over the whole cluster](../how-it-works/delivery.md#ordering-and-concurrency), such as `"400/s"` or `"30/min"`.
+    /// The most attempts, [over the whole cluster](../how-it-works/delivery.md#ordering-and-concurrency), such as `"400/s"` or `"30/min"`.
     pub rate_limit: Option<Rate>,
     /// No message runs before it is [this old](../how-it-works/delivery.md#delay-and-maximum-age), by its timestamp.
     pub delay: Option<Span>,

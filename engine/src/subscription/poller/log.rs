@@ -155,7 +155,7 @@ impl Log {
         let offset = message.record.offset.0;
         match event {
             MessageEvent::TryFailed { attempt, error } => {
-                warn!(subscription, %partition, offset, attempt, error = &*error, "a try failed; the message will be tried again");
+                warn!(subscription, %partition, offset, attempt, error = &*error, "an attempt failed; the message will be retried");
             }
             MessageEvent::StillUnavailable(error) => {
                 debug!(subscription, %partition, offset, error = &*error, "still unavailable")
@@ -196,7 +196,7 @@ impl Log {
         if omitted > 0 {
             warn!(
                 subscription = &*self.subscription,
-                omitted, "more tries failed than are logged"
+                omitted, "more attempts failed than are logged"
             );
         }
     }
