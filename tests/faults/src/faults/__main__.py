@@ -15,6 +15,7 @@ from faults.campaign import Campaign
 from faults.catalog import KINDS
 from faults.figures import say
 from faults.messages import BY_DELIVERY
+from faults.rig.brokers import HALF_LOADED
 from faults.rig.cluster import Cluster
 from faults.rig.node import OWN_MOUNTS
 from faults.rig.probe import Probe
@@ -113,6 +114,8 @@ def main() -> int:
         run(options, folder)
     except (Failure, KeyboardInterrupt) as error:
         say(f"FAILED with seed {options.seed}: {str(error) or 'interrupted'}\nThe logs are in {folder}.")
+        if any(HALF_LOADED in log.read_text(errors="replace") for log in folder.glob("brokers/*/broker.log")):
+            say(f"A broker has logged that its group coordinator {HALF_LOADED}. That is a fault of Kafka's.")
         return 1
     if not options.keep:
         shutil.rmtree(folder)

@@ -21,6 +21,8 @@ transaction.state.log.min.isr=2
 # The default of 10 s would only make each wait for a timeout longer.
 transaction.abort.timed.out.transaction.cleanup.interval.ms=1000
 """
+HALF_LOADED = "is out of sync with the underlying log"
+"""Kafka 4.4 logs this if a group coordinator is elected twice during one load, and then serves a half-loaded log."""
 
 
 def _script(*arguments: str | Path) -> None:
