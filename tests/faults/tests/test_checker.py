@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from faults.checker import Checker, Commit
 from faults.messages import (
+    AT_LEAST_ONCE,
+    AVRO_BATCHES,
     AVRO_HEAD,
-    BATCHED,
     BY_DELIVERY,
     DEPLOYED,
     EXACTLY_ONCE,
-    FILE_SUBSCRIPTIONS,
     ID_HEADER,
     PARTITIONS,
     TAG,
@@ -20,7 +20,7 @@ from faults.messages import (
 from faults.rig.services import offsets_in
 from faults.rules import Rule
 
-BY_PARTITION, BY_KEY, UNORDERED = FILE_SUBSCRIPTIONS
+BY_PARTITION, BY_KEY, UNORDERED, _ = AT_LEAST_ONCE
 SUBSCRIPTIONS = {each for group in BY_DELIVERY.values() for each in group if not each.is_stateful}
 SEED, SENT = 7, 3000
 WRITTEN, COMMITTED = 1000, 2000
@@ -82,7 +82,7 @@ class History:
 class Webhook(unittest.TestCase):
     def broken(self, spoil):
         """The outputs of a sound history arrive as posts, once `spoil` has changed their list."""
-        history = History(BATCHED[-1])
+        history = History(AVRO_BATCHES[-1])
         posts = [
             (offset, record.value[len(AVRO_HEAD) + 1 :].decode())
             for offset, record in enumerate(history.records)

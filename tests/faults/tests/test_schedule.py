@@ -5,6 +5,7 @@ from faults import schedule
 from faults.catalog import KINDS, VETERAN
 from faults.inject import ACTIONS
 from faults.messages import BY_DELIVERY
+from faults.relay import Relay
 
 SEEDS = range(20)
 
@@ -42,11 +43,28 @@ class Schedule(unittest.TestCase):
             self.assertEqual(len(faults_of(episodes)), 200)
             self.assertEqual({each.faults[0].kind for each in episodes if len(each.faults) == 1}, set(KINDS))
 
-    def test_faults_that_strike_together_share_nothing(self):
+    def test_in_a_short_run_no_fault_waits_for_another(self):
         for seed in SEEDS:
-            for episode in schedule.short(seed) + schedule.long(seed, 200):
+            for episode in schedule.short(seed):
                 for one, other in combinations(episode.faults, 2):
                     self.assertFalse(one.claims & other.claims, episode)
+
+    def test_a_fault_begins_once_those_that_share_its_claims_have_ended(self):
+        for episode in schedule.long(1, 500):
+            relay, striking, begun = Relay(episode.faults), [], []
+            while relay.has_waiting:
+                while (index := relay.begin()) is not None:
+                    striking.append(index)
+                    begun.append(index)
+                for one, other in combinations(striking, 2):
+                    self.assertFalse(episode.faults[one].claims & episode.faults[other].claims, episode)
+                relay.end(striking.pop(0))
+            self.assertCountEqual(begun, range(len(episode.faults)))
+
+    def test_a_fault_that_opens_its_episode_is_the_first(self):
+        episodes = schedule.long(1, 2000, each_alone=False)
+        self.assertTrue(any(episode.faults[0].kind.opens_episode for episode in episodes))
+        self.assertFalse(any(fault.kind.opens_episode for episode in episodes for fault in episode.faults[1:]))
 
     def test_gentle_episodes_come_first(self):
         for episodes in (schedule.short(1), schedule.long(1, 200)):

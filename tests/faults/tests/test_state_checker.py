@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from test_checker import SENT, History, Record
 
-from faults.messages import STATEFUL, timestamp
+from faults.messages import BY_DELIVERY, STATE_BY_PARTITION, timestamp
 from faults.rules import Rule
 from faults.state_checker import StateChecker
 
@@ -23,7 +23,7 @@ class StatefulHistory(History):
     So a test can spoil the steps and leave the totals right, or spoil the records.
     """
 
-    def __init__(self, subscription=STATEFUL[0]):
+    def __init__(self, subscription=STATE_BY_PARTITION):
         super().__init__(subscription)
         self.messages = self.records
         self.times = list(accumulate((timestamp(0, offset) for offset in range(SENT)), max))
@@ -77,7 +77,7 @@ class StatefulHistory(History):
 
 class Totals(unittest.TestCase):
     def test_a_sound_history_passes(self):
-        for subscription in STATEFUL:
+        for subscription in BY_DELIVERY["stateful"]:
             history = StatefulHistory(subscription).write()
             self.assertEqual(history.broken(), {})
             self.assertEqual(history.checker.finished, SENT)

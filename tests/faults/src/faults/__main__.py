@@ -42,6 +42,7 @@ def parse() -> argparse.Namespace:
     add("--delivery", choices=list(BY_DELIVERY), default="mixed", help="which subscriptions to run (mixed)")
     add("--sabotage", choices=[NO_DELIVERY_KEY, READ_UNCOMMITTED], help="break exactly-once, to see the checker fail")
     add("--faults", type=int, default=200, metavar="N", help="the number of faults in a long run (200)")
+    add("--mixtures-only", action="store_true", help="in a long run, do not try each kind of fault alone first")
     add("--messages", type=int, metavar="N", help="the fewest messages to handle (10,000,000 in a long run)")
     add("--rate", type=int, metavar="N", help="messages a second (700 in a short run, 11,000 in a long one)")
     add("--commit-ms", type=int, default=100, metavar="N", help="`commit_interval` under exactly-once (100)")
@@ -75,7 +76,7 @@ def plan(options: argparse.Namespace) -> list[schedule.Episode]:
     kinds = schedule.select(options.only, is_long, options.has_transactions, options.has_state, options.has_webhook)
     subscriptions = BY_DELIVERY[options.delivery]
     if is_long and kinds:
-        return schedule.long(options.seed, options.faults, kinds, subscriptions)
+        return schedule.long(options.seed, options.faults, kinds, subscriptions, not options.mixtures_only)
     return schedule.short(options.seed, kinds, subscriptions)
 
 

@@ -1,8 +1,9 @@
 """A run on one cluster, in three stages: no faults, faults that must repeat nothing, and the rest.
 
-An episode is up to five faults that strike together. The next starts once the backlog is committed, and every node has
-its share of the partitions and runs the wanted version. After each stage the input stops, and consumer lag must reach
-0. No group may rebalance in an episode whose faults all have `keeps_groups`.
+In an episode, up to five faults strike at once, and another begins when one has healed. The next episode starts once
+the backlog is committed, and every node has its share of the partitions and runs the wanted version. After each stage
+the input stops, and consumer lag must reach 0. No group may rebalance in an episode whose faults all have
+`keeps_groups`.
 """
 
 import time

@@ -36,6 +36,8 @@ class Kind:
     needs_webhook: bool = False
     on_outputs: bool = False
     """It strikes the output topic, which a webhook's subscription lacks."""
+    opens_episode: bool = False
+    """It is prepared while the cluster is still healthy, so in a mixture it can only be the first."""
 
 
 COMMANDS = ("pause", "quiet", "trace")
@@ -79,8 +81,8 @@ KINDS = (
     Kind("delay", False, 6, claims=("network",)),
     Kind("output-denied", False, 6, on_subscriptions=True, on_outputs=True),
     Kind("dead-letter-denied", False, 6, on_subscriptions=True),
-    Kind("output-missing", False, 2, on_subscriptions=True, on_outputs=True, claims=("pause",)),
-    Kind("dead-letter-missing", False, 2, on_subscriptions=True, claims=("pause",)),
+    Kind("output-missing", False, 2, on_subscriptions=True, on_outputs=True, claims=("pause",), opens_episode=True),
+    Kind("dead-letter-missing", False, 2, on_subscriptions=True, claims=("pause",), opens_episode=True),
     Kind("retention", False, 4, on_subscriptions=True, claims=("network", "brokers")),
     Kind("group-coordinator-move", False, 3, claims=("brokers",), long_only=True),
     Kind("transaction-coordinator-move", False, 3, claims=("brokers",), long_only=True, needs_transactions=True),

@@ -16,6 +16,9 @@ MILLISECONDS_PER_OFFSET = 10
 IN_ORDER_EVERY = 4
 AVRO_HEAD = b"\0\0\0\0\1"
 """The registry's framing for the schema with id 1, which is a string."""
+TABLE = "rows"
+"""The name that the probe looks in, and the table's topic."""
+ROWS = [b"row-%d" % number for number in range(100)]
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Subscription:
     is_stateful: bool = False
     """The probe keeps a total for each key, and sets timers."""
     has_standby: bool = False
+    has_table: bool = False
     is_batched: bool = False
     is_avro: bool = False
     """Its values are in the schema registry's framing."""
@@ -61,13 +65,10 @@ class Subscription:
         return f"{self.group}.@{node}".encode()
 
 
-FILE_SUBSCRIPTIONS = (
-    Subscription("by-partition", "partition"),
-    Subscription("by-key", "key"),
-    Subscription("unordered", "none"),
-)
+BY_PARTITION = Subscription("by-partition", "partition")
+UNORDERED = Subscription("unordered", "none")
 DEPLOYED = Subscription("deployed", "key", is_deployed=True)
-AT_LEAST_ONCE = (*FILE_SUBSCRIPTIONS, DEPLOYED)
+AT_LEAST_ONCE = (BY_PARTITION, Subscription("by-key", "key"), UNORDERED, DEPLOYED)
 EXACTLY_ONCE = (
     Subscription("once-by-partition", "partition", is_exactly_once=True),
     Subscription("once-by-key", "key", is_exactly_once=True),
@@ -75,12 +76,11 @@ EXACTLY_ONCE = (
 )
 WITH_STEPS = Subscription("once-in-steps", "key", is_exactly_once=True, has_steps=True)
 STATEFUL = (
-    Subscription("state-by-partition", "partition", is_exactly_once=True, is_stateful=True),
-    Subscription("state-by-key", "key", is_exactly_once=True, is_stateful=True, has_standby=True),
+    Subscription("state-by-key", "key", is_exactly_once=True, is_stateful=True, has_standby=True, has_table=True),
     replace(DEPLOYED, is_exactly_once=True, is_stateful=True),
 )
-BATCHED = (
-    Subscription("in-batches", "key", is_batched=True),
+STATE_BY_PARTITION = Subscription("state-by-partition", "partition", is_exactly_once=True, is_stateful=True)
+AVRO_BATCHES = (
     Subscription("once-in-batches", "partition", is_exactly_once=True, is_batched=True, is_avro=True),
     Subscription("webhook", "key", has_steps=True, is_batched=True, is_avro=True, is_webhook=True),
 )
@@ -88,9 +88,10 @@ BY_DELIVERY = {
     "mixed": (*AT_LEAST_ONCE, *EXACTLY_ONCE),
     "exactly-once": (*EXACTLY_ONCE, WITH_STEPS, replace(DEPLOYED, is_exactly_once=True)),
     "at-least-once": AT_LEAST_ONCE,
-    "stateful": STATEFUL,
-    "batched": (*BATCHED, DEPLOYED),
-    "all": (*FILE_SUBSCRIPTIONS, *BATCHED, WITH_STEPS, *STATEFUL),
+    "stateful": (STATE_BY_PARTITION, *STATEFUL),
+    "batched": (Subscription("in-batches", "key", is_batched=True), *AVRO_BATCHES, DEPLOYED),
+    # Each subscription costs the brokers much, so these are the fewest that have every feature and ordering.
+    "all": (BY_PARTITION, UNORDERED, *AVRO_BATCHES, WITH_STEPS, *STATEFUL),
 }
 """The subscriptions of a run, for each value of `--delivery`."""
 
@@ -115,10 +116,17 @@ def as_avro(text: bytes) -> bytes:
     return AVRO_HEAD + bytes([2 * len(text)]) + text
 
 
+def lookup(row: bytes) -> bytes:
+    """The command that looks this row up. It is also the row's value, so the output equals the message."""
+    return b"lookup " + row
+
+
 def compose(seed: int, subscription: Subscription, identity: bytes, partition: int) -> tuple[bytes, bytes, bool]:
     """The key, the value, and whether the message must end as a dead letter."""
     mixed = crc32(identity, seed)
     key = b"key-%d-%d" % (partition, (mixed >> 20) % KEYS_PER_PARTITION)
+    if subscription.has_table and mixed % 10_000 >= 9_000:
+        return key, lookup(ROWS[mixed % len(ROWS)]), False
     command, is_doomed = _command(identity, mixed)
     return key, as_avro(command) if subscription.is_avro else command, is_doomed
 

@@ -1,5 +1,6 @@
-"""From a seed to the episodes of a run. An episode is the faults that strike together, between two healthy states."""
+"""From a seed to the episodes of a run. An episode is the faults that strike between two healthy states."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -8,6 +9,9 @@ from faults.catalog import KINDS, VETERAN, Kind
 from faults.messages import BY_DELIVERY, PARTITIONS, Subscription
 
 MOST_AT_ONCE = 5
+FAULTS_IN_MIXTURE = 25
+GENTLE_SHARE = 0.25
+"""Of a long run's mixtures, the part that has gentle faults only."""
 MIXED = BY_DELIVERY["mixed"]
 
 
@@ -19,7 +23,7 @@ class Fault:
     broker: int
     partition: int
     after: float
-    """Seconds from the start of the episode."""
+    """Seconds from when it may begin."""
     lasts: float
     """Seconds that it is kept up, once it has been seen to work."""
 
@@ -67,19 +71,21 @@ def short(seed: int, kinds: Sequence[Kind] = KINDS, subscriptions: tuple[Subscri
 
 
 def long(
-    seed: int, count: int, kinds: Sequence[Kind] = KINDS, subscriptions: tuple[Subscription, ...] = MIXED
+    seed: int,
+    count: int,
+    kinds: Sequence[Kind] = KINDS,
+    subscriptions: tuple[Subscription, ...] = MIXED,
+    each_alone: bool = True,
 ) -> list[Episode]:
-    """Every kind alone and on all subscriptions, then random mixtures, up to `count` faults in all."""
+    """Every kind alone and on all subscriptions, if asked, then random mixtures, up to `count` faults in all."""
     random = Random(seed)
-    episodes = [[_alone(random, kind, subscriptions)] for kind in random.sample(kinds, min(count, len(kinds)))]
+    alone = random.sample(kinds, min(count, len(kinds))) if each_alone else []
+    episodes = [[_alone(random, kind, subscriptions)] for kind in alone]
     gentle = [kind for kind in kinds if kind.gentle]
-    while (left := count - sum(map(len, episodes))) > 0:
-        pool = gentle if gentle and random.random() < 0.25 else kinds
-        faults: list[Fault] = []
-        for kind in random.choices(pool, [kind.weight for kind in pool], k=MOST_AT_ONCE + 2):
-            if len(faults) < left and (fault := _fit(random, kind, faults, (random.choice(subscriptions),))):
-                faults.append(fault)
-        episodes += [faults] if faults else []
+    gentle_until = count - (count - len(alone)) * (1 - GENTLE_SHARE)
+    while (planned := sum(map(len, episodes))) < count:
+        pool = gentle if gentle and planned < gentle_until else kinds
+        episodes.append(_mixture(random, pool, min(FAULTS_IN_MIXTURE, count - planned), subscriptions))
     return _gentle_first(episodes)
 
 
@@ -113,25 +119,45 @@ def _gentle_first(episodes: list[list[Fault]]) -> list[Episode]:
 
 
 def _alone(random: Random, kind: Kind, subscriptions: tuple[Subscription, ...]) -> Fault:
-    fault = _fit(random, kind, [], subscriptions)
-    assert fault, "a fault always fits in an empty episode"
-    return fault
+    return _aim(random, kind, kind.nodes, _within_reach(kind, subscriptions), is_first=True)
 
 
 def _fit(random: Random, kind: Kind, others: list[Fault], subscriptions: tuple[Subscription, ...]) -> Fault | None:
     """A fault of this kind that claims nothing that the others have."""
     taken = {claim for fault in others for claim in fault.claims}
-    nodes = [node for node in kind.nodes or [""] if node not in taken]
-    subscriptions = tuple(each for each in subscriptions if not (kind.on_outputs and each.is_webhook))
-    if not nodes or not subscriptions or len(others) >= MOST_AT_ONCE:
+    nodes = [node for node in kind.nodes if node not in taken]
+    if (kind.nodes and not nodes) or len(others) >= MOST_AT_ONCE:
         return None
-    fault = Fault(
+    fault = _aim(random, kind, nodes, _within_reach(kind, subscriptions), is_first=False)
+    return None if fault.claims & taken else fault
+
+
+def _mixture(random: Random, kinds: Sequence[Kind], size: int, subscriptions: tuple[Subscription, ...]) -> list[Fault]:
+    """Faults that share a claim take turns, so each goes to a node that has the fewest."""
+    drawn = random.choices(kinds, [kind.weight for kind in kinds], k=size)
+    openers = [kind for kind in drawn if kind.opens_episode]
+    faults: list[Fault] = []
+    for kind in openers[:1] + [kind for kind in drawn if not kind.opens_episode]:
+        turns = Counter(fault.node for fault in faults)
+        nodes = [node for node in kind.nodes if turns[node] == min(turns[each] for each in kind.nodes)]
+        subscription = random.choice(_within_reach(kind, subscriptions))
+        faults.append(_aim(random, kind, nodes, (subscription,), is_first=not faults))
+    return faults
+
+
+def _within_reach(kind: Kind, subscriptions: tuple[Subscription, ...]) -> tuple[Subscription, ...]:
+    return tuple(each for each in subscriptions if not (kind.on_outputs and each.is_webhook))
+
+
+def _aim(
+    random: Random, kind: Kind, nodes: Sequence[str], subscriptions: tuple[Subscription, ...], is_first: bool
+) -> Fault:
+    return Fault(
         kind,
-        node=random.choice(nodes),
+        node=random.choice(nodes or [""]),
         subscriptions=subscriptions if kind.on_subscriptions else (),
         broker=random.randint(1, 3),
         partition=random.randrange(PARTITIONS),
-        after=random.uniform(0, 1.5) if others else 0,
+        after=0 if is_first else random.uniform(0, 1.5),
         lasts=random.uniform(0.3, 1.5),
     )
-    return None if fault.claims & taken else fault

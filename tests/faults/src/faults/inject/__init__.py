@@ -1,8 +1,8 @@
 """Carries out faults. Each strikes, waits for proof that it took effect, and heals. Without proof the run fails."""
 
+import threading
 import time
 from collections.abc import Callable
-from functools import partial
 
 from faults.inject import (
     brokers,
@@ -18,8 +18,9 @@ from faults.inject import (
     transactions,
 )
 from faults.inject.scene import Scene
+from faults.relay import Relay
 from faults.rig.cluster import Cluster
-from faults.schedule import Episode
+from faults.schedule import MOST_AT_ONCE, Episode
 
 ACTIONS: dict[str, Callable[[Scene], None]] = {
     "sigterm": processes.sigterm,
@@ -80,11 +81,25 @@ def play(cluster: Cluster, episode: Episode) -> list[float]:
         if prelude := PRELUDES.get(scene.fault.kind.name):
             prelude(scene)
 
-    def act(index: int, scene: Scene) -> None:
-        cluster.watch.hold(scene.fault.after)
+    relay, lock = Relay(episode.faults), threading.Lock()
+
+    def act(index: int) -> None:
+        fault = episode.faults[index]
+        cluster.watch.hold(fault.after)
         began = time.monotonic()
-        ACTIONS[scene.fault.kind.name](scene)
+        ACTIONS[fault.kind.name](scenes[index])
         seconds[index] = time.monotonic() - began
 
-    cluster.watch.together(*(partial(act, index, scene) for index, scene in enumerate(scenes)))
+    def take_turns() -> None:
+        while relay.has_waiting:
+            with lock:
+                index = relay.begin()
+            if index is None:
+                cluster.watch.hold(0.1)
+                continue
+            act(index)
+            with lock:
+                relay.end(index)
+
+    cluster.watch.together(*[take_turns] * MOST_AT_ONCE)
     return seconds

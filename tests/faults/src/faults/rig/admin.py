@@ -58,8 +58,13 @@ class Admin:
         """Drops what the client knows of topics, which misleads it once one has been recreated."""
         self._client = AdminClient(client_settings(self._brokers))
 
-    def create_topics(self, names: Iterable[str], partitions: int, keeps_timestamps: bool = False) -> bool:
-        config = {"message.timestamp.type": "CreateTime" if keeps_timestamps else "LogAppendTime"}
+    def create_topics(
+        self, names: Iterable[str], partitions: int, keeps_timestamps: bool = False, is_compacted: bool = False
+    ) -> bool:
+        config = {
+            "message.timestamp.type": "CreateTime" if keeps_timestamps else "LogAppendTime",
+            "cleanup.policy": "compact" if is_compacted else "delete",
+        }
         topics = [NewTopic(name, partitions, config=config) for name in names]
         client = self._client
         _results(client.create_topics(topics, request_timeout=TIMEOUT), KafkaError.TOPIC_ALREADY_EXISTS)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from faults import offsets_log
 from faults.catalog import GUEST, NODES
-from faults.messages import PARTITIONS
+from faults.messages import PARTITIONS, ROWS, TABLE
 from faults.rig import config
 from faults.rig.admin import Admin
 from faults.rig.brokers import set_up_cluster
@@ -45,6 +45,8 @@ class Cluster:
 
         self.feed = Feed(direct, setup.rate, self.ledger, self.watch)
         stack.callback(self.feed.stop)
+        if self.ledger.has_table:
+            self._fill_table()
 
         self.operator_config = folder / "operator.toml"
         self.operator_config.write_text(config.for_operator(",".join(routes), setup.protocol))
@@ -142,6 +144,11 @@ class Cluster:
             if members != [(name, PARTITIONS // len(NODES)) for name in NODES]:
                 raise NotYet(f"a group has {members}")
         return True
+
+    def _fill_table(self) -> None:
+        self.watch.until("the table exists", lambda: self.admin.create_topics([TABLE], 1, is_compacted=True))
+        self.feed.write_rows(ROWS)
+        self.watch.until("Kafka has the table's rows", self.feed.is_flushed)
 
     def _create_topics(self) -> None:
         inputs = [each.input for each in self.subscriptions]

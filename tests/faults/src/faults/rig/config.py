@@ -4,7 +4,7 @@ It lingers and waits for fetches longer than is usual, since three brokers share
 """
 
 from faults.catalog import NODES
-from faults.messages import PARTITIONS, TAG, Subscription
+from faults.messages import PARTITIONS, TABLE, TAG, Subscription
 from faults.rig.brokers import PASSWORD, USER
 from faults.rig.node import HANDLER, LAST_STEP, STATE
 from faults.rig.services import WEBHOOK_PATH
@@ -58,6 +58,8 @@ def _subscription(subscription: Subscription, services: str, setup: Setup) -> st
         lines.append('decode.value = "registry"')
     if subscription.is_avro and not subscription.is_webhook:
         lines.append('encode.value = "registry"')
+    if subscription.has_table:
+        lines.append(f'tables.{TABLE}.topic = "{TABLE}"')
     if subscription.is_stateful:
         # Without `delivery`, which a store must imply.
         lines += ["stores.totals = {}", "settings.tally = true"]

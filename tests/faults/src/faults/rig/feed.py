@@ -2,10 +2,11 @@
 
 import threading
 import time
+from collections.abc import Iterable
 
 from confluent_kafka import KafkaError, Message, Producer
 
-from faults.messages import ID_HEADER, PARTITIONS, compose, identify, timestamp
+from faults.messages import ID_HEADER, PARTITIONS, ROWS, TABLE, compose, identify, lookup, timestamp
 from faults.rig.admin import client_settings
 from faults.rig.ledger import Ledger
 from faults.rig.watch import Failure, Watch
@@ -41,6 +42,10 @@ class Feed:
         if self._thread:
             self._thread.join()
 
+    def write_rows(self, rows: Iterable[bytes]) -> None:
+        for row in rows:
+            self._producer.produce(TABLE, lookup(row), row)
+
     def is_flushed(self) -> bool:
         return self._producer.flush(1) == 0
 
@@ -49,6 +54,9 @@ class Feed:
         while not self._stopping.wait(TICK):
             due = int((time.monotonic() - began) * self.rate / (PARTITIONS * len(self._ledger.checkers)))
             self._send_to_each_partition(due - done)
+            if self._ledger.has_table:
+                # A row keeps its value, but the nodes' copies have something to follow.
+                self.write_rows([ROWS[due % len(ROWS)]])
             done = due
             self._producer.poll(0)
 

@@ -18,6 +18,7 @@ GAP_MESSAGE = "messages were deleted from the topic before they were handled"
 class Ledger:
     def __init__(self, seed: int, protocol: str, subscriptions: Sequence[Subscription]) -> None:
         self.seed = seed
+        self.has_table = any(each.has_table for each in subscriptions)
         self._protocol = protocol
         self._consumer_groups = {each.group: ConsumerGroup() for each in subscriptions}
         self.defers_verdict = False
