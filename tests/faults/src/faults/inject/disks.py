@@ -74,3 +74,5 @@ def unwritable(scene: Scene) -> None:
         scene.until(f"the node logs {error!r}", lambda: any(error in str(event) for event in logged("")))
         scene.until("the node tries to rebuild its state", lambda: logged(UNUSABLE))
         scene.keep_up()
+        logged = scene.listen()
+    scene.until("the node has rebuilt its state", lambda: logged(RESTORED))
