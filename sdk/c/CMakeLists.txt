@@ -15,7 +15,7 @@ add_library(wasmill::wasmill ALIAS wasmill)
 target_include_directories(wasmill PUBLIC include)
 target_compile_features(wasmill PUBLIC c_std_11)
 if(CMAKE_SYSTEM_NAME STREQUAL "WASI" OR CMAKE_C_COMPILER_TARGET MATCHES "^wasm32")
-  target_compile_options(wasmill PUBLIC -mbulk-memory -msimd128)
+  target_compile_options(wasmill PUBLIC -mbulk-memory -msimd128 -ftls-model=local-exec)
   target_link_options(wasmill INTERFACE -mexec-model=reactor -Wl,--stack-first,-z,stack-size=262144)
 endif()
 

@@ -187,3 +187,13 @@ fn dev_builds_shows_outputs_follows_each_save_and_serves_kcat() {
     shows("\"total\":815");
     assert!(shell(format!("{} -e", hint("  read "))).contains("\"total\":815"));
 }
+
+#[test]
+fn c_may_use_errno() {
+    let project = Project::new("c");
+    project.write(
+        "last_error.c",
+        "#include <errno.h>\nint last_error(void) { return errno; }\n",
+    );
+    project.run(&["build"]).expect_code(0);
+}

@@ -50,13 +50,13 @@ pub(super) fn build(project: &Path) -> Result<(), BuildError> {
             return Err(missing(part));
         }
     }
+    // With bulk memory, clang 14 crashes on `errno` under any other model of thread-local storage.
+    let compiling = "-O2 -mbulk-memory -msimd128 -ftls-model=local-exec";
     // With the stack first, running over it traps, and cannot overwrite data.
     let linking = "-Wl,--stack-first,-z,stack-size=262144 -Wl,--strip-debug";
     let mut build = clang(
         target,
-        &format!(
-            "-mexec-model=reactor -O2 -mbulk-memory -msimd128 {linking} -I .wasmill/sdk/c/include -o {DRAFT}"
-        ),
+        &format!("-mexec-model=reactor {compiling} {linking} -I .wasmill/sdk/c/include -o {DRAFT}"),
     );
     for folder in [".", ".wasmill/sdk/c/src"] {
         let entries = project
