@@ -21,6 +21,8 @@ pub enum FaultKind {
     Memory,
     Handles,
     Output,
+    /// It has used a store or a table that the subscription's config lacks.
+    Undeclared,
     /// The engine has ended the call, and the message is to count as rejected.
     Rejected,
     /// The same, where the handler's state cannot be had for now.
@@ -108,6 +110,7 @@ impl Fault {
                 StateError::Reject(_) => FaultKind::Rejected,
                 StateError::Unavailable(_) => FaultKind::Unavailable,
                 StateError::Fault(_) => FaultKind::Output,
+                StateError::Undeclared(_) => FaultKind::Undeclared,
             };
             return Self::new(kind, refusal);
         }

@@ -28,19 +28,22 @@ pub enum StateError {
     Unavailable(String),
     #[error("{0}")]
     Fault(String),
+    /// The subscription's config lacks a store or a table.
+    #[error("{0}")]
+    Undeclared(String),
 }
 
 impl StateError {
     /// `kind` is `store` or `table`.
     pub fn no_such(kind: &str, name: &str) -> Self {
         let name = format!("{name:.100}");
-        Self::Fault(format!(
+        Self::Undeclared(format!(
             "there is no {kind} {name:?}; add it under the subscription's `{kind}s`"
         ))
     }
 
     pub fn no_stores() -> Self {
-        Self::Fault(
+        Self::Undeclared(
             "timers and message time need a store; add one under the subscription's `stores`"
                 .into(),
         )

@@ -243,3 +243,25 @@ fn a_timer_outlives_its_handlers_move_into_steps() {
     assert!(await_outputs(&job, 1)[0].text().contains(r#""count":1"#));
     assert_eq!(job.dead_letters(), []);
 }
+
+#[test]
+fn a_fallback_whose_store_has_left_the_config_waits_for_it_and_dead_letters_nothing() {
+    let mut job = tallying(1);
+    let node = job.set("probation", 1).set("retry.attempts", 1).start();
+    begin(&job);
+    node.await_log("has passed probation");
+
+    let broken = probe(1, "crash");
+    job.replace("broken.wasm", &broken);
+    job.set("handler", "broken.wasm")
+        .unset("stores.totals")
+        .set_toml("stores.sums", "{}")
+        .save();
+    node.await_handler(&broken);
+    send(&job, 0, &[("a", "second")]);
+    node.await_log("there is no store");
+
+    job.set_toml("stores.totals", "{}").save();
+    assert_eq!(await_totals(&job, 3)[2], "a second 4");
+    assert!(job.dead_letters().is_empty());
+}

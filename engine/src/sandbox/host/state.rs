@@ -16,7 +16,7 @@ fn access<T>(
     store.data_mut().hook.in_import();
     let absent = || {
         let why = "the handler uses state in `init`, or in a subscription that has neither `stores` nor `tables`";
-        StateError::Fault(why.into())
+        StateError::Undeclared(why.into())
     };
     let state = store.data().state.as_ref().ok_or_else(absent)?;
     ask(&mut *state.lock(), &store)

@@ -14,7 +14,7 @@ use wasmill_core::policy::retry::HandlerFailure;
 use wasmill_core::run::{BatchCall, CallResult, Outcome, Run, RunReport};
 
 use super::Worker;
-use super::outcome::{failed, step_traffic, traffic};
+use super::outcome::{excused, failed, step_traffic, traffic};
 use super::spans::{Reported, Spans};
 use crate::chain::{Passage, Passed, Usage, Why};
 use crate::config::DestinationError;
@@ -193,7 +193,7 @@ impl Caller {
         let outcome = match call.result {
             Ok(Ok(outputs)) => self.done(outputs, index),
             Ok(Err(failure)) => failed(Why::Declined(failure)),
-            Err(fault) => failed(fault.into()),
+            Err(fault) => failed(excused(fault.into(), &self.version)),
         };
         self.may_continue &= self
             .run
@@ -239,6 +239,7 @@ impl Caller {
                     outcome => with_writes(outcome, writes),
                 },
                 Some(mut stop) => {
+                    stop.why = excused(stop.why, &self.version);
                     self.version.note_stop(&self.messages[index], &stop);
                     if passed.failed_as_whole {
                         name_batch(&mut stop.why, &self.messages[..count]);

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use wasmill_core::counters::CallOutcome;
+use wasmill_core::payload::Version;
 use wasmill_core::policy::canary::Traffic;
 use wasmill_core::policy::retry::HandlerFailure;
 use wasmill_core::run::{CallResult, Outcome};
 
 use crate::chain::{Usage, Why};
-use crate::sandbox::{Failure, FaultKind};
+use crate::sandbox::{Failure, Fault, FaultKind};
 use crate::subscription::message::Message;
 use crate::subscription::payload::Output;
 
@@ -65,6 +66,17 @@ fn declined(failure: Failure) -> Outcome<Output> {
     }
 }
 
+/// A config without a store or table is no fault of the message. It counts against a version on probation. Any
+/// other waits for it, such as a fallback whose store has gone with the change that was rolled back.
+pub fn excused(why: Why, version: &impl Version) -> Why {
+    match why {
+        Why::Fault(fault) if fault.kind == FaultKind::Undeclared && !version.is_on_probation() => {
+            Fault::new(FaultKind::Unavailable, fault).into()
+        }
+        why => why,
+    }
+}
+
 pub fn failed(why: Why) -> Outcome<Output> {
     match why {
         Why::Declined(failure) => declined(failure),
@@ -80,7 +92,7 @@ fn label(fault: FaultKind) -> CallOutcome {
         FaultKind::Fuel => CallOutcome::Fuel,
         FaultKind::Timeout => CallOutcome::Timeout,
         FaultKind::Memory | FaultKind::Handles => CallOutcome::Memory,
-        FaultKind::Output => CallOutcome::Output,
+        FaultKind::Output | FaultKind::Undeclared => CallOutcome::Output,
         FaultKind::Rejected => CallOutcome::Reject,
         FaultKind::Unavailable => CallOutcome::Unavailable,
     }
