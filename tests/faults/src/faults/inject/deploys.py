@@ -139,7 +139,10 @@ def costly(scene: Scene) -> None:
     _await_refusal(scene, release, "fuel for each byte")
     scene.cluster.reader.catch_up()
     handled = releases.partitions_handled_by(release)
-    require(0 < len(handled) <= CANARY_PARTITIONS, f"in {scene.fault}, the canary handled the partitions {handled}")
+    # The outputs of a node that is cut off or killed meanwhile come late, or never.
+    fewest = 1 if scene.episode.gentle else 0
+    is_share = fewest <= len(handled) <= CANARY_PARTITIONS
+    require(is_share, f"in {scene.fault}, the canary handled the partitions {handled}")
 
 
 def crashing(scene: Scene) -> None:
