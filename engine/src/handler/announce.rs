@@ -48,10 +48,11 @@ impl State {
         let good = entry.and_then(|entry| entry.mark(MarkKind::Good));
         if let Some(refusal) = entry.and_then(Entry::refusal).filter(|_| !is_same) {
             let (refused, reason) = (&earlier.hash, &refusal.why);
-            error!(
-                subscription,
-                refused, handler, version, reason, "rolled back to the last good version"
-            );
+            let message = "rolled back to the last good version";
+            match refusal.command {
+                Some(_) => warn!(subscription, refused, handler, version, reason, "{message}"),
+                None => error!(subscription, refused, handler, version, reason, "{message}"),
+            }
             self.report.rollbacks += 1;
             self.report
                 .note("rolled_back", refused, Some(&earlier.id), reason);

@@ -1,6 +1,6 @@
 //! One history for the cluster, with handlers that are files.
 
-use wasmill_tests::{Endpoint, Job, Reply, hash, probe, wait_until};
+use wasmill_tests::{Endpoint, Job, Reply, hash, probe, wait_for, wait_until};
 
 use super::{await_states, good, handle, job, node, prove};
 
@@ -68,6 +68,12 @@ fn a_rollback_after_an_automatic_one_goes_further_back_on_a_standby_too() {
             .ends_with("commanded it: wrong totals")
     );
     assert_eq!(handle(&job, 1), "0000");
+    let levels = wait_for("both rollbacks in the log", || {
+        let entries = nodes[0].entries("rolled back to the last good version");
+        (entries.len() == 2)
+            .then(|| Vec::from_iter(entries.iter().map(|each| each["level"].clone())))
+    });
+    assert_eq!(levels, ["ERROR", "WARN"]);
 
     let crashing = hash(&probe(2, "crash"));
     let refusal = job
