@@ -1,7 +1,7 @@
 use std::iter::repeat_n;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use wasmill_tests::{Job, Node, wait_until};
+use wasmill_tests::{Job, Node, Signal, wait_until};
 
 use super::{await_totals, begin, send, tallying};
 
@@ -12,16 +12,10 @@ fn records_restored(node: &Node) -> u64 {
         .unwrap()
 }
 
-fn garble(folder: &Path) {
-    for path in folder
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-    {
-        match path.is_dir() {
-            true => garble(&path),
-            false => std::fs::write(&path, [0x5a; 4096]).unwrap(),
-        }
+fn files_in(path: &Path) -> Vec<PathBuf> {
+    match path.read_dir() {
+        Ok(entries) => Vec::from_iter(entries.flat_map(|entry| files_in(&entry.unwrap().path()))),
+        Err(_) => vec![path.into()],
     }
 }
 
@@ -61,10 +55,58 @@ fn a_restart_reads_only_the_tail_and_a_lost_or_damaged_disk_is_rebuilt() {
     assert_goes_on(&job, 11);
     node.stop();
 
-    garble(&disk);
+    for file in files_in(&disk) {
+        std::fs::write(file, [0x5a; 4096]).unwrap();
+    }
     let node = job.node("a");
     node.await_log("will be rebuilt");
     assert_goes_on(&job, 16);
+}
+
+#[test]
+fn one_changed_byte_in_a_value_on_disk_never_reaches_the_handler() {
+    let job = tallying(1);
+    let node = job.node("a");
+    begin(&job);
+    send(&job, 0, &Vec::from_iter(repeat_n(("a", "drop"), 48)));
+    wait_until("the commit", || job.committed(0) == Some(49));
+    node.stop().expect_code(0);
+
+    let mut changed = 0;
+    for file in files_in(&job.path("state/state")) {
+        let mut bytes = std::fs::read(&file).unwrap();
+        if let Some(at) = bytes.windows(4).rposition(|total| total == b"1226") {
+            bytes[at] = b'9';
+            std::fs::write(&file, bytes).unwrap();
+            changed += 1;
+        }
+    }
+    assert_eq!(changed, 1);
+    let _node = job.node("a");
+    assert_goes_on(&job, 1226 + 50);
+}
+
+#[test]
+fn a_restore_that_a_crash_cuts_short_goes_on_where_it_was() {
+    let mut job = tallying(1);
+    job.property("session.timeout.ms", "6000");
+    let node = job.node("a");
+    begin(&job);
+    node.stop().expect_code(0);
+    std::fs::remove_dir_all(job.path("state/state")).unwrap();
+    let changelog = format!("{}.store.totals", job.group);
+    let _open = job.kafka.leave_transaction_open(&job.group, &changelog);
+
+    let node = job.node("a");
+    let metrics = node.await_metric("restored_records_total", |count| count == 4.0);
+    assert_eq!(metrics.sum("restoring_partitions"), 1.0);
+    node.signal(Signal::KILL);
+    node.wait();
+
+    let _fencing = job.kafka.leave_transaction_open(&job.group, &job.dead);
+    let node = job.node("a");
+    assert_eq!(records_restored(&node), 0);
+    assert_goes_on(&job, 4);
 }
 
 #[test]

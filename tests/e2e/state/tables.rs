@@ -89,3 +89,39 @@ fn a_table_is_whole_before_the_first_message_and_then_follows_its_topic() {
         "row 19999"
     );
 }
+
+#[test]
+fn a_batch_looks_up_decoded_rows_and_one_that_does_not_decode_is_gone() {
+    let mut job = Job::new(1);
+    let topic = format!("{}-rows", job.input);
+    job.kafka
+        .create_topic(&topic, 1, &[("cleanup.policy", "compact")]);
+    job.replace("id.avsc", r#""long""#);
+    job.replace(
+        "row.avsc",
+        r#"{"type":"record","name":"Row","fields":[{"name":"name","type":"string"}]}"#,
+    );
+    job.set("tables.rows.topic", &*topic)
+        .set_toml(
+            "tables.rows.decode",
+            "{ key = 'id.avsc', value = 'row.avsc' }",
+        )
+        .set_toml("batch", "{ max_messages = 3, max_wait = '10s' }");
+    // Avro writes a number, and a string's length, as twice its value.
+    let rows = [("\x02", "\x06Ada"), ("\x04", "\x06Bob"), ("\x04", "\x06B")];
+    job.kafka
+        .send(&topic, rows.map(|(key, value)| Record::new(0, key, value)));
+    job.send(0, ["lookup 1", "lookup 2", "lookup 3"]);
+
+    let node = job.start();
+    let values = await_outputs(&job, 3)
+        .into_iter()
+        .map(|output| output.value);
+    assert_eq!(
+        Vec::from_iter(values),
+        [Some(r#"{"name":"Ada"}"#.into()), None, None]
+    );
+    let metrics = node.await_messages(3);
+    assert_eq!(metrics.sum("batch_duration_seconds_count"), 1.0);
+    assert_eq!(metrics.sum("table_records_passed_over_total"), 1.0);
+}
