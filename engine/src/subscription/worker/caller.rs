@@ -16,12 +16,12 @@ use wasmill_core::run::{BatchCall, CallResult, Outcome, Run, RunReport};
 use super::Worker;
 use super::outcome::{excused, failed, step_traffic, traffic};
 use super::spans::{Reported, Spans};
+use super::topics::OutputTopics;
 use crate::chain::{Passage, Passed, Usage, Why};
 use crate::config::DestinationError;
 use crate::kafka::{Headers, PartitionId};
 use crate::sandbox::{self, Call, CallObserver, Failure, InitError};
 use crate::state::Write;
-use crate::subscription::cluster::Cluster;
 use crate::subscription::message::Message;
 use crate::subscription::payload::{Output, Payloads};
 use crate::subscription::version::Version;
@@ -51,9 +51,7 @@ pub(super) struct Caller {
     /// From then to the end of the last call.
     elapsed: Duration,
     spans: Option<Spans>,
-    /// The subscription's `output` as the sink knows it, and the input topic that it was filled in for.
-    usual_topic: Option<Arc<str>>,
-    usual_topic_for: Option<Arc<str>>,
+    topics: OutputTopics,
 }
 
 impl Caller {
@@ -83,8 +81,7 @@ impl Caller {
             began: Instant::now(),
             began_unix: crate::handler::now_millis() as f64 / 1e3,
             elapsed: Duration::ZERO,
-            usual_topic: None,
-            usual_topic_for: None,
+            topics: OutputTopics::default(),
         }
     }
 
@@ -319,30 +316,9 @@ impl Caller {
         let message = &self.messages[index];
         let source = message.source(&self.run.partition);
         let config = &self.worker.shared.config;
-        if self.usual_topic_for.as_ref() != Some(&source.topic) {
-            let name = config
-                .output
-                .as_ref()
-                .map(|template| template.for_topic(&source.topic));
-            self.usual_topic = name.map(|name| Cluster::output_topic(config, &name));
-            self.usual_topic_for = Some(source.topic.clone());
-        }
-        let usual_name = self
-            .usual_topic
-            .as_deref()
-            .map(|topic| Cluster::of(topic).1);
-        let name = match (output.topic.as_deref(), self.version.steps()) {
-            // The chain has held each step to its own `allow.topics`.
-            (Some(chosen), [_, _, ..]) => chosen,
-            (chosen, steps) => steps[0].config().destination(chosen, usual_name)?,
-        };
-        let usual = self
-            .usual_topic
-            .as_ref()
-            .filter(|_| usual_name == Some(name));
-        if usual.is_none() {
-            config.refuse_feedback(name)?;
-        }
+        let topic = self
+            .topics
+            .resolve(config, &self.version, &source.topic, output.topic)?;
         let trace = self
             .spans
             .as_ref()
@@ -352,10 +328,8 @@ impl Caller {
         let mut headers = Headers::default();
         headers.extend_in_trace(own, trace);
         Ok(Output {
-            topic: usual
-                .cloned()
-                .unwrap_or_else(|| Cluster::output_topic(config, name)),
-            has_chosen_topic: usual.is_none(),
+            topic: topic.name,
+            has_chosen_topic: topic.is_chosen,
             partition: output.partition.map(PartitionId),
             partitioner: self.worker.partitioner,
             timestamp: output.timestamp.or(message.record.timestamp),

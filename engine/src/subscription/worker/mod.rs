@@ -3,6 +3,7 @@
 mod caller;
 mod outcome;
 mod spans;
+mod topics;
 
 use std::future::poll_fn;
 use std::pin::pin;
