@@ -61,6 +61,14 @@ impl JsonText {
 
     #[inline]
     pub fn string(&mut self, bytes: &[u8]) -> Result<()> {
+        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
+        if bytes.iter().all(is_plain) {
+            self.bytes.reserve(bytes.len() + 2);
+            self.bytes.push(b'"');
+            self.bytes.extend_from_slice(bytes);
+            self.bytes.push(b'"');
+            return Ok(());
+        }
         let text = str::from_utf8(bytes);
         self.value(text.map_err(|_| DataError::invalid("a string is not UTF-8"))?);
         Ok(())
