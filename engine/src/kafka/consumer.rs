@@ -2,14 +2,14 @@
 
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rdkafka::bindings::rd_kafka_resp_err_t as Code;
 use rdkafka::{TopicPartitionList, bindings as rd};
 use wasmill_core::action::OffsetCommit;
 
 use super::client::{Client, Queue, Role};
-use super::error::{check, take_error, text};
+use super::error::{c_string, check, take_error, text};
 use super::{
     Error, Membership, Offset, Offsets, PartitionQueue, Position, Queries, TopicPartition, Waker,
     list, settings,
@@ -34,6 +34,8 @@ pub struct Consumer {
     waker: Arc<Waker>,
     /// Whether this member uses the classic protocol, and is not static.
     unsubscribes: bool,
+    /// The user has set `fetch.wait.max.ms`.
+    has_fixed_wait: bool,
 }
 
 impl Consumer {
@@ -63,6 +65,7 @@ impl Consumer {
                 events,
                 waker,
                 unsubscribes,
+                has_fixed_wait: config.kafka.get(settings::FETCH_WAIT).is_some(),
             })
         }
     }
@@ -73,6 +76,33 @@ impl Consumer {
 
     pub fn queries(&self) -> Queries {
         Queries::new(&self.events.client)
+    }
+
+    /// Changes `fetch.wait.max.ms` for the fetches to come, unless the user has set it.
+    ///
+    /// librdkafka has no call for this, but it reads the property anew for each fetch.
+    pub fn set_fetch_wait(&mut self, wait: Duration) -> Result<(), Error> {
+        if self.has_fixed_wait {
+            return Ok(());
+        }
+        let name = c_string(settings::FETCH_WAIT)?;
+        let value = c_string(&wait.as_millis().to_string())?;
+        let mut error = [0; 200];
+        // SAFETY: the config is part of the live handle. Setting this property stores one aligned
+        // integer, and frees nothing. A broker thread that reads it meanwhile can use either value.
+        unsafe {
+            let config = rd::rd_kafka_conf(self.raw()).cast_mut();
+            match rd::rd_kafka_conf_set(
+                config,
+                name.as_ptr(),
+                value.as_ptr(),
+                error.as_mut_ptr(),
+                error.len(),
+            ) {
+                rd::rd_kafka_conf_res_t::RD_KAFKA_CONF_OK => Ok(()),
+                _ => Err(Error::other(text(error.as_ptr()))),
+            }
+        }
     }
 
     /// With no topics it leaves the group, even as a static member.
@@ -319,5 +349,50 @@ impl Consumer {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{EmbeddedBroker, Fetched};
+    use super::*;
+
+    fn has_met_the_end(queue: &mut PartitionQueue) -> bool {
+        let mut has_met = false;
+        queue.fetch(|fetched| has_met |= matches!(fetched, Fetched::End(_)));
+        has_met
+    }
+
+    #[test]
+    fn librdkafka_follows_a_fetch_wait_that_is_changed_after_its_start() {
+        let broker = EmbeddedBroker::start().unwrap();
+        broker.create_topic("t", 1).unwrap();
+        let mut kafka = config::Properties::default();
+        kafka.brokers = broker.address();
+        let start_reading = |wait| {
+            let name = "test".into();
+            let mut consumer = Consumer::new(config::Client::new(&name, "g", &kafka)).unwrap();
+            consumer.set_fetch_wait(wait).unwrap();
+            let partition = TopicPartition::new("t", 0);
+            let queue = consumer.split(&partition).unwrap();
+            let position = Position {
+                offset: Some(Offset(0)),
+                leader_epoch: None,
+            };
+            consumer.assign(&[(partition, position)]).unwrap();
+            (queue, consumer)
+        };
+
+        let mut patient = start_reading(Duration::from_secs(50));
+        // It is the answer to the first fetch that tells of the end.
+        for _ in 0..3 {
+            let mut quick = start_reading(Duration::from_millis(200));
+            let deadline = Instant::now() + Duration::from_secs(30);
+            while !has_met_the_end(&mut quick.0) {
+                assert!(Instant::now() < deadline);
+                std::thread::park_timeout(Duration::from_millis(100));
+            }
+        }
+        assert!(!has_met_the_end(&mut patient.0));
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use wasmill_core::config::SinkSettings;
+use wasmill_core::policy::fetch_wait::LONGEST_WAIT;
 use wasmill_core::topic_limits::MAX_BATCH_BYTES;
 
 use crate::config::{self, Properties, Subscription};
@@ -12,6 +13,7 @@ const LINGER: Duration = Duration::from_millis(2);
 const BULK_LINGER: Duration = Duration::from_millis(200);
 /// librdkafka's own default for `batch.num.messages`.
 const MAX_BATCH_RECORDS: usize = 10_000;
+pub(super) const FETCH_WAIT: &str = "fetch.wait.max.ms";
 /// How soon new partitions, and new topics that match a pattern, are found.
 const METADATA_REFRESH: &str = "topic.metadata.refresh.interval.ms";
 const USUAL_METADATA_REFRESH_MS: usize = 10_000;
@@ -99,22 +101,24 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
         .max(client.fetch_bytes)
         .to_string();
     let refresh = USUAL_METADATA_REFRESH_MS.to_string();
-    let (queue_kib, wait_ms) = if client.reads_state {
-        ("3000", "20")
+    // A queued message takes 300 bytes besides its own, so it is their count that bounds tiny ones.
+    let (queue_kib, queue_messages, wait) = if client.reads_state {
+        ("3000", "30000", Duration::from_millis(20))
     } else {
-        ("1024", "150")
+        ("1024", "10000", LONGEST_WAIT)
     };
+    let wait_ms = wait.as_millis().to_string();
     let mut defaults = vec![
         ("isolation.level", "read_committed"),
         ("check.crcs", "true"),
         // Once queues are split these bound each partition, not the whole consumer.
         ("queued.max.messages.kbytes", queue_kib),
-        ("queued.min.messages", "30000"),
+        ("queued.min.messages", queue_messages),
         ("fetch.max.bytes", &fetch_max),
         // A full queue is looked at again after this long; the stock second starves a fast lane.
         ("fetch.queue.backoff.ms", "5"),
         // While a fetch waits on idle partitions, a busy one on the same broker gets nothing.
-        ("fetch.wait.max.ms", wait_ms),
+        (FETCH_WAIT, &wait_ms),
         (METADATA_REFRESH, &refresh),
     ];
     // Under Kafka 4's protocol the broker decides these, and librdkafka refuses them.

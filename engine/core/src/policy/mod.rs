@@ -6,6 +6,7 @@ mod breaker;
 pub mod canary;
 pub mod cost;
 pub mod destinations;
+pub mod fetch_wait;
 pub mod lookups;
 pub mod probation;
 mod rate;

@@ -1,11 +1,12 @@
 //! The consumer, with a queue for each partition that it is assigned.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use wasmill_core::action::Positions;
 use wasmill_core::lane;
 use wasmill_core::pipeline::{Event, Pipeline};
+use wasmill_core::policy::fetch_wait::{FetchWait, LONGEST_WAIT};
 
 use crate::kafka::{Consumer, Error, ErrorKind, Fetched, PartitionQueue, TopicPartition};
 use crate::subscription::payload::Payloads;
@@ -16,14 +17,19 @@ const CHUNKS_PER_TURN: usize = 4;
 pub struct Fetcher {
     queues: BTreeMap<TopicPartition, PartitionQueue>,
     paused: BTreeSet<TopicPartition>,
+    wait: FetchWait,
+    /// What the consumer was last given.
+    present_wait: Duration,
     pub consumer: Consumer,
 }
 
 impl Fetcher {
-    pub fn new(consumer: Consumer) -> Self {
+    pub fn new(consumer: Consumer, now: Instant) -> Self {
         Self {
             queues: BTreeMap::new(),
             paused: BTreeSet::new(),
+            wait: FetchWait::new(now),
+            present_wait: LONGEST_WAIT,
             consumer,
         }
     }
@@ -87,7 +93,8 @@ impl Fetcher {
         if let Some(queue) = self.queues.get_mut(&partition) {
             let mut left = queue.count();
             while left > 0 && queue.is_ready() {
-                left = left.saturating_sub(deliver_chunk(&partition, queue, pipeline, now));
+                let count = deliver_chunk(&partition, queue, &mut self.wait, pipeline, now);
+                left = left.saturating_sub(count);
             }
         }
         self.pause(vec![partition])
@@ -100,7 +107,7 @@ impl Fetcher {
                 if !queue.is_ready() || !pipeline.wants_records(partition) {
                     break;
                 }
-                deliver_chunk(partition, queue, pipeline, now);
+                deliver_chunk(partition, queue, &mut self.wait, pipeline, now);
             }
         }
     }
@@ -110,6 +117,15 @@ impl Fetcher {
         self.queues
             .iter_mut()
             .any(|(partition, queue)| queue.is_ready() && pipeline.wants_records(partition))
+    }
+
+    pub fn adapt_wait(&mut self, pipeline: &mut Pipeline<Payloads>, now: Instant) {
+        let wait = self.wait.next(now);
+        if std::mem::replace(&mut self.present_wait, wait) != wait
+            && let Err(error) = self.consumer.set_fetch_wait(wait)
+        {
+            pipeline.handle(Event::KafkaError(error), now);
+        }
     }
 
     pub fn measure_queues(&self, pipeline: &mut Pipeline<Payloads>, now: Instant) {
@@ -123,6 +139,7 @@ impl Fetcher {
 fn deliver_chunk(
     partition: &TopicPartition,
     queue: &mut PartitionQueue,
+    wait: &mut FetchWait,
     pipeline: &mut Pipeline<Payloads>,
     now: Instant,
 ) -> usize {
@@ -131,7 +148,10 @@ fn deliver_chunk(
     queue.fetch(|fetched| match fetched {
         // What follows an unreadable batch will be fetched again.
         _ if unreadable.is_some() => {}
-        Fetched::Record(record) => items.push(lane::Fetched::Record(record.into())),
+        Fetched::Record(record) => {
+            wait.note_taken(record.size());
+            items.push(lane::Fetched::Record(record.into()));
+        }
         Fetched::End(offset) => items.push(lane::Fetched::End(offset)),
         Fetched::Failed(error) if error.kind == ErrorKind::Unreadable => unreadable = Some(error),
         Fetched::Failed(error) => pipeline.handle(Event::KafkaError(error), now),

@@ -179,7 +179,7 @@ impl Poller {
             woken,
             steps: Steps::new(),
             queries: BackgroundQueries::new(shared, consumer.queries()),
-            fetcher: Fetcher::new(consumer),
+            fetcher: Fetcher::new(consumer, now),
             runs: Runs::new(shared),
             versions: shared.versions(),
             log: Log::new(shared.config.name.clone(), now),
@@ -255,6 +255,7 @@ impl Poller {
             self.next_tick = self.now + TICK;
             self.take_node_settings();
             self.producers.give_up_on_dropped_batch();
+            self.fetcher.adapt_wait(&mut self.pipeline, self.now);
         }
         // Workers get their next runs first, so that they do not wait while messages are copied.
         let mut deadline = self.advance()?;
