@@ -12,12 +12,12 @@ const MAX_NAME: usize = 64;
 pub struct HandlerCounters(Mutex<(BTreeMap<String, u64>, u64)>);
 
 impl HandlerCounters {
-    pub(super) fn add(&self, name: &str, amount: u64) {
+    pub(super) fn add(&self, name: String, amount: u64) {
         let (counters, refused) = &mut *self.0.lock();
-        if let Some(counter) = counters.get_mut(name) {
+        if let Some(counter) = counters.get_mut(&name) {
             *counter = counter.saturating_add(amount);
-        } else if counters.len() < MAX_COUNTERS && is_name(name) {
-            counters.insert(name.into(), amount);
+        } else if counters.len() < MAX_COUNTERS && is_name(&name) {
+            counters.insert(name, amount);
         } else {
             *refused += 1;
         }

@@ -9,7 +9,7 @@ mod state;
 use std::sync::Arc;
 
 use wasmtime::Engine;
-use wasmtime::component::{HasSelf, Linker, ResourceTable, WasmStr};
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
@@ -137,10 +137,8 @@ fn add_second_host(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         host::Host::log(store.data_mut(), level, text);
         Ok(())
     })?;
-    interface.func_wrap("count", |mut store, (name, amount): (WasmStr, u64)| {
-        store.data_mut().hook.in_import();
-        let counters = &store.data().environment.counters;
-        counters.add(&name.to_str(&store)?, amount);
+    interface.func_wrap("count", |mut store, (name, amount)| {
+        host::Host::count(store.data_mut(), name, amount);
         Ok(())
     })?;
     interface.func_wrap("finish", |store, arguments| match store.data().batch {
@@ -196,7 +194,7 @@ impl host::Host for State {
 
     fn count(&mut self, name: String, amount: u64) {
         self.hook.in_import();
-        self.environment.counters.add(&name, amount);
+        self.environment.counters.add(name, amount);
     }
 }
 
