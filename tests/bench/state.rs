@@ -1,8 +1,8 @@
 //! Stores, against those of Kafka Streams in RocksDB. Both are exactly-once.
 //!
 //! Each message makes one get, one put and one output, with a commit every 100 ms. RocksDB has its
-//! defaults and no record cache. For the count, each of a million keys gets two messages, and the rate
-//! is that of the second million. For a restore, each key holds 1 kB of random letters. The disk is
+//! defaults and no record cache. For the count, each of a million keys gets eight messages, so
+//! that the half which is measured takes in a checkpoint. For a restore, each key holds 1 kB of random letters. The disk is
 //! deleted, and the time runs from the start until every partition has committed one more message.
 
 use std::collections::BTreeSet;
@@ -32,7 +32,7 @@ pub fn count() {
     let data = Data {
         work: Work::Count,
         partitions: PARTITIONS,
-        count: 2 * KEYS,
+        count: 8 * KEYS,
         keys: Some(KEYS),
     };
     let mut job = data.job();

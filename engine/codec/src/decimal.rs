@@ -6,6 +6,7 @@ use num_bigint::{BigInt, Sign};
 use wasmill_json::{Json, Kind};
 
 use crate::error::{DataError, Result};
+use crate::output::JsonText;
 
 /// Converting takes time by the square of the length. This is about 1,200 digits.
 const MAX_BYTES: usize = 512;
@@ -17,15 +18,69 @@ pub(crate) struct Decimal {
     pub scale: i64,
 }
 
-impl Decimal {
-    pub fn from_bytes(bytes: &[u8], scale: i64) -> Result<Self> {
-        if bytes.len() > MAX_BYTES {
-            return Err(DataError::invalid("a decimal has more than 512 bytes"));
-        }
-        let unscaled = BigInt::from_signed_bytes_be(bytes);
-        Ok(Self { unscaled, scale })
+pub(crate) fn check_size(bytes: &[u8]) -> Result<()> {
+    if bytes.len() > MAX_BYTES {
+        return Err(DataError::invalid("a decimal has more than 512 bytes"));
     }
+    Ok(())
+}
 
+/// As a JSON string.
+pub(crate) fn write(bytes: &[u8], scale: i64, out: &mut JsonText) -> Result<()> {
+    check_size(bytes)?;
+    // Nearly all fit a word, and a big integer takes ten times as long to spell.
+    if let [first, rest @ ..] = bytes
+        && rest.len() < size_of::<i64>()
+    {
+        let append = |high: i64, &low: &u8| high << 8 | i64::from(low);
+        let unscaled = rest.iter().fold(i64::from(*first as i8), append);
+        write_digits(itoa::Buffer::new().format(unscaled), scale, out);
+    } else {
+        write_digits(&BigInt::from_signed_bytes_be(bytes).to_string(), scale, out);
+    }
+    Ok(())
+}
+
+fn write_digits(unscaled: &str, scale: i64, out: &mut JsonText) {
+    out.raw("\"");
+    spell(unscaled, scale, |piece| out.raw(piece));
+    out.raw("\"");
+}
+
+fn spell(unscaled: &str, scale: i64, mut put: impl FnMut(&str)) {
+    match scale {
+        0 => put(unscaled),
+        1..=1000 => {
+            let (sign, digits) = unscaled.split_at(unscaled.starts_with('-').into());
+            let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale as usize));
+            put(sign);
+            put(if whole.is_empty() { "0" } else { whole });
+            put(".");
+            (fraction.len()..scale as usize).for_each(|_| put("0"));
+            put(fraction);
+        }
+        _ => put(&format!("{unscaled}e{}", -i128::from(scale))),
+    }
+}
+
+/// The bytes of a decimal that is spelt with just its scale and fits a word, as nearly all do. `None` for any other.
+pub(crate) fn plain_bytes(text: &str, precision: usize, scale: i64) -> Option<Vec<u8>> {
+    let (whole, fraction) = text.split_once('.')?;
+    let (sign, whole) = whole
+        .strip_prefix('-')
+        .map_or((1, whole), |rest| (-1, rest));
+    let is_plain = matches!(whole.as_bytes(), [_] | [b'1'..=b'9', ..])
+        && !fraction.is_empty()
+        && fraction.len() as i64 == scale
+        && whole.len() + fraction.len() <= precision.min(18);
+    let mut digits = whole.chars().chain(fraction.chars());
+    let append = |high: i64, digit: char| Some(10 * high + i64::from(digit.to_digit(10)?));
+    let unscaled = sign * is_plain.then(|| digits.try_fold(0, append))??;
+    let sign_bits = unscaled.leading_zeros().max(unscaled.leading_ones());
+    Some(unscaled.to_be_bytes()[(sign_bits as usize - 1) / 8..].into())
+}
+
+impl Decimal {
     /// `text` is spelt as a number is in JSON.
     pub fn parse(text: &str) -> Option<Self> {
         if text.len() > MAX_DIGITS as usize || Json::parse(text).ok()?.kind() != Kind::Number {
@@ -74,20 +129,10 @@ impl Decimal {
 
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.scale {
-            0 => self.unscaled.fmt(f),
-            1..=1000 => {
-                let scale = self.scale as usize;
-                let digits = format!("{:01$}", self.unscaled.magnitude(), scale + 1);
-                let (whole, fraction) = digits.split_at(digits.len() - scale);
-                let is_negative = self.unscaled.sign() == Sign::Minus;
-                write!(
-                    f,
-                    "{}{whole}.{fraction}",
-                    if is_negative { "-" } else { "" }
-                )
-            }
-            scale => write!(f, "{}e{}", self.unscaled, -i128::from(scale)),
-        }
+        let mut text = String::new();
+        spell(&self.unscaled.to_string(), self.scale, |piece| {
+            text.push_str(piece)
+        });
+        f.write_str(&text)
     }
 }

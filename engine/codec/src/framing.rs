@@ -58,13 +58,24 @@ pub(crate) fn take_array<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N]> {
     Ok(*first)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn take_varint(bytes: &mut &[u8]) -> Result<u64> {
+    match **bytes {
+        [short @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            Ok(short.into())
+        }
+        _ => take_long_varint(bytes),
+    }
+}
+
+#[inline(never)]
+fn take_long_varint(bytes: &mut &[u8]) -> Result<u64> {
     prost::encoding::decode_varint(bytes)
         .map_err(|_| DataError::invalid("a number is cut short, or has more than 64 bits"))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn take_zigzag(bytes: &mut &[u8]) -> Result<i64> {
     take_varint(bytes).map(from_zigzag)
 }

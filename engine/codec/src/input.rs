@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
-use wasmill_json::{Child, Json, Kind};
+use wasmill_json::{Child, Children, Json, Kind};
 
 use crate::decimal::Decimal;
 use crate::error::{DataError, Problem, Result};
@@ -57,15 +57,23 @@ impl Budget {
     }
 }
 
+pub(crate) fn text_of(json: &[u8]) -> Result<&str> {
+    str::from_utf8(json).map_err(|_| DataError::invalid("it is not JSON, nor even UTF-8"))
+}
+
+pub(crate) fn object(json: Json<'_>) -> Result<Children<'_>> {
+    if json.kind() != Kind::Object {
+        return Err(DataError::expected("an object", json));
+    }
+    Ok(json.children())
+}
+
 /// An object's keys and values.
 pub(crate) fn members<'a>(
     json: Json<'a>,
 ) -> Result<impl Iterator<Item = Result<(Cow<'a, str>, Json<'a>)>>> {
-    if json.kind() != Kind::Object {
-        return Err(DataError::expected("an object", json));
-    }
     let member = move |Child { key, value }| Ok((unquote(&json.source()[key])?, value));
-    Ok(json.children().map(member))
+    Ok(object(json)?.map(member))
 }
 
 pub(crate) fn items(json: Json<'_>) -> Result<impl Iterator<Item = Json<'_>>> {
@@ -76,9 +84,9 @@ pub(crate) fn items(json: Json<'_>) -> Result<impl Iterator<Item = Json<'_>>> {
 }
 
 #[inline]
-fn unquote(quoted: &str) -> Result<Cow<'_, str>> {
+pub(crate) fn unquote(quoted: &str) -> Result<Cow<'_, str>> {
     let inner = &quoted[1..quoted.len() - 1];
-    if !inner.as_bytes().contains(&b'\\') {
+    if wasmill_json::is_plain(inner.as_bytes()) {
         return Ok(inner.into());
     }
     serde_json::from_str(quoted)

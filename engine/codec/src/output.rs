@@ -16,6 +16,8 @@ const MAX_EXTRA_BYTES: usize = 1 << 20;
 
 pub(crate) struct JsonText {
     pub bytes: Vec<u8>,
+    /// The least that the fields outside a projection would take. It counts against the limit.
+    pub left_out: usize,
     max_bytes: usize,
 }
 
@@ -23,14 +25,24 @@ impl JsonText {
     pub fn for_payload(payload: &[u8], max_bytes: usize) -> Self {
         Self {
             bytes: Vec::with_capacity(payload.len() * 2 + 512),
+            left_out: 0,
             max_bytes: max_bytes.min(payload.len() * MAX_GROWTH + MAX_EXTRA_BYTES),
+        }
+    }
+
+    /// For going through a payload that has decoded before.
+    pub fn unused() -> Self {
+        Self {
+            bytes: Vec::new(),
+            left_out: 0,
+            max_bytes: usize::MAX,
         }
     }
 
     /// Fails unless so many more bytes would fit.
     #[inline]
     pub fn require_room(&self, more: usize) -> Result<()> {
-        if self.bytes.len().saturating_add(more) > self.max_bytes {
+        if (self.bytes.len() + self.left_out).saturating_add(more) > self.max_bytes {
             return Err(Problem::TooLarge(self.max_bytes).into());
         }
         Ok(())
@@ -54,6 +66,11 @@ impl JsonText {
         let _ = serde_json::to_writer(&mut self.bytes, &value);
     }
 
+    #[inline]
+    pub fn integer(&mut self, value: i64) {
+        self.raw(itoa::Buffer::new().format(value));
+    }
+
     /// For text that needs no escapes.
     pub fn quoted(&mut self, text: impl Display) {
         let _ = write!(self.bytes, "\"{text}\"");
@@ -61,16 +78,14 @@ impl JsonText {
 
     #[inline]
     pub fn string(&mut self, bytes: &[u8]) -> Result<()> {
-        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\');
-        if bytes.iter().all(is_plain) {
+        if wasmill_json::is_plain(bytes) && bytes.is_ascii() {
             self.bytes.reserve(bytes.len() + 2);
             self.bytes.push(b'"');
             self.bytes.extend_from_slice(bytes);
             self.bytes.push(b'"');
             return Ok(());
         }
-        let text = str::from_utf8(bytes);
-        self.value(text.map_err(|_| DataError::invalid("a string is not UTF-8"))?);
+        self.value(utf8(bytes)?);
         Ok(())
     }
 
@@ -86,4 +101,8 @@ impl JsonText {
             _ => self.value(value),
         }
     }
+}
+
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|_| DataError::invalid("a string is not UTF-8"))
 }

@@ -8,10 +8,10 @@ use wasmill_json::{Document, Json};
 
 use crate::definition::{Definition, Format, not_json};
 use crate::error::{DataError, Result, SchemaError};
-use crate::input::EncodeOptions;
+use crate::input::{EncodeOptions, text_of};
 use crate::json_schema::JsonSchema;
 use crate::output::JsonText;
-use crate::{avro, protobuf};
+use crate::{Projected, Projection, avro, protobuf};
 
 pub struct Schema {
     pub definition: Definition,
@@ -114,9 +114,22 @@ impl Codec {
     }
 
     pub fn decode(&self, payload: &[u8], max_bytes: usize) -> Result<Vec<u8>> {
+        Ok(self.project(payload, &Projection::All, max_bytes)?.json)
+    }
+
+    /// Only Avro leaves fields out. They are checked all the same, so this refuses what [`Codec::decode`] does,
+    /// but for a payload that is too large by little.
+    pub fn project(
+        &self,
+        payload: &[u8],
+        projection: &Projection,
+        max_bytes: usize,
+    ) -> Result<Projected> {
         let mut out = JsonText::for_payload(payload, max_bytes);
         match (&self.schema.compiled, &self.message) {
-            (Compiled::Avro(types), _) => avro::decode(types, payload, self.is_framed, &mut out)?,
+            (Compiled::Avro(types), _) => {
+                avro::decode(types, payload, self.is_framed, projection, &mut out)?
+            }
             (_, Some(message)) => protobuf::decode(message, payload, &mut out)?,
             _ => {
                 let text = text_of(payload)?;
@@ -125,7 +138,10 @@ impl Codec {
             }
         }
         out.require_room(0)?;
-        Ok(out.bytes)
+        Ok(Projected {
+            json: out.bytes,
+            left_out: out.left_out,
+        })
     }
 
     /// Adds the payload to `out`.
@@ -140,6 +156,23 @@ impl Codec {
             (_, None) => Err(DataError::invalid("the schema has no message")),
         }
     }
+
+    /// Adds the payload to `out` that `original` becomes, where `json` is its [projection](Codec::project) with some
+    /// of the projected fields changed or removed. For a cause that names the field, encode the [whole](Projection::merge).
+    pub fn patch(
+        &self,
+        original: &[u8],
+        projection: &Projection,
+        json: &[u8],
+        options: EncodeOptions,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let Compiled::Avro(types) = &self.schema.compiled else {
+            return Err(DataError::invalid("only Avro has projections"));
+        };
+        let document = Document::parse(text_of(json)?, usize::MAX).map_err(not_json)?;
+        avro::patch(types, original, projection, document.root(), options, out)
+    }
 }
 
 impl fmt::Display for Codec {
@@ -147,8 +180,4 @@ impl fmt::Display for Codec {
         self.schema.definition.format.fmt(f)?;
         self.name().map_or(Ok(()), |name| write!(f, " {name:.200}"))
     }
-}
-
-fn text_of(json: &[u8]) -> Result<&str> {
-    str::from_utf8(json).map_err(|_| DataError::invalid("it is not JSON, nor even UTF-8"))
 }

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use jiff::civil::{self, DateTime, Time};
-use jiff::fmt::temporal::Pieces;
+use jiff::fmt::temporal::{DateTimePrinter, Pieces};
 
 use crate::error::{DataError, Problem, Result};
 use crate::output::JsonText;
@@ -43,17 +43,27 @@ impl Temporal {
     /// Writes nothing, and returns false, for a count outside the day or the years 0 to 9999.
     pub fn write(self, count: i128, out: &mut JsonText) -> bool {
         let nanos = count * self.unit();
-        let time = SignedDuration::try_from_nanos_i128(nanos)
-            .and_then(|since| EPOCH.checked_add(since).ok())
-            .filter(|time| time.year() >= 0);
-        let Some(time) = time else { return false };
-        match self {
-            Self::Date => out.quoted(time.date()),
-            Self::TimeOfDay(_) if !(0..DAY).contains(&nanos) => return false,
-            Self::TimeOfDay(digits) => out.quoted(format_args!("{:.digits$}", time.time())),
-            Self::Timestamp(digits) => out.quoted(format_args!("{time:.digits$}Z")),
-            Self::LocalTimestamp(digits) => out.quoted(format_args!("{time:.digits$}")),
+        let Some(time) = civil_time(nanos) else {
+            return false;
+        };
+        if matches!(self, Self::TimeOfDay(_)) && !(0..DAY).contains(&nanos) {
+            return false;
         }
+        let printer = |digits: usize| DateTimePrinter::new().precision(Some(digits as u8));
+        out.raw("\"");
+        // A vector takes all that is written.
+        let _ = match self {
+            Self::Date => printer(0).print_date(&time.date(), &mut out.bytes),
+            Self::TimeOfDay(digits) => printer(digits).print_time(&time.time(), &mut out.bytes),
+            Self::Timestamp(digits) | Self::LocalTimestamp(digits) => {
+                printer(digits).print_datetime(&time, &mut out.bytes)
+            }
+        };
+        out.raw(if let Self::Timestamp(_) = self {
+            "Z\""
+        } else {
+            "\""
+        });
         true
     }
 
@@ -84,4 +94,17 @@ impl Temporal {
         let since = pieces.date().to_datetime(time).duration_since(EPOCH);
         Some(since.as_nanos() - i128::from(offset) * SECOND)
     }
+}
+
+/// So long after the epoch, within the years 0 to 9999.
+fn civil_time(nanos: i128) -> Option<DateTime> {
+    // Dividing 128 bits is slow, and five centuries need only 64.
+    let since = match i64::try_from(nanos) {
+        Ok(nanos) => SignedDuration::from_nanos(nanos),
+        Err(_) => SignedDuration::try_from_nanos_i128(nanos)?,
+    };
+    EPOCH
+        .checked_add(since)
+        .ok()
+        .filter(|time| time.year() >= 0)
 }

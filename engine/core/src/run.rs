@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use crate::counters::CallOutcome;
 use crate::payload::{Output, Payloads, Version};
 use crate::policy::cost::Cost;
@@ -72,9 +74,12 @@ impl<P: Payloads> Run<P> {
     }
 }
 
+/// Most messages have one. Memory that a worker allocates and the poller frees is slow for both.
+pub type Outputs<O> = SmallVec<[O; 1]>;
+
 /// How one try at a message ended.
 pub enum Outcome<O> {
-    Done(Vec<O>),
+    Done(Outputs<O>),
     /// The handler returned a failure, with this reason.
     Failed(HandlerFailure, String),
     /// A trap, a limit, or an output that is not allowed.

@@ -12,5 +12,6 @@ mod value;
 
 pub use number::Number;
 pub use path::{Path, PathError};
+pub use scan::is_plain;
 pub use url::{FillError, FilledUrl, TemplateError, UrlTemplate};
 pub use value::{Child, Children, Document, Json, Kind, TooDeep};

@@ -1,4 +1,4 @@
-//! The Rust SDK's view and writer, against serde_json.
+//! The Rust SDK's view, reader and writer, against serde_json.
 #![allow(clippy::unwrap_used)]
 
 use std::collections::BTreeMap;
@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use serde::Serialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use wasmill_sdk::{Failure, Message, Output, View};
+use wasmill_sdk::{Failure, Message, Output, View, from_json};
 
 fn view(text: &str) -> View {
     Message::new(text).view().unwrap()
@@ -115,6 +115,105 @@ fn every_shape_is_written_as_serde_json_writes_it() {
     };
     assert_eq!(written(&all), Some(serde_json::to_vec(&all).unwrap()));
     assert_eq!(written(&BTreeMap::from([((1, 2), 3)])), None);
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+enum Status {
+    New,
+    Paid { by: String },
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+struct Id(i64);
+
+#[derive(Debug, Default, Deserialize, PartialEq)]
+#[serde(default)]
+struct Typed<'a> {
+    id: Option<Id>,
+    count: u32,
+    large: u64,
+    price: f64,
+    paid: bool,
+    #[serde(borrow)]
+    name: Option<&'a str>,
+    note: String,
+    status: Vec<Status>,
+    pair: (u8, char),
+    tags: BTreeMap<u8, Value>,
+    #[serde(deserialize_with = "raw")]
+    raw: String,
+    #[serde(borrow)]
+    parts: Vec<Typed<'a>>,
+}
+
+fn raw<'a, D: serde::Deserializer<'a>>(json: D) -> Result<String, D::Error> {
+    <&RawValue>::deserialize(json).map(ToString::to_string)
+}
+
+const TYPED: &str = r#"{"id":-12,"count":1234567,"large":18446744073709551615,"price":1.5e1,"paid":true,"name":"ä b",
+  "other": [{"a":[]}, 0], "parts" : [ {"id":null, "paid":false, "count":0,"large":123456789012 }, {} ],
+  "note":"a\n\u00e4, and a long enough tail","status":["New",{"Paid":{"by":"card"}}],"pair":[1,"x"],"tags":{"7":[1]},"raw": [ 1.10 ]}"#;
+
+#[track_caller]
+fn assert_read_as_by_serde_json<'a, T: Deserialize<'a> + PartialEq + std::fmt::Debug>(
+    text: &'a str,
+) {
+    let expected = serde_json::from_str::<T>(text)
+        .map_err(|error| Failure::reject(format!("the value is not the expected JSON: {error}")));
+    assert_eq!(from_json::<T>(text), expected, "{text}");
+}
+
+#[test]
+fn a_struct_is_read_as_serde_json_reads_it_whichever_byte_is_changed() {
+    assert_eq!(
+        from_json::<Typed>(TYPED).unwrap().parts[0].large,
+        123_456_789_012
+    );
+    for (place, old) in TYPED.char_indices() {
+        for new in [
+            "", " ", "\0", "\"", "\\", ",", ":", "{", "}", "[", "]", "-", ".", "0", "9", "e", "n",
+        ] {
+            for end in [place, place + old.len_utf8()] {
+                assert_read_as_by_serde_json::<Typed>(
+                    &[&TYPED[..place], new, &TYPED[end..]].concat(),
+                );
+            }
+        }
+    }
+    for depth in [7, 8, 9, 70] {
+        assert_read_as_by_serde_json::<Typed>(
+            &(r#"{"parts":["#.repeat(depth) + &"]}".repeat(depth)),
+        );
+    }
+}
+
+#[test]
+fn whole_numbers_of_every_length_are_read_and_written_exactly() {
+    let powers = (0..=20).map(|digits| 10_i128.pow(digits));
+    let edges = powers.flat_map(|power| [power - 1, power, 12_345_678_901_234_567_890 % power]);
+    for number in edges.chain((0..100_000_000).step_by(9973)) {
+        for text in [format!("[{number},1,1,1,1]"), format!("[-{number}]")] {
+            assert_read_as_by_serde_json::<Vec<i64>>(&text);
+            assert_read_as_by_serde_json::<Vec<u64>>(&text);
+        }
+        assert_eq!(
+            written(&[number, -number]).unwrap(),
+            format!("[{number},{}]", -number).as_bytes()
+        );
+    }
+}
+
+#[test]
+fn an_escape_is_written_wherever_it_is_in_a_string() {
+    for length in 0..40 {
+        for place in 0..=length {
+            for special in ['"', '\\', '\n'] {
+                let mut text = "a".repeat(length);
+                text.insert(place, special);
+                assert_eq!(written(&text), serde_json::to_vec(&text).ok());
+            }
+        }
+    }
 }
 
 fn key() -> impl Strategy<Value = String> {

@@ -1,16 +1,27 @@
 //! The first stage and the last. Their fuel is the bytes of JSON that they make or read.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use wasmill_codec::Projection;
 use wasmill_core::policy::cost::Cost;
 
 use super::{Chain, Input, Passage, Passed, Stop, Why};
 use crate::config::{DestinationError, Part};
-use crate::format::{Decoded, Encoder, Field, FormatError};
+use crate::format::{Decoded, Encoder, Field, FormatError, WriterSchema};
 use crate::sandbox::{Failure, Fault, FaultKind, PART_HEADER, Retry};
 
 /// A message's key and value, as far as they have been decoded.
 pub(super) type Parts<'a> = [Option<Decoded<'a>>; 2];
+
+/// What is carried from one message to the next.
+#[derive(Default)]
+struct Decoding {
+    /// For each part. Most messages have the schema of the one before.
+    last: [Option<Arc<WriterSchema>>; 2],
+    /// The time that it has waited for the registry.
+    waited: Duration,
+}
 
 impl Chain<'_> {
     /// Starts a passage for each message that it takes.
@@ -24,25 +35,18 @@ impl Chain<'_> {
             return Vec::from_iter(inputs.iter().map(|_| [None, None]));
         }
         let mut all = Vec::with_capacity(inputs.len());
+        let mut decoding = Decoding::default();
         let mut slice = self.slice(0);
         let mut clock = Instant::now();
         for input in inputs {
             let mut parts = [None, None];
-            let failure =
-                self.decode_parts(input, &mut parts)
-                    .await
-                    .err()
-                    .map(|error| match error {
-                        FormatError::Invalid(..) => {
-                            Why::Declined(Failure::Reject(error.to_string()))
-                        }
-                        FormatError::Unavailable(why) => unavailable(&why),
-                    });
+            let result = self.decode_parts(input, &mut parts, &mut decoding).await;
+            let failure = result.err().map(undecodable);
             let bytes = parts.iter().flatten().map(|part| part.json.len()).sum();
-            let waited = parts.iter().flatten().map(|part| part.waited).sum();
-            let cost = lap(&mut clock, waited, bytes);
+            let left_out: usize = parts.iter().flatten().map(|part| part.left_out).sum();
+            let cost = lap(&mut clock, std::mem::take(&mut decoding.waited), bytes);
             passed.usage[0].count(cost, bytes, failure.as_ref());
-            slice.spend(bytes);
+            slice.spend(bytes + left_out);
             let stop = failure.map(Stop::in_decoding);
             let goes_on = stop.as_ref().is_none_or(|stop| self.passes(stop));
             all.push(parts);
@@ -62,10 +66,14 @@ impl Chain<'_> {
         &self,
         input: &Input<'m>,
         parts: &mut Parts<'m>,
+        decoding: &mut Decoding,
     ) -> Result<(), FormatError> {
         let message = input.message;
-        let max_bytes = self.steps[0].config().max_decoded_bytes();
-        for (part, bytes) in [(Part::Key, message.key), (Part::Value, message.value)] {
+        let first = &self.steps[0];
+        for (part, bytes, projection) in [
+            (Part::Key, message.key, &Projection::All),
+            (Part::Value, message.value, &first.projection),
+        ] {
             let headers = message
                 .headers
                 .iter()
@@ -74,22 +82,67 @@ impl Chain<'_> {
                 && !input.is_decoded[part as usize]
                 && let Some(field) = Field::of(part, bytes, headers)
             {
-                parts[part as usize] = Some(self.formats.decode(field, max_bytes).await?);
+                let last = &mut decoding.last[part as usize];
+                let schema = match last.as_ref().filter(|last| field.is_written_with(last)) {
+                    Some(same) => same.clone(),
+                    None => {
+                        let (schema, waited) = self.formats.schema_of(field).await?;
+                        decoding.waited += waited;
+                        last.insert(schema).clone()
+                    }
+                };
+                let max_bytes = first.config().max_decoded_bytes();
+                parts[part as usize] = Some(field.decode(schema, projection, max_bytes)?);
             }
         }
         Ok(())
+    }
+
+    /// The step before this one may have seen only a projection. This gives its outputs what this one has to see.
+    pub(super) fn reproject(&self, step: usize, decoded: &mut [Parts<'_>], passed: &mut Passed) {
+        let [had, wanted] = [step - 1, step].map(|index| &self.steps[index].projection);
+        if *had == Projection::All {
+            return;
+        }
+        let mut clock = Instant::now();
+        for (index, (passage, [_, value])) in passed.passages.iter_mut().zip(decoded).enumerate() {
+            let partial = value.as_mut().filter(|value| value.is_partial());
+            let output = passage
+                .outputs
+                .first_mut()
+                .and_then(|output| output.value.as_mut());
+            let Some((value, output)) = partial.zip(output) else {
+                continue;
+            };
+            let result = value.reproject(output, had, wanted);
+            let cost = lap(&mut clock, Duration::ZERO, value.json.len());
+            passage.cost += cost;
+            passed.usage[0].add_cost(cost);
+            if let Err(error) = result {
+                passage.outputs.clear();
+                let stop = passage.stop.insert(Stop::in_decoding(undecodable(error)));
+                if !self.passes(stop) {
+                    return passed.passages.truncate(index + 1);
+                }
+            }
+        }
     }
 
     /// Also makes sure that each output has a topic.
     pub(super) async fn encode(
         &self,
         inputs: &[Input<'_>],
-        decoded: &[Parts<'_>],
+        decoded: &mut [Parts<'_>],
         passed: &mut Passed,
     ) {
         let last = self.steps.len() - 1;
         let step = self.steps[last].config();
-        let mut encoder = Encoder::new(self.formats, self.writing, step.limits.output.0);
+        let mut encoder = Encoder::new(
+            self.formats,
+            self.writing,
+            &self.steps[last].projection,
+            step.limits.output.0,
+        );
         let mut usual = (None, None);
         let mut clock = Instant::now();
         let mut encoded = 0;
@@ -112,8 +165,15 @@ impl Chain<'_> {
                     continue;
                 };
                 let bytes = output.size();
+                let was_partial = parts.iter().flatten().any(Decoded::is_partial);
                 let result = encoder.encode(output, topic, parts).await;
-                if !self.formats.config().encodes() {
+                if !self.formats.config().encodes() && result.is_ok() {
+                    // All that it can have done is to decode what a projection had left out.
+                    if was_partial {
+                        let cost = lap(&mut clock, Duration::ZERO, output.size());
+                        passage.cost += cost;
+                        passed.usage[0].add_cost(cost);
+                    }
                     continue;
                 }
                 let failure = result.err().map(|error| match error {
@@ -135,6 +195,13 @@ impl Chain<'_> {
             }
         }
         passed.passages.truncate(encoded);
+    }
+}
+
+fn undecodable(error: FormatError) -> Why {
+    match error {
+        FormatError::Invalid(..) => Why::Declined(Failure::Reject(error.to_string())),
+        FormatError::Unavailable(why) => unavailable(&why),
     }
 }
 

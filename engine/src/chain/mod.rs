@@ -21,11 +21,11 @@ use crate::config::{self, DestinationError};
 use crate::format::{Formats, Writing};
 use crate::handler::Version;
 use crate::sandbox::{Export, Message};
-use crate::state::{Scope, Session, Timer, Write};
+use crate::state::{KeyBytes, Scope, Session, Timer, Write};
 use crate::telemetry::Traces;
 
 /// How many messages go through a stage together, where that repeats nothing that shows outside.
-const MAX_TOGETHER: usize = 64;
+const MAX_TOGETHER: usize = 256;
 /// A stage takes no further message after this long, or once it has made this many bytes.
 const SLICE: (Duration, usize) = (Duration::from_millis(20), 1 << 20);
 const BATCH_SLICE: (Duration, usize) = (Duration::from_secs(1), 16 << 20);
@@ -140,7 +140,7 @@ impl Chain<'_> {
             inputs
         };
         let scopes = inputs.iter().map(|input| Scope {
-            key: input.message.key.map(Into::into),
+            key: input.message.key.map(KeyBytes::from_slice),
             message_time: input.message_time,
         });
         state.session.lock().open(scopes, (state.wall_clock)());
@@ -165,7 +165,7 @@ impl Chain<'_> {
     async fn call_messages(&self, inputs: &[Input<'_>]) -> Passed {
         let mut passed = Passed::new(self.steps.len());
         passed.passages.reserve(inputs.len());
-        let decoded = self.decode(inputs, &mut passed).await;
+        let mut decoded = self.decode(inputs, &mut passed).await;
         if let Some(state) = self.state {
             let session = &mut *state.session.lock();
             for (index, [key, _]) in decoded.iter().enumerate() {
@@ -177,7 +177,7 @@ impl Chain<'_> {
                 session.discard();
             }
         }
-        self.call_steps(0, Export::Handle, inputs, &decoded, &mut passed)
+        self.call_steps(0, Export::Handle, inputs, &mut decoded, &mut passed)
             .await;
         passed
     }
@@ -188,11 +188,14 @@ impl Chain<'_> {
         first: usize,
         export: Export,
         inputs: &[Input<'_>],
-        decoded: &[formats::Parts<'_>],
+        decoded: &mut [formats::Parts<'_>],
         passed: &mut Passed,
     ) {
         for index in first..self.steps.len() {
             let entry = (index == first).then_some(export);
+            if index > first {
+                self.reproject(index, decoded, passed);
+            }
             self.call_step(index, entry, inputs, decoded, passed).await;
         }
         self.encode(inputs, decoded, passed).await;

@@ -140,9 +140,13 @@ impl Usage {
             .fold(self.done, u64::saturating_add)
     }
 
-    pub(super) fn count(&mut self, cost: Cost, bytes: usize, failure: Option<&Why>) {
+    pub(super) fn add_cost(&mut self, cost: Cost) {
         self.fuel += cost.fuel;
         self.seconds += cost.time().as_secs_f64();
+    }
+
+    pub(super) fn count(&mut self, cost: Cost, bytes: usize, failure: Option<&Why>) {
+        self.add_cost(cost);
         match failure {
             None => {
                 self.done += 1;

@@ -107,7 +107,7 @@ impl Chain<'_> {
             step,
             Export::HandleTimer,
             &inputs,
-            &[[None, None]],
+            &mut [[None, None]],
             &mut passed,
         )
         .await;

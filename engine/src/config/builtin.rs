@@ -1,6 +1,8 @@
 //! The handlers that are part of the binary. `plugins/embed` rebuilds them.
 
 pub const HTTP_PUSH: &str = "builtin:http-push";
+pub const FILTER: &str = "builtin:filter";
+pub const REDACT: &str = "builtin:redact";
 pub const ROUTE: &str = "builtin:route";
 pub const DEDUPE: &str = "builtin:dedupe";
 pub const ENRICH: &str = "builtin:enrich";
@@ -8,15 +10,9 @@ pub const WINDOW: &str = "builtin:window";
 pub const ALL: [(&str, &[u8]); 7] = [
     (DEDUPE, include_bytes!("../../embedded/dedupe.wasm")),
     (ENRICH, include_bytes!("../../embedded/enrich.wasm")),
-    (
-        "builtin:filter",
-        include_bytes!("../../embedded/filter.wasm"),
-    ),
+    (FILTER, include_bytes!("../../embedded/filter.wasm")),
     (HTTP_PUSH, include_bytes!("../../embedded/http_push.wasm")),
-    (
-        "builtin:redact",
-        include_bytes!("../../embedded/redact.wasm"),
-    ),
+    (REDACT, include_bytes!("../../embedded/redact.wasm")),
     (ROUTE, include_bytes!("../../embedded/route.wasm")),
     (WINDOW, include_bytes!("../../embedded/window.wasm")),
 ];

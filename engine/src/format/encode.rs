@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wasmill_codec::{Codec, EncodeOptions, SchemaId};
+use wasmill_codec::{Codec, DataError, EncodeOptions, Projection, SchemaId};
 
 use super::registry::{Draft, LookupError, Question, Registered};
 use super::{Decoded, FormatError, Formats};
@@ -24,6 +24,8 @@ pub struct Encoder<'a> {
     formats: &'a Formats,
     writing: Writing,
     options: EncodeOptions,
+    /// The fields that an output has, if its input is partial.
+    projection: &'a Projection,
     /// For each part.
     last: [Option<Choice>; 2],
     /// The time that it has waited for the registry.
@@ -55,8 +57,47 @@ struct Encoded {
     header: Option<Vec<u8>>,
 }
 
+impl Encoded {
+    fn unchanged(
+        Decoded {
+            original, schema, ..
+        }: &Decoded<'_>,
+    ) -> Self {
+        Self {
+            bytes: original.bytes.into(),
+            header: schema
+                .registered
+                .as_ref()
+                .and(original.header)
+                .map(Into::into),
+        }
+    }
+}
+
+impl Choice {
+    /// `write` adds a payload of about this `length`.
+    fn frame(
+        &self,
+        length: usize,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), DataError>,
+    ) -> Result<Encoded, DataError> {
+        let mut bytes = Vec::with_capacity(self.framing.len() + length);
+        if !self.is_in_header {
+            bytes.extend(&self.framing);
+        }
+        write(&mut bytes)?;
+        let header = self.is_in_header.then(|| self.framing.clone());
+        Ok(Encoded { bytes, header })
+    }
+}
+
 impl<'a> Encoder<'a> {
-    pub fn new(formats: &'a Formats, writing: Writing, max_bytes: usize) -> Self {
+    pub fn new(
+        formats: &'a Formats,
+        writing: Writing,
+        projection: &'a Projection,
+        max_bytes: usize,
+    ) -> Self {
         Self {
             formats,
             writing,
@@ -64,6 +105,7 @@ impl<'a> Encoder<'a> {
                 max_bytes,
                 drops_unknown_fields: formats.config.drops_unknown_fields,
             },
+            projection,
             last: [None, None],
             waited: Duration::ZERO,
         }
@@ -74,7 +116,7 @@ impl<'a> Encoder<'a> {
         &mut self,
         output: &mut Output,
         topic: &str,
-        inputs: &[Option<Decoded<'_>>; 2],
+        inputs: &mut [Option<Decoded<'_>>; 2],
     ) -> Result<(), FormatError> {
         let formats = self.formats;
         for (part, field) in [
@@ -83,17 +125,11 @@ impl<'a> Encoder<'a> {
         ] {
             let encoding = &formats.config.encode[part as usize];
             let mut header = None;
-            if let (Some(encoding), Some(json)) = (encoding, field.as_deref()) {
-                let input = inputs[part as usize].as_ref();
-                let outgoing = Outgoing {
-                    part,
-                    json,
-                    topic,
-                    input,
-                };
-                let encoded = self.encode_part(encoding, outgoing).await?;
+            if let Some(json) = field {
+                let input = &mut inputs[part as usize];
+                let encoded = self.encode_part(part, json, topic, input).await?;
                 if let Some(encoded) = encoded.filter(|_| self.writing == Writing::ToKafka) {
-                    *field = Some(encoded.bytes);
+                    *json = encoded.bytes;
                     header = encoded.header;
                 }
             }
@@ -104,23 +140,52 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
+    /// `None` if it stays JSON, which is then whole.
     async fn encode_part(
         &mut self,
-        encoding: &Encoding,
-        outgoing: Outgoing<'_>,
+        part: Part,
+        json: &mut Vec<u8>,
+        topic: &str,
+        input: &mut Option<Decoded<'_>>,
     ) -> Result<Option<Encoded>, FormatError> {
-        let last = &self.last[outgoing.part as usize];
-        let input = outgoing.input.map(|input| &input.codec);
-        let is_same = |last: &&Choice| last.topic == outgoing.topic && last.input.as_ref() == input;
-        if let Some(Ok(encoded)) = last
-            .as_ref()
-            .filter(is_same)
-            .map(|last| self.write(last, outgoing))
-        {
+        let own = input.as_ref().map(|input| &input.schema.codec);
+        let last = self.last[part as usize].as_ref();
+        let last = last.filter(|last| last.topic == topic && last.input.as_ref() == own);
+        if let Some(input) = input.as_mut().filter(|input| input.is_partial()) {
+            if let Some(encoded) = last.and_then(|last| self.patch(last, input, json)) {
+                return Ok(Some(encoded));
+            }
+            input.reproject(json, self.projection, &Projection::All)?;
+        }
+        let Some(encoding) = &self.formats.config.encode[part as usize] else {
+            return Ok(None);
+        };
+        let input = input.as_ref();
+        let outgoing = Outgoing {
+            part,
+            json,
+            topic,
+            input,
+        };
+        if let Some(Ok(encoded)) = last.map(|last| self.write(last, outgoing)) {
             return Ok(encoded);
         }
         // Boxed, since the future is large and seldom needed.
         Box::pin(self.choose_and_write(encoding, outgoing)).await
+    }
+
+    /// Writes what a step has made of a partial input without decoding the rest, if that keeps its schema and fits it.
+    fn patch(&self, choice: &Choice, input: &Decoded<'_>, json: &[u8]) -> Option<Encoded> {
+        let codec = &input.schema.codec;
+        if self.writing != Writing::ToKafka || choice.codec.as_ref() != Some(codec) {
+            return None;
+        } else if input.json == json {
+            return Some(Encoded::unchanged(input));
+        }
+        let payload = input.payload();
+        let patch =
+            |bytes: &mut _| codec.patch(payload, self.projection, json, self.options, bytes);
+        choice.frame(payload.len() + json.len(), patch).ok()
     }
 
     /// An output that does not fit the latest version may be of one that was registered just now.
@@ -148,29 +213,15 @@ impl<'a> Encoder<'a> {
             return Ok(None);
         };
         let is_unchanged =
-            |input: &&Decoded<'_>| input.json == outgoing.json && input.codec == *codec;
-        if let Some(Decoded {
-            original,
-            registered,
-            ..
-        }) = outgoing.input.filter(is_unchanged)
-        {
-            return Ok(Some(Encoded {
-                bytes: original.bytes.into(),
-                header: registered.as_ref().and(original.header).map(Into::into),
-            }));
+            |input: &&Decoded<'_>| input.json == outgoing.json && input.schema.codec == *codec;
+        if let Some(input) = outgoing.input.filter(is_unchanged) {
+            return Ok(Some(Encoded::unchanged(input)));
         }
-        let mut bytes = Vec::with_capacity(outgoing.json.len() / 2);
-        if !choice.is_in_header {
-            bytes.extend(&choice.framing);
-        }
-        codec
-            .encode(outgoing.json, self.options, &mut bytes)
-            .map_err(|error| {
-                FormatError::Invalid(outgoing.part, format!("does not fit {codec}: {error}"))
-            })?;
-        let header = choice.is_in_header.then(|| choice.framing.clone());
-        Ok(Some(Encoded { bytes, header }))
+        let encode = |bytes: &mut _| codec.encode(outgoing.json, self.options, bytes);
+        let encoded = choice.frame(outgoing.json.len() / 2, encode);
+        encoded.map(Some).map_err(|error| {
+            FormatError::Invalid(outgoing.part, format!("does not fit {codec}: {error}"))
+        })
     }
 
     async fn choose(
@@ -181,7 +232,7 @@ impl<'a> Encoder<'a> {
     ) -> Result<Choice, FormatError> {
         let mut choice = Choice {
             topic: outgoing.topic.into(),
-            input: outgoing.input.map(|input| input.codec.clone()),
+            input: outgoing.input.map(|input| input.schema.codec.clone()),
             codec: None,
             framing: Vec::new(),
             is_in_header: false,
@@ -246,7 +297,7 @@ impl<'a> Encoder<'a> {
 fn own_codec<'a>(target: &'a Target, outgoing: Outgoing<'a>) -> Option<&'a Codec> {
     match &target.schema {
         TargetSchema::Version(_) => None,
-        TargetSchema::Input => outgoing.input.map(|input| &input.codec),
+        TargetSchema::Input => outgoing.input.map(|input| &input.schema.codec),
         TargetSchema::File(codec) => Some(codec),
     }
 }
@@ -261,7 +312,10 @@ fn question(target: &Target, outgoing: Outgoing<'_>) -> Result<Question, FormatE
             format!("takes its {what} from the message's {part}, which has none"),
         )
     };
-    let record = target.record.as_deref().or_else(|| input?.codec.name());
+    let record = target
+        .record
+        .as_deref()
+        .or_else(|| input?.schema.codec.name());
     let subject = target.subject(topic, part, record);
     let subject = subject.ok_or_else(|| lacks("record's name"))?;
     if let TargetSchema::Version(version) = target.schema {
@@ -269,7 +323,7 @@ fn question(target: &Target, outgoing: Outgoing<'_>) -> Result<Question, FormatE
     }
     let codec = own_codec(target, outgoing).ok_or_else(|| lacks("schema"))?;
     let registered = input.filter(|_| target.schema == TargetSchema::Input);
-    let registered = registered.and_then(|input| input.registered.as_ref());
+    let registered = registered.and_then(|input| input.schema.registered.as_ref());
     Ok(Question::Schema(Arc::new(Draft {
         subject,
         definition: codec.schema.definition.clone(),
@@ -289,7 +343,8 @@ fn codec_of(
     let named = |name| Codec::new(schema.clone(), name);
     let codec = match &target.record {
         Some(record) => named(Some(record)),
-        None => named(outgoing.input.and_then(|input| input.codec.name())).or_else(|_| named(None)),
+        None => named(outgoing.input.and_then(|input| input.schema.codec.name()))
+            .or_else(|_| named(None)),
     };
     codec.map(Codec::framed)
 }

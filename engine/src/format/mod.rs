@@ -8,7 +8,7 @@ mod view;
 
 use std::sync::Arc;
 
-pub use decode::{Decoded, Field};
+pub use decode::{Decoded, Field, WriterSchema};
 pub use encode::{Encoder, Writing};
 pub use view::{View, Viewer};
 

@@ -43,9 +43,14 @@ impl Viewer {
             };
             match Handle::current().block_on(self.0.decode(field, MAX_JSON_BYTES)) {
                 Ok(decoded) => View::Decoded {
-                    schema: match decoded.registered.and(field.schema_id().ok()) {
-                        Some((id, _)) => format!("{}, id {id}", decoded.codec),
-                        None => decoded.codec.to_string(),
+                    schema: match decoded
+                        .schema
+                        .registered
+                        .as_ref()
+                        .and(field.schema_id().ok())
+                    {
+                        Some((id, _)) => format!("{}, id {id}", decoded.schema.codec),
+                        None => decoded.schema.codec.to_string(),
                     },
                     json: decoded.json,
                 },

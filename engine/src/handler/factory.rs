@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::code::Wasm;
-use super::{Loader, Refusal, Spec, Version};
+use super::{Loader, Refusal, Spec, Version, projection};
 use crate::config;
 use crate::sandbox::{
     CallInspectors, Environment, HandlerCounters, LogAllowance, Outbound, Services,
@@ -35,6 +35,7 @@ impl VersionFactory {
         wasm: Wasm,
         config: config::Handler,
     ) -> Result<Arc<Version>, Refusal> {
+        let projection = projection::of(&wasm.bytes, &config.settings);
         let client = self.loader.http.as_ref();
         let services = Services {
             http: client.map(|client| Outbound::new(client, &config)),
@@ -52,6 +53,7 @@ impl VersionFactory {
             spec,
             wasm,
             pool,
+            projection,
         }))
     }
 }

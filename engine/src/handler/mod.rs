@@ -15,6 +15,7 @@ mod loading;
 mod marks;
 mod pool;
 mod progress;
+mod projection;
 mod refusal;
 mod report;
 mod state;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use wasmill_codec::Projection;
 use wasmill_core::cluster::versions::{self, VersionId};
 
 use super::code::{Wasm, is_sha256};
@@ -68,6 +69,8 @@ pub struct Version {
     pub(super) spec: Spec,
     pub(super) wasm: Wasm,
     pub pool: Arc<Pool>,
+    /// What it needs of a decoded value.
+    pub projection: Projection,
 }
 
 impl Version {

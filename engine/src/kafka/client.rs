@@ -6,12 +6,14 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
 use rdkafka::ClientConfig;
 use rdkafka::bindings as rd;
 use rdkafka::error::KafkaError;
 
 use super::callbacks::{self, Context};
 use super::error::{c_string, check, from_code, take_error, text};
+use super::report::Loans;
 use super::{Error, Waker};
 use crate::config::{PasswordUser, Properties};
 
@@ -42,7 +44,11 @@ impl Drop for Handle {
     }
 }
 
-pub(super) struct Client(Option<Handle>);
+pub(super) struct Client {
+    /// `None` only while it is dropped.
+    handle: Option<Handle>,
+    pub loans: Mutex<Loans>,
+}
 
 impl Client {
     /// `config` is made from `user`.
@@ -130,11 +136,14 @@ impl Client {
         };
         // The handle now owns the config.
         let _ = ManuallyDrop::new(config);
-        let client = Arc::new(Self(Some(Handle {
-            raw,
-            context,
-            username,
-        })));
+        let client = Arc::new(Self {
+            handle: Some(Handle {
+                raw,
+                context,
+                username,
+            }),
+            loans: Mutex::default(),
+        });
         if uses_tokens {
             // Tokens are then refreshed by librdkafka's own thread, even while nobody polls.
             // SAFETY: the handle is alive, and the error object is ours.
@@ -144,25 +153,25 @@ impl Client {
     }
 
     pub fn raw(&self) -> *mut rd::rd_kafka_t {
-        self.0
+        self.handle
             .as_ref()
             .map_or(std::ptr::null_mut(), |handle| handle.raw.as_ptr())
     }
 
     /// Whether any connection has ever failed. A closed one raises no event, and only the log tells.
     pub fn has_lost_connection(&self) -> bool {
-        let handle = self.0.as_ref();
+        let handle = self.handle.as_ref();
         handle.is_some_and(|handle| handle.context.has_lost_connection.load(Relaxed))
     }
 
     /// How many of its connections to this broker were closed as soon as they were set up.
     pub fn dropped_connections(&self, broker: i32) -> u32 {
         let count = |handle: &Handle| Some(handle.context.connections.lock().get(&broker)?.dropped);
-        self.0.as_ref().and_then(count).unwrap_or(0)
+        self.handle.as_ref().and_then(count).unwrap_or(0)
     }
 
     pub fn hide(&self, text: &str) -> String {
-        self.0
+        self.handle
             .as_ref()
             .map(|handle| handle.context.secrets.hide(text).into_owned())
             .unwrap_or_default()
@@ -172,7 +181,7 @@ impl Client {
 /// Connections that are open stay so. The next login has the new password.
 impl PasswordUser for Client {
     fn use_password(&self, password: &str) {
-        if let (Some(handle), Ok(password)) = (&self.0, c_string(password)) {
+        if let (Some(handle), Ok(password)) = (&self.handle, c_string(password)) {
             // SAFETY: the handle is alive, and copies the strings. It fails only for a null one.
             let _ = unsafe {
                 take_error(rd::rd_kafka_sasl_set_credentials(
@@ -188,11 +197,12 @@ impl PasswordUser for Client {
 impl Drop for Client {
     /// Destroying a handle has no deadline, and takes long with the brokers down.
     fn drop(&mut self) {
-        let handle = self.0.take();
+        // In this order, since the handle may read what it has borrowed for as long as it lives.
+        let remains = (self.handle.take(), std::mem::take(self.loans.get_mut()));
         // If no thread can be had, the closure is dropped here, which does the same work.
         let _ = std::thread::Builder::new()
             .name("kafka-close".into())
-            .spawn(move || drop(handle));
+            .spawn(move || drop(remains));
     }
 }
 

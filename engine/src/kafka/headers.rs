@@ -64,17 +64,13 @@ impl Headers {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        unpack(&self.bytes)
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.count = 0;
     }
 
     pub fn count(&self) -> usize {
         self.count
-    }
-
-    /// The bytes of all keys and values.
-    pub fn size(&self) -> usize {
-        self.bytes.len() - self.count * FRAMING
     }
 
     pub(super) fn packed(&self) -> &[u8] {
@@ -86,8 +82,7 @@ impl Headers {
     /// # Safety
     /// `message` is a live message from a consumer.
     pub(super) unsafe fn read(&mut self, message: &rd::rd_kafka_message_t) -> bool {
-        self.bytes.clear();
-        self.count = 0;
+        self.clear();
         let mut headers = null_mut();
         // SAFETY: the message is alive, and owns its headers. Each name is the last field of one.
         unsafe {

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod access;
+mod batch;
 mod callbacks;
 mod client;
 mod consumer;
@@ -16,12 +17,14 @@ mod group;
 mod headers;
 mod list;
 mod new_topic;
+mod packed;
 mod partition_queue;
 mod partitioner;
 mod producer;
 mod queries;
 mod reader;
 mod record;
+mod report;
 mod settings;
 mod token;
 mod topic_handle;
@@ -33,17 +36,20 @@ mod waker;
 use std::collections::BTreeMap;
 
 pub use access::Allowed;
+pub use batch::{BatchRecord, Contents};
 pub use consumer::{Consumer, ConsumerEvent};
 pub use edge::Edge;
 pub use embedded::EmbeddedBroker;
 pub use headers::Headers;
 pub use new_topic::{NewTopic, TopicSettings};
+pub use packed::{BufferBudget, Fields, Packed, Packer};
 pub use partition_queue::{Fetched, PartitionQueue};
 pub use partitioner::Partitioner;
 pub use producer::Producer;
 pub use queries::{LocateError, Queries};
 pub use reader::Reader;
 pub use record::Record;
+pub use report::Token;
 pub use settings::{
     Traffic, is_classic, max_record_bytes, metadata_refresh_interval, sink_settings,
     transaction_timeout,

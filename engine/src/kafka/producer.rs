@@ -8,7 +8,9 @@ use rdkafka::bindings as rd;
 use super::client::{Client, Queue, Role};
 use super::error::check;
 use super::topic_handle::Topic;
-use super::{Error, Offset, Queries, TopicPartition, Traffic, Transactions, Waker, list, settings};
+use super::{
+    Error, Offset, Queries, Token, TopicPartition, Traffic, Transactions, Waker, list, settings,
+};
 use crate::config;
 
 pub struct Producer {
@@ -93,7 +95,7 @@ impl Producer {
     }
 
     /// Hands over the reports that have arrived, each with its record's token and offset. Returns the client's own errors.
-    pub fn poll(&self, mut report: impl FnMut(usize, Result<Offset, Error>)) -> Vec<Error> {
+    pub fn poll(&self, mut report: impl FnMut(Token, Result<Offset, Error>)) -> Vec<Error> {
         let mut errors = Vec::new();
         while let Some(event) = self.reports.poll(0) {
             if event.kind() != rd::RD_KAFKA_EVENT_DR {
@@ -103,7 +105,11 @@ impl Producer {
             // SAFETY: the messages belong to the event.
             let next = || unsafe { rd::rd_kafka_event_message_next(event.raw()).as_ref() };
             while let Some(message) = next() {
-                report(message._private.addr(), outcome(message));
+                let token = Token::from_word(message._private.addr());
+                if let Token::InBatch(batch, _) = token {
+                    self.reports.client.loans.lock().settle(batch, 1);
+                }
+                report(token, outcome(message));
             }
         }
         errors

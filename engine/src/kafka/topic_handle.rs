@@ -9,7 +9,7 @@ use rdkafka::bindings::{rd_kafka_vtype_t as Field, rd_kafka_vu_s__bindgen_ty_1 a
 
 use super::client::Client;
 use super::error::{c_string, take_error};
-use super::{Error, PartitionId};
+use super::{Error, PartitionId, Token};
 
 pub struct Outgoing<'a, H> {
     /// `None` lets the partitioner choose.
@@ -21,9 +21,16 @@ pub struct Outgoing<'a, H> {
     pub headers: H,
 }
 
+/// What librdkafka does with a record's value. It copies all else.
+#[derive(Clone, Copy)]
+pub(super) enum Ownership {
+    Copied,
+    Borrowed,
+}
+
 pub struct Topic {
     raw: NonNull<rd::rd_kafka_topic_t>,
-    client: Arc<Client>,
+    pub(super) client: Arc<Client>,
 }
 
 // SAFETY: a topic handle may be used from any thread, and from several at once.
@@ -68,6 +75,25 @@ impl Topic {
     where
         H: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
     {
+        // SAFETY: nothing is borrowed.
+        unsafe { self.produce(record, Token::Single(token), Ownership::Copied) }
+    }
+
+    /// # Safety
+    /// A borrowed value stays as it is until its report, or until the client is destroyed.
+    pub(super) unsafe fn produce<'a, H>(
+        &self,
+        record: Outgoing<'a, H>,
+        token: Token,
+        ownership: Ownership,
+    ) -> Result<(), Error>
+    where
+        H: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+    {
+        let flags = match ownership {
+            Ownership::Copied => rd::RD_KAFKA_MSG_F_COPY,
+            Ownership::Borrowed => 0,
+        };
         let start = |bytes: Option<&[u8]>| bytes.map_or(null(), <[u8]>::as_ptr).cast::<c_void>();
         let size = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
         let memory = |bytes| Value {
@@ -77,8 +103,8 @@ impl Topic {
             },
         };
         let field = |vtype, u| rd::rd_kafka_vu_t { vtype, u };
-        // SAFETY: librdkafka copies every slice before it returns. It takes over the headers on
-        // success, and otherwise they are freed here.
+        // SAFETY: librdkafka copies every other slice before it returns. It takes over the headers
+        // on success, and otherwise they are freed here.
         unsafe {
             let mut headers: *mut rd::rd_kafka_headers_t = null_mut();
             for (key, value) in record.headers {
@@ -101,12 +127,7 @@ impl Topic {
                         i32_: record.partition.unwrap_or(-1),
                     },
                 ),
-                field(
-                    Field::RD_KAFKA_VTYPE_MSGFLAGS,
-                    Value {
-                        i: rd::RD_KAFKA_MSG_F_COPY,
-                    },
-                ),
+                field(Field::RD_KAFKA_VTYPE_MSGFLAGS, Value { i: flags }),
                 field(
                     Field::RD_KAFKA_VTYPE_TIMESTAMP,
                     Value {
@@ -118,7 +139,7 @@ impl Topic {
                 field(
                     Field::RD_KAFKA_VTYPE_OPAQUE,
                     Value {
-                        ptr: std::ptr::without_provenance_mut(token),
+                        ptr: std::ptr::without_provenance_mut(token.to_word()),
                     },
                 ),
                 field(Field::RD_KAFKA_VTYPE_HEADERS, Value { headers }),

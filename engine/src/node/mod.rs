@@ -342,7 +342,11 @@ impl Node {
             endings
         };
         // A little is kept back for the process to exit in.
-        let endings = tokio::time::timeout(timeout - Duration::from_millis(100), stop).await;
+        let deadline = tokio::time::Instant::now() + timeout - Duration::from_millis(100);
+        let endings = tokio::time::timeout_at(deadline, stop).await;
+        let disk = self.subscriptions().resources.disk.clone();
+        let _ = tokio::time::timeout_at(deadline, tokio::task::spawn_blocking(move || disk.save()))
+            .await;
         let ending = endings.map_or(Ending::Forced, |endings| {
             endings.into_iter().max().unwrap_or(Ending::Clean)
         });

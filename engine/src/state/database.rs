@@ -1,6 +1,6 @@
 //! The database itself: its keys, and the batches in which it is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +12,9 @@ use fjall::config::{PartitioningPolicy, PinningPolicy};
 use fjall::{Keyspace, KeyspaceCreateOptions, OwnedWriteBatch};
 use parking_lot::{Mutex, MutexGuard};
 
-const CACHE_BYTES: u64 = 48 << 20;
+use super::row_cache::{ROW_BYTES, Row, RowCache, SEGMENTS};
+
+const CACHE_BYTES: u64 = 32 << 20;
 
 /// fjall keeps up to five of these.
 const MEMTABLE_BYTES: u64 = 16 << 20;
@@ -46,7 +48,10 @@ impl From<io::Error> for DiskError {
 pub(super) struct Database {
     pub keyspace: Keyspace,
     database: fjall::Database,
+    rows: RowCache,
     ledger: Mutex<Ledger>,
+    /// Held during a checkpoint.
+    pub checkpointing: Mutex<()>,
     failure: Mutex<Option<DiskError>>,
     has_failed: AtomicBool,
     pub(super) bytes: AtomicU64,
@@ -62,6 +67,8 @@ pub(super) struct Ledger {
     /// By the replica's name.
     pub claims: BTreeMap<String, Claim>,
     pub claims_made: u64,
+    /// The replicas whose rows have waited since the last checkpoint began.
+    pub unsaved: BTreeSet<String>,
     pub opened_at: Instant,
 }
 
@@ -76,7 +83,7 @@ pub(super) enum Claim {
 pub(super) struct Batch<'a> {
     pub ledger: MutexGuard<'a, Ledger>,
     database: &'a Database,
-    changes: OwnedWriteBatch,
+    rows: Vec<Row>,
 }
 
 impl Database {
@@ -123,13 +130,16 @@ impl Database {
                 .map_or(0, u32::from_be_bytes),
             claims: BTreeMap::new(),
             claims_made: 0,
+            unsaved: BTreeSet::new(),
             opened_at: Instant::now(),
         };
         Ok(Self {
             bytes: keyspace.disk_space().into(),
             keyspace,
             database,
+            rows: RowCache::new(ROW_BYTES),
             ledger: Mutex::new(ledger),
+            checkpointing: Mutex::default(),
             failure: Mutex::default(),
             has_failed: false.into(),
             max_bytes,
@@ -153,6 +163,15 @@ impl Database {
         first.clone()
     }
 
+    pub fn read<T>(&self, key: &[u8], read: impl Fn(&[u8]) -> T) -> Result<Option<T>, DiskError> {
+        if let Some(cached) = self.rows.read(key, &read) {
+            return Ok(Some(cached));
+        }
+        Ok(self
+            .check(self.keyspace.get(key))?
+            .map(|value| read(&value)))
+    }
+
     pub fn measure(&self) {
         self.bytes.store(self.keyspace.disk_space(), Relaxed);
     }
@@ -172,29 +191,65 @@ impl Database {
         Batch {
             ledger: self.ledger(),
             database: self,
-            changes: self.database.batch(),
+            rows: Vec::new(),
         }
+    }
+
+    /// Writes the rows that have waited so far. Other batches come between.
+    pub fn save_rows(&self) -> Result<(), DiskError> {
+        for segment in 0..SEGMENTS {
+            let mut batch = self.batch();
+            batch.rows = self.rows.take_dirty(segment);
+            if !batch.rows.is_empty() {
+                batch.write_to_disk()?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl Batch<'_> {
-    /// A key may be set only once in a batch.
-    pub fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
-        match value {
-            Some(value) => self.changes.insert(&self.database.keyspace, key, value),
-            None => self.changes.remove(&self.database.keyspace, key),
-        }
+    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
+        self.push(key, value, false);
+    }
+
+    /// A row that `may_wait` is read at once, but may be lost until [`Database::save_rows`].
+    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>, may_wait: bool) {
+        self.rows.push(Row {
+            key: key.into(),
+            value: value.map(Into::into),
+            may_wait,
+        });
     }
 
     /// It is not synced. After a power cut the last batches may be missing, each as a whole.
     pub fn commit(mut self) -> Result<(), DiskError> {
         self.database.failure().map_or(Ok(()), Err)?;
+        self.database.rows.write(&mut self.rows);
+        self.write_to_disk()
+    }
+
+    fn write_to_disk(mut self) -> Result<(), DiskError> {
         let key = |serial: u64| [&[tag::SERIAL][..], &serial.to_be_bytes()].concat();
         let last = self.ledger.serial;
         self.ledger.serial += 1;
-        self.set(key(last), None);
-        self.set(key(last + 1), Some(Vec::new()));
-        self.database.check(self.changes.commit())
+        self.set(&key(last), None);
+        self.set(&key(last + 1), Some(&[]));
+        // fjall takes a key only once in a batch. In order, they reach its skip list with far fewer cache misses.
+        self.rows.reverse();
+        self.rows.sort_by(|a, b| a.key[..].cmp(&b.key));
+        self.rows.dedup_by(|a, b| a.key == b.key);
+        let Database {
+            database, keyspace, ..
+        } = self.database;
+        let mut batch = OwnedWriteBatch::with_capacity(database.clone(), self.rows.len());
+        for Row { key, value, .. } in self.rows {
+            match value {
+                Some(value) => batch.insert(keyspace, key, value),
+                None => batch.remove(keyspace, key),
+            }
+        }
+        self.database.check(batch.commit())
     }
 }
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tracing::warn;
 
 use super::database::{Database, DiskError};
-use super::janitor;
+use super::{checkpoint, janitor};
 
 /// So many nodes can share one `state_dir`.
 const SLOTS: usize = 64;
@@ -50,6 +50,15 @@ impl Disk {
     pub fn bytes(&self) -> Option<u64> {
         let open = self.open.try_lock()?;
         Some(open.as_ref()?.database.as_ref()?.bytes.load(Relaxed))
+    }
+
+    /// Spares the next start from reading the last seconds of the changelogs again. It blocks.
+    pub fn save(&self) {
+        let open = self.open.lock();
+        if let Some(database) = open.as_ref().and_then(|open| open.database.as_ref()) {
+            // After a failure, it does read them.
+            let _ = checkpoint::take(database);
+        }
     }
 
     /// It blocks.

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use super::replica::{Content, Replica, Update};
+use super::replica::{Content, Replica, Saving, Update};
 use super::topics::Description;
-use super::{Disk, Error};
+use super::{Disk, Error, checkpoint};
 use crate::config;
 use crate::handler::now_millis;
 use crate::kafka::{
@@ -73,10 +73,14 @@ impl Reading {
         let logs: Option<BTreeMap<PartitionId, _>> = partitions.iter().map(log).collect();
         let logs = logs.ok_or_else(|| kafka::Error::other("the broker gave no offsets"))?;
         let suits = |copy: &_| topic.suits(copy, &logs, now_millis());
-        let (replica, label) = Replica::claim(&disk.database()?, name, content, topic.id, suits)?;
+        let database = disk.database()?;
+        // What an earlier owner on this node has left in memory is then not read again.
+        checkpoint::take(&database)?;
+        let (replica, label) = Replica::claim(&database, name, content, topic.id, suits)?;
         let tail = |id: &TopicPartition| {
             let log = &logs[&id.partition];
             let position = label
+                .progress
                 .positions
                 .get(&id.partition)
                 .copied()
@@ -163,7 +167,7 @@ impl Reading {
                         written_at,
                     })
                 });
-            replica.apply(updates, tail.id.partition, position)?;
+            replica.apply(updates, tail.id.partition, position, Saving::AtOnce)?;
             tail.position = position;
             self.records += records.len() as u64;
             is_busy = true;

@@ -1,16 +1,20 @@
-//! Frees the disk of what nobody will read: expired values, and replicas that are no longer used.
+//! Frees the disk of what nobody will read: expired values, and replicas that are no longer used. It also times checkpoints.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::DiskError;
 use super::database::{Claim, Database, after_tag, tag};
-use super::replica::{ENTRY, Entry, Label, data_key};
+use super::label::Label;
+use super::record::{Entry, KeyBytes};
+use super::replica::{ENTRY, data_key};
+use super::{DiskError, checkpoint};
 use crate::handler::now_millis;
 
 const MEASURE_EVERY: Duration = Duration::from_secs(1);
+/// A crash loses the rows of this long, which are then read from the changelog again.
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
 const TIDY_EVERY: Duration = Duration::from_secs(30);
 /// A partition that comes back within this time reads only what it has missed.
 const KEEP_UNUSED: Duration = Duration::from_secs(3600);
@@ -24,6 +28,9 @@ pub(super) fn start(database: &Arc<Database>) -> std::io::Result<()> {
     every(MEASURE_EVERY, database, |database| database.measure())?;
     let mut janitor = Janitor::default();
     // After a failure, the database is replaced by whoever next needs it.
+    every(CHECKPOINT_EVERY, database, |database| {
+        _ = checkpoint::take(database)
+    })?;
     every(TIDY_EVERY, database, move |database| {
         _ = janitor.tidy(database)
     })
@@ -122,8 +129,8 @@ impl Janitor {
     fn delete(
         &mut self,
         database: &Database,
-        start: Vec<u8>,
-        end: Vec<u8>,
+        start: KeyBytes,
+        end: KeyBytes,
         is_garbage: impl Fn(&[u8]) -> bool,
     ) -> Result<(), DiskError> {
         let mut start = Bound::Included(start);
@@ -140,18 +147,15 @@ impl Janitor {
                 last = Some(key);
             }
             let Some(last) = last else { return Ok(()) };
-            start = Bound::Excluded(last.to_vec());
+            start = Bound::Excluded(KeyBytes::from_slice(&last));
             if garbage.is_empty() {
                 continue;
             }
             let mut batch = database.batch();
             for key in garbage {
                 // It may have been written again since.
-                if database
-                    .check(database.keyspace.get(&key))?
-                    .is_some_and(|value| is_garbage(&value))
-                {
-                    batch.set(key, None);
+                if database.read(&key, &is_garbage)? == Some(true) {
+                    batch.set(&key, None);
                     self.deleted += 1;
                 }
             }
@@ -175,12 +179,12 @@ fn review_labels(
         let is_unused = matches!(claim, Claim::Released(since) if since.elapsed() >= keep);
         let Some(mut label) = Label::read(database, &name)?.filter(|_| !is_unused) else {
             batch.ledger.claims.remove(&*name);
-            batch.set(key.to_vec(), None);
+            batch.set(&key, None);
             continue;
         };
         // One that nothing is written to must not seem to have fallen behind.
         if let Claim::Held(_, true) = claim {
-            label.level_at = now_millis();
+            label.progress.level_at = now_millis();
             label.write(&name, &mut batch);
         }
         kept.insert(label.id, label);
@@ -200,7 +204,7 @@ fn next_id(database: &Database, from: u32) -> Result<Option<u32>, DiskError> {
 #[cfg(test)]
 mod tests {
     use super::super::Disk;
-    use super::super::replica::{Content, Replica, Update};
+    use super::super::replica::{Content, Replica, Saving, Update};
     use super::*;
     use crate::kafka::{Offset, PartitionId};
 
@@ -220,7 +224,12 @@ mod tests {
                 written_at,
             });
             replica
-                .apply(updates.into_iter(), PartitionId(0), Offset(2))
+                .apply(
+                    updates.into_iter(),
+                    PartitionId(0),
+                    Offset(2),
+                    Saving::AtOnce,
+                )
                 .unwrap();
             replica
         };
@@ -236,7 +245,12 @@ mod tests {
             all.each_ref().map(has),
             [[false, false], [true, true], [false, true]]
         );
-        let late = all[0].apply(std::iter::empty(), PartitionId(0), Offset(9));
+        let late = all[0].apply(
+            std::iter::empty(),
+            PartitionId(0),
+            Offset(9),
+            Saving::AtOnce,
+        );
         assert!(matches!(late, Err(DiskError::Superseded)));
     }
 }

@@ -5,18 +5,23 @@
 //! | File | Holds |
 //! |---|---|
 //! | `session/` | what the calls of one run have written |
-//! | `shard.rs` | what one partition's lanes have accepted, and Kafka has not committed yet |
-//! | `replica.rs`, in `disk.rs` | what Kafka has committed, for one changelog partition or one table |
+//! | `pending.rs`, in `shard.rs` | what one partition's lanes have accepted, and Kafka has not committed yet |
+//! | `replica.rs`, in `disk.rs` | what Kafka has committed, for one changelog partition or one table; `row_cache.rs` has the newest in memory, until `checkpoint.rs` saves them |
 //!
 //! Replicas are filled by `follower.rs`, which `restorer.rs` steers for changelogs and `tables.rs` for tables.
 
+mod change;
+mod checkpoint;
 mod database;
 mod disk;
 mod follower;
 mod janitor;
+mod label;
+mod pending;
 mod record;
 mod replica;
 mod restorer;
+mod row_cache;
 mod scratch;
 mod session;
 mod shard;
@@ -27,13 +32,14 @@ mod topics;
 
 use std::sync::atomic::AtomicU64;
 
+pub use change::Change;
 pub use database::DiskError;
 pub use disk::Disk;
-pub use record::{MAX_KEY_BYTES, key_prefix, split_name};
+pub use record::{KeyBytes, MAX_KEY_BYTES, key_prefix, split_name};
 pub use restorer::{Restorer, RestorerEvent, Restoring, Standby};
 pub use scratch::Scratch;
 pub use session::{Scope, Session};
-pub use shard::{Change, Shard, Write};
+pub use shard::{Shard, Write};
 pub use sweep::Sweep;
 pub use tables::{TableReader, TableStatus, Tables, lookup_key};
 pub use timers::{Clocks, Timer, Timers};

@@ -1,6 +1,4 @@
 //! The node's copy of one changelog partition, or of a table's whole topic.
-//!
-//! Its *label* says how far it has read, and is written in the same batch as the records up to there.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -9,11 +7,11 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 use wasmill_core::TopicId;
 
 use super::database::{Batch, Claim, Database, tag};
+use super::label::{Label, Progress};
+use super::record::{Entry, KeyBytes, join};
 use super::{DiskError, Timers};
 use crate::handler::now_millis;
 use crate::kafka::{Offset, PartitionId};
@@ -32,21 +30,12 @@ pub(super) enum Content {
     Timers,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub(super) struct Label {
-    /// Its entries' keys start with this. Those of an id without a label are garbage.
-    pub id: u32,
-    pub topic_id: Option<TopicId>,
-    /// The next offset to read.
-    pub positions: BTreeMap<PartitionId, Offset>,
-    /// It has every tombstone that was written before this time.
-    pub level_at: i64,
-    pub ttl_ms: Option<i64>,
-}
-
-pub(super) struct Entry {
-    pub bytes: Vec<u8>,
-    pub written_at: i64,
+/// When records reach the disk.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Saving {
+    AtOnce,
+    /// Where the row cache has room. After a crash they are read from the topic again.
+    AtCheckpoint,
 }
 
 /// A record of the topic.
@@ -73,33 +62,9 @@ pub(super) struct Replica {
     earliest: [AtomicI64; 2],
 }
 
-impl Label {
-    pub fn key(name: &str) -> Vec<u8> {
-        [&[tag::LABEL], name.as_bytes()].concat()
-    }
-
-    pub fn read(database: &Database, name: &str) -> Result<Option<Self>, DiskError> {
-        let bytes = database.check(database.keyspace.get(Self::key(name)))?;
-        Ok(bytes.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
-    }
-
-    pub fn write(&self, name: &str, batch: &mut Batch<'_>) {
-        batch.set(Self::key(name), postcard::to_allocvec(self).ok());
-    }
-}
-
-impl Entry {
-    pub fn decode(stored: &[u8]) -> Option<Self> {
-        let (time, bytes) = stored.split_first_chunk()?;
-        Some(Self {
-            bytes: bytes.into(),
-            written_at: i64::from_be_bytes(*time),
-        })
-    }
-}
-
-pub(super) fn data_key(id: u32, kind: u8, rest: &[u8]) -> Vec<u8> {
-    [&[tag::DATA][..], &id.to_be_bytes(), &[kind], rest].concat()
+pub(super) fn data_key(id: u32, kind: u8, rest: &[u8]) -> KeyBytes {
+    let [a, b, c, d] = id.to_be_bytes();
+    join([&[tag::DATA, a, b, c, d, kind], rest])
 }
 
 impl Replica {
@@ -109,18 +74,22 @@ impl Replica {
         name: String,
         content: Content,
         topic_id: Option<TopicId>,
-        is_usable: impl FnOnce(&Label) -> bool,
+        is_usable: impl Fn(&Label) -> bool,
     ) -> Result<(Self, Label), DiskError> {
         let mut batch = database.batch();
         let ledger = &mut *batch.ledger;
-        let mut label = match Label::read(database, &name)?.filter(is_usable) {
+        let known = Label::read(database, &name)?.filter(&is_usable);
+        let mut label = match known.map(Label::rewound).filter(&is_usable) {
             Some(label) => label,
             None => Label {
                 id: ledger.last_id + 1,
                 topic_id,
-                positions: BTreeMap::new(),
-                level_at: now_millis(),
+                progress: Progress {
+                    positions: BTreeMap::new(),
+                    level_at: now_millis(),
+                },
                 ttl_ms: None,
+                checkpoint: None,
             },
         };
         if let Content::Values(ttl) = content {
@@ -134,7 +103,7 @@ impl Replica {
             .insert(name.clone(), Claim::Held(claim, false));
         label.write(&name, &mut batch);
         // This keeps the id taken while the replica is empty.
-        batch.set(data_key(label.id, u8::MAX, &[]), Some(Vec::new()));
+        batch.set(&data_key(label.id, u8::MAX, &[]), Some(&[]));
         batch.commit()?;
         let replica = Self {
             database: database.clone(),
@@ -161,11 +130,8 @@ impl Replica {
         if key.len() > MAX_KEY_BYTES {
             return Ok(None);
         }
-        let stored = self.database.keyspace.get(data_key(self.id, ENTRY, key));
-        Ok(self
-            .database
-            .check(stored)?
-            .and_then(|stored| Entry::decode(&stored)))
+        let key = data_key(self.id, ENTRY, key);
+        Ok(self.database.read(&key, Entry::decode)?.flatten())
     }
 
     pub fn is_empty(&self) -> Result<bool, DiskError> {
@@ -186,33 +152,47 @@ impl Replica {
         updates: impl Iterator<Item = Update<'a>>,
         partition: PartitionId,
         position: Offset,
+        saving: Saving,
     ) -> Result<(), DiskError> {
         let updates = updates.filter(|update| update.key.len() <= MAX_KEY_BYTES);
-        let latest = HashMap::from_iter(updates.map(|update| (update.key, update)));
-        // In order, they reach fjall's skip list with far fewer cache misses.
-        let mut latest = Vec::from_iter(latest.into_values());
-        latest.sort_unstable_by_key(|update| update.key);
-
         let mut batch = self.database.batch();
         let is_level = match batch.ledger.claims.get(&self.name) {
             Some(&Claim::Held(claim, is_level)) if claim == self.claim => is_level,
             _ => return Err(DiskError::Superseded),
         };
-        for update in latest {
-            if self.content == Content::Timers {
-                self.index_timers(&update, &mut batch)?;
-            }
+        // Timers are found by going through the disk.
+        let may_wait = saving == Saving::AtCheckpoint && self.content != Content::Timers;
+        let mut timers = BTreeMap::new();
+        for update in updates {
             let stored = update
                 .value
-                .map(|value| [&update.written_at.to_be_bytes(), value].concat());
-            batch.set(data_key(self.id, ENTRY, update.key), stored);
+                .map(|value| join([&update.written_at.to_be_bytes(), value]));
+            batch.push(
+                &data_key(self.id, ENTRY, update.key),
+                stored.as_deref(),
+                may_wait,
+            );
+            if self.content == Content::Timers {
+                timers.insert(update.key, update);
+            }
+        }
+        for update in timers.values() {
+            self.index_timers(update, &mut batch)?;
         }
         let label = Label::read(&self.database, &self.name)?;
         let mut label = label.ok_or_else(|| self.database.fail("a label is missing"))?;
-        let known = label.positions.entry(partition).or_default();
+        if may_wait {
+            label
+                .checkpoint
+                .get_or_insert_with(|| label.progress.clone());
+        }
+        if label.checkpoint.is_some() {
+            batch.ledger.unsaved.insert(self.name.clone());
+        }
+        let known = label.progress.positions.entry(partition).or_default();
         *known = position.max(*known);
         if is_level {
-            label.level_at = now_millis();
+            label.progress.level_at = now_millis();
         }
         label.write(&self.name, &mut batch);
         batch.commit()
@@ -225,17 +205,17 @@ impl Replica {
         for clock in Clock::BOTH {
             let (old, new) = (old.earliest(clock), new.earliest(clock));
             if let Some(at) = old.filter(|_| old != new) {
-                batch.set(self.due_key(clock, at, update.key), None);
+                batch.set(&self.due_key(clock, at, update.key), None);
             }
             if let Some(at) = new.filter(|_| old != new) {
-                batch.set(self.due_key(clock, at, update.key), Some(Vec::new()));
+                batch.set(&self.due_key(clock, at, update.key), Some(&[]));
                 self.earliest[clock as usize].fetch_min(at, Relaxed);
             }
         }
         Ok(())
     }
 
-    fn due_key(&self, clock: Clock, at: i64, key: &[u8]) -> Vec<u8> {
+    fn due_key(&self, clock: Clock, at: i64, key: &[u8]) -> KeyBytes {
         let rest = [&at.max(0).to_be_bytes(), key].concat();
         data_key(self.id, FIRST_CLOCK + clock as u8, &rest)
     }
@@ -273,7 +253,7 @@ impl Replica {
     fn index(
         &self,
         clock: Clock,
-        start: Bound<Vec<u8>>,
+        start: Bound<KeyBytes>,
     ) -> impl Iterator<Item = Result<Due, DiskError>> {
         let end = data_key(self.id, FIRST_CLOCK + clock as u8 + 1, &[]);
         let prefix_length = end.len();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::replica::{Content, Replica, Update};
+use super::replica::{Content, Replica, Saving, Update};
 use super::restorer::content;
 use super::{Clocks, Disk, DiskError, Session, Shard, Tables, Write};
 use crate::config::{self, Changelog};
@@ -45,7 +45,7 @@ impl Scratch {
             value,
             written_at: 0,
         });
-        replica.apply(updates, PartitionId(0), Offset(0))?;
+        replica.apply(updates, PartitionId(0), Offset(0), Saving::AtOnce)?;
         self.tables.serve(index, replica);
         Ok(())
     }

@@ -1,93 +1,68 @@
 //! One partition's stores and timers: its replicas, under the changes that are not committed yet.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::replica::{Entry, Replica, Update};
+use super::change::{Change, Key};
+use super::pending::Pending;
+use super::record::Entry;
+use super::replica::{Replica, Saving, Update};
 use super::{Counters, DiskError};
 use crate::config::Changelog;
 use crate::kafka::{Offset, PartitionId};
 
-/// One record of a changelog.
-pub struct Change {
-    /// The index of its changelog.
-    pub(super) changelog: usize,
-    pub key: Arc<[u8]>,
-    pub value: Option<Vec<u8>>,
-    pub written_at: i64,
-    /// How many timers it removes because they have fired.
-    pub(super) fired: u64,
-    is_published: AtomicBool,
-}
-
-impl Change {
-    pub(super) fn new(
-        changelog: usize,
-        key: Arc<[u8]>,
-        value: Option<Vec<u8>>,
-        written_at: i64,
-    ) -> Self {
-        Self {
-            changelog,
-            key,
-            value,
-            written_at,
-            fired: 0,
-            is_published: false.into(),
-        }
-    }
-
-    /// The same once more, as a record of its own.
-    pub fn repeated(&self) -> Arc<Self> {
-        Arc::new(Self::new(
-            self.changelog,
-            self.key.clone(),
-            self.value.clone(),
-            self.written_at,
-        ))
-    }
-
-    pub(super) fn entry(&self) -> Option<Entry> {
-        Some(Entry {
-            bytes: self.value.clone()?,
-            written_at: self.written_at,
-        })
-    }
-}
+/// Calls wait while so many committed changes are forgotten.
+const CHANGES_PER_LOCK: usize = 256;
+/// With fewer changes in a commit, writing them costs too little to be worth a longer restore after a crash.
+const BUSY: usize = 100;
 
 /// A change on its way to Kafka. Once it is published, later calls see it until it is on disk or this
 /// is dropped. So a lane that discards a call's records takes its writes back, without knowing of them.
 pub struct Write {
     pub shard: Arc<Shard>,
     pub change: Arc<Change>,
+    /// The bytes of its key and value.
+    pub size: usize,
 }
 
 impl Write {
+    pub(super) fn new(shard: Arc<Shard>, change: Arc<Change>) -> Self {
+        let size = change.size();
+        Self {
+            shard,
+            change,
+            size,
+        }
+    }
+
+    /// The same once more, as a record of its own.
+    pub fn repeated(&self) -> Self {
+        Self::new(self.shard.clone(), self.change.repeated())
+    }
+
     pub fn topic(&self) -> &Arc<str> {
         &self.shard.changelogs[self.change.changelog].topic
     }
 
     pub fn publish(&self) {
-        let Self { shard, change } = self;
+        let Self { shard, change, .. } = self;
         if change.changelog == shard.timers_index() {
             shard.has_timers.store(true, Relaxed);
         }
         let mut pending = shard.pending[change.changelog].lock();
-        pending
-            .entry(change.key.clone())
-            .or_default()
-            .push_back(change.clone());
+        pending.push(change);
         change.is_published.store(true, Relaxed);
     }
 }
 
 impl Drop for Write {
     fn drop(&mut self) {
-        self.shard.retract(&self.change);
+        let Self { shard, change, .. } = self;
+        if change.is_published.load(Relaxed) {
+            shard.pending[change.changelog].lock().remove(change);
+        }
     }
 }
 
@@ -96,9 +71,6 @@ impl PartialEq for Write {
         Arc::ptr_eq(&self.change, &other.change)
     }
 }
-
-/// For each key, the oldest first.
-type Pending = HashMap<Arc<[u8]>, VecDeque<Arc<Change>>>;
 
 pub struct Shard {
     pub partition: PartitionId,
@@ -155,8 +127,8 @@ impl Shard {
         self.timers().database.require_room()
     }
 
-    pub(super) fn uncommitted(&self, changelog: usize, key: &[u8]) -> Option<Arc<Change>> {
-        self.pending[changelog].lock().get(key)?.back().cloned()
+    pub(super) fn uncommitted(&self, changelog: usize, key: Key<'_>) -> Option<Arc<Change>> {
+        self.pending[changelog].lock().latest(key).cloned()
     }
 
     pub(super) fn committed(
@@ -173,30 +145,25 @@ impl Shard {
             return Ok(());
         };
         let updates = changes.iter().map(|change| Update {
-            key: &change.key,
-            value: change.value.as_deref(),
+            key: change.key(),
+            value: change.value(),
             written_at: change.written_at,
         });
-        self.replicas[first.changelog].apply(updates, self.partition, end)?;
-        changes.iter().for_each(|change| self.retract(change));
+        let saving = if changes.len() >= BUSY {
+            Saving::AtCheckpoint
+        } else {
+            Saving::AtOnce
+        };
+        self.replicas[first.changelog].apply(updates, self.partition, end, saving)?;
+        for some in changes.chunks(CHANGES_PER_LOCK) {
+            let mut pending = self.pending[first.changelog].lock();
+            for change in some {
+                pending.remove(change);
+                change.is_published.store(false, Relaxed);
+            }
+        }
         let fired = changes.iter().map(|change| change.fired).sum();
         self.counters.timers_fired.fetch_add(fired, Relaxed);
         Ok(())
-    }
-
-    fn retract(&self, change: &Arc<Change>) {
-        if !change.is_published.swap(false, Relaxed) {
-            return;
-        }
-        let mut pending = self.pending[change.changelog].lock();
-        let Some(own) = pending.get_mut(&change.key) else {
-            return;
-        };
-        if let Some(index) = own.iter().position(|other| Arc::ptr_eq(other, change)) {
-            own.remove(index);
-        }
-        if own.is_empty() {
-            pending.remove(&change.key);
-        }
     }
 }

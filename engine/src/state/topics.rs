@@ -7,7 +7,7 @@ use std::time::Duration;
 use wasmill_core::TopicId;
 
 use super::Error;
-use super::replica::Label;
+use super::label::Label;
 use crate::config::Changelog;
 use crate::kafka::{
     self, ErrorKind, NewTopic, Offset, PartitionId, Queries, TopicPartition, TopicSettings,
@@ -63,13 +63,13 @@ impl Description {
         now: i64,
     ) -> bool {
         let tombstones_last = self.millis("delete.retention.ms");
-        let is_old =
-            now.saturating_sub(copy.level_at) > tombstones_last.unwrap_or(DAY.as_millis() as i64);
+        let is_old = now.saturating_sub(copy.progress.level_at)
+            > tombstones_last.unwrap_or(DAY.as_millis() as i64);
         let continues = |(partition, &position): (&PartitionId, &Offset)| {
             logs.get(partition)
                 .is_some_and(|log| position == log.end || (log.contains(&position) && !is_old))
         };
-        copy.topic_id == self.id && copy.positions.iter().all(continues)
+        copy.topic_id == self.id && copy.progress.positions.iter().all(continues)
     }
 
     fn objection(&self, changelog: &Changelog, input: &str, partitions: usize) -> Option<String> {
@@ -161,6 +161,7 @@ pub(super) fn ensure_changelogs(
 
 #[cfg(test)]
 mod tests {
+    use super::super::label::Progress;
     use super::*;
     use crate::config::Size;
 
@@ -183,8 +184,11 @@ mod tests {
             let copy = Label {
                 id: 1,
                 topic_id: Some(TopicId::new("c", topic)),
-                positions: [(PartitionId(0), Offset(position))].into(),
-                level_at: 0,
+                progress: Progress {
+                    positions: [(PartitionId(0), Offset(position))].into(),
+                    level_at: 0,
+                },
+                checkpoint: None,
                 ttl_ms: None,
             };
             found.suits(&copy, &logs, age)

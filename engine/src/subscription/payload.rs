@@ -12,7 +12,9 @@ use super::version::Version;
 use super::{Shared, dead_letter};
 use crate::config;
 use crate::handler::Running;
-use crate::kafka::{Headers, Offset, Outgoing, PartitionId, Partitioner, Record, TopicPartition};
+use crate::kafka::{
+    BatchRecord, Contents, Fields, Offset, Packed, PartitionId, Partitioner, Record, TopicPartition,
+};
 use crate::state::Write;
 
 pub struct Payloads {
@@ -101,10 +103,11 @@ impl payload::Payloads for Payloads {
             partitioner: self.partitioner,
             // It gets the present time, or retention could delete an old message's letter at once.
             timestamp: None,
-            key: original.and_then(Record::key).map(Into::into),
-            value: original.and_then(Record::value).map(Into::into),
-            headers: dead_letter::headers(original, &origin),
-            write: None,
+            body: Body::Packed(Packed::alone(Fields {
+                key: original.and_then(Record::key),
+                value: original.and_then(Record::value),
+                headers: &dead_letter::headers(original, &origin),
+            })),
         })
     }
 
@@ -136,11 +139,14 @@ pub struct Output {
     pub partition: Option<PartitionId>,
     pub partitioner: Partitioner,
     pub timestamp: Option<i64>,
-    pub key: Option<Vec<u8>>,
-    pub value: Option<Vec<u8>>,
-    pub headers: Headers,
-    /// For a changelog. It has the key and the value.
-    pub write: Option<Write>,
+    pub body: Body,
+}
+
+#[derive(PartialEq)]
+pub enum Body {
+    Packed(Packed),
+    /// For a changelog.
+    Write(Write),
 }
 
 impl From<Write> for Output {
@@ -151,33 +157,26 @@ impl From<Write> for Output {
             partition: Some(write.shard.partition),
             partitioner: Partitioner::default(),
             timestamp: Some(write.change.written_at),
-            key: None,
-            value: None,
-            headers: Headers::default(),
-            write: Some(write),
+            body: Body::Write(write),
         }
     }
 }
 
 impl Output {
-    fn key_and_value(&self) -> [Option<&[u8]>; 2] {
-        match &self.write {
-            Some(Write { change, .. }) => [Some(&change.key), change.value.as_deref()],
-            None => [self.key.as_deref(), self.value.as_deref()],
+    pub fn write(&self) -> Option<&Write> {
+        match &self.body {
+            Body::Packed(_) => None,
+            Body::Write(write) => Some(write),
         }
     }
 
-    pub fn outgoing(
-        &self,
-        partition: PartitionId,
-    ) -> Outgoing<'_, impl Iterator<Item = (&[u8], Option<&[u8]>)>> {
-        let [key, value] = self.key_and_value();
-        Outgoing {
-            partition: Some(partition.0),
+    pub fn record(&self) -> BatchRecord<'_> {
+        BatchRecord {
             timestamp: self.timestamp,
-            key,
-            value,
-            headers: self.headers.iter(),
+            contents: match &self.body {
+                Body::Packed(packed) => Contents::Packed(packed),
+                Body::Write(Write { change, .. }) => Contents::Plain(change.key(), change.value()),
+            },
         }
     }
 }
@@ -196,21 +195,27 @@ impl payload::Output for Output {
     }
 
     fn partition_by_key(&self, count: usize) -> Option<PartitionId> {
-        self.partitioner.partition(self.key.as_deref(), count)
+        match &self.body {
+            Body::Packed(packed) => self.partitioner.partition(packed.key(), count),
+            Body::Write(_) => self.partition,
+        }
     }
 
     fn size(&self) -> usize {
-        let [key, value] = self
-            .key_and_value()
-            .map(|field| field.map_or(0, <[u8]>::len));
-        key + value + self.headers.size()
+        match &self.body {
+            Body::Packed(packed) => packed.size(),
+            Body::Write(write) => write.size,
+        }
     }
 
     fn header_count(&self) -> usize {
-        self.headers.count()
+        match &self.body {
+            Body::Packed(packed) => packed.header_count(),
+            Body::Write(_) => 0,
+        }
     }
 
     fn is_state_change(&self) -> bool {
-        self.write.is_some()
+        self.write().is_some()
     }
 }

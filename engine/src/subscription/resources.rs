@@ -12,7 +12,7 @@ use wasmill_core::cluster::pauses::Pauses;
 use wasmill_core::group::{Deadline, Holds};
 
 use crate::config::Config;
-use crate::kafka::Error;
+use crate::kafka::{BufferBudget, Error};
 use crate::state::Disk;
 use crate::telemetry::Tracer;
 
@@ -44,6 +44,7 @@ pub struct Resources {
     pub disk: Arc<Disk>,
     pub tracer: Option<Arc<Tracer>>,
     buffer: usize,
+    pub(super) output_buffers: BufferBudget,
     /// How many subscriptions run, and how many of them have a backlog.
     pub subscriptions: AtomicUsize,
     pub(super) backlogged: AtomicUsize,
@@ -79,6 +80,7 @@ impl Resources {
             disk,
             tracer: tracer.map(Arc::new),
             buffer: config.node.buffer.0,
+            output_buffers: BufferBudget::new(config.node.buffer.0 / 8),
             subscriptions: AtomicUsize::new(0),
             backlogged: AtomicUsize::new(0),
             until_end,

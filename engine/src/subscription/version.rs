@@ -117,11 +117,7 @@ impl Version {
 
     pub fn dismissal(&self, wake_up: &Message) -> Option<Write> {
         let notes = self.0.notes.lock();
-        let Write { shard, change } = notes.dismissals.get(&wake_up.offset())?;
-        Some(Write {
-            shard: shard.clone(),
-            change: change.repeated(),
-        })
+        notes.dismissals.get(&wake_up.offset()).map(Write::repeated)
     }
 
     fn step_for(&self, stage: Stage) -> usize {

@@ -9,4 +9,5 @@ mod describe;
 mod handlers;
 mod imports;
 mod project;
+mod projections;
 mod state;

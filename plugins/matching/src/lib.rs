@@ -169,29 +169,29 @@ impl TryFrom<Table> for Filter {
 
 impl Filter {
     fn holds(&self, subject: &Subject<'_>) -> Result<bool> {
-        let results: Vec<bool> = match &self.source {
+        let mut has_accepted = false;
+        let mut has_refused = false;
+        let mut note = |is_accepted: bool| {
+            has_accepted |= is_accepted;
+            has_refused |= !is_accepted;
+        };
+        match &self.source {
             // A deletion must go wherever the value that it deletes may have gone.
             Source::Path(_) if subject.message.is_tombstone() => return Ok(true),
-            Source::Path(path) => subject
-                .find(path)?
-                .into_iter()
-                .map(|value| self.test.accepts(value))
-                .collect::<Result<_, _>>()
-                .or_reject(UNSEARCHABLE)?,
-            Source::Header(name) => {
-                let named = subject
-                    .message
-                    .headers
-                    .iter()
-                    .filter(|header| header.key == *name);
-                named
-                    .map(|header| header.value.as_deref().unwrap_or(b"null"))
-                    .map(|value| self.test.accepts_text(&String::from_utf8_lossy(value)))
-                    .collect()
+            Source::Path(path) => {
+                for value in subject.find(path)? {
+                    note(self.test.accepts(value).or_reject(UNSEARCHABLE)?);
+                }
             }
-        };
-        let met = results.contains(&true)
-            && (matches!(self.values, Match::Any) || !results.contains(&false));
+            Source::Header(name) => {
+                let headers = subject.message.headers.iter();
+                for header in headers.filter(|header| header.key == *name) {
+                    let value = header.value.as_deref().unwrap_or(b"null");
+                    note(self.test.accepts_text(&String::from_utf8_lossy(value)));
+                }
+            }
+        }
+        let met = has_accepted && (matches!(self.values, Match::Any) || !has_refused);
         Ok(met != self.inverted)
     }
 }

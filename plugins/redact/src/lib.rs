@@ -19,15 +19,18 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     let depths = settings.rules.iter().map(|rule| rule.path.depth());
     let document = matching::document(&message, depths.max().unwrap_or(0))?;
     let root = document.root();
-    // First, since the engine takes only so many names.
-    count("fields_redacted", 0);
+    if !settings.has_counters.replace(true) {
+        start_counters(settings);
+    }
     let mut edits = Edits::default();
     let mut missing = None;
     for rule in &settings.rules {
         let found = rule.path.find_widely(root).or_reject(UNREDACTABLE)?;
-        // A count of 0 makes the series, so that a path which never matches shows.
-        count(&rule.counter, u64::from(!found.is_empty()));
-        missing = missing.or(found.is_empty().then_some(&rule.written));
+        if found.is_empty() {
+            missing.get_or_insert(&rule.written);
+        } else {
+            count(&rule.counter, 1);
+        }
         edits.add(found, rule.action);
     }
     if let (Some(path), Missing::Reject) = (missing, settings.missing) {
@@ -45,6 +48,15 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     }])
 }
 wasmill_sdk::export!(handle);
+
+/// A count of 0 makes the series, so that a path which never matches shows.
+fn start_counters(settings: &Settings) {
+    // First, since the engine takes only so many names.
+    count("fields_redacted", 0);
+    for rule in &settings.rules {
+        count(&rule.counter, 0);
+    }
+}
 
 #[cfg(test)]
 mod tests {

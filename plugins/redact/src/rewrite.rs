@@ -1,5 +1,6 @@
 //! Rewrites only the objects and lists that hold a change. The rest is copied as it was written.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use serde::de::Error as _;
@@ -75,8 +76,8 @@ impl<'a> Writer<'a> {
     fn rebuild(&mut self, container: Json<'a>, depth: usize) -> Result<()> {
         let depth = TooDeep::descend(depth).map_err(Error::custom)?;
         let is_object = container.kind() == Kind::Object;
-        let [opening, closing] = if is_object { *b"{}" } else { *b"[]" };
-        self.text.punctuate(opening);
+        let span = container.span();
+        self.text.keep(span.start..span.start + 1);
         let mut is_first = true;
         for Child { key, value: child } in container.children() {
             let action = self.take_action(child);
@@ -95,22 +96,25 @@ impl<'a> Writer<'a> {
                 None => self.value(child, depth)?,
             }
         }
-        self.text.punctuate(closing);
+        self.text.keep(span.end - 1..span.end);
         Ok(())
     }
 
     #[inline(never)]
     fn replace(&mut self, value: Json<'_>, action: Action) -> Result<()> {
-        let settings = self.settings;
+        if action != Action::Hash {
+            self.text.insert(&self.settings.mask);
+            return Ok(());
+        }
         let json = value.as_written();
-        let replacement = match action {
-            Action::Hash if value.kind() == Kind::String => {
-                &settings.hash(&serde_json::from_str::<String>(json)?)
-            }
-            Action::Hash => &settings.hash(json),
-            Action::Mask | Action::Drop => &settings.mask,
+        let hash = match value.string() {
+            Some(Cow::Borrowed(plain)) => self.settings.hash(plain),
+            Some(Cow::Owned(_)) => self
+                .settings
+                .hash(serde_json::from_str::<String>(json)?.as_bytes()),
+            None => self.settings.hash(json.as_bytes()),
         };
-        self.text.insert(&serde_json::to_string(replacement)?);
+        self.text.insert(&hash);
         Ok(())
     }
 }

@@ -1,7 +1,10 @@
 //! The `settings` table, and what each action does to a value.
 
+use std::cell::Cell;
+
 use hmac::{Hmac, Mac};
 use serde::Deserialize;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use wasmill_json::Path;
@@ -72,7 +75,10 @@ struct Table {
 pub struct Settings {
     pub rules: Vec<Rule>,
     pub missing: Missing,
+    /// As JSON.
     pub mask: String,
+    /// Whether each counter has been named to the engine.
+    pub has_counters: Cell<bool>,
     keyed: Option<Hmac<Sha256>>,
 }
 
@@ -103,18 +109,20 @@ impl TryFrom<Table> for Settings {
         Ok(Self {
             rules,
             missing: table.missing,
-            mask: table.mask_with.unwrap_or_else(|| "***".into()),
+            mask: Value::from(table.mask_with.as_deref().unwrap_or("***")).to_string(),
+            has_counters: false.into(),
             keyed: table.hash_key.map(keyed).transpose()?,
         })
     }
 }
 
 impl Settings {
-    pub fn hash(&self, text: &str) -> String {
+    /// As JSON.
+    pub fn hash(&self, text: &[u8]) -> String {
         let keyed = self
             .keyed
             .clone()
             .map(|mac| mac.chain_update(text).finalize().into_bytes());
-        format!("{:x}", keyed.unwrap_or_else(|| Sha256::digest(text)))
+        format!("\"{:x}\"", keyed.unwrap_or_else(|| Sha256::digest(text)))
     }
 }

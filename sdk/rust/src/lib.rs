@@ -41,7 +41,7 @@ pub mod testing;
 pub use batch::Outcomes;
 pub use failure::{Failure, OrFail, Result};
 pub use host::{Level, count, log};
-pub use json::{View, to_json};
+pub use json::{View, from_json, to_json};
 pub use record::{Header, Message, Output};
 pub use state::{Clock, Store, Table, Timer, cancel_timer};
 

@@ -75,7 +75,7 @@ impl Message {
 
     /// The value read as JSON. A tombstone, or a value that does not fit `T`, is rejected.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        serde_json::from_str(self.text()?).or_reject("the value is not the expected JSON")
+        json::from_json(self.text()?)
     }
 
     /// The value as a JSON object whose fields are parsed only when asked for. Anything else is rejected.

@@ -1,9 +1,10 @@
 //! From JSON to Avro.
 
 use uuid::Uuid;
-use wasmill_json::{Json, Kind};
+use wasmill_json::{Child, Json, Kind};
 
 use super::types::{Field, Type, TypeId, Types, Union};
+use crate::decimal;
 use crate::error::{DataError, Problem, Result, descend};
 use crate::framing::{put_zigzag, take_zigzag};
 use crate::input::{self, Budget, EncodeOptions};
@@ -41,7 +42,7 @@ pub(super) fn branch_for(types: &Types, union: &Union, json: Json<'_>) -> Option
 
 /// How a value is to be read.
 #[derive(Clone, Copy)]
-struct Place {
+pub(super) struct Place {
     depth: usize,
     /// Only the spelling that decoding gives will do. A union tries that first.
     is_strict: bool,
@@ -50,27 +51,32 @@ struct Place {
 }
 
 impl Place {
-    const ROOT: Self = Self {
+    pub const ROOT: Self = Self {
         depth: 0,
         is_strict: false,
         is_default: false,
     };
 
-    fn inside(self) -> Result<Self> {
+    pub fn inside(self) -> Result<Self> {
         let depth = descend(self.depth)?;
         Ok(Self { depth, ..self })
     }
 }
 
-struct Encoder<'a> {
+pub(super) struct Encoder<'a> {
     types: &'a Types,
-    budget: Budget,
+    pub budget: Budget,
     drops_unknown_fields: bool,
-    out: &'a mut Vec<u8>,
+    pub out: &'a mut Vec<u8>,
 }
 
 impl<'a> Encoder<'a> {
-    fn new(types: &'a Types, json: Json<'_>, options: EncodeOptions, out: &'a mut Vec<u8>) -> Self {
+    pub fn new(
+        types: &'a Types,
+        json: Json<'_>,
+        options: EncodeOptions,
+        out: &'a mut Vec<u8>,
+    ) -> Self {
         Self {
             types,
             budget: Budget::new(json, options),
@@ -97,16 +103,17 @@ impl<'a> Encoder<'a> {
     fn record(&mut self, mut fields: &[Field], json: Json<'_>, place: Place) -> Result<()> {
         let all = fields;
         let mut others: Vec<Option<Json<'_>>> = Vec::new();
-        for member in input::members(json)? {
-            let (key, value) = member?;
+        for Child { key, value } in input::object(json)? {
+            let key = &json.source()[key];
             if others.is_empty()
                 && let Some((next, rest)) = fields.split_first()
-                && next.name == key
+                && next.has_key(key)
             {
                 self.field(next, Some(value), place)?;
                 fields = rest;
                 continue;
             }
+            let key = input::unquote(key)?;
             let by_name = all.iter().position(|field| field.name == key);
             let has_alias = |field: &Field| field.aliases.iter().any(|alias| *alias == key);
             let Some(index) = by_name.or_else(|| all.iter().position(has_alias)) else {
@@ -128,7 +135,7 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline]
-    fn field(&mut self, field: &Field, json: Option<Json<'_>>, place: Place) -> Result<()> {
+    pub fn field(&mut self, field: &Field, json: Option<Json<'_>>, place: Place) -> Result<()> {
         let written = match json {
             Some(json) => self.value(field.type_id, json, place),
             None => self.absent_field(field, place),
@@ -334,6 +341,12 @@ fn decimal_bytes(
     precision: usize,
     scale: i64,
 ) -> Result<Vec<u8>> {
+    if size.is_none()
+        && let Some(bytes) =
+            decimal::plain_bytes(json.as_written().trim_matches('"'), precision, scale)
+    {
+        return Ok(bytes);
+    }
     let decimal = input::decimal(json, "a decimal")?.rescaled(scale);
     let bytes = decimal
         .filter(|decimal| decimal.precision() <= precision)

@@ -66,6 +66,21 @@ pub(crate) struct Union {
     pub preferred: Vec<usize>,
 }
 
+impl Field {
+    /// Whether this is its name, as JSON without escapes.
+    #[inline]
+    pub fn has_key(&self, quoted: &str) -> bool {
+        self.key.strip_suffix(':') == Some(quoted)
+    }
+}
+
+impl Union {
+    /// It has at most one branch besides `null`.
+    pub fn is_optional(&self) -> bool {
+        self.preferred.len() <= 1
+    }
+}
+
 impl Type {
     pub fn is_object(&self) -> bool {
         matches!(self, Self::Map(_) | Self::Record(_))

@@ -5,7 +5,7 @@ use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
 use super::wire::{Entry, Wire, take_entry, wrong_type};
 use super::{NULL_VALUE, UNKNOWN_FIELDS, WellKnown};
-use crate::decimal::Decimal;
+use crate::decimal::{self, Decimal};
 use crate::error::{Result, descend};
 use crate::framing::from_zigzag;
 use crate::output::JsonText;
@@ -122,7 +122,7 @@ fn write_well_known(
         WellKnown::Decimal => {
             let bytes = entries.last(1, WireType::LengthDelimited).bytes()?;
             let scale = entries.integer(3)? as i32;
-            out.quoted(Decimal::from_bytes(bytes, scale.into())?);
+            decimal::write(bytes, scale.into(), out)?;
         }
         WellKnown::Timestamp | WellKnown::Duration => {
             let seconds = i128::from(entries.integer(1)?);

@@ -6,9 +6,10 @@ use apache_avro::writer::datum::GenericDatumWriter;
 use proptest::prelude::*;
 use proptest::strategy::Union;
 use serde_json::json;
-use wasmill_codec::Format;
+use wasmill_codec::{Format, Projection};
+use wasmill_json::{Json, Kind, Path};
 
-use crate::{compile, decode, encode, seeded};
+use crate::{OPTIONS, compile, decode, encode, seeded};
 
 #[derive(Clone, Debug)]
 enum Shape {
@@ -171,6 +172,23 @@ fn written(shape: &Shape, value: Value) -> Vec<u8> {
     writer.write_value_to_vec(value).unwrap()
 }
 
+/// With the member at the end of `path` replaced, or removed.
+fn changed(json: Json<'_>, path: &[&str], replacement: Option<&str>) -> String {
+    let Some((name, rest)) = path.split_first().filter(|_| json.kind() == Kind::Object) else {
+        return json.as_written().into();
+    };
+    let members = json.children().filter_map(|member| {
+        let key = &json.source()[member.key];
+        let value = match rest {
+            _ if key != format!("\"{name}\"") => member.value.as_written().into(),
+            [] => replacement?.into(),
+            _ => changed(member.value, rest, replacement),
+        };
+        Some(format!("{key}:{value}"))
+    });
+    format!("{{{}}}", Vec::from_iter(members).join(","))
+}
+
 proptest! {
     #![proptest_config(seeded(3000))]
 
@@ -183,13 +201,64 @@ proptest! {
     }
 
     #[test]
+    fn a_projection_has_its_fields_as_they_are_and_refuses_the_same_payloads(
+        (shape, value) in cases(),
+        path in prop::collection::vec(prop::sample::select(&WORDS[..3]), 1..3),
+        damage: Option<(prop::sample::Index, u8)>,
+    ) {
+        let codec = compile(Format::Avro, &shape.schema(true, &mut 0).to_string(), &[]);
+        let mut payload = written(&shape, value);
+        if let Some((place, byte)) = damage {
+            payload.insert(place.index(payload.len() + 1), byte);
+            payload.pop();
+        }
+        let mut projection = Projection::NOTHING;
+        projection.add(&path);
+        let part = codec.project(&payload, &projection, 64 << 20).map_err(|error| error.to_string());
+        let whole = decode(&codec, &payload);
+        prop_assert_eq!(part.as_ref().err(), whole.as_ref().err());
+        if let (Ok(part), Ok(whole)) = (part, whole) {
+            let path: Path = format!("$['{}']", path.join("']['")).parse().unwrap();
+            let found = |json: &str| {
+                let found = path.find(Json::parse(json).unwrap()).unwrap();
+                Vec::from_iter(found.iter().map(|value| value.as_written().to_owned()))
+            };
+            prop_assert_eq!(found(str::from_utf8(&part.json).unwrap()), found(&whole));
+            prop_assert_eq!(part.left_out == 0, part.json == whole.as_bytes());
+        }
+    }
+
+    #[test]
+    fn a_change_to_a_projection_gives_what_the_same_change_to_the_whole_does(
+        (shape, value) in cases(),
+        path in prop::collection::vec(prop::sample::select(&WORDS[..3]), 1..3),
+        replacement in prop::option::of(prop::sample::select(vec!["null", "7", r#""***""#, "[]"])),
+    ) {
+        let codec = compile(Format::Avro, &shape.schema(true, &mut 0).to_string(), &[]);
+        let payload = written(&shape, value);
+        let mut projection = Projection::NOTHING;
+        projection.add(&path);
+        let part = codec.project(&payload, &projection, 64 << 20).unwrap();
+        let whole = decode(&codec, &payload).unwrap();
+        let change = |json: &str| changed(Json::parse(json).unwrap(), &path, replacement);
+        let changed_part = change(str::from_utf8(&part.json).unwrap());
+        let merged = projection.merge(whole.as_bytes(), changed_part.as_bytes()).unwrap();
+        prop_assert_eq!(String::from_utf8(merged).unwrap(), change(&whole));
+        if part.left_out > 0 {
+            let mut patched = Vec::new();
+            let result = codec.patch(&payload, &projection, changed_part.as_bytes(), OPTIONS, &mut patched);
+            prop_assert_eq!(result.ok().map(|()| patched), encode(&codec, &change(&whole)).ok());
+        }
+    }
+
+    #[test]
     fn a_damaged_payload_is_refused_or_gives_json((shape, value) in cases(), place: prop::sample::Index, byte: u8) {
         let codec = compile(Format::Avro, &shape.schema(true, &mut 0).to_string(), &[]);
         let mut payload = written(&shape, value);
         payload.insert(place.index(payload.len() + 1), byte);
         payload.pop();
         if let Ok(json) = decode(&codec, &payload) {
-            prop_assert!(wasmill_json::Json::parse(&json).is_ok(), "{}", json);
+            prop_assert!(Json::parse(&json).is_ok(), "{}", json);
         }
     }
 }

@@ -24,8 +24,8 @@ pub(super) struct Keyed {
     is_in_step: bool,
     /// The message time at each offset that the position may go back to.
     marks: BTreeMap<Offset, i64>,
-    /// How many messages of each key the lane holds.
-    held: HashMap<KeyHash, usize>,
+    /// How many messages of each key the lane holds. Many handlers set no timer, so this is kept only once one wants a key.
+    held: Option<HashMap<KeyHash, usize>>,
     /// The keys that the timers have, each with the message that waits for it.
     lent: HashMap<KeyHash, Option<Offset>>,
     /// Messages in whose try a timer has failed. The timers get each one's key as soon as they can.
@@ -47,7 +47,7 @@ impl Keyed {
             time: time.unwrap_or(0),
             is_in_step: time.is_some(),
             marks: BTreeMap::new(),
-            held: HashMap::default(),
+            held: None,
             lent: HashMap::default(),
             requests: Vec::new(),
             is_waiting: false,
@@ -62,10 +62,13 @@ impl Keyed {
 
     /// Returns whether the message has to wait for the timers, and is the first of its key to do so.
     pub fn hold(&mut self, message: &impl Message) -> bool {
+        let Some(held) = &mut self.held else {
+            return false;
+        };
         let Some(key) = message.key_hash() else {
             return false;
         };
-        let count = self.held.entry(key).or_default();
+        let count = held.entry(key).or_default();
         *count += 1;
         let waiter = self.lent.get_mut(&key).filter(|_| *count == 1);
         let waits = waiter.map(|waiter| *waiter = Some(message.offset()));
@@ -74,13 +77,19 @@ impl Keyed {
     }
 
     pub fn release(&mut self, message: &impl Message) {
-        let held = message.key_hash().map(|key| self.held.entry(key));
-        if let Some(MapEntry::Occupied(mut count)) = held {
+        if let Some(held) = &mut self.held
+            && let Some(MapEntry::Occupied(mut count)) =
+                message.key_hash().map(|key| held.entry(key))
+        {
             *count.get_mut() -= 1;
             if *count.get() == 0 {
                 count.remove();
             }
         }
+    }
+
+    fn holds(&self, key: KeyHash) -> bool {
+        self.held.iter().any(|held| held.contains_key(&key))
     }
 }
 
@@ -139,7 +148,7 @@ impl<P: Payloads> Lane<P> {
         let Some(keyed) = keyed.filter(|keyed| is_in_turn && !keyed.lent.is_empty()) else {
             return false;
         };
-        let is_lent = |key| keyed.lent.contains_key(&key) && !keyed.held.contains_key(&key);
+        let is_lent = |key| keyed.lent.contains_key(&key) && !keyed.holds(key);
         let is_kept_out = message.key_hash().is_some_and(is_lent);
         keyed.is_waiting |= is_kept_out;
         is_kept_out
@@ -155,6 +164,7 @@ impl<P: Payloads> Lane<P> {
 
     pub(super) fn request_timer(&mut self, offset: Offset, now: Instant) {
         self.await_timer(offset, now);
+        self.track_keys();
         if let Some(keyed) = &mut self.keyed {
             keyed.requests.push(Request {
                 offset,
@@ -180,12 +190,23 @@ impl<P: Payloads> Lane<P> {
         })
     }
 
+    /// Call it before any key is lent.
+    fn track_keys(&mut self) {
+        let Some(keyed) = self.keyed.as_mut().filter(|keyed| keyed.held.is_none()) else {
+            return;
+        };
+        keyed.held = Some(HashMap::default());
+        for (_, entry) in self.window.iter() {
+            keyed.hold(&entry.message);
+        }
+    }
+
     /// Gives a key to the timers, unless they have it, or a message of it is unfinished below the position.
     pub fn lend_key(&mut self, key: KeyHash) -> bool {
+        self.track_keys();
         let is_deferred = self.unread.is_deferred(key);
         self.keyed.as_mut().is_some_and(|keyed| {
-            let is_free =
-                !is_deferred && !keyed.held.contains_key(&key) && !keyed.lent.contains_key(&key);
+            let is_free = !is_deferred && !keyed.holds(key) && !keyed.lent.contains_key(&key);
             keyed.lent.extend(is_free.then_some((key, None)));
             is_free
         })

@@ -98,24 +98,29 @@ impl<T> Window<T> {
         self.hole_bytes = 0;
     }
 
+    /// Most logs have no gaps, so the distance from either end is usually the answer.
+    #[inline]
     fn find(&self, offset: Offset) -> Result<usize, usize> {
-        // Most logs have no gaps, so the distance from either end is usually the answer.
-        let is_at = |index: usize| {
-            self.slots
-                .get(index)
-                .is_some_and(|slot| slot.offset == offset)
-        };
-        let (Some(first), Some(last)) = (self.slots.front(), self.slots.back()) else {
-            return Err(0);
-        };
-        let from_front = offset.since(first.offset) as usize;
-        if is_at(from_front) {
+        let from_front = offset.since(self.first().ok_or(0_usize)?) as usize;
+        if self.is_at(from_front, offset) {
             return Ok(from_front);
         }
+        self.find_past_gaps(offset)
+    }
+
+    #[inline(never)]
+    fn find_past_gaps(&self, offset: Offset) -> Result<usize, usize> {
+        let last = self.slots.back().ok_or(0_usize)?;
         let from_back = (self.slots.len() - 1).saturating_sub(last.offset.since(offset) as usize);
-        if is_at(from_back) {
+        if self.is_at(from_back, offset) {
             return Ok(from_back);
         }
         self.slots.binary_search_by_key(&offset, |slot| slot.offset)
+    }
+
+    #[inline]
+    fn is_at(&self, index: usize, offset: Offset) -> bool {
+        let slot = self.slots.get(index);
+        slot.is_some_and(|slot| slot.offset == offset)
     }
 }

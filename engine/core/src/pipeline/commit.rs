@@ -100,6 +100,25 @@ impl<P: Payloads> Pipeline<P> {
     }
 
     pub(super) fn take_transaction_step(&mut self, answer: Result<(), ClientError>) {
+        if answer.is_ok() && self.lanes.cx.sink.note_if_committed() {
+            return self.deliver_committed();
+        }
+        self.end_transaction_step(answer);
+    }
+
+    pub(super) fn deliver_committed(&mut self) {
+        let Some((deliveries, are_last)) = self.lanes.cx.sink.next_committed() else {
+            return;
+        };
+        self.lanes.deliver(deliveries);
+        if are_last {
+            return self.end_transaction_step(Ok(()));
+        }
+        let out = &mut self.lanes.cx.out;
+        out.wake_at(out.now);
+    }
+
+    fn end_transaction_step(&mut self, answer: Result<(), ClientError>) {
         let lanes = &mut self.lanes;
         let redrive = self
             .redrive

@@ -207,8 +207,9 @@ impl<P: Payloads> Pipeline<P> {
 
     /// Does all that is due. Returns when it must be called again, if no event comes before.
     pub fn advance(&mut self, now: Instant) -> Option<Instant> {
+        self.lanes.cx.out.now = now;
+        self.deliver_committed();
         let Self { group, lanes, .. } = self;
-        lanes.cx.out.now = now;
         group.prepare_lanes(self.is_redriving, lanes);
         let must_end = group.stop.is_some() || group.is_quiet();
         self.redrive = self

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::exactly_once::ExactlyOnce;
 use super::queue::Queued;
 use super::transaction::Contents;
-use super::{Delivery, Obstacle, Sink, deliver};
+use super::{Deliveries, Obstacle, Sink};
 use crate::action::outbox::Outbox;
 use crate::payload::{Output, Payloads};
 use crate::{ClientError, ErrorKind};
@@ -18,18 +18,13 @@ const BATCHES_PER_TRIAL: usize = 16;
 
 impl<O: Output> ExactlyOnce<O> {
     /// All records of the messages that have one for this topic.
-    fn hand_back_topic(&mut self, topic: &str, obstacle: &Obstacle) -> Vec<Delivery<O>> {
+    fn hand_back_topic(&mut self, topic: &str, obstacle: &Obstacle) -> Vec<Deliveries<O>> {
         let is_for_topic = |record: &Queued<O>| **record.output.topic() == *topic;
         let affected = self.waiting.iter().filter(|record| is_for_topic(record));
         let affected = BTreeSet::from_iter(affected.map(|record| record.token));
-        let delivery = |record: Queued<O>| Delivery {
-            result: Err(if is_for_topic(&record) {
-                obstacle.clone()
-            } else {
-                Obstacle::LookingUp
-            }),
-            token: record.token,
-            output: record.output,
+        let delivery = |record: Queued<O>| match is_for_topic(&record) {
+            true => Deliveries::failed(vec![record], obstacle.clone()),
+            false => Deliveries::failed(vec![record], Obstacle::LookingUp),
         };
         let records = self.extract(|record| affected.contains(&record.token));
         records.into_iter().map(delivery).collect()
@@ -62,7 +57,7 @@ impl<O: Output> Sink<O> {
     }
 
     /// Hands back what has caused an abort, or narrows down what may have.
-    pub(super) fn blame<P: Payloads>(&mut self, out: &mut Outbox<P>) -> Option<Vec<Delivery<O>>> {
+    pub(super) fn blame<P: Payloads>(&mut self, out: &mut Outbox<P>) -> Option<Vec<Deliveries<O>>> {
         let own = self.exactly_once.as_mut()?;
         let mut failures = std::mem::take(&mut own.failures);
         // One refusal has the producer drop all that it has not sent yet.
@@ -90,7 +85,10 @@ impl<O: Output> Sink<O> {
                 let limits = topic.limits?;
                 let culprit = own.extract(|record| record.serial == first);
                 let refusal = limits.refusal(&culprit.first()?.output, error);
-                return Some(deliver(culprit, &Err(Obstacle::Refused(refusal))));
+                return Some(vec![Deliveries::failed(
+                    culprit,
+                    Obstacle::Refused(refusal),
+                )]);
             }
             ErrorKind::TooLarge | ErrorKind::RequestTooLarge => {
                 topic.note_batch_too_large(failure.bytes)

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::queue::Queued;
 use super::transaction::{Contents, Outcome, Transaction};
-use super::{Batch, BatchFailure, Delivery, DeliveryToken, Obstacle, Serial, Sink, deliver};
+use super::{Batch, BatchFailure, Deliveries, DeliveryToken, Obstacle, Serial, Sink};
 use crate::action::outbox::Outbox;
 use crate::payload::{Output, Payloads};
 use crate::topic_limits::framed_size;
@@ -20,14 +20,18 @@ use crate::{ClientError, Generation};
 const FIRST_MAX_BYTES: usize = 1 << 20;
 /// Below this, the time is that of the round trips, and fewer records would only starve the lanes.
 const LEAST_MAX_BYTES: usize = 256 << 10;
+/// Taking this many records back keeps the poller about as long as a run keeps a worker.
+const DELIVERIES_PER_TURN: usize = 2000;
 
 pub(super) struct ExactlyOnce<O> {
     pub transaction: Transaction,
     timeout: Duration,
     /// For a transaction to take them.
     pub waiting: VecDeque<Queued<O>>,
-    /// Those of the open transaction that Kafka has answered for.
-    answered: Vec<Queued<O>>,
+    /// The batches of the open transaction that Kafka has answered for.
+    answered: Vec<Vec<Queued<O>>>,
+    /// Kafka has committed it, and it ends once those are back in their lanes.
+    is_committed: bool,
     pub failures: Vec<Failure>,
     /// Lanes that have ended since the open transaction began.
     abandoned: Vec<Generation>,
@@ -53,6 +57,7 @@ impl<O: Output> ExactlyOnce<O> {
             timeout,
             waiting: VecDeque::new(),
             answered: Vec::new(),
+            is_committed: false,
             failures: Vec::new(),
             abandoned: Vec::new(),
             suspects: Vec::new(),
@@ -85,7 +90,7 @@ impl<O: Output> ExactlyOnce<O> {
             self.transaction.note_failed_batch();
             self.failures.push(Failure::of(&batch, stored, error));
         }
-        self.answered.extend(batch.records);
+        self.answered.push(batch.records);
     }
 
     /// One that outlasts its timeout has to be sent again, so their size follows the network.
@@ -206,7 +211,7 @@ impl<O: Output> Sink<O> {
         ));
         own.transaction.note_failed_batch();
         let batches = std::mem::take(&mut self.in_flight).into_values();
-        own.answered.extend(batches.flat_map(|batch| batch.records));
+        own.answered.extend(batches.map(|batch| batch.records));
         for queue in self.topics.values_mut().flat_map(|topic| &mut topic.queues) {
             queue.in_flight = false;
         }
@@ -237,26 +242,55 @@ impl<O: Output> Sink<O> {
     }
 
     /// Takes records back that no transaction has yet, for their lanes to submit again.
-    pub fn hand_back(&mut self, mut wanted: impl FnMut(DeliveryToken) -> bool) -> Vec<Delivery<O>> {
+    pub fn hand_back(&mut self, mut wanted: impl FnMut(DeliveryToken) -> bool) -> Deliveries<O> {
         let own = self.exactly_once.as_mut();
         let records = own.map(|own| own.extract(|record| wanted(record.token)));
-        deliver(records.unwrap_or_default(), &Err(Obstacle::LookingUp))
+        Deliveries::failed(records.unwrap_or_default(), Obstacle::LookingUp)
     }
 
-    /// Takes the answer to a step. If that ends the transaction, it says what has become of which records.
+    /// Call it when a step has succeeded. Returns whether that was the commit.
+    pub fn note_if_committed(&mut self) -> bool {
+        self.exactly_once.as_mut().is_some_and(|own| {
+            own.is_committed = own.transaction.awaits_commit();
+            own.is_committed
+        })
+    }
+
+    /// The next few records of a transaction that is committed, and whether they are its last. Were
+    /// all delivered at once, the workers would stand still meanwhile.
+    pub fn next_committed(&mut self) -> Option<(Vec<Deliveries<O>>, bool)> {
+        let own = self.exactly_once.as_mut().filter(|own| own.is_committed)?;
+        let mut room = DELIVERIES_PER_TURN.min(self.settings.batch_records).max(1);
+        let fitting = own.answered.iter().take_while(|batch| {
+            let has_room = room > 0;
+            room = room.saturating_sub(batch.len());
+            has_room
+        });
+        let count = fitting.count();
+        let deliveries = own
+            .answered
+            .drain(..count)
+            .map(Deliveries::stored)
+            .collect();
+        own.is_committed = !own.answered.is_empty();
+        Some((deliveries, !own.is_committed))
+    }
+
+    /// Takes the answer to a step, and that to a commit after its records. If it ends the transaction with an
+    /// abort, this says what has become of which records.
     pub fn take_step<P: Payloads>(
         &mut self,
         answer: Result<(), ClientError>,
         out: &mut Outbox<P>,
-    ) -> Option<(Outcome, Vec<Delivery<O>>)> {
+    ) -> Option<(Outcome, Vec<Deliveries<O>>)> {
         let own = self.exactly_once.as_mut()?;
         let outcome = own.transaction.take_answer(answer, out)?;
         own.adapt_size(own.transaction.age(out.now));
         let abandoned = std::mem::take(&mut own.abandoned);
-        let mut records = std::mem::take(&mut own.answered);
         if let Outcome::Committed = outcome {
-            return Some((outcome, deliver(records, &Ok(()))));
+            return Some((outcome, Vec::new()));
         }
+        let mut records = Vec::from_iter(own.answered.drain(..).flatten());
         let queues = self.topics.values_mut().flat_map(|topic| &mut topic.queues);
         records.extend(queues.flat_map(|queue| queue.extract(|_| true)));
         records.retain(|record| !abandoned.contains(&record.token.generation));

@@ -5,6 +5,7 @@
 //! [`Sink::withdraw`], unless its lane is abandoned first.
 
 mod blame;
+mod delivery;
 mod dropped;
 mod exactly_once;
 mod queue;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub(crate) use delivery::{Deliveries, Delivery};
 pub use dropped::{Connections, DroppedRequests};
 pub(crate) use topic::Obstacle;
 pub(crate) use transaction::{Contents, Outcome as TransactionOutcome};
@@ -33,7 +35,7 @@ use transaction::Transaction;
 /// What librdkafka and the sink hold for a record besides its bytes, roughly.
 const QUEUED_OVERHEAD: usize = 300;
 /// A change of state is also indexed for later calls, and copied for the disk.
-const STATE_CHANGE_OVERHEAD: usize = 1000;
+const STATE_CHANGE_OVERHEAD: usize = 500;
 
 /// The message that a record was made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,13 +78,6 @@ impl<O> Batch<O> {
 pub struct BatchFailure {
     pub stored: usize,
     pub error: ClientError,
-}
-
-/// What became of a record.
-pub(crate) struct Delivery<O> {
-    pub token: DeliveryToken,
-    pub output: O,
-    pub result: Result<(), Obstacle>,
 }
 
 /// What a record counts for against `node.buffer`.
@@ -357,7 +352,7 @@ impl<O: Output> Sink<O> {
         id: BatchId,
         result: Result<(), BatchFailure>,
         out: &mut Outbox<P>,
-    ) -> Vec<Delivery<O>> {
+    ) -> Vec<Deliveries<O>> {
         let Some(mut batch) = self.in_flight.remove(&id) else {
             return Vec::new();
         };
@@ -389,7 +384,7 @@ impl<O: Output> Sink<O> {
         let mut failed = batch.records.split_off(stored);
         let is_wanted = |record: &Queued<O>| !batch.abandoned.contains(&record.token.generation);
         batch.records.retain(is_wanted);
-        let mut deliveries = deliver(batch.records, &Ok(()));
+        let mut deliveries = vec![Deliveries::stored(batch.records)];
         if let Err(BatchFailure { error, .. }) = result {
             let culprit_is_known = failed.len() == 1;
             failed.retain(is_wanted);
@@ -414,12 +409,12 @@ fn take_failure<O: Output, P: Payloads>(
     culprit_is_known: bool,
     error: ClientError,
     out: &mut Outbox<P>,
-) -> Vec<Delivery<O>> {
+) -> Option<Deliveries<O>> {
     let now = out.now;
     let queue = &mut topic.queues[index];
     if error.kind == ErrorKind::QueueFull {
         queue.wait_for_room(failed, now);
-        return Vec::new();
+        return None;
     }
     out.kafka_error(ClientError::other(format!(
         "an output was refused: {error}"
@@ -432,7 +427,7 @@ fn take_failure<O: Output, P: Payloads>(
         ) if culprit_is_known => {
             queue.suspects = 0;
             let refusal = limits.refusal(&culprit.output, error);
-            deliver(failed, &Err(Obstacle::Refused(refusal)))
+            Some(Deliveries::failed(failed, Obstacle::Refused(refusal)))
         }
         (ErrorKind::TooLarge | ErrorKind::RequestTooLarge, ..) => {
             out.counters.rewinds += u64::from(!topic.limit_is_stale);
@@ -442,29 +437,23 @@ fn take_failure<O: Output, P: Payloads>(
                 .sum();
             queue.put_back(failed, now);
             topic.note_batch_too_large(bytes);
-            Vec::new()
+            None
         }
         // Kafka refuses a batch as a whole. Sending half of it at a time finds the record to blame.
         (ErrorKind::BadRecord, ..) => {
             out.counters.rewinds += u64::from(queue.suspects == 0);
             queue.suspects = failed.len();
             queue.put_back(failed, now);
-            Vec::new()
+            None
         }
         _ => {
             out.counters.rewinds += u64::from(queue.failures == 0);
             queue.put_back(failed, now);
             let all = queue.extract(|_| true);
-            deliver(all, &Err(topic.note_failure(index, error, now)))
+            Some(Deliveries::failed(
+                all,
+                topic.note_failure(index, error, now),
+            ))
         }
     }
-}
-
-fn deliver<O>(records: Vec<Queued<O>>, result: &Result<(), Obstacle>) -> Vec<Delivery<O>> {
-    let delivery = |Queued { token, output, .. }| Delivery {
-        token,
-        output,
-        result: result.clone(),
-    };
-    records.into_iter().map(delivery).collect()
 }

@@ -100,7 +100,11 @@ impl Transaction {
 
     /// The same, where it is too late to abort.
     pub fn is_committing(&self, lane: Generation) -> bool {
-        self.phase == Phase::Committing && self.includes(lane)
+        self.awaits_commit() && self.includes(lane)
+    }
+
+    pub fn awaits_commit(&self) -> bool {
+        self.phase == Phase::Committing
     }
 
     /// When it began, if it is still waiting for its records to be stored.

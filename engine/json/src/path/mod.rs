@@ -53,6 +53,16 @@ impl Path {
         self.0.iter().map(levels).sum()
     }
 
+    /// The keys that it starts with. What it finds depends only on the value at their end.
+    pub fn leading_names(&self) -> Vec<&str> {
+        // A filter may look at the root.
+        let mut selectors = self.0.iter().flat_map(|segment| &segment.selectors);
+        if selectors.any(|selector| matches!(selector, Selector::Filter(_))) {
+            return Vec::new();
+        }
+        self.0.iter().map_while(Segment::only_name).collect()
+    }
+
     /// The RFC leaves the order of an object's values open. Here it is that of their keys.
     pub fn find<'a>(&self, root: Json<'a>) -> Result<Vec<Json<'a>>, TooDeep> {
         self.search(root, Reach::Standard)
@@ -78,6 +88,15 @@ struct Segment {
     /// It was written with `..`.
     is_descendant: bool,
     selectors: Vec<Selector>,
+}
+
+impl Segment {
+    fn only_name(&self) -> Option<&str> {
+        match &self.selectors[..] {
+            [Selector::Name(name)] if !self.is_descendant => Some(name),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -7,6 +7,8 @@ use std::rc::Rc;
 use super::{Segment, Selector, Slice};
 use crate::{Json, Kind, TooDeep};
 
+const USUAL_NODES: usize = 32;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reach {
     Standard,
@@ -29,14 +31,41 @@ pub(super) struct Search<'r, 'a> {
 }
 
 impl<'a> Search<'_, 'a> {
-    pub fn follow(self, segments: &[Segment], start: Json<'a>) -> Result<Vec<Json<'a>>, TooDeep> {
-        let mut nodes = vec![start];
-        for segment in segments {
-            let mut found = Vec::new();
-            for node in nodes {
-                self.apply(segment, node, 0, &mut found)?;
+    pub fn follow(
+        self,
+        mut segments: &[Segment],
+        mut start: Json<'a>,
+    ) -> Result<Vec<Json<'a>>, TooDeep> {
+        // Most paths are names that each find one value, which takes no list.
+        while let Some((segment, rest)) = segments.split_first()
+            && let Some(name) = segment.only_name()
+            && start.kind() != Kind::Array
+        {
+            let mut count = 0;
+            let mut last = start;
+            start.for_each_named(name, |value| {
+                count += 1;
+                last = value;
+            });
+            match count {
+                0 => return Ok(Vec::new()),
+                1 => (segments, start) = (rest, last),
+                _ => break,
             }
-            nodes = found;
+        }
+        let mut nodes = Vec::with_capacity(if segments.is_empty() { 1 } else { USUAL_NODES });
+        nodes.push(start);
+        for segment in segments {
+            let count = nodes.len();
+            for index in 0..count {
+                match (segment.only_name(), nodes[index]) {
+                    (Some(name), node) if node.kind() != Kind::Array => {
+                        self.select_member(name, node, &mut nodes)
+                    }
+                    (_, node) => self.apply(segment, node, 0, &mut nodes)?,
+                }
+            }
+            nodes.drain(..count);
         }
         Ok(nodes)
     }
@@ -81,17 +110,25 @@ impl<'a> Search<'_, 'a> {
         depth: usize,
         found: &mut Vec<Json<'a>>,
     ) -> Result<(), TooDeep> {
-        if self.reach == Reach::Standard {
-            let mut last = None;
-            node.for_each_named(name, |value| last = Some(value));
-            found.extend(last);
-            return Ok(());
-        }
-        node.for_each_named(name, |value| found.push(value));
-        for item in node.items() {
-            self.select_name(name, item, TooDeep::descend(depth)?, found)?;
+        self.select_member(name, node, found);
+        if self.reach == Reach::Wide {
+            for item in node.items() {
+                self.select_name(name, item, TooDeep::descend(depth)?, found)?;
+            }
         }
         Ok(())
+    }
+
+    /// Most segments are just this. Under fuel, a call costs as much as it does.
+    #[inline(always)]
+    fn select_member(self, name: &str, node: Json<'a>, found: &mut Vec<Json<'a>>) {
+        let before = found.len();
+        node.for_each_named(name, |value| {
+            if self.reach == Reach::Standard {
+                found.truncate(before);
+            }
+            found.push(value);
+        });
     }
 
     fn children(self, node: Json<'a>) -> impl Iterator<Item = Json<'a>> {

@@ -127,7 +127,7 @@ impl<'a> Json<'a> {
     /// A string's content. It is UTF-8, unless an escape names half of a surrogate pair.
     pub fn string(self) -> Option<Cow<'a, [u8]>> {
         let inner = self.as_written().strip_prefix('"')?.strip_suffix('"')?;
-        if !inner.contains('\\') {
+        if scan::is_plain(inner.as_bytes()) {
             return Some(inner.as_bytes().into());
         }
         let unescaped =
@@ -141,6 +141,7 @@ impl<'a> Json<'a> {
     }
 
     /// Visits each of an object's values that has this key.
+    #[inline(always)]
     pub(crate) fn for_each_named(self, name: &str, mut visit: impl FnMut(Self)) {
         for child in self.children_if(Kind::Object) {
             if scan::spells(&self.source.as_bytes()[child.key], name) {
@@ -201,9 +202,10 @@ impl<'a> Json<'a> {
     /// A string without its quotes, and anything else as [`Json::compact`] has it.
     pub fn text(self) -> Result<Cow<'a, str>, TooDeep> {
         Ok(match self.string() {
-            Some(Cow::Borrowed(bytes)) => String::from_utf8_lossy(bytes),
+            Some(Cow::Borrowed(_)) => self.source[self.start + 1..self.end - 1].into(),
             Some(Cow::Owned(bytes)) => String::from_utf8_lossy(&bytes).into_owned().into(),
-            None => self.compact()?.into(),
+            None if matches!(self.kind(), Kind::Array | Kind::Object) => self.compact()?.into(),
+            None => self.as_written().into(),
         })
     }
 

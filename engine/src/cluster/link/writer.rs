@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tracing::info;
 
 use crate::config::Control;
-use crate::kafka::{Error, ErrorKind, Outgoing, Producer, Traffic, Waker};
+use crate::kafka::{Error, ErrorKind, Outgoing, Producer, Token, Traffic, Waker};
 
 type Delivery = Result<(), Error>;
 
@@ -84,7 +84,9 @@ impl Writer {
                 refusal = Some(error);
             }
             delivery => {
-                if let Some(record) = state.waiting.remove(&token) {
+                if let Token::Single(number) = token
+                    && let Some(record) = state.waiting.remove(&number)
+                {
                     let _ = record.report.send(delivery.map(drop));
                 }
             }

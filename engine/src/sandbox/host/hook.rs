@@ -15,6 +15,9 @@ pub const SLICE_FUEL: u64 = 4_000_000;
 /// Host calls burn no fuel, so a guest that mostly makes those is made to yield by the clock.
 const SLICE: Duration = Duration::from_millis(2);
 
+/// Reading the clock takes about as long as a quick import does, so only one in so many is followed by that.
+const QUICK_IMPORTS_PER_CHECK: u32 = 8;
+
 /// What the call hook remembers.
 #[derive(Default)]
 pub struct HookState {
@@ -24,8 +27,10 @@ pub struct HookState {
     import: Option<u32>,
     /// The guest has been told to yield at its next instruction, when it had this much fuel.
     hurried_at: Option<u64>,
-    /// The host call under way has read the clock and set the fuel itself.
-    is_lap: bool,
+    /// The clock need not be read after the host call under way.
+    skips_check: bool,
+    /// Since the clock was last read.
+    quick_imports: u32,
 }
 
 impl HookState {
@@ -35,8 +40,18 @@ impl HookState {
 
     /// Spares the hook a second look at the clock. A guest that was hurried still needs it.
     pub fn after_lap(&mut self) {
-        self.is_lap = self.hurried_at.is_none();
-        if !self.is_lap {
+        self.quick_imports = 0;
+        self.skips_check = self.hurried_at.is_none();
+        if !self.skips_check {
+            self.in_import();
+        }
+    }
+
+    /// For one that seldom takes a microsecond.
+    pub fn in_quick_import(&mut self) {
+        self.quick_imports = (self.quick_imports + 1) % QUICK_IMPORTS_PER_CHECK;
+        self.skips_check = self.hurried_at.is_none() && self.quick_imports > 0;
+        if !self.skips_check {
             self.in_import();
         }
     }
@@ -47,7 +62,7 @@ pub fn hook(mut store: StoreContextMut<'_, State>, event: CallHook) -> wasmtime:
     let state = &mut store.data_mut().hook;
     match event {
         CallHook::CallingHost => state.depth += 1,
-        CallHook::ReturningFromHost if std::mem::take(&mut state.is_lap) => state.depth -= 1,
+        CallHook::ReturningFromHost if std::mem::take(&mut state.skips_check) => state.depth -= 1,
         CallHook::ReturningFromHost => return after_host_call(store),
         CallHook::CallingWasm | CallHook::ReturningFromWasm => {}
     }

@@ -16,6 +16,7 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::abi::host;
 use super::capacity::InstanceSlot;
+use super::counters::InstanceCounters;
 use super::environment::Environment;
 use super::http::{HttpAccess, MAX_FIELD_BYTES, Outbound};
 use super::inspector::CallInspectors;
@@ -43,6 +44,7 @@ pub struct Services {
 pub(super) struct State {
     pub environment: Arc<Environment>,
     pub log: GuestLog,
+    pub counters: InstanceCounters,
     pub limiter: Limiter,
     pub meter: Arc<Meter>,
     pub hook: HookState,
@@ -75,6 +77,7 @@ impl State {
         Self {
             environment: environment.clone(),
             log,
+            counters: InstanceCounters::new(environment.counters.clone()),
             limiter,
             meter,
             hook: HookState::default(),
@@ -193,8 +196,8 @@ impl host::Host for State {
     }
 
     fn count(&mut self, name: String, amount: u64) {
-        self.hook.in_import();
-        self.environment.counters.add(name, amount);
+        self.hook.in_quick_import();
+        self.counters.add(&name, amount);
     }
 }
 

@@ -13,7 +13,7 @@ fn access<T>(
     mut store: Context<'_>,
     ask: impl FnOnce(&mut dyn StateAccess, &Context<'_>) -> wasmtime::Result<T>,
 ) -> wasmtime::Result<T> {
-    store.data_mut().hook.in_import();
+    store.data_mut().hook.in_quick_import();
     let absent = || {
         let why = "the handler uses state in `init`, or in a subscription that has neither `stores` nor `tables`";
         StateError::Undeclared(why.into())

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::Session;
 use crate::config::{Changelog, Size};
 use crate::sandbox::{Clock, StateAccess, StateError};
-use crate::state::record::{MAX_KEY_BYTES, MAX_NAME_BYTES, value_key};
+use crate::state::change::Key;
+use crate::state::record::{KeyBytes, MAX_KEY_BYTES, MAX_NAME_BYTES, value_key};
 use crate::state::{Change, DiskError, Shard, Timer};
 
 const MAX_TIMERS: usize = 500;
@@ -39,7 +40,7 @@ impl Session {
     }
 
     /// The index of the store's changelog, and the value's key there.
-    fn locate(&self, store: &str, name: &str) -> Result<(usize, Vec<u8>), StateError> {
+    fn locate(&self, store: &str, name: &str) -> Result<(usize, KeyBytes), StateError> {
         let own = self
             .step
             .own_store
@@ -62,7 +63,7 @@ impl Session {
     fn write(
         &mut self,
         changelog: usize,
-        key: Vec<u8>,
+        key: &[u8],
         value: Option<&[u8]>,
     ) -> Result<(), StateError> {
         let written = &mut self.accounts[self.present].written_bytes;
@@ -73,7 +74,7 @@ impl Session {
                 Size(self.step.max_bytes)
             )));
         }
-        let change = Change::new(changelog, key.into(), value.map(Into::into), self.wall);
+        let change = Change::new(changelog, Key::new(key), value, self.wall);
         self.journal.push(change);
         Ok(())
     }
@@ -101,7 +102,7 @@ impl StateAccess for Session {
 
     fn get(&mut self, store: &str, name: &str) -> Result<Option<Vec<u8>>, StateError> {
         let (index, key) = self.locate(store, name)?;
-        let entry = match self.uncommitted(self.shard()?, index, &key) {
+        let entry = match self.uncommitted(self.shard()?, index, Key::new(&key)) {
             Some(change) => self.accounts[self.present].relies_on.insert(change).entry(),
             None => self.shard()?.committed(index, &key)?,
         };
@@ -121,12 +122,12 @@ impl StateAccess for Session {
             )));
         }
         self.shard()?.require_room()?;
-        self.write(index, key, Some(value))
+        self.write(index, &key, Some(value))
     }
 
     fn delete(&mut self, store: &str, name: &str) -> Result<(), StateError> {
         let (index, key) = self.locate(store, name)?;
-        self.write(index, key, None)
+        self.write(index, &key, None)
     }
 
     fn set_timer(&mut self, name: &str, clock: Clock, at: i64) -> Result<(), StateError> {
@@ -162,7 +163,7 @@ impl StateAccess for Session {
     fn cancel_timer(&mut self, name: &str) -> Result<(), StateError> {
         check_name(name)?;
         let shard = self.shard()?;
-        if let Some(change) = self.uncommitted(shard, shard.timers_index(), self.key()?) {
+        if let Some(change) = self.uncommitted(shard, shard.timers_index(), Key::new(self.key()?)) {
             self.accounts[self.present].relies_on = Some(change);
         }
         self.draft()?;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use hashbrown::HashTable;
 
-use crate::state::Change;
+use crate::state::change::{Change, Key};
 
 struct Line {
     change: Arc<Change>,
@@ -12,41 +12,56 @@ struct Line {
     replaces: Option<usize>,
 }
 
+#[derive(Default)]
 pub struct Journal {
     lines: Vec<Line>,
-    /// For each changelog, the last line of each key.
-    latest: Vec<HashMap<Arc<[u8]>, usize>>,
+    /// The last line of each key of each changelog.
+    latest: HashTable<usize>,
+}
+
+impl Line {
+    fn is_of(&self, changelog: usize, key: Key<'_>) -> bool {
+        self.change.changelog == changelog && self.change.hashed_key() == key
+    }
 }
 
 impl Journal {
-    pub fn new(changelogs: usize) -> Self {
-        Self {
-            lines: Vec::new(),
-            latest: vec![HashMap::default(); changelogs],
-        }
-    }
-
     pub fn len(&self) -> usize {
         self.lines.len()
     }
 
-    pub fn get(&self, changelog: usize, key: &[u8]) -> Option<&Arc<Change>> {
-        Some(&self.lines[*self.latest[changelog].get(key)?].change)
+    pub(super) fn get(&self, changelog: usize, key: Key<'_>) -> Option<&Arc<Change>> {
+        let Self { lines, latest } = self;
+        let &line = latest.find(key.hash, |&line| lines[line].is_of(changelog, key))?;
+        Some(&lines[line].change)
     }
 
     pub fn push(&mut self, change: Change) {
-        let replaces = self.latest[change.changelog].insert(change.key.clone(), self.lines.len());
+        let Self { lines, latest } = self;
+        let key = change.hashed_key();
+        let replaces =
+            match latest.find_mut(key.hash, |&line| lines[line].is_of(change.changelog, key)) {
+                Some(line) => Some(std::mem::replace(line, lines.len())),
+                None => {
+                    latest.insert_unique(key.hash, lines.len(), |&line| lines[line].change.hash);
+                    None
+                }
+            };
         let change = Arc::new(change);
-        self.lines.push(Line { change, replaces });
+        lines.push(Line { change, replaces });
     }
 
     pub fn truncate(&mut self, length: usize) {
-        for Line { change, replaces } in self.lines.drain(length.min(self.lines.len())..).rev() {
-            let latest = &mut self.latest[change.changelog];
+        while self.lines.len() > length
+            && let Some(Line { change, replaces }) = self.lines.pop()
+            && let Ok(mut latest) = self
+                .latest
+                .find_entry(change.hash, |&line| line == self.lines.len())
+        {
             match replaces {
-                Some(line) => latest.insert(change.key.clone(), line),
-                None => latest.remove(&change.key),
-            };
+                Some(line) => *latest.get_mut() = line,
+                None => _ = latest.remove(),
+            }
         }
     }
 

@@ -9,14 +9,15 @@ mod journal;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::record::MAX_KEY_BYTES;
+use super::change::Key;
+use super::record::{KeyBytes, MAX_KEY_BYTES};
 use super::{Change, Clocks, DiskError, Shard, Tables, Timer, Timers, Write};
 use crate::config::{self, OwnStore};
 use journal::Journal;
 
 /// What a message's state goes by.
 pub struct Scope {
-    pub key: Option<Arc<[u8]>>,
+    pub key: Option<KeyBytes>,
     pub message_time: i64,
 }
 
@@ -78,7 +79,7 @@ pub struct Session {
 impl Session {
     pub fn new(shard: Option<Arc<Shard>>, tables: Arc<Tables>) -> Self {
         Self {
-            journal: Journal::new(shard.as_ref().map_or(0, |shard| shard.changelogs.len())),
+            journal: Journal::default(),
             shard,
             tables,
             wall: 0,
@@ -150,8 +151,8 @@ impl Session {
         let known = draft.timers.decoded_key.take();
         draft.timers.decoded_key = account.decoded_key.clone().or(known);
         let changelog = self.shard.as_ref()?.timers_index();
-        let key = account.scope.key.clone()?;
-        let mut change = Change::new(changelog, key, draft.timers.encode(), self.wall);
+        let key = Key::new(account.scope.key.as_ref()?);
+        let mut change = Change::new(changelog, key, draft.timers.encode().as_deref(), self.wall);
         change.fired = draft.fired;
         Some(change)
     }
@@ -201,8 +202,7 @@ impl Session {
                 .cloned()
                 .chain(repeated)
             {
-                let shard = shard.clone();
-                take(message, Write { shard, change });
+                take(message, Write::new(shard.clone(), change));
             }
             end = end.max(account.lines.end);
         }
@@ -216,7 +216,7 @@ impl Session {
         }
     }
 
-    fn uncommitted(&self, shard: &Shard, changelog: usize, key: &[u8]) -> Option<Arc<Change>> {
+    fn uncommitted(&self, shard: &Shard, changelog: usize, key: Key<'_>) -> Option<Arc<Change>> {
         let own = self.journal.get(changelog, key).cloned();
         own.or_else(|| shard.uncommitted(changelog, key))
     }
@@ -228,13 +228,13 @@ impl Session {
         let Some((shard, key)) = self.shard.as_ref().zip(key) else {
             return Ok(Timers::default());
         };
-        let changelog = shard.timers_index();
+        let (changelog, key) = (shard.timers_index(), Key::new(key));
         let entry = match self.journal.get(changelog, key) {
             Some(change) => change.entry(),
             None if !shard.has_timers() => None,
             None => match shard.uncommitted(changelog, key) {
                 Some(change) => change.entry(),
-                None => shard.committed(changelog, key)?,
+                None => shard.committed(changelog, key.bytes)?,
             },
         };
         Ok(entry
@@ -298,9 +298,6 @@ impl Session {
             is_changed: true,
             fired: 0,
         });
-        Some(Write {
-            shard: self.shard.clone()?,
-            change: Arc::new(change?),
-        })
+        Some(Write::new(self.shard.clone()?, Arc::new(change?)))
     }
 }

@@ -9,7 +9,28 @@ use super::Poller;
 use crate::kafka::Error;
 use crate::subscription::payload::Payloads;
 
+/// Queueing this many records takes a fraction of a run's time.
+const RECORDS_PER_TURN: usize = 500;
+
 impl Poller {
+    /// Gives the producers the next few batches. Workers would run dry if they got all at once.
+    pub(super) fn produce(&mut self) {
+        let mut batches = Vec::new();
+        let mut records = 0;
+        while records < RECORDS_PER_TURN
+            && let Some(id) = self.unsent.pop_front()
+        {
+            if let Some(batch) = self.pipeline.batch(id) {
+                records += batch.records().len();
+                batches.push((id, batch));
+            }
+        }
+        match self.producers.send(&batches) {
+            Ok(answers) => answers.into_iter().for_each(|answer| self.handle(answer)),
+            Err(error) => self.fail(error),
+        }
+    }
+
     pub(super) fn carry_out_actions(&mut self) -> ControlFlow<Ending> {
         while let Some(action) = self.pipeline.next_action() {
             match self.carry_out(action) {
@@ -46,14 +67,7 @@ impl Poller {
             }
             Action::Commit(commits) => self.fetcher.consumer.commit(&commits)?,
 
-            Action::Produce(ids) => {
-                let batches = ids
-                    .into_iter()
-                    .filter_map(|id| Some((id, self.pipeline.batch(id)?)));
-                for answer in self.producers.send(&Vec::from_iter(batches))? {
-                    self.handle(answer);
-                }
-            }
+            Action::Produce(ids) => self.unsent.extend(ids),
             Action::Transaction(step) => self.take_transaction_step(step),
             Action::Query(query) => self.queries.ask(query, self.producers.pool()),
 

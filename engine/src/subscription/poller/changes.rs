@@ -22,10 +22,7 @@ struct Log {
 impl Changes {
     /// Returns whether the batch is for a changelog.
     pub fn add(&mut self, batch: &Batch<Output>) -> bool {
-        let mut writes = batch
-            .records()
-            .map_while(|record| record.write.as_ref())
-            .peekable();
+        let mut writes = batch.records().map_while(Output::write).peekable();
         let Some(first) = writes.peek() else {
             return false;
         };

@@ -10,7 +10,7 @@ use wasmill_core::run::{Outcome, RunReport};
 use super::{Poller, Request};
 use crate::kafka::{ConsumerEvent, Error};
 use crate::state::Write;
-use crate::subscription::payload::Payloads;
+use crate::subscription::payload::{Output, Payloads};
 
 impl Poller {
     pub(super) fn handle(&mut self, event: Event<Payloads>) {
@@ -85,7 +85,7 @@ impl Poller {
                 if let Outcome::Done(records) = &result.outcome {
                     records
                         .iter()
-                        .flat_map(|record| &record.write)
+                        .flat_map(Output::write)
                         .for_each(Write::publish);
                 }
             }

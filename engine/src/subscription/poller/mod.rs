@@ -14,14 +14,14 @@ mod runs;
 mod state;
 mod transactions;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tracing::error;
-use wasmill_core::action::RedriveStep;
+use wasmill_core::action::{BatchId, RedriveStep};
 use wasmill_core::command::{CommandError, CommandId, CommandOutcome, PartitionCommand};
 use wasmill_core::group::{Goal, Phase};
 use wasmill_core::lane::LaneTrace;
@@ -127,6 +127,8 @@ struct Poller {
     woken: Arc<Notify>,
     fetcher: Fetcher,
     producers: Producers,
+    /// Batches that are due, and that the producers have yet to get.
+    unsent: VecDeque<BatchId>,
     steps: Steps,
     queries: BackgroundQueries,
     runs: Runs,
@@ -175,6 +177,7 @@ impl Poller {
                 now,
             ),
             producers: Producers::new(Waker::for_task(&woken)),
+            unsent: VecDeque::new(),
             state: State::start(shared, &woken)?,
             woken,
             steps: Steps::new(),
@@ -263,10 +266,13 @@ impl Poller {
             self.fetcher.deliver(&mut self.pipeline, self.now);
             deadline = self.advance()?;
         }
+        if !self.unsent.is_empty() {
+            self.produce();
+        }
         if is_tick {
             self.publish();
         }
-        if self.has_news || self.fetcher.has_more(&self.pipeline) {
+        if self.has_news || !self.unsent.is_empty() || self.fetcher.has_more(&self.pipeline) {
             return ControlFlow::Continue(self.now);
         }
         ControlFlow::Continue(

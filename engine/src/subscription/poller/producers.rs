@@ -12,13 +12,10 @@ use wasmill_core::sink::{Batch, BatchFailure, DroppedRequests};
 use super::changes::Changes;
 use super::producer_pool::{ProducerId, ProducerPool};
 use crate::kafka::{
-    Error, ErrorKind, Offset, Producer, Topic, TopicPartition, Transactions, Waker,
+    Error, ErrorKind, Offset, Producer, Token, Topic, TopicPartition, Transactions, Waker,
 };
 use crate::subscription::cluster::Cluster;
 use crate::subscription::payload::{Output, Payloads};
-
-/// A record's token is the id of its batch, followed by so many bits for its index there.
-const INDEX_BITS: u32 = 16;
 
 /// A batch that Kafka has not answered for in full.
 struct Pending {
@@ -171,7 +168,7 @@ impl Producers {
             last: Offset(0),
             changelog: self.changes.add(batch).then(|| batch.partition.clone()),
             producer: producer_of(batch),
-            bytes: 0,
+            bytes: batch.records().map(Output::size).sum(),
             leader: batch
                 .leader
                 .map(|broker| (broker, producer.dropped_connections(broker))),
@@ -186,15 +183,10 @@ impl Producers {
                 .map(|topic| unknown.insert(topic)),
         };
         let queued = topic.and_then(|topic| {
-            for output in batch.records() {
-                topic.send(
-                    output.outgoing(batch.partition.partition),
-                    id.0 << INDEX_BITS | pending.unanswered,
-                )?;
-                pending.unanswered += 1;
-                pending.bytes += output.size();
-            }
-            Ok(())
+            let records = batch.records().map(Output::record);
+            let (count, result) = topic.send_batch(id, batch.partition.partition, records);
+            pending.unanswered = count;
+            result
         });
         if let Err(error) = queued {
             pending.fail(pending.unanswered, error);
@@ -214,7 +206,9 @@ impl Producers {
         }
         for (cluster, producer) in self.pool.all() {
             let errors = producer.poll(|token, result| {
-                let id = BatchId(token >> INDEX_BITS);
+                let Token::InBatch(id, index) = token else {
+                    return;
+                };
                 let Entry::Occupied(mut entry) = self.pending.entry(id) else {
                     return;
                 };
@@ -222,7 +216,7 @@ impl Producers {
                 pending.unanswered -= 1;
                 match result {
                     Ok(offset) => pending.last = pending.last.max(offset),
-                    Err(error) => pending.fail(token % (1 << INDEX_BITS), error),
+                    Err(error) => pending.fail(index, error),
                 }
                 if pending.unanswered == 0 {
                     if pending.failure.is_none() {

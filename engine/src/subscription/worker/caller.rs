@@ -11,7 +11,7 @@ use wasmill_core::policy::canary::Traffic;
 use wasmill_core::policy::cost::Cost;
 use wasmill_core::policy::destinations::Contact;
 use wasmill_core::policy::retry::HandlerFailure;
-use wasmill_core::run::{BatchCall, CallResult, Outcome, Run, RunReport};
+use wasmill_core::run::{BatchCall, CallResult, Outcome, Outputs, Run, RunReport};
 
 use super::Worker;
 use super::outcome::{excused, failed, step_traffic, traffic};
@@ -19,11 +19,11 @@ use super::spans::{Reported, Spans};
 use super::topics::OutputTopics;
 use crate::chain::{Passage, Passed, Usage, Why};
 use crate::config::DestinationError;
-use crate::kafka::{Headers, PartitionId};
+use crate::kafka::{Fields, Headers, Packer, PartitionId};
 use crate::sandbox::{self, Call, CallObserver, Failure, InitError};
 use crate::state::Write;
 use crate::subscription::message::Message;
-use crate::subscription::payload::{Output, Payloads};
+use crate::subscription::payload::{Body, Output, Payloads};
 use crate::subscription::version::Version;
 
 impl CallObserver for Mutex<Caller> {
@@ -52,6 +52,9 @@ pub(super) struct Caller {
     elapsed: Duration,
     spans: Option<Spans>,
     topics: OutputTopics,
+    packer: Packer,
+    /// Those of the output at hand.
+    headers: Headers,
 }
 
 impl Caller {
@@ -68,6 +71,8 @@ impl Caller {
         }
         Self {
             spans,
+            packer: Packer::new(worker.shared.resources.output_buffers.clone()),
+            headers: Headers::default(),
             worker,
             version,
             run,
@@ -105,6 +110,7 @@ impl Caller {
     }
 
     pub fn report(&mut self, call_under_way: bool) {
+        self.packer.flush();
         let results = std::mem::take(&mut self.results);
         self.count(&results);
         if let Some(spans) = &mut self.spans {
@@ -267,16 +273,16 @@ impl Caller {
 
     #[inline]
     fn done(&mut self, outputs: Vec<sandbox::Output>, index: usize) -> Outcome<Output> {
-        if outputs.is_empty() {
-            return Outcome::Done(Vec::new());
+        let mut records = Outputs::with_capacity(outputs.len());
+        let mut more = outputs.len() + self.messages.len() - index - 1;
+        for output in outputs {
+            more -= 1;
+            match self.address(output, index, more) {
+                Ok(record) => records.push(record),
+                Err(error) => return Outcome::Faulted(CallOutcome::Output, error.to_string()),
+            }
         }
-        let outputs = outputs
-            .into_iter()
-            .map(|output| self.address(output, index));
-        match outputs.collect() {
-            Ok(outputs) => Outcome::Done(outputs),
-            Err(error) => Outcome::Faulted(CallOutcome::Output, error.to_string()),
-        }
+        Outcome::Done(records)
     }
 
     #[inline]
@@ -307,11 +313,12 @@ impl Caller {
         Some((now - message.record.timestamp? as f64 / 1e3).max(0.0))
     }
 
-    /// Gives an output its topic, and its message's timestamp unless it has one.
+    /// Gives an output its topic, and its message's timestamp unless it has one. So many `more` may follow.
     fn address(
         &mut self,
         output: sandbox::Output,
         index: usize,
+        more: usize,
     ) -> Result<Output, DestinationError> {
         let message = &self.messages[index];
         let source = message.source(&self.run.partition);
@@ -325,18 +332,20 @@ impl Caller {
             .and_then(|spans| spans.traces.of_message(index));
         let own = output.headers.iter();
         let own = own.map(|header| (header.key.as_bytes(), header.value.as_deref()));
-        let mut headers = Headers::default();
-        headers.extend_in_trace(own, trace);
+        self.headers.clear();
+        self.headers.extend_in_trace(own, trace);
+        let fields = Fields {
+            key: output.key.as_deref(),
+            value: output.value.as_deref(),
+            headers: &self.headers,
+        };
         Ok(Output {
             topic: topic.name,
             has_chosen_topic: topic.is_chosen,
             partition: output.partition.map(PartitionId),
             partitioner: self.worker.partitioner,
             timestamp: output.timestamp.or(message.record.timestamp),
-            key: output.key,
-            value: output.value,
-            headers,
-            write: None,
+            body: Body::Packed(self.packer.add(fields, more)),
         })
     }
 }

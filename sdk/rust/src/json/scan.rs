@@ -1,10 +1,17 @@
 //! Checks JSON's grammar and finds where values lie, without interpreting any of them.
 //!
+//! Under fuel, each loop costs a check and most of the registers. So a short token takes no loop, and long ones
+//! have functions of their own.
+//!
 //! The SDK and `wasmill-json` share this file, since a project gets a copy of the SDK alone.
 
 use std::ops::Range;
 
 use serde::de::{Error as _, IgnoredAny};
+
+const CHUNK: usize = 16;
+/// A one in each byte.
+const ONES: u64 = u64::MAX / 0xff;
 
 /// A member of an object, or an item of an array.
 #[derive(Clone, Debug)]
@@ -18,10 +25,7 @@ pub struct Entry {
 
 /// Checks that `text` is one value, with any number, escape and depth. Lists what it holds, down to so many `levels`.
 pub fn index(text: &str, levels: usize) -> serde_json::Result<Vec<Entry>> {
-    let mut scanner = Scanner {
-        bytes: text.as_bytes(),
-        at: 0,
-    };
+    let mut scanner = Scanner::new(text, 0);
     let entries = scanner.value(levels);
     entries
         .filter(|_| scanner.token().is_none())
@@ -36,10 +40,7 @@ pub fn index(text: &str, levels: usize) -> serde_json::Result<Vec<Entry>> {
 #[allow(dead_code, reason = "the SDK has no use for it")]
 #[inline(never)]
 pub fn child(text: &str, at: usize, is_member: bool) -> Option<(Entry, Option<usize>)> {
-    let mut scanner = Scanner {
-        bytes: text.as_bytes(),
-        at,
-    };
+    let mut scanner = Scanner::new(text, at);
     // In an empty array or object, no key or value can be read.
     let key = if is_member { scanner.key()? } else { 0..0 };
     scanner.token()?;
@@ -75,26 +76,33 @@ fn unescapes_to(quoted: &[u8], text: &str) -> bool {
 
 /// The place of the first quote, backslash or control character from `at` on, or else the length.
 #[inline(always)]
-pub fn end_of_plain(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
+pub fn end_of_plain(bytes: &[u8], at: usize) -> usize {
+    // The next token has to wait for the answer, which comes sooner without SIMD.
+    match bytes
+        .get(at..)
+        .and_then(<[u8]>::first_chunk)
+        .map(plain_length)
+    {
+        Some(short @ ..CHUNK) => at + short,
+        _ => end_of_long_plain(bytes, at),
+    }
+}
+
+#[inline(never)]
+fn end_of_long_plain(bytes: &[u8], mut at: usize) -> usize {
     #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        match special_bits(chunk) {
-            0 => at += 16,
-            bits => return at + bits.trailing_zeros() as usize,
-        }
+    while bytes
+        .get(at..)
+        .and_then(<[u8]>::first_chunk)
+        .is_some_and(are_plain)
+    {
+        at += 2 * CHUNK;
     }
     while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*chunk);
-        // Subtracting sets the high bit of a byte that was less. The first such bit is exact. With
-        // bit 1 flipped, a quote becomes the byte just above the control characters.
-        let quote_or_control = (word ^ (ONES * 0x02)).wrapping_sub(ONES * 0x21);
-        let backslash = (word ^ (ONES * b'\\' as u64)).wrapping_sub(ONES);
-        let special = (quote_or_control | backslash) & !word & (ONES * 0x80);
-        if special != 0 {
-            return at + special.trailing_zeros() as usize / 8;
+        match plain_length(chunk) {
+            short @ ..CHUNK => return at + short,
+            _ => at += CHUNK,
         }
-        at += 8;
     }
     while matches!(bytes.get(at), Some(&byte) if byte >= 0x20 && byte != b'"' && byte != b'\\') {
         at += 1;
@@ -102,75 +110,186 @@ pub fn end_of_plain(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
-/// A bit for each byte that is a quote, a backslash or a control character.
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 #[inline(always)]
-fn special_bits(chunk: &[u8; 16]) -> u32 {
+fn are_plain(chunks: &[u8; 2 * CHUNK]) -> bool {
     use std::arch::wasm32::*;
-    // The compiler makes one load of this.
+    let special = |chunk: [u8; CHUNK]| {
+        // The compiler makes one load of this.
+        let all = u128::from_le_bytes(chunk);
+        let bytes = u64x2(all as u64, (all >> 64) as u64);
+        let quote_or_control = u8x16_lt(v128_xor(bytes, u8x16_splat(0x02)), u8x16_splat(0x21));
+        v128_or(quote_or_control, u8x16_eq(bytes, u8x16_splat(b'\\')))
+    };
+    let (chunks, _) = chunks.as_chunks();
+    !v128_any_true(v128_or(special(chunks[0]), special(chunks[1])))
+}
+
+/// How many bytes come before the first quote, backslash or control character.
+#[inline(always)]
+fn plain_length(chunk: &[u8; CHUNK]) -> usize {
     let all = u128::from_le_bytes(*chunk);
-    let bytes = u64x2(all as u64, (all >> 64) as u64);
-    let quote_or_control = u8x16_lt(v128_xor(bytes, u8x16_splat(0x02)), u8x16_splat(0x21));
-    let backslash = u8x16_eq(bytes, u8x16_splat(b'\\'));
-    u8x16_bitmask(v128_or(quote_or_control, backslash)).into()
+    match special(all as u64) {
+        0 => 8 + special((all >> 64) as u64).trailing_zeros() as usize / 8,
+        bits => bits.trailing_zeros() as usize / 8,
+    }
+}
+
+/// The high bit of the first quote, backslash or control character. Later bytes may have theirs set too.
+#[inline(always)]
+fn special(word: u64) -> u64 {
+    // Subtracting sets the high bit of a byte that was less. With bit 1 flipped, a quote becomes the
+    // byte just above the control characters.
+    let quote_or_control = (word ^ (ONES * 0x02)).wrapping_sub(ONES * 0x21);
+    let backslash = (word ^ (ONES * b'\\' as u64)).wrapping_sub(ONES);
+    (quote_or_control | backslash) & !word & (ONES * 0x80)
+}
+
+/// Whether it has no quote, backslash or control character. For a short constant, the compiler knows.
+#[inline(always)]
+pub fn is_plain(bytes: &[u8]) -> bool {
+    // Pieces that overlap cover any length without a loop.
+    let word = if bytes.len() > CHUNK {
+        return end_of_long_plain(bytes, 0) == bytes.len();
+    } else if let Some((&first, &last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        return special(u64::from_le_bytes(first)) | special(u64::from_le_bytes(last)) == 0;
+    } else if let Some((&first, &last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+    } else if let Some((&first, &last)) = bytes.first().zip(bytes.last()) {
+        u64::from_le_bytes([
+            first,
+            bytes[bytes.len() / 2],
+            last,
+            b'a',
+            b'a',
+            b'a',
+            b'a',
+            b'a',
+        ])
+    } else {
+        return true;
+    };
+    special(word) == 0
+}
+
+/// How many of these eight bytes are digits, from the first on.
+#[inline(always)]
+pub fn digit_count(word: u64) -> usize {
+    let values = word ^ (ONES * b'0' as u64);
+    // Adding sets the high bit of a byte that was over 9.
+    let others = (values.wrapping_add(ONES * 0x76) | values) & (ONES * 0x80);
+    others.trailing_zeros() as usize / 8
+}
+
+#[inline(never)]
+fn end_of_digits(bytes: &[u8], mut at: usize) -> usize {
+    while bytes.get(at).is_some_and(u8::is_ascii_digit) {
+        at += 1;
+    }
+    at
+}
+
+#[inline(never)]
+fn end_of_whitespace(bytes: &[u8], mut at: usize) -> usize {
+    while matches!(bytes.get(at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
+        at += 1;
+    }
+    at
+}
+
+/// The place after the closing quote.
+#[inline(never)]
+fn end_of_escaped(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at = end_of_plain(bytes, at);
+        match bytes.get(at)? {
+            b'"' => return Some(at + 1),
+            b'\\' => at += 1 + escape_length(bytes.get(at + 1..)?)?,
+            _ => return None,
+        }
+    }
 }
 
 /// Its methods give `None` where the grammar is broken. They are inlined, so that `at` stays in a register.
-struct Scanner<'a> {
+#[derive(Clone, Copy)]
+pub struct Scanner<'a> {
     bytes: &'a [u8],
-    at: usize,
+    pub at: usize,
 }
 
-impl Scanner<'_> {
+impl<'a> Scanner<'a> {
     #[inline(always)]
-    fn value(&mut self, levels: usize) -> Option<Vec<Entry>> {
-        let mut entries: Vec<Entry> = Vec::with_capacity(if levels > 0 { 64 } else { 0 });
-        // The bracket that the innermost array or object owes, and those of the ones around it. A
-        // list in place of recursion, so that any depth will do.
+    pub fn new(text: &'a str, at: usize) -> Self {
+        let bytes = text.as_bytes();
+        Self { bytes, at }
+    }
+
+    #[inline(always)]
+    pub fn value(&mut self, levels: usize) -> Option<Vec<Entry>> {
+        let expected = if levels > 0 { self.bytes.len() / 8 } else { 0 };
+        let mut entries: Vec<Entry> = Vec::with_capacity(expected.min(64));
+        // The bracket that the innermost array or object owes. There is no recursion, so that any depth will do.
         let mut closer = 0;
-        let mut closers = Vec::new();
-        // The places in `entries` of those that are open.
-        let mut open = Vec::new();
+        let mut depth = 0;
+        // For each of those around it, a bit that is set for an object. Only the nearest 64 are in this word.
+        let mut objects = 0_u64;
+        let mut further_objects = Vec::new();
+        // The place in `entries` of the innermost that is open. Its `nested` has that of the next until it closes.
+        let mut open = 0;
         loop {
             let key = if closer == b'}' { self.key()? } else { 0..0 };
             let first = self.token()?;
             let start = self.at - 1;
             // In ASCII, each bracket's partner is two places on.
-            let opens = match first {
-                b'{' | b'[' => self.token()? != first + 2,
-                _ => self.scalar(first).map(|()| false)?,
+            let opens = if first == b'"' {
+                self.string().map(|()| false)?
+            } else if first.is_ascii_digit() {
+                self.number(first).map(|()| false)?
+            } else if first | 0x20 == b'{' {
+                self.token()? != first + 2
+            } else {
+                self.scalar(first).map(|()| false)?
             };
-            if (1..=levels).contains(&closers.len()) {
-                if opens {
-                    open.push(entries.len());
-                }
-                entries.push(Entry {
-                    key,
-                    value: start..self.at,
-                    nested: 0,
-                });
+            if (1..=levels).contains(&depth) {
+                let nested = if opens {
+                    std::mem::replace(&mut open, entries.len())
+                } else {
+                    0
+                };
+                let value = start..self.at;
+                entries.push(Entry { key, value, nested });
             }
             if opens {
                 self.at -= 1;
-                closers.push(closer);
+                depth += 1;
+                if depth % 64 == 0 {
+                    further_objects.push(objects);
+                }
+                objects = objects << 1 | u64::from(closer == b'}');
                 closer = first + 2;
                 continue;
             }
             // A value has ended, and with it perhaps those around it.
             loop {
-                if closer == 0 {
+                if depth == 0 {
                     return Some(entries);
                 }
                 match self.token()? {
                     b',' => break,
-                    byte if byte == closer => closer = closers.pop()?,
-                    _ => return None,
+                    byte if byte != closer => return None,
+                    _ => closer = if objects & 1 == 1 { b'}' } else { b']' },
                 }
-                if closers.len() == open.len()
-                    && let Some(place) = open.pop()
-                {
-                    entries[place].value.end = self.at;
-                    entries[place].nested = entries.len() - place - 1;
+                objects = if depth % 64 == 0 {
+                    further_objects.pop()?
+                } else {
+                    objects >> 1
+                };
+                depth -= 1;
+                if (1..=levels).contains(&depth) {
+                    let nested = entries.len() - open - 1;
+                    let entry = &mut entries[open];
+                    entry.value.end = self.at;
+                    open = std::mem::replace(&mut entry.nested, nested);
                 }
             }
         }
@@ -189,8 +308,6 @@ impl Scanner<'_> {
     #[inline(always)]
     fn scalar(&mut self, first: u8) -> Option<()> {
         match first {
-            b'"' => self.string(),
-            b'0'..=b'9' => self.number(first),
             b'-' => {
                 let digit = self.next().filter(u8::is_ascii_digit)?;
                 self.number(digit)
@@ -205,14 +322,11 @@ impl Scanner<'_> {
     /// From after the opening quote.
     #[inline(always)]
     fn string(&mut self) -> Option<()> {
-        loop {
-            self.at = end_of_plain(self.bytes, self.at);
-            match self.next()? {
-                b'"' => return Some(()),
-                b'\\' => self.at += escape_length(self.bytes.get(self.at..)?)?,
-                _ => return None,
-            }
+        self.at = end_of_plain(self.bytes, self.at);
+        if !self.take(|byte| byte == b'"') {
+            self.at = end_of_escaped(self.bytes, self.at)?;
         }
+        Some(())
     }
 
     /// From after the first digit.
@@ -234,35 +348,47 @@ impl Scanner<'_> {
     #[inline(always)]
     fn digits(&mut self) -> Option<()> {
         let start = self.at;
-        while self.take(|byte| byte.is_ascii_digit()) {}
+        self.at = match self.next_word().map(digit_count) {
+            Some(few @ ..8) => start + few,
+            _ => end_of_digits(self.bytes, start),
+        };
         (self.at > start).then_some(())
     }
 
     #[inline(always)]
-    fn word(&mut self, rest: &[u8]) -> Option<()> {
+    pub fn word(&mut self, rest: &[u8]) -> Option<()> {
         let is_there = self.bytes.get(self.at..)?.starts_with(rest);
         self.at += rest.len();
         is_there.then_some(())
     }
 
     #[inline(always)]
-    fn expect(&mut self, wanted: u8) -> Option<()> {
+    pub fn expect(&mut self, wanted: u8) -> Option<()> {
         (self.take(|byte| byte == wanted) || self.token()? == wanted).then_some(())
     }
 
     /// Takes the next byte that is not whitespace.
     #[inline(always)]
-    fn token(&mut self) -> Option<u8> {
-        loop {
-            let byte = self.next()?;
-            if byte > b' ' || !matches!(byte, b' ' | b'\t' | b'\n' | b'\r') {
-                return Some(byte);
+    pub fn token(&mut self) -> Option<u8> {
+        match self.next()? {
+            ..=b' ' => {
+                self.at = end_of_whitespace(self.bytes, self.at - 1);
+                self.next()
             }
+            byte => Some(byte),
         }
     }
 
+    /// The next eight bytes, which it does not take.
     #[inline(always)]
-    fn take(&mut self, is_wanted: impl Fn(u8) -> bool) -> bool {
+    pub fn next_word(&self) -> Option<u64> {
+        Some(u64::from_le_bytes(
+            *self.bytes.get(self.at..)?.first_chunk()?,
+        ))
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, is_wanted: impl Fn(u8) -> bool) -> bool {
         let is_there = self.bytes.get(self.at).is_some_and(|&byte| is_wanted(byte));
         if is_there {
             self.at += 1;

@@ -47,11 +47,9 @@ impl View {
     pub fn get<'a, T: Deserialize<'a>>(&'a self, key: &str) -> Result<T> {
         let mut members = self.members.iter();
         match members.rfind(|member| has_key(&self.text, member, key)) {
-            Some(member) => {
-                serde_json::from_str(&self.text[member.value.clone()]).map_err(|error| {
-                    Failure::reject(format!("the field {key:?} is not as expected: {error}"))
-                })
-            }
+            Some(member) => super::parse(&self.text[member.value.clone()]).map_err(|error| {
+                Failure::reject(format!("the field {key:?} is not as expected: {error}"))
+            }),
             None => serde_json::from_str("null")
                 .map_err(|_| Failure::reject(format!("the value has no field {key:?}"))),
         }

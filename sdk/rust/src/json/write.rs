@@ -3,7 +3,7 @@
 use serde::ser::{self, Error as _, Serialize};
 use serde_json::{Error, Result};
 
-use super::scan::end_of_plain;
+use super::scan::is_plain;
 use super::spelling::Spellings;
 
 /// serde_json passes off a `Number` and a `RawValue` as structs of these names, whose one field is the text.
@@ -48,7 +48,7 @@ impl<'a> Writer<'a> {
 
     #[inline(always)]
     fn string(&mut self, text: &str) -> Result<()> {
-        if end_of_plain(text.as_bytes(), 0) < text.len() {
+        if !is_plain(text.as_bytes()) {
             return self.leave_to_serde_json(text);
         }
         self.out.reserve(text.len() + 2);
@@ -59,12 +59,23 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    fn integer(&mut self, value: impl itoa::Integer) -> Result<()> {
+    fn integer(&mut self, value: impl itoa::Integer + TryInto<u64>) -> Result<()> {
+        let Ok(short @ ..100_000_000) = value.try_into() else {
+            self.long_integer(value);
+            return Ok(());
+        };
         // A copy of unknown length is a call out of the sandbox, which costs more than a few digits.
-        for digit in itoa::Buffer::new().format(value).bytes() {
-            self.out.push(digit);
-        }
+        let (digits, length) = spell(short);
+        let end = self.out.len() + length;
+        self.out.extend_from_slice(&digits);
+        self.out.truncate(end);
         Ok(())
+    }
+
+    #[inline(never)]
+    fn long_integer(&mut self, value: impl itoa::Integer) {
+        self.out
+            .extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
     }
 
     #[inline(always)]
@@ -84,6 +95,19 @@ impl<'a> Writer<'a> {
         self.out.push(b':');
         Ok(())
     }
+}
+
+/// The digits of a number that has at most eight, and how many they are. Each step splits all parts in two.
+#[inline(always)]
+fn spell(number: u64) -> ([u8; 8], usize) {
+    let fours = (number / 10_000) | ((number % 10_000) << 32);
+    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let pairs = hundreds | ((fours - 100 * hundreds) << 16);
+    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+    let digits = tens | ((pairs - 10 * tens) << 8);
+    let zeros = (digits.trailing_zeros() as usize / 8).min(7);
+    let text = (digits | u64::from_le_bytes([b'0'; 8])) >> (8 * zeros);
+    (text.to_le_bytes(), 8 - zeros)
 }
 
 macro_rules! scalars {
@@ -233,11 +257,30 @@ impl Compound<'_, '_> {
     #[inline(always)]
     fn field(&mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Result<()> {
         if !self.closer.is_empty() {
+            self.key(key)?;
+        }
+        value.serialize(&mut *self.writer)
+    }
+
+    /// A short one becomes one constant, with the comma before it and the colon after it.
+    #[inline(always)]
+    fn key(&mut self, key: &str) -> Result<()> {
+        let mut text = [b'"'; 20];
+        let end = key.len() + 4;
+        if end > text.len() || !is_plain(key.as_bytes()) {
             self.separate();
             self.writer.string(key)?;
             self.writer.out.push(b':');
+            return Ok(());
         }
-        value.serialize(&mut *self.writer)
+        text[0] = b',';
+        text[2..end - 2].copy_from_slice(key.as_bytes());
+        text[end - 1] = b':';
+        match std::mem::take(&mut self.is_empty) {
+            true => self.writer.out.extend_from_slice(&text[1..end]),
+            false => self.writer.out.extend_from_slice(&text[..end]),
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use serde::{Deserialize, Serialize};
-use wasmill_sdk::{Failure, Message, OrFail, Output, Result, Store, to_json};
+use wasmill_sdk::{Failure, Message, OrFail, Output, Result, Store, from_json, to_json};
 
 /// Work that has no output of its own passes on the few values that start with this, to show how far it is.
 pub const MARK: u8 = b'!';
@@ -69,7 +69,7 @@ impl Work {
 
 fn transform(value: &[u8]) -> Result<Vec<u8>> {
     let text = str::from_utf8(value).or_reject("not an order")?;
-    let mut order: Order<'_> = serde_json::from_str(text).or_reject("not an order")?;
+    let mut order: Order<'_> = from_json(text)?;
     order.total = order
         .items
         .iter()

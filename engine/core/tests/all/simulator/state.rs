@@ -219,7 +219,7 @@ impl World {
                 version.build,
             );
             if fails.is_none() {
-                result.outcome = Outcome::Done(Vec::new());
+                result.outcome = Outcome::Done(Default::default());
                 return false;
             }
         } else if fails == Some(true) {
