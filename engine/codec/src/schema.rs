@@ -118,7 +118,7 @@ impl Codec {
     }
 
     /// Only Avro leaves fields out. They are checked all the same, so this refuses what [`Codec::decode`] does,
-    /// but for a payload that is too large by little.
+    /// unless a payload is too large only once its numbers and escapes are spelt out.
     pub fn project(
         &self,
         payload: &[u8],

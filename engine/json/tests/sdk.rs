@@ -188,6 +188,29 @@ fn a_struct_is_read_as_serde_json_reads_it_whichever_byte_is_changed() {
 }
 
 #[test]
+fn a_type_that_goes_on_after_an_error_is_read_as_serde_json_reads_it() {
+    #[derive(Debug, PartialEq)]
+    struct Lenient<T>(Result<T, String>);
+    impl<'a, T: Deserialize<'a>> Deserialize<'a> for Lenient<T> {
+        fn deserialize<D: serde::Deserializer<'a>>(json: D) -> Result<Self, D::Error> {
+            Ok(Self(
+                T::deserialize(json).map_err(|error| error.to_string()),
+            ))
+        }
+    }
+    for text in [
+        "[1,1,1,true]",
+        "[0,1,0]",
+        "[[1],300]",
+        r#"[{"count":-1},{}]"#,
+    ] {
+        assert_read_as_by_serde_json::<Vec<Lenient<bool>>>(text);
+        assert_read_as_by_serde_json::<Vec<Lenient<u8>>>(text);
+        assert_read_as_by_serde_json::<Vec<Lenient<Typed>>>(text);
+    }
+}
+
+#[test]
 fn whole_numbers_of_every_length_are_read_and_written_exactly() {
     let powers = (0..=20).map(|digits| 10_i128.pow(digits));
     let edges = powers.flat_map(|power| [power - 1, power, 12_345_678_901_234_567_890 % power]);

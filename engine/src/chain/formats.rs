@@ -8,7 +8,7 @@ use wasmill_core::policy::cost::Cost;
 
 use super::{Chain, Input, Passage, Passed, Stop, Why};
 use crate::config::{DestinationError, Part};
-use crate::format::{Decoded, Encoder, Field, FormatError, WriterSchema};
+use crate::format::{Decoded, EncodeError, Encoder, Field, FormatError, WriterSchema};
 use crate::sandbox::{Failure, Fault, FaultKind, PART_HEADER, Retry};
 
 /// A message's key and value, as far as they have been decoded.
@@ -167,24 +167,23 @@ impl Chain<'_> {
                 let bytes = output.size();
                 let was_partial = parts.iter().flatten().any(Decoded::is_partial);
                 let result = encoder.encode(output, topic, parts).await;
-                if !self.formats.config().encodes() && result.is_ok() {
-                    // All that it can have done is to decode what a projection had left out.
-                    if was_partial {
-                        let cost = lap(&mut clock, Duration::ZERO, output.size());
-                        passage.cost += cost;
-                        passed.usage[0].add_cost(cost);
+                let stop = result.err().map(unencodable);
+                let encodes = self.formats.config().encodes();
+                if encodes || was_partial {
+                    let cost = lap(&mut clock, std::mem::take(&mut encoder.waited), bytes);
+                    passage.cost += cost;
+                    // Without `encode`, all that it has done is to decode what a projection had left out.
+                    match encodes {
+                        true => passed.usage[last + 2].count(
+                            cost,
+                            bytes,
+                            stop.as_ref().map(|stop| &stop.why),
+                        ),
+                        false => passed.usage[0].add_cost(cost),
                     }
-                    continue;
                 }
-                let failure = result.err().map(|error| match error {
-                    FormatError::Invalid(..) => Why::Fault(Fault::new(FaultKind::Output, error)),
-                    FormatError::Unavailable(why) => unavailable(&why),
-                });
-                let cost = lap(&mut clock, std::mem::take(&mut encoder.waited), bytes);
-                passage.cost += cost;
-                passed.usage[last + 2].count(cost, bytes, failure.as_ref());
-                if let Some(why) = failure {
-                    passage.stop = Some(Stop::in_encoding(why));
+                if stop.is_some() {
+                    passage.stop = stop;
                     break;
                 }
             }
@@ -202,6 +201,16 @@ fn undecodable(error: FormatError) -> Why {
     match error {
         FormatError::Invalid(..) => Why::Declined(Failure::Reject(error.to_string())),
         FormatError::Unavailable(why) => unavailable(&why),
+    }
+}
+
+fn unencodable(error: EncodeError) -> Stop {
+    match error {
+        EncodeError::Input(error) => Stop::in_decoding(undecodable(error)),
+        EncodeError::Output(FormatError::Unavailable(why)) => Stop::in_encoding(unavailable(&why)),
+        EncodeError::Output(misfit) => {
+            Stop::in_encoding(Why::Fault(Fault::new(FaultKind::Output, misfit)))
+        }
     }
 }
 

@@ -19,6 +19,15 @@ pub enum Writing {
     },
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum EncodeError {
+    #[error(transparent)]
+    Output(#[from] FormatError),
+    /// The rest of a partial input does not decode.
+    #[error(transparent)]
+    Input(FormatError),
+}
+
 /// Encodes the outputs of one run, which mostly have the same schema.
 pub struct Encoder<'a> {
     formats: &'a Formats,
@@ -117,7 +126,7 @@ impl<'a> Encoder<'a> {
         output: &mut Output,
         topic: &str,
         inputs: &mut [Option<Decoded<'_>>; 2],
-    ) -> Result<(), FormatError> {
+    ) -> Result<(), EncodeError> {
         let formats = self.formats;
         for (part, field) in [
             (Part::Key, &mut output.key),
@@ -147,19 +156,33 @@ impl<'a> Encoder<'a> {
         json: &mut Vec<u8>,
         topic: &str,
         input: &mut Option<Decoded<'_>>,
-    ) -> Result<Option<Encoded>, FormatError> {
-        let own = input.as_ref().map(|input| &input.schema.codec);
-        let last = self.last[part as usize].as_ref();
-        let last = last.filter(|last| last.topic == topic && last.input.as_ref() == own);
-        if let Some(input) = input.as_mut().filter(|input| input.is_partial()) {
-            if let Some(encoded) = last.and_then(|last| self.patch(last, input, json)) {
-                return Ok(Some(encoded));
-            }
-            input.reproject(json, self.projection, &Projection::All)?;
-        }
+    ) -> Result<Option<Encoded>, EncodeError> {
         let Some(encoding) = &self.formats.config.encode[part as usize] else {
+            self.complete(json, input)?;
             return Ok(None);
         };
+        let own = input.as_ref().map(|input| &input.schema.codec);
+        let is_same = |last: &Choice| last.topic == topic && last.input.as_ref() == own;
+        if !self.last[part as usize].as_ref().is_some_and(is_same) {
+            let input = input.as_ref();
+            let outgoing = Outgoing {
+                part,
+                json,
+                topic,
+                input,
+            };
+            // Boxed, since the future is large and seldom needed.
+            let choice = Box::pin(self.choose(encoding, outgoing, false)).await?;
+            self.last[part as usize] = Some(choice);
+        }
+        let choice = self.last[part as usize].as_ref();
+        let patched = choice.and_then(|choice| self.patch(choice, input.as_ref()?, json));
+        if patched.is_none() || self.writing != Writing::ToKafka {
+            self.complete(json, input)?;
+        }
+        if patched.is_some() {
+            return Ok(patched);
+        }
         let input = input.as_ref();
         let outgoing = Outgoing {
             part,
@@ -167,17 +190,29 @@ impl<'a> Encoder<'a> {
             topic,
             input,
         };
-        if let Some(Ok(encoded)) = last.map(|last| self.write(last, outgoing)) {
-            return Ok(encoded);
+        match choice.map(|choice| self.write(choice, outgoing)) {
+            Some(Ok(encoded)) => Ok(encoded),
+            _ => Ok(Box::pin(self.write_afresh(encoding, outgoing)).await?),
         }
-        // Boxed, since the future is large and seldom needed.
-        Box::pin(self.choose_and_write(encoding, outgoing)).await
+    }
+
+    /// Adds the fields to an output that its input's projection has left out.
+    fn complete(
+        &self,
+        json: &mut Vec<u8>,
+        input: &mut Option<Decoded<'_>>,
+    ) -> Result<(), EncodeError> {
+        let Some(input) = input.as_mut().filter(|input| input.is_partial()) else {
+            return Ok(());
+        };
+        let completed = input.reproject(json, self.projection, &Projection::All);
+        completed.map_err(EncodeError::Input)
     }
 
     /// Writes what a step has made of a partial input without decoding the rest, if that keeps its schema and fits it.
     fn patch(&self, choice: &Choice, input: &Decoded<'_>, json: &[u8]) -> Option<Encoded> {
         let codec = &input.schema.codec;
-        if self.writing != Writing::ToKafka || choice.codec.as_ref() != Some(codec) {
+        if !input.is_partial() || choice.codec.as_ref() != Some(codec) {
             return None;
         } else if input.json == json {
             return Some(Encoded::unchanged(input));
@@ -189,17 +224,13 @@ impl<'a> Encoder<'a> {
     }
 
     /// An output that does not fit the latest version may be of one that was registered just now.
-    async fn choose_and_write(
+    async fn write_afresh(
         &mut self,
         encoding: &Encoding,
         outgoing: Outgoing<'_>,
     ) -> Result<Option<Encoded>, FormatError> {
-        let mut choice = self.choose(encoding, outgoing, false).await?;
-        let mut result = self.write(&choice, outgoing);
-        if result.is_err() {
-            choice = self.choose(encoding, outgoing, true).await?;
-            result = self.write(&choice, outgoing);
-        }
+        let choice = self.choose(encoding, outgoing, true).await?;
+        let result = self.write(&choice, outgoing);
         self.last[outgoing.part as usize] = Some(choice);
         result
     }

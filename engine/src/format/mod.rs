@@ -9,7 +9,7 @@ mod view;
 use std::sync::Arc;
 
 pub use decode::{Decoded, Field, WriterSchema};
-pub use encode::{Encoder, Writing};
+pub use encode::{EncodeError, Encoder, Writing};
 pub use view::{View, Viewer};
 
 use crate::config::{self, Part};

@@ -9,7 +9,7 @@ use wasmill_json::Path;
 
 use crate::config::builtin;
 
-/// Those of either.
+/// The settings of `filter` and `redact` that hold paths.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Settings {

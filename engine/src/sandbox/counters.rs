@@ -37,7 +37,7 @@ impl HandlerCounters {
 /// What one instance has counted since it was last entered. Workers would otherwise contend for every update.
 pub(super) struct InstanceCounters {
     shared: Arc<HandlerCounters>,
-    /// Only names that those have accepted.
+    /// Only names that `shared` has accepted.
     own: Vec<(String, u64)>,
 }
 

@@ -1,4 +1,4 @@
-//! One record of a changelog, from the call that writes it until it is on disk.
+//! One record of a changelog, from the call that writes it until its replica has it.
 
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicBool;

@@ -8,25 +8,36 @@ use super::label::Label;
 pub(super) fn take(database: &Database) -> Result<(), DiskError> {
     let _one_at_a_time = database.checkpointing.lock();
     let mut before = Vec::new();
-    let mut ledger = database.ledger();
-    for name in std::mem::take(&mut ledger.unsaved) {
-        before.extend(Label::read(database, &name)?.map(|label| (name, label)));
+    for (name, &serial) in &database.ledger().unsaved {
+        let label = Label::read(database, name)?;
+        before.extend(label.map(|label| (name.clone(), serial, label.furthest())));
     }
-    drop(ledger);
     if before.is_empty() {
         return Ok(());
     }
     database.save_rows()?;
     let mut batch = database.batch();
-    for (name, saved) in before {
-        let is_same = |label: &Label| label.id == saved.id && label.checkpoint.is_some();
-        if let Some(mut label) = Label::read(database, &name)?.filter(is_same) {
-            let has_more = batch.ledger.unsaved.contains(&name);
-            label.checkpoint = has_more.then_some(saved.progress);
+    for (name, serial, saved) in before {
+        // Otherwise it has been claimed since, and its records are being read again.
+        let Some(&latest) = batch.ledger.unsaved.get(&name) else {
+            continue;
+        };
+        if latest == serial {
+            batch.ledger.unsaved.remove(&name);
+        }
+        if let Some(mut label) = Label::read(database, &name)?.filter(|label| label.id == saved.id)
+        {
+            label.note_saved(saved.progress);
             label.write(&name, &mut batch);
         }
     }
     batch.commit()
+}
+
+/// Spares the next holder of this replica from reading again what an earlier one has left in memory.
+pub(super) fn take_before_claim(database: &Database, name: &str) -> Result<(), DiskError> {
+    let is_unsaved = database.ledger().unsaved.contains_key(name);
+    if is_unsaved { take(database) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -108,12 +119,34 @@ mod tests {
         put(&replica, 0, b"a", Saving::AtCheckpoint);
         put(&replica, 1, b"b", Saving::AtOnce);
         drop(replica);
+        // A start in between, that ends before it has read anything, must not hide that.
+        drop(open(folder.path(), 2));
         let (replica, position) = open(folder.path(), 1);
         assert_eq!((position, offsets(&replica)), (None, [None, None]));
     }
 
     #[test]
-    fn a_label_without_a_checkpoint_field_is_read() {
+    fn a_checkpoint_outlives_a_process_that_is_killed() {
+        let [folder, copy] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let (replica, _) = open(folder.path(), 0);
+        put(&replica, 0, b"a", Saving::AtCheckpoint);
+        take(&replica.database).unwrap();
+        let mut copying = std::process::Command::new("cp");
+        assert!(
+            copying
+                .arg("-R")
+                .arg(folder.path().join("."))
+                .arg(copy.path())
+                .status()
+                .unwrap()
+                .success()
+        );
+        let (survivor, position) = open(copy.path(), 1);
+        assert_eq!((position, offsets(&survivor)), (Some(1), [Some(0), None]));
+    }
+
+    #[test]
+    fn a_label_that_ends_before_its_last_field_is_read() {
         let folder = tempfile::tempdir().unwrap();
         let database = Database::open(folder.path(), u64::MAX).unwrap();
         let mut batch = database.batch();

@@ -1,6 +1,6 @@
 //! The database itself: its keys, and the batches in which it is written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
 use fjall::config::{PartitioningPolicy, PinningPolicy};
-use fjall::{Keyspace, KeyspaceCreateOptions, OwnedWriteBatch};
+use fjall::{Keyspace, KeyspaceCreateOptions};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::row_cache::{ROW_BYTES, Row, RowCache, SEGMENTS};
@@ -67,9 +67,15 @@ pub(super) struct Ledger {
     /// By the replica's name.
     pub claims: BTreeMap<String, Claim>,
     pub claims_made: u64,
-    /// The replicas whose rows have waited since the last checkpoint began.
-    pub unsaved: BTreeSet<String>,
+    /// The replicas whose holders have rows that wait, each with the serial before its last batch.
+    pub unsaved: BTreeMap<String, u64>,
     pub opened_at: Instant,
+}
+
+impl Ledger {
+    pub fn note_unsaved(&mut self, name: &str) {
+        self.unsaved.insert(name.into(), self.serial);
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -130,7 +136,7 @@ impl Database {
                 .map_or(0, u32::from_be_bytes),
             claims: BTreeMap::new(),
             claims_made: 0,
-            unsaved: BTreeSet::new(),
+            unsaved: BTreeMap::new(),
             opened_at: Instant::now(),
         };
         Ok(Self {
@@ -222,7 +228,7 @@ impl Batch<'_> {
         });
     }
 
-    /// It is not synced. After a power cut the last batches may be missing, each as a whole.
+    /// Writes all rows but those that wait. That is not synced: after a power cut the last batches may be missing, each as a whole.
     pub fn commit(mut self) -> Result<(), DiskError> {
         self.database.failure().map_or(Ok(()), Err)?;
         self.database.rows.write(&mut self.rows);
@@ -242,7 +248,7 @@ impl Batch<'_> {
         let Database {
             database, keyspace, ..
         } = self.database;
-        let mut batch = OwnedWriteBatch::with_capacity(database.clone(), self.rows.len());
+        let mut batch = database.batch();
         for Row { key, value, .. } in self.rows {
             match value {
                 Some(value) => batch.insert(keyspace, key, value),

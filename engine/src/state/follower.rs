@@ -74,8 +74,7 @@ impl Reading {
         let logs = logs.ok_or_else(|| kafka::Error::other("the broker gave no offsets"))?;
         let suits = |copy: &_| topic.suits(copy, &logs, now_millis());
         let database = disk.database()?;
-        // What an earlier owner on this node has left in memory is then not read again.
-        checkpoint::take(&database)?;
+        checkpoint::take_before_claim(&database, &name)?;
         let (replica, label) = Replica::claim(&database, name, content, topic.id, suits)?;
         let tail = |id: &TopicPartition| {
             let log = &logs[&id.partition];

@@ -27,7 +27,7 @@ const CHUNK: usize = 2000;
 pub(super) fn start(database: &Arc<Database>) -> std::io::Result<()> {
     every(MEASURE_EVERY, database, |database| database.measure())?;
     let mut janitor = Janitor::default();
-    // After a failure, the database is replaced by whoever next needs it.
+    // After a failure of either, the database is replaced by whoever next needs it.
     every(CHECKPOINT_EVERY, database, |database| {
         _ = checkpoint::take(database)
     })?;
@@ -183,7 +183,7 @@ fn review_labels(
             continue;
         };
         // One that nothing is written to must not seem to have fallen behind.
-        if let Claim::Held(_, true) = claim {
+        if matches!(claim, Claim::Held(_, true)) && label.ahead.is_none() {
             label.progress.level_at = now_millis();
             label.write(&name, &mut batch);
         }

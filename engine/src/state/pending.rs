@@ -1,4 +1,4 @@
-//! The changes of one changelog that lanes have accepted, and that are not on disk yet.
+//! The changes of one changelog that lanes have accepted, and that its replica does not have yet.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

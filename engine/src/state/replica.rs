@@ -78,8 +78,8 @@ impl Replica {
     ) -> Result<(Self, Label), DiskError> {
         let mut batch = database.batch();
         let ledger = &mut *batch.ledger;
-        let known = Label::read(database, &name)?.filter(&is_usable);
-        let mut label = match known.map(Label::rewound).filter(&is_usable) {
+        let is_usable = |label: &Label| is_usable(label) && is_usable(&label.furthest());
+        let mut label = match Label::read(database, &name)?.filter(is_usable) {
             Some(label) => label,
             None => Label {
                 id: ledger.last_id + 1,
@@ -89,13 +89,14 @@ impl Replica {
                     level_at: now_millis(),
                 },
                 ttl_ms: None,
-                checkpoint: None,
+                ahead: None,
             },
         };
         if let Content::Values(ttl) = content {
             label.ttl_ms = ttl.map(|ttl| ttl.as_millis() as i64);
         }
         ledger.last_id = ledger.last_id.max(label.id);
+        ledger.unsaved.remove(&name);
         ledger.claims_made += 1;
         let claim = ledger.claims_made;
         ledger
@@ -181,18 +182,14 @@ impl Replica {
         }
         let label = Label::read(&self.database, &self.name)?;
         let mut label = label.ok_or_else(|| self.database.fail("a label is missing"))?;
-        if may_wait {
-            label
-                .checkpoint
-                .get_or_insert_with(|| label.progress.clone());
-        }
-        if label.checkpoint.is_some() {
-            batch.ledger.unsaved.insert(self.name.clone());
-        }
-        let known = label.progress.positions.entry(partition).or_default();
-        *known = position.max(*known);
-        if is_level {
-            label.progress.level_at = now_millis();
+        if may_wait || batch.ledger.unsaved.contains_key(&self.name) {
+            let ahead = label.ahead.get_or_insert_with(|| label.progress.clone());
+            ahead.advance(partition, position, is_level);
+            batch.ledger.note_unsaved(&self.name);
+        } else {
+            let mut saved = label.progress.clone();
+            saved.advance(partition, position, is_level);
+            label.note_saved(saved);
         }
         label.write(&self.name, &mut batch);
         batch.commit()

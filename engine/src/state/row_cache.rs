@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::change::Key;
 
 pub(super) const ROW_BYTES: usize = 40 << 20;
-/// Commits wait while one is saved.
+/// A checkpoint saves one segment at a time, and commits wait meanwhile.
 pub(super) const SEGMENTS: usize = 64;
 /// A byte each: whether the row is dirty, and the lengths of its key and its value.
 const ROW_HEAD: usize = 3;

@@ -18,7 +18,7 @@ const CHANGES_PER_LOCK: usize = 256;
 /// With fewer changes in a commit, writing them costs too little to be worth a longer restore after a crash.
 const BUSY: usize = 100;
 
-/// A change on its way to Kafka. Once it is published, later calls see it until it is on disk or this
+/// A change on its way to Kafka. Once it is published, later calls see it until its replica has it or this
 /// is dropped. So a lane that discards a call's records takes its writes back, without knowing of them.
 pub struct Write {
     pub shard: Arc<Shard>,

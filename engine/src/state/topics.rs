@@ -188,7 +188,7 @@ mod tests {
                     positions: [(PartitionId(0), Offset(position))].into(),
                     level_at: 0,
                 },
-                checkpoint: None,
+                ahead: None,
                 ttl_ms: None,
             };
             found.suits(&copy, &logs, age)

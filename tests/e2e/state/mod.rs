@@ -8,7 +8,7 @@ mod tables;
 
 use wasmill_tests::{Job, Record, wait_for};
 
-/// The probe adds `offset + 1` to its key's total. Offset 0 sets a timer by the wall clock, and 50 one by the messages' time.
+/// The probe adds `offset + 1` to its key's total. Offset 0 sets a timer by the wall clock, and 50 one by the messages' time, and so on in turn.
 fn tallying(partitions: i32) -> Job {
     let mut job = Job::new(partitions);
     job.set("settings.tally", true)

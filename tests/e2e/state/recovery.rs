@@ -1,7 +1,7 @@
 use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
 
-use wasmill_tests::{Job, Node, Signal, wait_until};
+use wasmill_tests::{Job, Node, Signal, wait_for, wait_until};
 
 use super::{await_totals, begin, send, tallying};
 
@@ -61,6 +61,44 @@ fn a_restart_reads_only_the_tail_and_a_lost_or_damaged_disk_is_rebuilt() {
     let node = job.node("a");
     node.await_log("will be rebuilt");
     assert_goes_on(&job, 16);
+}
+
+#[test]
+fn the_writes_of_a_backlog_survive_a_crash_and_are_not_read_again_after_a_stop() {
+    let mut job = tallying(1);
+    job.property("session.timeout.ms", "6000");
+    // Every fiftieth offset sets a timer, which adds to its key's total.
+    let key = |offset: &i64| if offset % 50 == 0 { "other" } else { "a" };
+    for (signal, end) in [(Signal::KILL, 2001), (Signal::TERM, 4002)] {
+        let offsets = job.kafka.end(&job.input, 0)..end;
+        send(
+            &job,
+            0,
+            &Vec::from_iter(offsets.map(|offset| (key(&offset), "drop"))),
+        );
+        let node = job.node("a");
+        wait_until("the commit", || job.committed(0) == Some(end));
+        node.signal(signal);
+        node.wait();
+
+        let node = job.node("a");
+        let restored = records_restored(&node);
+        assert!(signal == Signal::KILL || restored == 0, "{restored}");
+        let value = format!("after {end}");
+        send(&job, 0, &[("a", &value)]);
+        let find = || {
+            job.outputs()
+                .into_iter()
+                .find(|output| output.text() == value)
+        };
+        let own = (0..=end).filter(|offset| key(offset) == "a");
+        let total: i64 = own.map(|offset| offset + 1).sum();
+        assert_eq!(
+            wait_for("its output", find).header("total"),
+            total.to_string()
+        );
+        node.stop().expect_code(0);
+    }
 }
 
 #[test]

@@ -20,7 +20,7 @@ use crate::{ClientError, Generation};
 const FIRST_MAX_BYTES: usize = 1 << 20;
 /// Below this, the time is that of the round trips, and fewer records would only starve the lanes.
 const LEAST_MAX_BYTES: usize = 256 << 10;
-/// Taking this many records back keeps the poller about as long as a run keeps a worker.
+/// Taking this many records back keeps the poller about as long as a run keeps a worker. Batches are taken whole.
 const DELIVERIES_PER_TURN: usize = 2000;
 
 pub(super) struct ExactlyOnce<O> {
@@ -260,6 +260,7 @@ impl<O: Output> Sink<O> {
     /// all delivered at once, the workers would stand still meanwhile.
     pub fn next_committed(&mut self) -> Option<(Vec<Deliveries<O>>, bool)> {
         let own = self.exactly_once.as_mut().filter(|own| own.is_committed)?;
+        // Whoever asks for small batches gets short turns too.
         let mut room = DELIVERIES_PER_TURN.min(self.settings.batch_records).max(1);
         let fitting = own.answered.iter().take_while(|batch| {
             let has_room = room > 0;
@@ -276,8 +277,8 @@ impl<O: Output> Sink<O> {
         Some((deliveries, !own.is_committed))
     }
 
-    /// Takes the answer to a step, and that to a commit after its records. If it ends the transaction with an
-    /// abort, this says what has become of which records.
+    /// Takes the answer to a step. For a commit that has succeeded, call it once its records are delivered.
+    /// After an abort, this says what has become of which records.
     pub fn take_step<P: Payloads>(
         &mut self,
         answer: Result<(), ClientError>,

@@ -47,7 +47,7 @@ impl HookState {
         }
     }
 
-    /// For one that seldom takes a microsecond.
+    /// For one that takes under a microsecond, unless it has to read the disk. A timeout may be seen a few such calls late.
     pub fn in_quick_import(&mut self) {
         self.quick_imports = (self.quick_imports + 1) % QUICK_IMPORTS_PER_CHECK;
         self.skips_check = self.hurried_at.is_none() && self.quick_imports > 0;
@@ -57,7 +57,7 @@ impl HookState {
     }
 }
 
-/// The call hook. It fires many times a message, so it reads the clock only after a host call.
+/// The call hook. It fires many times a message, so it reads the clock only after host calls, and not after every quick one.
 pub fn hook(mut store: StoreContextMut<'_, State>, event: CallHook) -> wasmtime::Result<()> {
     let state = &mut store.data_mut().hook;
     match event {

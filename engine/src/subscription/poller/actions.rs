@@ -9,7 +9,7 @@ use super::Poller;
 use crate::kafka::Error;
 use crate::subscription::payload::Payloads;
 
-/// Queueing this many records takes a fraction of a run's time.
+/// Queueing this many records takes a fraction of a run's time. Batches are queued whole.
 const RECORDS_PER_TURN: usize = 500;
 
 impl Poller {

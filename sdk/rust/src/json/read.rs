@@ -1,8 +1,9 @@
 //! Reads structs, lists, plain strings and whole numbers, of which most messages are made.
 //!
-//! It leaves any other value to serde_json, and has no words for a fault. So what it accepts reads as
-//! it does there, and its caller takes what it refuses there too.
+//! It leaves any other value to serde_json, and has no words for a fault. What it accepts reads as it
+//! does there. Its caller gives a text that it refuses to serde_json.
 
+use std::cell::Cell;
 use std::fmt;
 
 use serde::de::value::BorrowedStrDeserializer;
@@ -10,10 +11,15 @@ use serde::de::{self, Deserialize, DeserializeSeed, Visitor};
 
 use super::scan::{Scanner, digit_count, end_of_plain};
 
-/// Deeper values are refused, so that serde_json's own limit is the one that counts.
+/// It bounds the stack. serde_json allows 128 levels more in a value that is left to it.
 const MAX_DEPTH: u32 = 16;
 /// Any number with so many digits fits 63 bits.
 const MAX_DIGITS: usize = 18;
+
+thread_local! {
+    /// A lenient type may go on after an error, from a place that only serde_json would get right.
+    static REFUSALS: Cell<u32> = const { Cell::new(0) };
+}
 
 pub fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Option<T> {
     let mut reader = Reader {
@@ -21,12 +27,19 @@ pub fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Option<T> {
         scanner: Scanner::new(text, 0),
         depth: 0,
     };
+    let before = REFUSALS.get();
     let value = T::deserialize(&mut reader).ok()?;
-    reader.scanner.token().is_none().then_some(value)
+    (REFUSALS.get() == before && reader.scanner.token().is_none()).then_some(value)
 }
 
 #[derive(Debug)]
 struct Refused;
+
+#[inline(always)]
+fn refuse() -> Refused {
+    REFUSALS.set(REFUSALS.get().wrapping_add(1));
+    Refused
+}
 
 type Result<T> = std::result::Result<T, Refused>;
 
@@ -40,7 +53,7 @@ impl std::error::Error for Refused {}
 
 impl de::Error for Refused {
     fn custom<T>(_: T) -> Self {
-        Self
+        refuse()
     }
 }
 
@@ -53,12 +66,12 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     #[inline(always)]
     fn expect(&mut self, token: u8) -> Result<()> {
-        self.scanner.expect(token).ok_or(Refused)
+        self.scanner.expect(token).ok_or_else(refuse)
     }
 
     #[inline(always)]
     fn peek(&mut self) -> Result<u8> {
-        let token = self.scanner.token().ok_or(Refused)?;
+        let token = self.scanner.token().ok_or_else(refuse)?;
         self.scanner.at -= 1;
         Ok(token)
     }
@@ -119,7 +132,7 @@ impl<'a> Reader<'a> {
     #[inline(never)]
     fn skip(&mut self) -> Result<&'a str> {
         let mut scanner = self.scanner;
-        scanner.value(0).ok_or(Refused)?;
+        scanner.value(0).ok_or_else(refuse)?;
         let start = std::mem::replace(&mut self.scanner, scanner).at;
         Ok(&self.text[start..scanner.at])
     }
@@ -133,11 +146,11 @@ impl<'a> Reader<'a> {
     ) -> Result<T> {
         // The whole text is better read only once, by the caller.
         if self.depth == 0 {
-            return Err(Refused);
+            return Err(refuse());
         }
         let mut other = serde_json::Deserializer::from_str(self.skip()?);
         let value = read(&mut other).and_then(|value| other.end().map(|()| value));
-        value.map_err(|_| Refused)
+        value.map_err(|_| refuse())
     }
 
     #[inline(always)]
@@ -149,7 +162,7 @@ impl<'a> Reader<'a> {
     ) -> Result<T> {
         self.expect(opener)?;
         if self.depth == MAX_DEPTH {
-            return Err(Refused);
+            return Err(refuse());
         }
         self.depth += 1;
         let value = read(Entries {
@@ -255,7 +268,7 @@ impl<'a> de::Deserializer<'a> for &mut Reader<'a> {
         } else {
             self.scanner.word(b"false")
         };
-        found.ok_or(Refused)?;
+        found.ok_or_else(refuse)?;
         visitor.visit_bool(is_true)
     }
 
@@ -264,7 +277,7 @@ impl<'a> de::Deserializer<'a> for &mut Reader<'a> {
         if self.peek()? != b'n' {
             return visitor.visit_some(self);
         }
-        self.scanner.word(b"null").ok_or(Refused)?;
+        self.scanner.word(b"null").ok_or_else(refuse)?;
         visitor.visit_none()
     }
 
@@ -341,7 +354,7 @@ impl<'a> de::MapAccess<'a> for Entries<'_, 'a> {
         if !self.has_next(b'}')? {
             return Ok(None);
         }
-        let key = self.reader.plain_string().ok_or(Refused)?;
+        let key = self.reader.plain_string().ok_or_else(refuse)?;
         seed.deserialize(BorrowedStrDeserializer::new(key))
             .map(Some)
     }
