@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -10,61 +11,92 @@ const MAX_NAME: usize = 64;
 /// A list is searched for each update, so it is kept short.
 const MAX_OWN_COUNTERS: usize = 16;
 
-/// One subscription's counters, and the number of updates that were refused.
+/// One subscription's counters.
 #[derive(Default)]
-pub struct HandlerCounters(Mutex<(BTreeMap<String, u64>, u64)>);
+pub struct HandlerCounters(Mutex<Totals>);
+
+#[derive(Default)]
+struct Totals {
+    by_name: BTreeMap<String, u64>,
+    refused: u64,
+    parts: Vec<Arc<Part>>,
+}
+
+/// What one instance has added to a counter since the totals were last read.
+struct Part {
+    name: String,
+    amount: AtomicU64,
+}
 
 impl HandlerCounters {
+    /// With the number of updates that were refused.
+    pub fn read(&self) -> (BTreeMap<String, u64>, u64) {
+        let mut totals = self.0.lock();
+        totals.collect();
+        (totals.by_name.clone(), totals.refused)
+    }
+}
+
+impl Totals {
     /// Returns false if it is refused.
-    fn add(&self, name: &str, amount: u64) -> bool {
-        let (counters, refused) = &mut *self.0.lock();
-        if let Some(counter) = counters.get_mut(name) {
+    fn add(&mut self, name: &str, amount: u64) -> bool {
+        if let Some(counter) = self.by_name.get_mut(name) {
             *counter = counter.saturating_add(amount);
-        } else if counters.len() < MAX_COUNTERS && is_name(name) {
-            counters.insert(name.into(), amount);
+        } else if self.by_name.len() < MAX_COUNTERS && is_name(name) {
+            self.by_name.insert(name.into(), amount);
         } else {
-            *refused += 1;
+            self.refused += 1;
             return false;
         }
         true
     }
 
-    pub fn read(&self) -> (BTreeMap<String, u64>, u64) {
-        self.0.lock().clone()
+    fn collect(&mut self) {
+        for part in std::mem::take(&mut self.parts) {
+            let is_in_use = Arc::strong_count(&part) > 1;
+            self.add(&part.name, part.amount.swap(0, Relaxed));
+            self.parts.extend(is_in_use.then_some(part));
+        }
     }
 }
 
-/// What one instance has counted since it was last entered. Workers would otherwise contend for every update.
+/// One instance's way to the counters. Without parts of its own, workers would contend for every update.
 pub(super) struct InstanceCounters {
     shared: Arc<HandlerCounters>,
-    /// Only names that `shared` has accepted.
-    own: Vec<(String, u64)>,
+    parts: Vec<Arc<Part>>,
 }
 
 impl InstanceCounters {
     pub fn new(shared: Arc<HandlerCounters>) -> Self {
-        let own = Vec::new();
-        Self { shared, own }
+        let parts = Vec::new();
+        Self { shared, parts }
     }
 
     pub fn add(&mut self, name: &str, amount: u64) {
-        if let Some((_, sum)) = self.own.iter_mut().find(|(own, _)| own == name) {
-            *sum = sum.saturating_add(amount);
-        } else if self.shared.add(name, amount) && self.own.len() < MAX_OWN_COUNTERS {
-            self.own.push((name.into(), 0));
+        if let Some(part) = self.parts.iter().find(|part| part.name == name) {
+            let add = |sum: u64| Some(sum.saturating_add(amount));
+            let _ = part.amount.fetch_update(Relaxed, Relaxed, add);
+            return;
         }
-    }
-
-    pub fn flush(&mut self) {
-        for (name, sum) in self.own.iter_mut().filter(|(_, sum)| *sum > 0) {
-            self.shared.add(name, std::mem::take(sum));
+        let mut totals = self.shared.0.lock();
+        if totals.add(name, amount) && self.parts.len() < MAX_OWN_COUNTERS {
+            let part = Arc::new(Part {
+                name: name.into(),
+                amount: AtomicU64::new(0),
+            });
+            totals.parts.push(part.clone());
+            self.parts.push(part);
         }
     }
 }
 
 impl Drop for InstanceCounters {
     fn drop(&mut self) {
-        self.flush();
+        if !self.parts.is_empty() {
+            let mut totals = self.shared.0.lock();
+            self.parts.clear();
+            totals.collect();
+        }
     }
 }
 

@@ -44,7 +44,7 @@ pub struct Services {
 pub(super) struct State {
     pub environment: Arc<Environment>,
     pub log: GuestLog,
-    pub counters: InstanceCounters,
+    counters: InstanceCounters,
     pub limiter: Limiter,
     pub meter: Arc<Meter>,
     pub hook: HookState,

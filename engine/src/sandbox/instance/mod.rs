@@ -384,7 +384,6 @@ fn conclude<T>(
     result: wasmtime::Result<T>,
 ) -> Result<(T, String), Fault> {
     let state = store.data_mut();
-    state.counters.flush();
     let stderr_tail = state.log.end();
     let denied = state.limiter.denied.take();
     match result {
