@@ -56,7 +56,6 @@ struct Choice {
 #[derive(Clone, Copy)]
 struct Outgoing<'a> {
     part: Part,
-    json: &'a [u8],
     topic: &'a str,
     input: Option<&'a Decoded<'a>>,
 }
@@ -165,12 +164,7 @@ impl<'a> Encoder<'a> {
         let is_same = |last: &Choice| last.topic == topic && last.input.as_ref() == own;
         if !self.last[part as usize].as_ref().is_some_and(is_same) {
             let input = input.as_ref();
-            let outgoing = Outgoing {
-                part,
-                json,
-                topic,
-                input,
-            };
+            let outgoing = Outgoing { part, topic, input };
             // Boxed, since the future is large and seldom needed.
             let choice = Box::pin(self.choose(encoding, outgoing, false)).await?;
             self.last[part as usize] = Some(choice);
@@ -184,15 +178,10 @@ impl<'a> Encoder<'a> {
             return Ok(patched);
         }
         let input = input.as_ref();
-        let outgoing = Outgoing {
-            part,
-            json,
-            topic,
-            input,
-        };
-        match choice.map(|choice| self.write(choice, outgoing)) {
+        let outgoing = Outgoing { part, topic, input };
+        match choice.map(|choice| self.write(choice, outgoing, json)) {
             Some(Ok(encoded)) => Ok(encoded),
-            _ => Ok(Box::pin(self.write_afresh(encoding, outgoing)).await?),
+            _ => Ok(Box::pin(self.write_afresh(encoding, outgoing, json)).await?),
         }
     }
 
@@ -228,9 +217,10 @@ impl<'a> Encoder<'a> {
         &mut self,
         encoding: &Encoding,
         outgoing: Outgoing<'_>,
+        json: &[u8],
     ) -> Result<Option<Encoded>, FormatError> {
         let choice = self.choose(encoding, outgoing, true).await?;
-        let result = self.write(&choice, outgoing);
+        let result = self.write(&choice, outgoing, json);
         self.last[outgoing.part as usize] = Some(choice);
         result
     }
@@ -239,17 +229,18 @@ impl<'a> Encoder<'a> {
         &self,
         choice: &Choice,
         outgoing: Outgoing<'_>,
+        json: &[u8],
     ) -> Result<Option<Encoded>, FormatError> {
         let Some(codec) = &choice.codec else {
             return Ok(None);
         };
         let is_unchanged =
-            |input: &&Decoded<'_>| input.json == outgoing.json && input.schema.codec == *codec;
+            |input: &&Decoded<'_>| input.json == json && input.schema.codec == *codec;
         if let Some(input) = outgoing.input.filter(is_unchanged) {
             return Ok(Some(Encoded::unchanged(input)));
         }
-        let encode = |bytes: &mut _| codec.encode(outgoing.json, self.options, bytes);
-        let encoded = choice.frame(outgoing.json.len() / 2, encode);
+        let encode = |bytes: &mut _| codec.encode(json, self.options, bytes);
+        let encoded = choice.frame(json.len() / 2, encode);
         encoded.map(Some).map_err(|error| {
             FormatError::Invalid(outgoing.part, format!("does not fit {codec}: {error}"))
         })

@@ -245,7 +245,7 @@ fn take_int(rest: &mut &[u8]) -> Result<i32> {
 }
 
 #[inline]
-fn take_branch(rest: &mut &[u8], union: &Union) -> Result<usize> {
+pub(super) fn take_branch(rest: &mut &[u8], union: &Union) -> Result<usize> {
     take_index(rest, union.branches.len(), "the union has no such branch")
 }
 

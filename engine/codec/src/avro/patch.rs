@@ -2,12 +2,11 @@
 
 use wasmill_json::Json;
 
-use super::decode::Decoder;
+use super::decode::{Decoder, take_branch};
 use super::encode::{Encoder, Place};
 use super::types::{Field, Type, TypeId, Types};
 use crate::Projection;
 use crate::error::{DataError, Result};
-use crate::framing::take_zigzag;
 use crate::input::{self, EncodeOptions};
 use crate::output::JsonText;
 
@@ -53,10 +52,7 @@ impl<'a> Patcher<'a> {
         if let Type::Union(union) = &types[id]
             && union.is_optional()
         {
-            let branch = union.branches.get(take_zigzag(&mut rest)? as usize);
-            id = branch
-                .ok_or_else(|| DataError::invalid("the union has no such branch"))?
-                .1;
+            id = union.branches[take_branch(&mut rest, union)?].1;
         }
         let (Type::Record(fields), Projection::Fields(_), Some(json)) = (&types[id], part, json)
         else {
