@@ -38,7 +38,7 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
             "the path {path:?} finds nothing in the value"
         )));
     }
-    let (text, fields) = edits.apply(root, settings).or_reject(UNREDACTABLE)?;
+    let (text, fields) = edits.apply(&document, settings).or_reject(UNREDACTABLE)?;
     count("fields_redacted", fields);
     let output = message.into_output();
     Ok(vec![if fields == 0 {
@@ -115,6 +115,29 @@ mod tests {
                     .replace("\" :,", "\":,"),
             );
             assert_eq!(spaced.parse::<Value>().unwrap(), document(&kept));
+        }
+    }
+
+    #[test]
+    fn any_set_of_edits_comes_out_the_same_with_whitespace_as_without() {
+        let value = r#"{"a":{"\\":[1,":"],"\":":null},"":["\":",{"b":2}],"c":3}"#;
+        let paths = [
+            "a", "a.*", "a.*[0]", "a.*[1]", "['']", "[''][0]", "[''][1]", "..b", "c",
+        ];
+        let spaced = format!(" {value}");
+        for choice in 1..3_usize.pow(paths.len() as u32) {
+            let chosen = |action| {
+                let is_chosen = |place| choice / 3_usize.pow(place) % 3 == action;
+                let own = (0..).zip(paths).filter(|&(place, _)| is_chosen(place));
+                Vec::from_iter(own.map(|(_, path)| path))
+            };
+            let rules = settings(json!({ "mask": chosen(1), "drop": chosen(2) })).unwrap();
+            let [compact, spaced] = [value, &spaced].map(|value| {
+                let before = testing::counter("fields_redacted");
+                let outputs = handle(&rules, Message::new(value)).unwrap();
+                (outputs, testing::counter("fields_redacted") - before)
+            });
+            assert_eq!(compact, spaced, "{:?} {:?}", chosen(1), chosen(2));
         }
     }
 

@@ -1,55 +1,88 @@
-//! Rewrites only the objects and lists that hold a change. The rest is copied as it was written.
+//! Makes the edits. The objects and lists that hold one lose their whitespace, and the rest is copied as it was written.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use serde::de::Error as _;
 use serde_json::{Error, Result};
-use wasmill_json::{Child, Json, Kind, TooDeep};
+use wasmill_json::{Child, Document, Json, Kind, TooDeep};
 
 use crate::settings::{Action, Settings};
 use crate::splicer::Splicer;
 
-/// What to do with values of one document, by the place at which each starts.
+/// What to do with values of one document.
 #[derive(Default)]
-pub struct Edits(Vec<(usize, Action)>);
+pub struct Edits<'a>(Vec<(Json<'a>, Action)>);
 
-impl Edits {
-    pub fn add(&mut self, values: Vec<Json<'_>>, action: Action) {
+impl<'a> Edits<'a> {
+    pub fn add(&mut self, values: Vec<Json<'a>>, action: Action) {
+        self.0.reserve(values.len());
         let changes = |value: &Json<'_>| action == Action::Drop || value.kind() != Kind::Null;
         let values = values.into_iter().filter(changes);
-        self.0
-            .extend(values.map(|value| (value.span().start, action)));
+        self.0.extend(values.map(|value| (value, action)));
     }
 
     /// The redacted document, and the number of fields that changed.
-    pub fn apply(mut self, document: Json<'_>, settings: &Settings) -> Result<(String, u64)> {
+    pub fn apply(mut self, document: &Document<'_>, settings: &Settings) -> Result<(String, u64)> {
         self.0
-            .sort_unstable_by_key(|&(start, action)| (start, Reverse(action)));
+            .sort_unstable_by_key(|&(value, action)| (value.span().start, Reverse(action)));
+        let root = document.root();
         let mut writer = Writer {
             edits: &self.0,
             settings,
-            text: Splicer::new(document.source()),
+            text: Splicer::new(root.source()),
             fields: 0,
         };
-        writer.value(document, 0)?;
+        if document.has_whitespace() {
+            writer.value(root, 0)?;
+        } else {
+            writer.splice(root.source().as_bytes())?;
+        }
         Ok((writer.text.finish(), writer.fields))
     }
 }
 
 struct Writer<'a> {
     /// Those that lie ahead, in the document's order. Of those for one value, the strongest is first.
-    edits: &'a [(usize, Action)],
+    edits: &'a [(Json<'a>, Action)],
     settings: &'a Settings,
     text: Splicer<'a>,
     fields: u64,
 }
 
 impl<'a> Writer<'a> {
+    /// With no whitespace to take out, only the edits themselves need a visit.
+    fn splice(&mut self, source: &[u8]) -> Result<()> {
+        let mut done = 0;
+        for &(value, action) in self.edits {
+            let span = value.span();
+            // A stronger edit has had this value, or one that holds it.
+            if span.start < done {
+                continue;
+            }
+            self.fields += 1;
+            if action != Action::Drop {
+                self.text.keep(done..span.start);
+                self.replace(value, action)?;
+                done = span.end;
+                continue;
+            }
+            // It takes the comma before it along. With no neighbour left there, it takes the one after.
+            let start = start_with_key(source, span.start);
+            let has_comma_before = start > done && source[start - 1] == b',';
+            let has_comma_after = !has_comma_before && source[span.end] == b',';
+            self.text.keep(done..start - usize::from(has_comma_before));
+            done = span.end + usize::from(has_comma_after);
+        }
+        self.text.keep(done..source.len());
+        Ok(())
+    }
+
     /// The next edit, if it is of `value` or of something in it.
     fn edit_within(&self, value: Json<'_>) -> Option<(usize, Action)> {
-        let end = value.span().end;
-        self.edits.first().copied().filter(|&(at, _)| at < end)
+        let &(edited, action) = self.edits.first()?;
+        let start = edited.span().start;
+        (start < value.span().end).then_some((start, action))
     }
 
     /// The action on `value` itself. It overrides all others on it, and on what it holds.
@@ -117,4 +150,18 @@ impl<'a> Writer<'a> {
         self.text.insert(&hash);
         Ok(())
     }
+}
+
+/// Where the member or item begins whose value does at `start`, in a text without whitespace.
+#[inline(always)]
+fn start_with_key(source: &[u8], start: usize) -> usize {
+    let Some(up_to_key) = source[..start].strip_suffix(b"\":") else {
+        return start;
+    };
+    // A quote within the key has a backslash before it.
+    let is_opening = |pair: &[u8]| pair[1] == b'"' && pair[0] != b'\\';
+    up_to_key
+        .windows(2)
+        .rposition(is_opening)
+        .map_or(start, |before| before + 1)
 }

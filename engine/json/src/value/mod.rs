@@ -11,7 +11,7 @@ use serde::de::{Deserializer, Visitor};
 use serde_json::value::RawValue;
 
 use crate::Number;
-use crate::scan::{self, Entry};
+use crate::scan::{self, Entry, Index};
 pub use children::{Child, Children};
 
 pub(crate) const MAX_DEPTH: usize = 128;
@@ -41,7 +41,7 @@ pub enum Kind {
 /// A valid text, and the places of its values, which were noted as it was checked.
 pub struct Document<'a> {
     text: &'a str,
-    entries: Vec<Entry>,
+    index: Index,
 }
 
 impl<'a> Document<'a> {
@@ -50,14 +50,19 @@ impl<'a> Document<'a> {
         // An entry can take ten times the room of its text.
         let levels = if text.len() <= 64 << 10 { depth } else { 0 };
         Ok(Self {
-            entries: scan::index(text, levels)?,
+            index: scan::index(text, levels)?,
             text,
         })
     }
 
+    /// Whether there is any outside its strings.
+    pub fn has_whitespace(&self) -> bool {
+        self.index.has_whitespace
+    }
+
     pub fn root(&self) -> Json<'_> {
         Json {
-            entries: &self.entries,
+            entries: &self.index.entries,
             ..Json::of_valid(self.text)
         }
     }

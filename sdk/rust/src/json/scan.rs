@@ -23,17 +23,26 @@ pub struct Entry {
     pub nested: usize,
 }
 
+pub struct Index {
+    pub entries: Vec<Entry>,
+    #[allow(dead_code, reason = "the SDK has no use for it")]
+    pub has_whitespace: bool,
+}
+
 /// Checks that `text` is one value, with any number, escape and depth. Lists what it holds, down to so many `levels`.
-pub fn index(text: &str, levels: usize) -> serde_json::Result<Vec<Entry>> {
+pub fn index(text: &str, levels: usize) -> serde_json::Result<Index> {
     let mut scanner = Scanner::new(text, 0);
-    let entries = scanner.value(levels);
-    entries
-        .filter(|_| scanner.token().is_none())
-        .ok_or_else(|| {
+    match scanner.value(levels) {
+        Some(entries) if scanner.token().is_none() => Ok(Index {
+            entries,
+            has_whitespace: scanner.has_met_whitespace,
+        }),
+        _ => {
             // The slower parser has words for the fault.
             let error = serde_json::from_str::<IgnoredAny>(text).err();
-            error.unwrap_or_else(|| serde_json::Error::custom("it is not valid JSON"))
-        })
+            Err(error.unwrap_or_else(|| serde_json::Error::custom("it is not valid JSON")))
+        }
+    }
 }
 
 /// The member or item that follows the bracket or comma before `at`, in a valid text. Also where the next one does.
@@ -215,13 +224,17 @@ fn end_of_escaped(bytes: &[u8], mut at: usize) -> Option<usize> {
 pub struct Scanner<'a> {
     bytes: &'a [u8],
     pub at: usize,
+    has_met_whitespace: bool,
 }
 
 impl<'a> Scanner<'a> {
     #[inline(always)]
     pub fn new(text: &'a str, at: usize) -> Self {
-        let bytes = text.as_bytes();
-        Self { bytes, at }
+        Self {
+            bytes: text.as_bytes(),
+            at,
+            has_met_whitespace: false,
+        }
     }
 
     #[inline(always)]
@@ -372,6 +385,7 @@ impl<'a> Scanner<'a> {
     pub fn token(&mut self) -> Option<u8> {
         match self.next()? {
             ..=b' ' => {
+                self.has_met_whitespace = true;
                 self.at = end_of_whitespace(self.bytes, self.at - 1);
                 self.next()
             }
