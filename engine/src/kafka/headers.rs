@@ -24,6 +24,39 @@ struct NativeHeader {
     name: [c_char; 1],
 }
 
+/// How librdkafka's `rd_kafka_msg_t` begins, for a message that was consumed.
+#[repr(C)]
+struct NativeMessage {
+    public: rd::rd_kafka_message_t,
+    link: [usize; 2],
+    flags: i32,
+    timestamp_type: i32,
+    timestamp: i64,
+    parsed_headers: usize,
+    status: i32,
+    broker: i32,
+    wire_headers_size: i32,
+    wire_headers: *const u8,
+}
+
+/// Whether it is plain to see that a message has no headers. librdkafka allocates a buffer to find that out.
+///
+/// # Safety
+/// `message` is a live message from a consumer.
+unsafe fn has_none(message: *const rd::rd_kafka_message_t) -> bool {
+    // SAFETY: every consumed message is part of such a struct. Should another librdkafka lay it out
+    // differently, the pointer would not be to the end of the value, and is not followed.
+    unsafe {
+        let native = &*message.cast::<NativeMessage>();
+        let value = native.public.payload.cast::<u8>();
+        // On the wire, their count follows the value.
+        !value.is_null()
+            && native.wire_headers == value.add(native.public.len)
+            && native.wire_headers_size == 1
+            && *native.wire_headers == 0
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Headers {
     bytes: Vec<u8>,
@@ -81,11 +114,14 @@ impl Headers {
     ///
     /// # Safety
     /// `message` is a live message from a consumer.
-    pub(super) unsafe fn read(&mut self, message: &rd::rd_kafka_message_t) -> bool {
+    pub(super) unsafe fn read(&mut self, message: *const rd::rd_kafka_message_t) -> bool {
         self.clear();
         let mut headers = null_mut();
         // SAFETY: the message is alive, and owns its headers. Each name is the last field of one.
         unsafe {
+            if has_none(message) {
+                return true;
+            }
             match rd::rd_kafka_message_headers(message, &mut headers) {
                 Code::RD_KAFKA_RESP_ERR_NO_ERROR => {}
                 code => return code == Code::RD_KAFKA_RESP_ERR__NOENT,
@@ -133,5 +169,58 @@ pub(super) fn take<'a>(rest: &mut &'a [u8], length: u32) -> Option<&'a [u8]> {
         None
     } else {
         rest.split_off(..length as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use rdkafka::consumer::{BaseConsumer, Consumer};
+    use rdkafka::message::{Header, OwnedHeaders};
+    use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+    use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+    use super::super::EmbeddedBroker;
+    use super::*;
+
+    #[test]
+    fn this_librdkafka_shows_which_messages_have_none() {
+        let wait = Duration::from_secs(60);
+        let broker = EmbeddedBroker::start().unwrap();
+        broker.create_topic("t", 1).unwrap();
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", broker.address());
+        let producer: BaseProducer = config.create().unwrap();
+        let record = || BaseRecord::<str, str>::to("t");
+        let empty = OwnedHeaders::new().insert(Header::<&str> {
+            key: "",
+            value: None,
+        });
+        for record in [
+            record().payload("v"),
+            record().payload("v").headers(empty),
+            record(),
+        ] {
+            producer.send(record).unwrap();
+        }
+        producer.flush(wait).unwrap();
+
+        let consumer: BaseConsumer = config.set("group.id", "g").create().unwrap();
+        let mut start = TopicPartitionList::new();
+        start
+            .add_partition_offset("t", 0, Offset::Beginning)
+            .unwrap();
+        consumer.assign(&start).unwrap();
+        let found = [(); 3].map(|()| {
+            let message = consumer.poll(wait).unwrap().unwrap();
+            let mut headers = Headers::default();
+            // SAFETY: the message is alive, and from a consumer.
+            unsafe {
+                assert!(headers.read(message.ptr()));
+                (has_none(message.ptr()), headers.count())
+            }
+        });
+        assert_eq!(found, [(true, 0), (false, 1), (false, 0)]);
     }
 }

@@ -99,15 +99,23 @@ impl PartitionQueue {
             let mut copier = Copier::new(messages.len(), bytes);
             for &raw in messages {
                 take(match (*raw).err {
-                    Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(copier.copy(&*raw)),
+                    Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(copier.copy(raw)),
                     Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(Offset((*raw).offset)),
                     code => {
                         Fetched::Failed(from_code(code, text(rd::rd_kafka_message_errstr(raw))))
                     }
                 });
+            }
+            // Destroying one takes atomics, which would each wait for the copy before.
+            for &raw in messages {
                 rd::rd_kafka_message_destroy(raw);
             }
         }
+    }
+
+    /// About how many the next [`PartitionQueue::fetch`] will hand over.
+    pub fn next_chunk_length(&self) -> usize {
+        self.count().min(CHUNK)
     }
 
     /// How many messages wait in it.

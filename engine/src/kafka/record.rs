@@ -47,8 +47,10 @@ impl Copier {
     }
 
     /// # Safety
-    /// `message` is a live message from a consumer, without an error.
-    pub unsafe fn copy(&mut self, message: &rd::rd_kafka_message_t) -> Record {
+    /// `raw` is a live message from a consumer, without an error.
+    pub unsafe fn copy(&mut self, raw: *const rd::rd_kafka_message_t) -> Record {
+        // SAFETY: the message is alive.
+        let message = unsafe { &*raw };
         let field = |start: *mut c_void, size| {
             // SAFETY: librdkafka pairs each pointer with its size, and the message owns the bytes.
             let bytes = unsafe { slice(start.cast::<u8>(), size) };
@@ -56,12 +58,12 @@ impl Copier {
         };
         let key = field(message.key, message.key_len);
         let value = field(message.payload, message.len);
-        // SAFETY: the message is alive.
-        let has_readable_headers = unsafe { self.headers.read(message) };
         // SAFETY: as above.
-        let timestamp = unsafe { rd::rd_kafka_message_timestamp(message, null_mut()) };
+        let has_readable_headers = unsafe { self.headers.read(raw) };
         // SAFETY: as above.
-        let leader_epoch = unsafe { rd::rd_kafka_message_leader_epoch(message) };
+        let timestamp = unsafe { rd::rd_kafka_message_timestamp(raw, null_mut()) };
+        // SAFETY: as above.
+        let leader_epoch = unsafe { rd::rd_kafka_message_leader_epoch(raw) };
 
         let parts = [
             key.unwrap_or_default(),

@@ -83,42 +83,34 @@ pub struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    /// A [list](Self::list) for each of several records.
+    /// A list for each of several records.
+    ///
+    /// Kafka allows any bytes in a header's key, and the contract only text. Keys that are not
+    /// UTF-8 are repaired into `spare`, with U+FFFD for the bytes at fault.
     pub fn lists<T, I>(
         records: &'a [T],
         headers: impl Fn(&'a T) -> I,
-        spare: &'a mut Vec<Vec<String>>,
+        spare: &'a mut Vec<String>,
     ) -> Vec<Vec<Self>>
     where
         I: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
     {
-        spare.resize(records.len(), Vec::new());
-        let list = |(record, spare)| Self::list(|| headers(record), spare);
-        records.iter().zip(spare).map(list).collect()
-    }
-
-    /// Kafka allows any bytes in a header's key, and the contract only text. Keys that are not
-    /// UTF-8 are repaired into `spare`, with U+FFFD for the bytes at fault.
-    fn list<I>(headers: impl Fn() -> I, spare: &'a mut Vec<String>) -> Vec<Self>
-    where
-        I: Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
-    {
-        let broken = headers()
+        let broken = records
+            .iter()
+            .flat_map(&headers)
             .map(|(key, _)| String::from_utf8_lossy(key))
             .filter(|key| matches!(key, Cow::Owned(_)));
         spare.extend(broken.map(Cow::into_owned));
-        let mut repaired = spare.iter();
-        let mut text = |key| {
-            str::from_utf8(key)
-                .ok()
-                .or_else(|| repaired.next().map(String::as_str))
-        };
-        headers()
-            .map(|(key, value)| Self {
-                key: text(key).unwrap_or_default(),
+        let mut repaired = spare.iter().map(String::as_str);
+        let mut header = |(key, value)| {
+            let key = str::from_utf8(key).ok().or_else(|| repaired.next());
+            Self {
+                key: key.unwrap_or_default(),
                 value,
-            })
-            .collect()
+            }
+        };
+        let list = |record| headers(record).map(&mut header).collect();
+        records.iter().map(list).collect()
     }
 }
 

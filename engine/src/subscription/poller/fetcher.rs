@@ -143,7 +143,7 @@ fn deliver_chunk(
     pipeline: &mut Pipeline<Payloads>,
     now: Instant,
 ) -> usize {
-    let mut items = Vec::new();
+    let mut items = Vec::with_capacity(queue.next_chunk_length());
     let mut unreadable = None;
     queue.fetch(|fetched| match fetched {
         // What follows an unreadable batch will be fetched again.
