@@ -4,6 +4,9 @@
 //! `format` > `sandbox`, `kafka`, `sample` > `telemetry` > `config` > `wasmill_core`, `wasmill_codec`.
 
 mod admin;
+/// For the binary alone.
+#[doc(hidden)]
+pub mod allocator;
 mod chain;
 mod cli;
 mod cluster;

@@ -23,7 +23,7 @@ impl BufferBudget {
 }
 
 pub(super) struct Buffer {
-    bytes: OnceLock<Box<[u8]>>,
+    bytes: OnceLock<Vec<u8>>,
     _share: Option<OwnedSemaphorePermit>,
 }
 
@@ -74,7 +74,7 @@ impl Packed {
     /// In a buffer of its own.
     pub fn alone(fields: Fields<'_>) -> Self {
         let buffer = Buffer {
-            bytes: fields.parts().concat().into_boxed_slice().into(),
+            bytes: fields.parts().concat().into(),
             _share: None,
         };
         fields.at(buffer.into(), 0)
@@ -139,11 +139,12 @@ impl Packer {
         let Some((buffer, bytes)) = &mut self.open else {
             return Packed::alone(fields);
         };
-        let start = bytes.len();
+        // After the copy, the clone's atomic would wait for it to reach the cache.
+        let packed = fields.at(buffer.clone(), bytes.len());
         for part in fields.parts() {
             bytes.extend_from_slice(part);
         }
-        fields.at(buffer.clone(), start)
+        packed
     }
 
     fn allocate(&self, capacity: usize) -> Option<(Arc<Buffer>, Vec<u8>)> {
@@ -158,7 +159,11 @@ impl Packer {
     /// Makes all that was added readable.
     pub fn flush(&mut self) {
         if let Some((buffer, bytes)) = self.open.take() {
-            buffer.bytes.get_or_init(|| bytes.into());
+            // Shrunk in place, it would leave the heap with holes that the next buffer does not fit.
+            let is_sparse = bytes.len() < bytes.capacity() / 2;
+            buffer
+                .bytes
+                .get_or_init(|| if is_sparse { bytes.clone() } else { bytes });
         }
     }
 }

@@ -1,6 +1,6 @@
-//! Gives back the memory that librdkafka has freed.
+//! Gives back the memory that librdkafka has freed, and the engine's own large blocks.
 //!
-//! It allocates with glibc, which keeps a heap for each thread and returns only the top of each. Without
+//! They are from glibc, which keeps a heap for each thread and returns only the top of each. Without
 //! this, every broker thread would hold on to the most that any backlog ever took on it.
 
 use std::ffi::c_int;
