@@ -88,7 +88,7 @@ impl Checked {
             .node
             .workers
             .map_or(cores, |workers| workers.get() as usize);
-        let workers = Threads::start("worker", count)
+        let workers = Threads::workers(count)
             .map_err(|error| Problem::new(format!("the workers cannot start: {error}")))?;
         let planner = Planner::new(&config, state_dir, workers.handle())?;
         let plan = planner.plan(&config, &BTreeMap::new()).await?;
@@ -161,7 +161,7 @@ impl Node {
         let settings = &config.node;
         let watcher = Watcher::start()?;
         // A poller spends about half of what the cheapest handler does on a message.
-        let pollers = Threads::start("poller", workers.count().div_ceil(2))?;
+        let pollers = Threads::pollers(workers.count().div_ceil(2))?;
 
         let resources = Resources::new(
             &config,

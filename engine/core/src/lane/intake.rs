@@ -15,8 +15,8 @@ use crate::policy::destinations::Destination;
 use crate::sink::Serial;
 use crate::{KeyHash, Offset};
 
-/// More than this of messages that could run buys no speed.
-const AMPLE_INPUT: usize = 256 << 10;
+/// This much of messages that could run keeps a worker busy while the poller is. More buys no speed.
+const AMPLE_INPUT: usize = 512 << 10;
 /// Under partition ordering, all messages are one chain.
 const WHOLE_PARTITION: KeyHash = KeyHash(0);
 
