@@ -104,10 +104,11 @@ impl Producer {
             }
             // SAFETY: the messages belong to the event.
             let next = || unsafe { rd::rd_kafka_event_message_next(event.raw()).as_ref() };
+            let mut loans = self.reports.client.loans.lock();
             while let Some(message) = next() {
                 let token = Token::from_word(message._private.addr());
                 if let Token::InBatch(batch, _) = token {
-                    self.reports.client.loans.lock().settle(batch, 1);
+                    loans.settle(batch, 1);
                 }
                 report(token, outcome(message));
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use atomic_refcell::AtomicRefCell;
 use tokio::sync::oneshot;
 use tokio::sync::oneshot::error::TryRecvError;
 use wasmill_core::counters::CallOutcome;
@@ -26,9 +26,10 @@ use crate::subscription::message::Message;
 use crate::subscription::payload::{Body, Output, Payloads};
 use crate::subscription::version::Version;
 
-impl CallObserver for Mutex<Caller> {
+/// Only the run's own task uses it. Unlocking a mutex would wait for each call's result to reach the cache.
+impl CallObserver for AtomicRefCell<Caller> {
     fn ended(&self, index: usize, call: Call) -> bool {
-        self.lock().take_call(index, call)
+        self.borrow_mut().take_call(index, call)
     }
 }
 

@@ -9,6 +9,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 
+use atomic_refcell::AtomicRefCell;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use wasmill_core::config::StateUse;
@@ -53,7 +54,7 @@ impl Worker {
         let (lane, attempt) = (run.partition.clone(), run.attempt);
         let caller = Caller::new(self.clone(), version, run, messages.clone(), recall);
         let traces = caller.version.traces().cloned();
-        let caller = Arc::new(Mutex::new(caller));
+        let caller = Arc::new(AtomicRefCell::new(caller));
 
         // A message whose headers cannot be read starts the next run.
         let readable = messages
@@ -74,13 +75,13 @@ impl Worker {
         match lease {
             lease if inputs.is_empty() => {
                 drop(lease);
-                caller.lock().reject_unreadable();
+                caller.borrow_mut().reject_unreadable();
             }
             Some(Ok(mut lease)) => {
                 lease.traces = traces;
                 call_alone(lease, &inputs, &caller).await;
             }
-            Some(Err(error)) => caller.lock().lack_instance(&error),
+            Some(Err(error)) => caller.borrow_mut().lack_instance(&error),
             None => {
                 let inputs = inputs
                     .into_iter()
@@ -93,7 +94,7 @@ impl Worker {
                 Box::pin(self.call_chain(&Vec::from_iter(inputs), session, &caller)).await;
             }
         }
-        caller.lock().report(false);
+        caller.borrow_mut().report(false);
     }
 
     /// The versions that are to run. A lone handler that takes one message at a time and has no state needs no chain,
@@ -136,10 +137,10 @@ impl Worker {
         &self,
         inputs: &[Input<'_>],
         session: Option<Session>,
-        caller: &Mutex<Caller>,
+        caller: &AtomicRefCell<Caller>,
     ) {
         let (version, is_batch, passes_rejects, second_opinion) = {
-            let Caller { version, run, .. } = &*caller.lock();
+            let Caller { version, run, .. } = &*caller.borrow();
             // After a rollback, the version and the subscription can differ in whether they have batches.
             let is_batch =
                 run.is_batch && version.steps().iter().any(|step| step.config().is_batched);
@@ -197,7 +198,7 @@ impl Worker {
             rest = &rest[passed.passages.len()..];
             // A due timer ends a pass, and what was prepared for the messages behind it is wasted.
             wanted = at_once.min(2 * passed.passages.len());
-            if !caller.lock().take_passed(passed, is_batch) {
+            if !caller.borrow_mut().take_passed(passed, is_batch) {
                 break;
             }
         }
@@ -230,7 +231,7 @@ async fn version_to_run(
 async fn call_alone(
     mut lease: Lease,
     inputs: &[sandbox::Message<'_>],
-    caller: &Arc<Mutex<Caller>>,
+    caller: &Arc<AtomicRefCell<Caller>>,
 ) {
     if let Err(error) = watched(
         lease.call_each(Export::Handle, inputs, caller.clone()),
@@ -238,17 +239,17 @@ async fn call_alone(
     )
     .await
     {
-        caller.lock().lack_instance(&error);
+        caller.borrow_mut().lack_instance(&error);
     }
 }
 
 /// Lets the caller know whenever a call waits or yields.
-async fn watched<T>(calls: impl Future<Output = T>, caller: &Mutex<Caller>) -> T {
+async fn watched<T>(calls: impl Future<Output = T>, caller: &AtomicRefCell<Caller>) -> T {
     let mut calls = pin!(calls);
     poll_fn(|task| {
         let poll = calls.as_mut().poll(task);
         if poll.is_pending() {
-            caller.lock().cut_short();
+            caller.borrow_mut().cut_short();
         }
         poll
     })
