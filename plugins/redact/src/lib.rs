@@ -142,6 +142,19 @@ mod tests {
     }
 
     #[test]
+    fn the_depth_limit_is_the_same_with_whitespace_as_without() {
+        let rules = settings(json!({ "mask": ["a.b"] })).unwrap();
+        for (lists, is_taken) in [(61, true), (62, true), (126, true), (127, false)] {
+            for space in ["", " "] {
+                let [open, close] = ["[", "]"].map(|bracket| bracket.repeat(lists));
+                let value = format!(r#"{space}{{"a":{open}{{"b":1}}{close}}}"#);
+                let result = handle(&rules, Message::new(value));
+                assert_eq!(result.is_ok(), is_taken, "{lists} {space:?}");
+            }
+        }
+    }
+
+    #[test]
     fn only_what_holds_a_change_loses_its_whitespace() {
         let value = "{\n \"a\" : [ 1 ],\n \"b\": { \"c\": 2 , \"d\": [ ] }\n}";
         assert_eq!(

@@ -33,10 +33,10 @@ impl<'a> Edits<'a> {
             text: Splicer::new(root.source()),
             fields: 0,
         };
-        if document.has_whitespace() {
-            writer.value(root, 0)?;
-        } else {
+        if document.is_compact() {
             writer.splice(root.source().as_bytes())?;
+        } else {
+            writer.value(root, 0)?;
         }
         Ok((writer.text.finish(), writer.fields))
     }

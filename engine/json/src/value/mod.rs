@@ -55,9 +55,9 @@ impl<'a> Document<'a> {
         })
     }
 
-    /// Whether there is any outside its strings.
-    pub fn has_whitespace(&self) -> bool {
-        self.index.has_whitespace
+    /// Whether it has no whitespace outside its strings, and is nowhere near [`TooDeep`].
+    pub fn is_compact(&self) -> bool {
+        self.index.is_compact
     }
 
     pub fn root(&self) -> Json<'_> {

@@ -25,8 +25,9 @@ pub struct Entry {
 
 pub struct Index {
     pub entries: Vec<Entry>,
+    /// It has no whitespace outside its strings, and is nested less than 64 deep.
     #[allow(dead_code, reason = "the SDK has no use for it")]
-    pub has_whitespace: bool,
+    pub is_compact: bool,
 }
 
 /// Checks that `text` is one value, with any number, escape and depth. Lists what it holds, down to so many `levels`.
@@ -35,7 +36,7 @@ pub fn index(text: &str, levels: usize) -> serde_json::Result<Index> {
     match scanner.value(levels) {
         Some(entries) if scanner.token().is_none() => Ok(Index {
             entries,
-            has_whitespace: scanner.has_met_whitespace,
+            is_compact: scanner.is_compact,
         }),
         _ => {
             // The slower parser has words for the fault.
@@ -224,7 +225,7 @@ fn end_of_escaped(bytes: &[u8], mut at: usize) -> Option<usize> {
 pub struct Scanner<'a> {
     bytes: &'a [u8],
     pub at: usize,
-    has_met_whitespace: bool,
+    is_compact: bool,
 }
 
 impl<'a> Scanner<'a> {
@@ -233,7 +234,7 @@ impl<'a> Scanner<'a> {
         Self {
             bytes: text.as_bytes(),
             at,
-            has_met_whitespace: false,
+            is_compact: true,
         }
     }
 
@@ -277,6 +278,7 @@ impl<'a> Scanner<'a> {
                 depth += 1;
                 if depth % 64 == 0 {
                     further_objects.push(objects);
+                    self.is_compact = false;
                 }
                 objects = objects << 1 | u64::from(closer == b'}');
                 closer = first + 2;
@@ -385,7 +387,7 @@ impl<'a> Scanner<'a> {
     pub fn token(&mut self) -> Option<u8> {
         match self.next()? {
             ..=b' ' => {
-                self.has_met_whitespace = true;
+                self.is_compact = false;
                 self.at = end_of_whitespace(self.bytes, self.at - 1);
                 self.next()
             }
