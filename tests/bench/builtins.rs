@@ -1,6 +1,6 @@
 //! The built-in handlers against the same jobs in Kafka Streams.
 //!
-//! The input is 2,000,000 orders of 1 kB, of which a third are paid. `filter` passes those, `route`
+//! The input is 4,000,000 orders of 1 kB, of which a third are paid. `filter` passes those, `route`
 //! sends the others to a second topic, and `redact` masks the email and drops each item's price.
 //! Kafka Streams reads one field into a record for the first two, and a tree for the third.
 
@@ -13,7 +13,7 @@ pub fn run() {
     let data = |work| Data {
         work,
         partitions: PARTITIONS,
-        count: 2_000_000,
+        count: 4_000_000,
         keys: None,
     };
     let mut job = data(Work::Filter).job();

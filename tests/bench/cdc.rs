@@ -1,6 +1,6 @@
 //! The job of `examples/cdc`: change events in Avro, filtered, redacted and written as Avro.
 //!
-//! Keys stay as bytes. Of 3,000,000 events, a third pass the filter, and have an email hashed and a
+//! Keys stay as bytes. Of 6,000,000 events, a third pass the filter, and have an email hashed and a
 //! phone number masked. Kafka Streams uses `GenericRecord`, with one schema and no registry.
 
 use std::sync::LazyLock;
@@ -31,7 +31,7 @@ pub fn run() {
     let data = Data {
         work: Work::Cdc,
         partitions: PARTITIONS,
-        count: 3_000_000,
+        count: 6_000_000,
         keys: None,
     };
     let mut job = data.job();

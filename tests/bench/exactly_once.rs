@@ -25,7 +25,7 @@ fn throughput() {
     let data = Data {
         work: Work::Transform,
         partitions: PARTITIONS,
-        count: 2_000_000,
+        count: 4_000_000,
         keys: None,
     };
     let mut job = data.job();

@@ -19,7 +19,7 @@ pub fn throughput() {
     let data = Data {
         work: Work::Transform,
         partitions: PARTITIONS,
-        count: 1_200_000,
+        count: 4_000_000,
         keys: None,
     };
     let mut job = data.job();
@@ -45,7 +45,7 @@ pub fn throughput() {
                     name: "Kafka Streams",
                     contender: Contender::Streams,
                     topology,
-                    seconds: 15,
+                    seconds: 25,
                 },
             ];
             let [wasmill, streams] = race(&mut job, data, entries);

@@ -1,9 +1,10 @@
 //! Measures a contender from outside: by the end of its output topic, and by `/proc`.
 //!
-//! Work without an output passes on a few marked messages, to show how far it is. A round ends with
-//! the input or at a time limit. The rate and the CPU count from 50% to 97% of the outputs, so the
-//! first half warms up. Start-up is the time to the first output. A round counts only if every
-//! committed message has its output, with the right value and in order.
+//! Work without an output passes on a few marked messages, to show how far it is. A round ends with the
+//! input or at a time limit. The rate and the CPU count from 50% to 97% of the outputs, so the first
+//! half warms up. A JVM needs some 2,000,000 messages of 1 kB for that, and the tables show what its
+//! optimising compiler still takes afterwards. Start-up is the time to the first output. A round counts
+//! only if every committed message has its output, with the right value and in order.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -18,6 +19,8 @@ use crate::data::{Data, Work, unpaid_topic};
 use crate::{spread, take_turns};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(50);
+/// A look at every thread is too costly for each sample.
+const SAMPLES_PER_THREAD_SCAN: usize = 10;
 const START_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
@@ -26,6 +29,8 @@ pub struct Figures {
     pub rate: f64,
     /// Microseconds a message.
     pub cpu: f64,
+    /// The percentage of that which goes to a JVM's optimising compiler.
+    pub compiling: f64,
     /// Peak resident MiB.
     pub memory: f64,
     /// Seconds from starting the process to its first output.
@@ -94,6 +99,7 @@ fn print_row(name: &str, rounds: &[Figures]) {
     let cells = [
         cell(|f| f.rate, 0),
         cell(|f| f.cpu, 2),
+        cell(|f| f.compiling, 0),
         cell(|f| f.memory, 0),
         cell(|f| f.start_up, 1),
     ];
@@ -102,7 +108,7 @@ fn print_row(name: &str, rounds: &[Figures]) {
 
 pub fn print_heading(title: &str) {
     println!(
-        "\n| {title} | msg/s | CPU, µs a message | peak memory, MiB | start-up, s |\n|---|---|---|---|---|"
+        "\n| {title} | msg/s | CPU, µs a message | of that JIT, % | peak memory, MiB | start-up, s |\n|---|---|---|---|---|---|"
     );
 }
 
@@ -133,6 +139,7 @@ struct Sample {
     seconds: f64,
     outputs: u64,
     cpu_seconds: f64,
+    compiler_seconds: f64,
 }
 
 pub fn measure(job: &mut Job, data: Data, entry: &Entry) -> Figures {
@@ -161,10 +168,11 @@ pub fn measure(job: &mut Job, data: Data, entry: &Entry) -> Figures {
     };
     let (from, to) = (at(50), at(97));
     let messages = ((to.outputs - from.outputs) * data.stride()) as f64;
-    let cpu = (to.cpu_seconds - from.cpu_seconds) * 1e6 / messages;
+    let cpu_seconds = to.cpu_seconds - from.cpu_seconds;
     Figures {
         rate: messages / (to.seconds - from.seconds),
-        cpu,
+        cpu: cpu_seconds * 1e6 / messages,
+        compiling: 100.0 * (to.compiler_seconds - from.compiler_seconds) / cpu_seconds,
         memory,
         start_up: samples[0].seconds,
     }
@@ -180,6 +188,7 @@ fn watch(job: &Job, started: &Started, expected: u64, entry: &Entry) -> Vec<Samp
             .unwrap()
     });
     let (mut samples, mut outputs, mut limit) = (Vec::new(), 0, START_LIMIT);
+    let mut compiler_seconds = 0.0;
     while outputs < expected && start.elapsed() < limit {
         std::thread::sleep(SAMPLE_EVERY);
         let found = client.offsets_for_times(ends.clone(), START_LIMIT).unwrap();
@@ -193,10 +202,15 @@ fn watch(job: &Job, started: &Started, expected: u64, entry: &Entry) -> Vec<Samp
                 limit = start.elapsed() + Duration::from_secs(entry.seconds);
             }
             let cpu_seconds = started.processes.iter().map(Node::cpu_seconds).sum();
+            if samples.len().is_multiple_of(SAMPLES_PER_THREAD_SCAN) {
+                let of_process = |process: &Node| process.thread_cpu_seconds("C2 Compiler");
+                compiler_seconds = started.processes.iter().map(of_process).sum();
+            }
             samples.push(Sample {
                 seconds: start.elapsed().as_secs_f64(),
                 outputs,
                 cpu_seconds,
+                compiler_seconds,
             });
         }
     }

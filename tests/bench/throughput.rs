@@ -1,6 +1,6 @@
 //! The engine against the bare loop, Kafka Streams and Quix Streams, on a backlog.
 //!
-//! The empty handler gets 10,000,000 messages of 100 B, and the JSON transform 2,000,000 of 1 kB.
+//! The empty handler gets 10,000,000 messages of 100 B, and the JSON transform 4,000,000 of 1 kB.
 //! The transform reads the whole order. Two workers leave no core idle on a 2-core machine, so
 //! whatever the broker takes comes off their rate.
 
@@ -41,7 +41,7 @@ pub fn transform() {
     let data = Data {
         work: Work::Transform,
         partitions: PARTITIONS,
-        count: 2_000_000,
+        count: 4_000_000,
         keys: None,
     };
     let mut job = data.job();
