@@ -25,13 +25,28 @@ pub unsafe fn configure() {
     unsafe { libmimalloc_sys::mi_option_set_default(PURGE_DELAY, 100) }
 }
 
+/// glibc keeps a heap for each thread, and by itself returns only the top of each. Without this, every
+/// broker thread of librdkafka would hold on to the most that any backlog ever took on it.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub(crate) async fn keep_trimmed() {
+    const TRIM_EVERY: std::time::Duration = std::time::Duration::from_secs(10);
+    unsafe extern "C" {
+        safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+    }
+    loop {
+        tokio::time::sleep(TRIM_EVERY).await;
+        let _ = tokio::task::spawn_blocking(|| malloc_trim(0)).await;
+    }
+}
+
+#[inline(always)]
+fn is_small(size: usize) -> bool {
+    size <= MAX_SMALL
+}
+
 #[inline(always)]
 fn owner(size: usize) -> &'static dyn GlobalAlloc {
-    if size <= MAX_SMALL {
-        &MiMalloc
-    } else {
-        &System
-    }
+    if is_small(size) { &MiMalloc } else { &System }
 }
 
 // SAFETY: a block's size, which each call is given, says whose it is. A block that outgrows its owner is moved.
@@ -58,7 +73,7 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above. The caller promises that the new size is valid for this alignment.
         unsafe {
-            if (layout.size() <= MAX_SMALL) == (size <= MAX_SMALL) {
+            if is_small(layout.size()) == is_small(size) {
                 return owner(size).realloc(block, layout, size);
             }
             let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));

@@ -1,10 +1,10 @@
 //! wasmill is a Kafka consumer engine that runs WebAssembly handlers. This library is its binary.
 //!
 //! Imports point one way: `cli` > `admin` > `cluster` > `node` > `subscription` > `chain` > `state` > `handler`,
-//! `format` > `sandbox`, `kafka`, `sample` > `telemetry` > `config` > `wasmill_core`, `wasmill_codec`.
+//! `format` > `sandbox`, `kafka`, `sample` > `telemetry` > `config`, `allocator` > `wasmill_core`, `wasmill_codec`.
 
 mod admin;
-/// For the binary alone.
+/// Public for the binary alone.
 #[doc(hidden)]
 pub mod allocator;
 mod chain;

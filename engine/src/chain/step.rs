@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use atomic_refcell::AtomicRefCell;
 use parking_lot::Mutex;
 use wasmill_core::policy::cost::Cost;
 use wasmill_core::policy::destinations::Contact;
@@ -154,7 +155,7 @@ fn made_of<'a>(
 
 impl StepRun<'_> {
     async fn call_each(&mut self, mut lease: Lease) {
-        let observer = Arc::new(Mutex::new(Calls {
+        let observer = Arc::new(AtomicRefCell::new(Calls {
             owners: self.owners.clone(),
             limits: self.chain.steps[self.index].config().limits,
             slice: self.chain.slice(self.index),
@@ -174,11 +175,11 @@ impl StepRun<'_> {
             {
                 return self.passed.passages.truncate(owner);
             }
-            observer.lock().first = next;
+            observer.borrow_mut().first = next;
             let result = lease
                 .call_each(self.export, &self.messages[next..], observer.clone())
                 .await;
-            let calls = std::mem::take(&mut observer.lock().ended);
+            let calls = std::mem::take(&mut observer.borrow_mut().ended);
             for call in calls {
                 let owner = self.owners[next];
                 let answer = call.result.map_err(Why::from);
@@ -199,7 +200,7 @@ impl StepRun<'_> {
             if let Err(error) = result {
                 return self.end_at(next, Why::no_instance(&error));
             }
-            if self.owners[next - 1] != owner && observer.lock().slice.is_over(Instant::now()) {
+            if self.owners[next - 1] != owner && observer.borrow().slice.is_over(Instant::now()) {
                 return self.passed.passages.truncate(owner);
             }
         }
@@ -373,9 +374,9 @@ struct Calls {
     own_time: Duration,
 }
 
-impl CallObserver for Mutex<Calls> {
+impl CallObserver for AtomicRefCell<Calls> {
     fn ended(&self, index: usize, call: Call) -> bool {
-        self.lock().take(index, call)
+        self.borrow_mut().take(index, call)
     }
 }
 

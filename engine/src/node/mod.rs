@@ -1,8 +1,6 @@
 //! One process's subscriptions: starting them, keeping them as the files say, and stopping them.
 
 mod commands;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod heap;
 mod limits;
 mod plan;
 mod reload;
@@ -188,7 +186,7 @@ impl Node {
             everything: Notify::new(),
         });
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        tokio::spawn(heap::keep_trimmed());
+        tokio::spawn(crate::allocator::keep_trimmed());
         let reloading = tokio::spawn(reloader.clone().run(watcher)).abort_handle();
         Ok(Arc::new(Self {
             id,
