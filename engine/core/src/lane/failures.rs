@@ -260,7 +260,7 @@ impl<P: Payloads> Lane<P> {
         cx.out.observe_age(attempt.age);
         let entry = self.window.get(offset);
         match entry.and_then(|entry| P::dismissal(&entry.message, attempt.version)) {
-            Some(record) => self.write(offset, vec![record], MessageOutcome::Skipped, cx),
+            Some(record) => self.write(offset, [record].into(), MessageOutcome::Skipped, cx),
             None => self.finish(offset, MessageOutcome::Skipped, cx),
         }
     }

@@ -15,6 +15,8 @@ use crate::{KeyHash, Offset};
 const LONG_CHAIN: usize = 6;
 /// How much of its batches a few slow messages may keep in memory, before they are copied out.
 const PINNED_SLACK: usize = 256 << 10;
+/// Up to so much of unused credit adds to that. Behind a filter, most that wait for Kafka are then never copied.
+const MAX_SPARE_SLACK: usize = 2 << 20;
 const MEASURE_EVERY: Duration = Duration::from_millis(100);
 
 /// How much of a commit's metadata the failing messages take.
@@ -172,8 +174,9 @@ impl<P: Payloads> Lane<P> {
     }
 
     pub(super) fn free_memory(&mut self) {
-        self.window
-            .compact(PINNED_SLACK, |entry| entry.message.detach());
+        let spare = self.credit.input.saturating_sub(self.bytes_held());
+        let slack = PINNED_SLACK + spare.min(MAX_SPARE_SLACK);
+        self.window.compact(slack, |entry| entry.message.detach());
         if !self.has_keys() {
             return;
         }

@@ -154,7 +154,7 @@ impl<P: Payloads> Lane<P> {
                 entry.state = State::Writing(outcome);
                 self.schedule.take_blocked(offset, entry.chain, None);
                 self.writes.forget_stalled(offset, outcome);
-                self.submit(offset, records, cx);
+                self.submit(offset, records.into(), cx);
             }
         }
         if !self.writes.stalled.is_empty() {

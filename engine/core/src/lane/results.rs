@@ -202,7 +202,7 @@ impl<P: Payloads> Lane<P> {
             return self.give_back(offset);
         }
         match result.outcome {
-            Outcome::Done(outputs) => self.succeed(offset, outputs.into_vec(), attempt, cx),
+            Outcome::Done(outputs) => self.succeed(offset, outputs, attempt, cx),
             Outcome::Failed(failure, reason) => {
                 self.fail(offset, Failure::Declined(failure), &reason, attempt, cx)
             }

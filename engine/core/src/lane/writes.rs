@@ -14,6 +14,7 @@ use crate::action::Action;
 use crate::action::notice::{MessageEvent, Notice};
 use crate::counters::{CallOutcome, MessageOutcome};
 use crate::payload::{Cause, Message, Output, Payloads, Version};
+use crate::run::Outputs;
 use crate::sink::{self, Delivery, DeliveryToken};
 
 /// A lane is behind with this many messages ahead of it, or taken without meeting the end of the log.
@@ -46,7 +47,7 @@ impl<P: Payloads> Lane<P> {
     pub(super) fn succeed(
         &mut self,
         offset: Offset,
-        mut outputs: Vec<P::Output>,
+        mut outputs: Outputs<P::Output>,
         attempt: &Try<'_, P::Version>,
         cx: &mut Context<P>,
     ) {
@@ -66,9 +67,9 @@ impl<P: Payloads> Lane<P> {
                     .map(|index| stored.swap_remove(index))
                     .is_some()
             };
-            history
-                .stored
-                .extend(outputs.extract_if(.., &mut is_stored));
+            let mut all = outputs.into_vec();
+            history.stored.extend(all.extract_if(.., &mut is_stored));
+            outputs = all.into();
         }
         if has_outputs {
             entry.version = Some(attempt.version.clone());
@@ -103,7 +104,7 @@ impl<P: Payloads> Lane<P> {
             .dead_letter(&self.partition, &entry.message, &cause)
         {
             Ok(letter) => {
-                let mut records = vec![letter];
+                let mut records = Outputs::from([letter]);
                 records.extend(P::dismissal(&entry.message, attempt.version));
                 entry.history(cx.out.now).dead_letter_cause = Some((error, attempts));
                 cx.out.observe_age(attempt.age);
@@ -129,7 +130,7 @@ impl<P: Payloads> Lane<P> {
     pub(super) fn write(
         &mut self,
         offset: Offset,
-        records: Vec<P::Output>,
+        records: Outputs<P::Output>,
         outcome: MessageOutcome,
         cx: &mut Context<P>,
     ) {
@@ -146,7 +147,7 @@ impl<P: Payloads> Lane<P> {
             !self.writes.stalled.is_empty() && self.schedule.is_behind(offset, entry.chain);
         // A dead letter waits for its message's other outputs, whose answers would be taken for its own.
         if is_behind || entry.in_sink > 0 {
-            return self.stall(offset, records, None, cx);
+            return self.stall(offset, records.into_vec(), None, cx);
         }
         self.submit(offset, records, cx);
     }
@@ -154,7 +155,7 @@ impl<P: Payloads> Lane<P> {
     pub(super) fn submit(
         &mut self,
         offset: Offset,
-        mut records: Vec<P::Output>,
+        mut records: Outputs<P::Output>,
         cx: &mut Context<P>,
     ) {
         let in_bulk = self.behind_by >= BEHIND && self.credit.output >= BULK_CREDIT;
@@ -166,7 +167,9 @@ impl<P: Payloads> Lane<P> {
         let serial = cx.sink.next_serial();
         let is_doubtful = match cx.sink.submit(token, &mut records, in_bulk, cx.out.now) {
             Ok(is_doubtful) => is_doubtful,
-            Err((topic, obstacle)) => return self.take_back(offset, records, &topic, obstacle, cx),
+            Err((topic, obstacle)) => {
+                return self.take_back(offset, records.into_vec(), &topic, obstacle, cx);
+            }
         };
         let Some(entry) = self.window.get_mut(offset) else {
             return;

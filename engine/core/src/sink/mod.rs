@@ -25,6 +25,7 @@ use crate::action::outbox::Outbox;
 use crate::action::{Action, BatchId, Query};
 use crate::config::SinkSettings;
 use crate::payload::{Output, Payloads};
+use crate::run::Outputs;
 use crate::topic_limits::{KnownTopics, TopicInfo, framed_size};
 use crate::{ClientError, ErrorKind, Generation, Offset, TopicPartition};
 use exactly_once::ExactlyOnce;
@@ -156,7 +157,7 @@ impl<O: Output> Sink<O> {
     pub fn submit(
         &mut self,
         token: DeliveryToken,
-        outputs: &mut Vec<O>,
+        outputs: &mut Outputs<O>,
         in_bulk: bool,
         now: Instant,
     ) -> Result<bool, (Arc<str>, Obstacle)> {
