@@ -74,6 +74,11 @@ fn payload(bytes: &[u8]) {
 }
 
 fn json(text: &str) {
+    let mut excerpt = Vec::new();
+    if wasmill_json::excerpt(text.as_bytes(), &["a".into()], &mut excerpt) {
+        let excerpt = String::from_utf8_lossy(&excerpt);
+        assert!(Json::parse(text).is_ok() && Json::parse(&excerpt).is_ok());
+    }
     let Ok(json) = Json::parse(text) else {
         assert_eq!(Number::parse(text), None);
         return;

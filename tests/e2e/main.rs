@@ -10,6 +10,7 @@ mod compat;
 mod concurrency;
 mod exactly_once;
 mod examples;
+mod excerpts;
 mod failures;
 mod finished_offsets;
 mod groups;

@@ -4,12 +4,16 @@
 //! keeps its digits, and a field that no path leads to cannot fail a message. The JSONPath crates
 //! cannot offer that: they need the whole document as a tree, and compare numbers as doubles.
 
+#[cfg(not(target_family = "wasm"))]
+mod excerpt;
 mod number;
 mod path;
 mod scan;
 mod url;
 mod value;
 
+#[cfg(not(target_family = "wasm"))]
+pub use excerpt::excerpt;
 pub use number::Number;
 pub use path::{Path, PathError};
 pub use scan::is_plain;

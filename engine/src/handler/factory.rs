@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::code::Wasm;
-use super::{Loader, Refusal, Spec, Version, projection};
+use super::{Loader, Refusal, Selector, Spec, Version, projection};
 use crate::config;
 use crate::sandbox::{
     CallInspectors, Environment, HandlerCounters, LogAllowance, Outbound, Services,
@@ -36,6 +36,7 @@ impl VersionFactory {
         config: config::Handler,
     ) -> Result<Arc<Version>, Refusal> {
         let projection = projection::of(&wasm.bytes, &config.settings);
+        let selector = Selector::of(&wasm.bytes, &config.settings);
         let client = self.loader.http.as_ref();
         let services = Services {
             http: client.map(|client| Outbound::new(client, &config)),
@@ -54,6 +55,7 @@ impl VersionFactory {
             wasm,
             pool,
             projection,
+            selector,
         }))
     }
 }

@@ -40,6 +40,7 @@ pub use commands::{Command, CommandError};
 pub use factory::VersionFactory;
 pub use loader::Loader;
 pub use pool::Lease;
+pub use projection::Selector;
 pub use refusal::Refusal;
 pub use report::Report;
 pub use state::{Configured, Running};

@@ -9,6 +9,7 @@ use wasmill_core::cluster::versions::{self, VersionId};
 
 use super::code::{Wasm, is_sha256};
 use super::pool::Pool;
+use super::projection::Selector;
 use crate::config::{self, Terms};
 
 pub type History = versions::History<Spec>;
@@ -71,6 +72,7 @@ pub struct Version {
     pub pool: Arc<Pool>,
     /// What it needs of a decoded value.
     pub projection: Projection,
+    pub selector: Option<Selector>,
 }
 
 impl Version {

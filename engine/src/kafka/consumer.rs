@@ -358,9 +358,8 @@ mod tests {
     use super::*;
 
     fn has_met_the_end(queue: &mut PartitionQueue) -> bool {
-        let mut has_met = false;
-        queue.fetch(|fetched| has_met |= matches!(fetched, Fetched::End(_)));
-        has_met
+        let is_end = |fetched| matches!(fetched, Fetched::End(_));
+        queue.fetch().into_iter().any(is_end)
     }
 
     #[test]

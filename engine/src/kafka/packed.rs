@@ -1,7 +1,7 @@
-//! The bytes of records that are to be produced, in buffers that they share.
+//! The bytes of records, in buffers that they share.
 //!
-//! A worker makes them, the poller frees them, and librdkafka reads them in between. An allocation
-//! for each field would cost all three a cache miss.
+//! The poller, a worker and librdkafka each handle a record. An allocation for each field would
+//! cost all three a cache miss.
 
 use std::sync::{Arc, OnceLock};
 
@@ -9,10 +9,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::headers::{self, Headers};
 
+/// One slow record keeps a whole buffer in memory.
 const BUFFER_BYTES: usize = 64 << 10;
+/// Outputs stay in their messages' buffers while one message in so many is passed on unchanged.
+const DENSE: usize = 4;
 
-/// The bytes that shared buffers may take. One slow record keeps a whole buffer in memory, so
-/// beyond this each gets its own.
+/// The bytes that buffers with outputs in them may take. Beyond this, each output gets its own.
 #[derive(Clone)]
 pub struct BufferBudget(Arc<Semaphore>);
 
@@ -20,14 +22,41 @@ impl BufferBudget {
     pub fn new(bytes: usize) -> Self {
         Self(Semaphore::new(bytes.min(Semaphore::MAX_PERMITS)).into())
     }
+
+    /// Returns whether the buffer is within the budget. It then counts until it is dropped.
+    fn admits(&self, buffer: &Buffer, capacity: usize) -> bool {
+        if buffer.permit.get().is_none()
+            && let Ok(capacity) = capacity.try_into()
+            && let Ok(permit) = self.0.clone().try_acquire_many_owned(capacity)
+        {
+            buffer.permit.get_or_init(|| permit);
+        }
+        buffer.permit.get().is_some()
+    }
 }
 
+#[derive(Default)]
 pub(super) struct Buffer {
     bytes: OnceLock<Vec<u8>>,
-    _share: Option<OwnedSemaphorePermit>,
+    permit: OnceLock<OwnedSemaphorePermit>,
+}
+
+impl Buffer {
+    fn of(bytes: Vec<u8>) -> Arc<Self> {
+        Arc::new(Self {
+            bytes: bytes.into(),
+            permit: OnceLock::new(),
+        })
+    }
+
+    #[inline]
+    fn bytes(&self) -> &Vec<u8> {
+        self.bytes.get().expect("its packer was flushed")
+    }
 }
 
 /// One record's key, value and headers. Only their sizes are known until its [`Packer`] is flushed.
+#[derive(Clone)]
 pub struct Packed {
     pub(super) buffer: Arc<Buffer>,
     start: u32,
@@ -35,7 +64,7 @@ pub struct Packed {
     value_length: u32,
     header_count: u32,
     /// With the headers' framing.
-    length: usize,
+    pub(super) length: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -73,24 +102,54 @@ impl<'a> Fields<'a> {
 impl Packed {
     /// In a buffer of its own.
     pub fn alone(fields: Fields<'_>) -> Self {
-        let buffer = Buffer {
-            bytes: fields.parts().concat().into(),
-            _share: None,
-        };
-        fields.at(buffer.into(), 0)
+        fields.at(Buffer::of(fields.parts().concat()), 0)
     }
 
+    #[inline]
     fn bytes(&self) -> &[u8] {
-        let all = self.buffer.bytes.get().expect("its packer was flushed");
-        &all[self.start as usize..][..self.length]
+        &self.buffer.bytes()[self.start as usize..][..self.length]
     }
 
+    fn is_alone(&self) -> bool {
+        self.buffer.bytes().capacity() == self.length
+    }
+
+    /// Takes a copy of its bytes, so that it no longer keeps its neighbours in memory.
+    pub(super) fn detach(&mut self) {
+        if !self.is_alone() {
+            self.buffer = Buffer::of(self.bytes().into());
+            self.start = 0;
+        }
+    }
+
+    fn has(&self, fields: Fields<'_>) -> bool {
+        let (key, value, headers) = self.unpack();
+        is_same(value, fields.value)
+            && is_same(key, fields.key)
+            && is_same(Some(headers), Some(fields.headers.packed()))
+    }
+
+    /// Leaves out all but the first `count` headers.
+    pub(super) fn truncate_headers(&mut self, count: usize) {
+        let size = |(key, value): (&[u8], Option<&[u8]>)| {
+            headers::FRAMING + key.len() + value.map_or(0, <[u8]>::len)
+        };
+        let (.., headers) = self.unpack();
+        self.length -= headers::unpack(headers)
+            .skip(count)
+            .map(size)
+            .sum::<usize>();
+        self.header_count = self.header_count().min(count) as u32;
+    }
+
+    #[inline]
     pub fn key(&self) -> Option<&[u8]> {
         headers::take(&mut self.bytes(), self.key_length)
     }
 
     /// Key, value and headers.
     #[allow(clippy::type_complexity)]
+    #[inline]
     pub(super) fn unpack(&self) -> (Option<&[u8]>, Option<&[u8]>, &[u8]) {
         let mut rest = self.bytes();
         let key = headers::take(&mut rest, self.key_length);
@@ -108,21 +167,56 @@ impl Packed {
     }
 }
 
+/// An empty `Vec` points nowhere, and `memcmp` with AVX-512 is slow to find that it need not read there.
+#[inline]
+fn is_same(own: Option<&[u8]>, other: Option<&[u8]>) -> bool {
+    match (own, other) {
+        (None, None) | (Some([]), Some([])) => true,
+        (Some(own), Some(other)) => std::ptr::eq(own, other) || own == other,
+        _ => false,
+    }
+}
+
 impl PartialEq for Packed {
     fn eq(&self, other: &Self) -> bool {
         self.unpack() == other.unpack()
     }
 }
 
+impl std::fmt::Debug for Packed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes", self.size())
+    }
+}
+
+/// The default has no budget, and is for messages. Their lanes detach those that stay long.
+#[derive(Default)]
 pub struct Packer {
-    budget: BufferBudget,
+    budget: Option<BufferBudget>,
     /// The buffer that is being filled, and what it will hold.
     open: Option<(Arc<Buffer>, Vec<u8>)>,
+    /// How many outputs were the same as their messages.
+    unchanged: usize,
 }
 
 impl Packer {
-    pub fn new(budget: BufferBudget) -> Self {
-        Self { budget, open: None }
+    pub fn for_outputs(budget: BufferBudget) -> Self {
+        Self {
+            budget: Some(budget),
+            ..Self::default()
+        }
+    }
+
+    /// The bytes of the message at `index` in its run, if they can serve for an output with these `fields`.
+    pub fn reuse(&mut self, message: &Packed, index: usize, fields: Fields<'_>) -> Option<Packed> {
+        if !message.has(fields) {
+            return None;
+        }
+        self.unchanged += 1;
+        let buffer = &message.buffer;
+        let is_dense = self.unchanged * DENSE > index;
+        (message.is_alone() || (is_dense && self.admits(buffer, buffer.bytes().capacity())))
+            .then(|| message.clone())
     }
 
     /// About so many `more` records like it will follow before the next flush.
@@ -148,12 +242,14 @@ impl Packer {
     }
 
     fn allocate(&self, capacity: usize) -> Option<(Arc<Buffer>, Vec<u8>)> {
-        let budget = self.budget.0.clone();
-        let buffer = Buffer {
-            bytes: OnceLock::new(),
-            _share: Some(budget.try_acquire_many_owned(capacity as u32).ok()?),
-        };
-        Some((buffer.into(), Vec::with_capacity(capacity)))
+        let buffer = Buffer::default();
+        self.admits(&buffer, capacity)
+            .then(|| (buffer.into(), Vec::with_capacity(capacity)))
+    }
+
+    fn admits(&self, buffer: &Buffer, capacity: usize) -> bool {
+        let budget = self.budget.as_ref();
+        budget.is_none_or(|budget| budget.admits(buffer, capacity))
     }
 
     /// Makes all that was added readable.
@@ -202,7 +298,7 @@ mod tests {
                 .flat_map(|&key| fields.map(|value| (key, value))),
         );
         for budget in [0, BUFFER_BYTES, usize::MAX] {
-            let mut packer = Packer::new(BufferBudget::new(budget));
+            let mut packer = Packer::for_outputs(BufferBudget::new(budget));
             let records = Vec::from_iter(
                 pairs
                     .iter()
@@ -231,16 +327,77 @@ mod tests {
 
     #[test]
     fn slow_records_keep_no_more_of_their_neighbours_in_memory_than_the_budget() {
-        let mut packer = Packer::new(BufferBudget::new(2 * BUFFER_BYTES));
+        let mut packer = Packer::for_outputs(BufferBudget::new(2 * BUFFER_BYTES));
         let mut first_of_a_run = || {
             let [first, _] = [(); 2].map(|()| add(&mut packer, None, Some(&[0; 1000])));
             packer.flush();
             first
         };
-        let is_shared = |record: &Packed| record.buffer.bytes.get().unwrap().len() > record.length;
+        let is_shared = |record: &Packed| !record.is_alone();
         let slow = [(); 4].map(|()| first_of_a_run());
         assert_eq!(slow.each_ref().map(is_shared), [true, true, false, false]);
         drop(slow);
         assert!(is_shared(&first_of_a_run()));
+    }
+
+    fn messages(count: usize) -> Vec<Packed> {
+        let mut packer = Packer::default();
+        let messages = Vec::from_iter((0..count).map(|_| add(&mut packer, None, Some(&[1; 1000]))));
+        packer.flush();
+        messages
+    }
+
+    fn pass_on(packer: &mut Packer, message: &Packed, index: usize) -> Option<Packed> {
+        let mut headers = Headers::default();
+        headers.push(b"h", None);
+        let fields = Fields {
+            key: None,
+            value: Some(&[1; 1000]),
+            headers: &headers,
+        };
+        packer.reuse(message, index, fields)
+    }
+
+    #[test]
+    fn only_an_output_that_equals_its_message_gets_its_bytes() {
+        let mut packer = Packer::for_outputs(BufferBudget::new(usize::MAX));
+        let same = add(&mut packer, None, Some(&[1; 1000]));
+        let mut others = vec![
+            add(&mut packer, Some(b""), Some(&[1; 1000])),
+            add(&mut packer, Some(&[1]), Some(&[1; 999])),
+            add(&mut packer, Some(&[1; 1000]), None),
+            add(&mut packer, None, Some(&[2; 1000])),
+            same.clone(),
+        ];
+        packer.flush();
+        others[4].truncate_headers(0);
+        for other in &others {
+            assert_eq!(pass_on(&mut packer, other, 0), None);
+        }
+        assert_eq!(pass_on(&mut packer, &same, 0), Some(same));
+    }
+
+    #[test]
+    fn outputs_keep_their_messages_buffers_within_the_budget_and_only_if_they_are_dense() {
+        let budget = BufferBudget::new(2 * BUFFER_BYTES);
+        let passed = |every: usize| {
+            let mut packer = Packer::for_outputs(budget.clone());
+            let messages = messages(1000).into_iter().enumerate().step_by(every);
+            let outputs = messages.filter_map(|(index, own)| pass_on(&mut packer, &own, index));
+            Vec::from_iter(outputs).len()
+        };
+        assert_eq!(passed(1), 2 * (BUFFER_BYTES / messages(1)[0].length));
+        assert_eq!(passed(2 * DENSE), 1);
+    }
+
+    #[test]
+    fn a_detached_record_keeps_its_bytes_and_not_its_neighbours() {
+        let mut records = messages(3);
+        let buffer = Arc::downgrade(&records[1].buffer);
+        let mut detached = records.remove(1);
+        detached.detach();
+        assert_eq!(detached, records[0]);
+        drop(records);
+        assert!(buffer.upgrade().is_none());
     }
 }

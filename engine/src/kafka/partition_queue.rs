@@ -24,6 +24,15 @@ pub enum Fetched {
     Failed(Error),
 }
 
+impl Fetched {
+    fn size(&self) -> usize {
+        match self {
+            Self::Record(record) => record.size(),
+            Self::End(_) | Self::Failed(_) => 0,
+        }
+    }
+}
+
 pub struct PartitionQueue {
     queue: Queue,
     waker: Arc<Waker>,
@@ -79,8 +88,8 @@ impl PartitionQueue {
         self.more = true;
     }
 
-    /// Hands over a chunk of what has arrived, without waiting.
-    pub fn fetch(&mut self, mut take: impl FnMut(Fetched)) {
+    /// A chunk of what has arrived, without waiting.
+    pub fn fetch(&mut self) -> Vec<Fetched> {
         let mut messages = [null_mut(); CHUNK];
         // SAFETY: the queue is alive, and the array has room for the count given.
         let count = unsafe {
@@ -89,33 +98,22 @@ impl PartitionQueue {
         let messages = &messages[..usize::try_from(count).unwrap_or(0)];
         // The waker fires only for a queue that was empty, so keep looking until it is.
         self.more = !messages.is_empty();
+        let mut copier = Copier::default();
         // SAFETY: each message is ours, and is destroyed after its last use.
-        unsafe {
-            let bytes = messages
-                .iter()
-                .map(|&raw| (*raw).key_len + (*raw).len)
-                .sum();
-            self.mean_size = usize::checked_div(bytes, messages.len()).unwrap_or(self.mean_size);
-            let mut copier = Copier::new(messages.len(), bytes);
-            for &raw in messages {
-                take(match (*raw).err {
-                    Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(copier.copy(raw)),
-                    Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(Offset((*raw).offset)),
-                    code => {
-                        Fetched::Failed(from_code(code, text(rd::rd_kafka_message_errstr(raw))))
-                    }
-                });
-            }
-            // Destroying one takes atomics, which would each wait for the copy before.
-            for &raw in messages {
-                rd::rd_kafka_message_destroy(raw);
-            }
-        }
-    }
-
-    /// About how many the next [`PartitionQueue::fetch`] will hand over.
-    pub fn next_chunk_length(&self) -> usize {
-        self.count().min(CHUNK)
+        let take = |(&raw, more): (&*mut rd::rd_kafka_message_t, usize)| unsafe {
+            let item = match (*raw).err {
+                Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(copier.copy(raw, more)),
+                Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(Offset((*raw).offset)),
+                code => Fetched::Failed(from_code(code, text(rd::rd_kafka_message_errstr(raw)))),
+            };
+            rd::rd_kafka_message_destroy(raw);
+            item
+        };
+        let items = Vec::from_iter(messages.iter().zip((0..messages.len()).rev()).map(take));
+        copier.finish();
+        let bytes: usize = items.iter().map(Fetched::size).sum();
+        self.mean_size = bytes.checked_div(items.len()).unwrap_or(self.mean_size);
+        items
     }
 
     /// How many messages wait in it.

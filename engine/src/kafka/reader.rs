@@ -108,7 +108,7 @@ impl Reader {
                 }
                 Some(Fetched::End(_)) => return Ok(None),
                 Some(Fetched::Failed(error)) => return Err(error),
-                None if queue.is_ready() => queue.fetch(|item| self.staged.push_back(item)),
+                None if queue.is_ready() => self.staged.extend(queue.fetch()),
                 None if Instant::now() < deadline => {
                     std::thread::park_timeout(Duration::from_millis(50))
                 }

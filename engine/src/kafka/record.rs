@@ -3,15 +3,11 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use bytes::{Bytes, BytesMut};
 use rdkafka::bindings as rd;
 
-use super::Offset;
 use super::headers::{self, Headers};
 use super::list::slice;
-
-/// Records share buffers of this size. A larger one would be kept in memory by one slow message.
-const BUFFER_BYTES: usize = 64 << 10;
+use super::{Fields, Offset, Packed, Packer};
 
 /// Its clones share their bytes.
 #[derive(Clone, Debug)]
@@ -21,34 +17,23 @@ pub struct Record {
     pub leader_epoch: Option<i32>,
     /// The broker sent headers that librdkafka could not parse.
     pub headers_lost: bool,
-    key_length: u32,
-    value_length: u32,
-    /// Key, value, then the packed headers.
-    bytes: Bytes,
+    packed: Packed,
 }
 
 /// Copies the records of one fetch into a few shared buffers.
+#[derive(Default)]
 pub(super) struct Copier {
-    buffer: BytesMut,
+    packer: Packer,
     headers: Headers,
-    /// The records still to come, and the bytes of their keys and values.
-    count: usize,
-    payload_bytes: usize,
 }
 
 impl Copier {
-    pub fn new(count: usize, payload_bytes: usize) -> Self {
-        Self {
-            buffer: BytesMut::new(),
-            headers: Headers::default(),
-            count,
-            payload_bytes,
-        }
-    }
-
+    /// So many `more` will follow. The record's bytes can be read after [`Copier::finish`].
+    ///
     /// # Safety
     /// `raw` is a live message from a consumer, without an error.
-    pub unsafe fn copy(&mut self, raw: *const rd::rd_kafka_message_t) -> Record {
+    #[inline]
+    pub unsafe fn copy(&mut self, raw: *const rd::rd_kafka_message_t, more: usize) -> Record {
         // SAFETY: the message is alive.
         let message = unsafe { &*raw };
         let field = |start: *mut c_void, size| {
@@ -56,41 +41,28 @@ impl Copier {
             let bytes = unsafe { slice(start.cast::<u8>(), size) };
             (!start.is_null()).then_some(bytes)
         };
-        let key = field(message.key, message.key_len);
-        let value = field(message.payload, message.len);
         // SAFETY: as above.
         let has_readable_headers = unsafe { self.headers.read(raw) };
         // SAFETY: as above.
         let timestamp = unsafe { rd::rd_kafka_message_timestamp(raw, null_mut()) };
         // SAFETY: as above.
         let leader_epoch = unsafe { rd::rd_kafka_message_leader_epoch(raw) };
-
-        let parts = [
-            key.unwrap_or_default(),
-            value.unwrap_or_default(),
-            self.headers.packed(),
-        ];
-        let size: usize = parts.iter().map(|part| part.len()).sum();
-        if self.buffer.capacity() < size {
-            let expected = self.payload_bytes + self.count * self.headers.packed().len();
-            self.buffer = BytesMut::with_capacity(size.max(expected.min(BUFFER_BYTES)));
-        }
-        parts
-            .iter()
-            .for_each(|part| self.buffer.extend_from_slice(part));
-        self.count = self.count.saturating_sub(1);
-        self.payload_bytes = self
-            .payload_bytes
-            .saturating_sub(message.key_len + message.len);
+        let fields = Fields {
+            key: field(message.key, message.key_len),
+            value: field(message.payload, message.len),
+            headers: &self.headers,
+        };
         Record {
             offset: Offset(message.offset),
             timestamp: (timestamp >= 0).then_some(timestamp),
             leader_epoch: (leader_epoch >= 0).then_some(leader_epoch),
             headers_lost: !has_readable_headers,
-            key_length: headers::length_of(key),
-            value_length: headers::length_of(value),
-            bytes: self.buffer.split().freeze(),
+            packed: self.packer.add(fields, more),
         }
+    }
+
+    pub fn finish(mut self) {
+        self.packer.flush();
     }
 }
 
@@ -102,52 +74,51 @@ impl Record {
             timestamp: None,
             leader_epoch: None,
             headers_lost: false,
-            key_length: headers::length_of(key),
-            value_length: headers::length_of(None),
-            bytes: Bytes::copy_from_slice(key.unwrap_or_default()),
+            packed: Packed::alone(Fields {
+                key,
+                value: None,
+                headers: &Headers::default(),
+            }),
         }
     }
 
-    pub fn key(&self) -> Option<&[u8]> {
-        headers::take(&mut &*self.bytes, self.key_length)
+    pub fn packed(&self) -> &Packed {
+        &self.packed
     }
 
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.packed.key()
+    }
+
+    #[inline]
     pub fn value(&self) -> Option<&[u8]> {
-        let mut rest = &*self.bytes;
-        headers::take(&mut rest, self.key_length);
-        headers::take(&mut rest, self.value_length)
+        let (_, value, _) = self.packed.unpack();
+        value
     }
 
     /// Keys are as they were produced, so they need not be UTF-8.
+    #[inline]
     pub fn headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        let mut rest = &*self.bytes;
-        headers::take(&mut rest, self.key_length);
-        headers::take(&mut rest, self.value_length);
-        headers::unpack(rest)
+        let (.., headers) = self.packed.unpack();
+        headers::unpack(headers)
     }
 
     /// The bytes of key, value and headers.
     pub fn size(&self) -> usize {
-        self.bytes.len()
+        self.packed.length
     }
 
     /// Takes a copy of its bytes, so that it no longer keeps its neighbours in memory.
     pub fn detach(&mut self) {
-        if self.bytes.len() < BUFFER_BYTES {
-            self.bytes = Bytes::copy_from_slice(&self.bytes);
-        }
+        self.packed.detach();
     }
 
     /// A copy with another offset, and with only its first `count` headers.
     pub fn shortened(&self, offset: Offset, count: usize) -> Self {
-        let size = |(key, value): (&[u8], Option<&[u8]>)| {
-            headers::FRAMING + key.len() + value.map_or(0, <[u8]>::len)
-        };
-        let cut: usize = self.headers().skip(count).map(size).sum();
-        Self {
-            offset,
-            bytes: self.bytes.slice(..self.bytes.len() - cut),
-            ..*self
-        }
+        let mut copy = self.clone();
+        copy.offset = offset;
+        copy.packed.truncate_headers(count);
+        copy
     }
 }

@@ -187,20 +187,22 @@ impl Tail {
         let mut position = self.position;
         let mut failure = None;
         while bytes < BATCH_BYTES && failure.is_none() && self.queue.is_ready() {
-            self.queue.fetch(|fetched| match fetched {
-                Fetched::Failed(error) => failure = Some(error),
-                Fetched::End(offset) | Fetched::Record(Record { offset, .. })
-                    if offset < position =>
-                {
-                    failure = Some(kafka::Error::other("it was truncated or recreated"));
+            for fetched in self.queue.fetch() {
+                match fetched {
+                    Fetched::Failed(error) => failure = Some(error),
+                    Fetched::End(offset) | Fetched::Record(Record { offset, .. })
+                        if offset < position =>
+                    {
+                        failure = Some(kafka::Error::other("it was truncated or recreated"));
+                    }
+                    Fetched::End(offset) => position = offset,
+                    Fetched::Record(record) => {
+                        position = record.offset.next();
+                        bytes += record.size() + size_of::<Record>();
+                        records.push(record);
+                    }
                 }
-                Fetched::End(offset) => position = offset,
-                Fetched::Record(record) => {
-                    position = record.offset.next();
-                    bytes += record.size() + size_of::<Record>();
-                    records.push(record);
-                }
-            });
+            }
         }
         self.end = self
             .queue

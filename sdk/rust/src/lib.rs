@@ -22,6 +22,8 @@
 //! Build it as a `cdylib` for `wasm32-wasip2`, or for `wasm32-unknown-unknown` if it needs no
 //! clock, randomness, stdout or HTTP.
 
+#[cfg(all(feature = "allocator", any(test, target_arch = "wasm32")))]
+mod allocator;
 mod batch;
 mod failure;
 #[cfg(target_arch = "wasm32")]

@@ -223,7 +223,7 @@ impl Session {
         for tail in &mut self.tails {
             while !fetched.is_empty() || tail.queue.is_ready() {
                 match fetched.pop_front() {
-                    None => tail.queue.fetch(|item| fetched.push_back(item)),
+                    None => fetched.extend(tail.queue.fetch()),
                     Some(Fetched::Failed(error)) => return Err(error),
                     Some(Fetched::End(offset) | Fetched::Record(kafka::Record { offset, .. }))
                         if offset < tail.position =>

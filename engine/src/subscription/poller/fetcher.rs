@@ -143,19 +143,24 @@ fn deliver_chunk(
     pipeline: &mut Pipeline<Payloads>,
     now: Instant,
 ) -> usize {
-    let mut items = Vec::with_capacity(queue.next_chunk_length());
+    let chunk = queue.fetch();
+    let mut items = Vec::with_capacity(chunk.len());
     let mut unreadable = None;
-    queue.fetch(|fetched| match fetched {
-        // What follows an unreadable batch will be fetched again.
-        _ if unreadable.is_some() => {}
-        Fetched::Record(record) => {
-            wait.note_taken(record.size());
-            items.push(lane::Fetched::Record(record.into()));
+    for fetched in chunk {
+        match fetched {
+            Fetched::Record(record) => {
+                wait.note_taken(record.size());
+                items.push(lane::Fetched::Record(record.into()));
+            }
+            Fetched::End(offset) => items.push(lane::Fetched::End(offset)),
+            // What follows an unreadable batch will be fetched again.
+            Fetched::Failed(error) if error.kind == ErrorKind::Unreadable => {
+                unreadable = Some(error);
+                break;
+            }
+            Fetched::Failed(error) => pipeline.handle(Event::KafkaError(error), now),
         }
-        Fetched::End(offset) => items.push(lane::Fetched::End(offset)),
-        Fetched::Failed(error) if error.kind == ErrorKind::Unreadable => unreadable = Some(error),
-        Fetched::Failed(error) => pipeline.handle(Event::KafkaError(error), now),
-    });
+    }
     let count = items.len();
     if count > 0 {
         let event = Event::Fetched {

@@ -56,6 +56,8 @@ pub(super) struct Caller {
     packer: Packer,
     /// Those of the output at hand.
     headers: Headers,
+    /// Set if the handler is shown excerpts. Each output then gets its message's value.
+    pub excerpt_cost: Option<Cost>,
 }
 
 impl Caller {
@@ -72,8 +74,9 @@ impl Caller {
         }
         Self {
             spans,
-            packer: Packer::new(worker.shared.resources.output_buffers.clone()),
+            packer: Packer::for_outputs(worker.shared.resources.output_buffers.clone()),
             headers: Headers::default(),
+            excerpt_cost: None,
             worker,
             version,
             run,
@@ -204,7 +207,11 @@ impl Caller {
             .continues_after(&self.version, &outcome, self.elapsed)
             && self.recall.try_recv() == Err(TryRecvError::Empty)
             && index + 1 < self.messages.len();
-        self.push(outcome, call.cost, call.contact, index);
+        let mut cost = call.cost;
+        if let Some(more) = self.excerpt_cost {
+            cost += more;
+        }
+        self.push(outcome, cost, call.contact, index);
         self.may_continue
     }
 
@@ -337,16 +344,20 @@ impl Caller {
         self.headers.extend_in_trace(own, trace);
         let fields = Fields {
             key: output.key.as_deref(),
-            value: output.value.as_deref(),
+            value: match self.excerpt_cost {
+                Some(_) => message.record.value(),
+                None => output.value.as_deref(),
+            },
             headers: &self.headers,
         };
+        let reused = self.packer.reuse(message.record.packed(), index, fields);
         Ok(Output {
             topic: topic.name,
             has_chosen_topic: topic.is_chosen,
             partition: output.partition.map(PartitionId),
             partitioner: self.worker.partitioner,
             timestamp: output.timestamp.or(message.record.timestamp),
-            body: Body::Packed(self.packer.add(fields, more)),
+            body: Body::Packed(reused.unwrap_or_else(|| self.packer.add(fields, more))),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Makes the calls of one run on a worker thread, and reports how each ended.
 
 mod caller;
+mod excerpts;
 mod outcome;
 mod spans;
 mod topics;
@@ -26,6 +27,7 @@ use crate::kafka::{PartitionId, Partitioner, TopicPartition};
 use crate::sandbox::{self, Export, Header, InitError};
 use crate::state::Session;
 use caller::Caller;
+use excerpts::Excerpts;
 
 /// A key with more that are due gets another try for the rest.
 const MAX_TIMERS_IN_A_TRY: usize = 64;
@@ -79,7 +81,7 @@ impl Worker {
             }
             Some(Ok(mut lease)) => {
                 lease.traces = traces;
-                call_alone(lease, &inputs, &caller).await;
+                call_alone(lease, inputs, &caller).await;
             }
             Some(Err(error)) => caller.borrow_mut().lack_instance(&error),
             None => {
@@ -230,11 +232,16 @@ async fn version_to_run(
 
 async fn call_alone(
     mut lease: Lease,
-    inputs: &[sandbox::Message<'_>],
+    inputs: Vec<sandbox::Message<'_>>,
     caller: &Arc<AtomicRefCell<Caller>>,
 ) {
+    let excerpts = Excerpts::of(&inputs, &caller.borrow().version.steps()[0]);
+    let mut inputs = inputs;
+    if let Some(excerpts) = &excerpts {
+        caller.borrow_mut().excerpt_cost = Some(excerpts.replace_values(&mut inputs));
+    }
     if let Err(error) = watched(
-        lease.call_each(Export::Handle, inputs, caller.clone()),
+        lease.call_each(Export::Handle, &inputs, caller.clone()),
         caller,
     )
     .await

@@ -65,6 +65,17 @@ pub fn child(text: &str, at: usize, is_member: bool) -> Option<(Entry, Option<us
     Some((entry, (scanner.token()? == b',').then_some(scanner.at)))
 }
 
+/// The place after the number, `true`, `false` or `null` that starts at `at`.
+#[allow(dead_code, reason = "only the engine has a use for it")]
+pub fn end_of_scalar(text: &str, at: usize) -> Option<usize> {
+    let mut scanner = Scanner::new(text, at);
+    match scanner.next()? {
+        digit @ b'0'..=b'9' => scanner.number(digit)?,
+        first => scanner.scalar(first)?,
+    }
+    Some(scanner.at)
+}
+
 /// Whether a valid string, with its quotes, stands for `text`.
 #[inline]
 pub fn spells(quoted: &[u8], text: &str) -> bool {
@@ -421,7 +432,7 @@ impl<'a> Scanner<'a> {
 }
 
 /// Of what follows a backslash.
-fn escape_length(rest: &[u8]) -> Option<usize> {
+pub fn escape_length(rest: &[u8]) -> Option<usize> {
     match rest.first()? {
         b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Some(1),
         b'u' => rest
