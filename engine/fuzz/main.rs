@@ -75,7 +75,7 @@ fn payload(bytes: &[u8]) {
 
 fn json(text: &str) {
     let mut excerpt = Vec::new();
-    if wasmill_json::excerpt(text.as_bytes(), &["a".into()], &mut excerpt) {
+    if wasmill_json::excerpt(text.as_bytes(), &["a".into()], usize::MAX, &mut excerpt).is_some() {
         let excerpt = String::from_utf8_lossy(&excerpt);
         assert!(Json::parse(text).is_ok() && Json::parse(&excerpt).is_ok());
     }

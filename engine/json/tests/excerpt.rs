@@ -10,11 +10,20 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 fn excerpt(json: impl AsRef<[u8]>) -> Option<String> {
+    excerpt_within(json, usize::MAX)
+}
+
+fn excerpt_within(json: impl AsRef<[u8]>, max_bytes: usize) -> Option<String> {
     let mut bytes = b"before".to_vec();
-    let is_cut = wasmill_json::excerpt(json.as_ref(), &["a".into(), "é".into()], &mut bytes);
+    let place = wasmill_json::excerpt(
+        json.as_ref(),
+        &["a".into(), "é".into()],
+        max_bytes,
+        &mut bytes,
+    );
     let added = String::from_utf8(bytes.strip_prefix(b"before").unwrap().into()).unwrap();
-    assert_eq!(is_cut, !added.is_empty());
-    is_cut.then_some(added)
+    assert_eq!(place.clone().unwrap_or(6..6), 6..bytes.len());
+    place.map(|_| added)
 }
 
 /// The same object, with its tokens at each place of a block.
@@ -73,6 +82,13 @@ fn nothing_is_cut_from_what_is_not_a_valid_object() {
     for json in [&b""[..], b"[]", b"1", b"\x0c{}", b"{", b"{\"b\":\"\xff\"}"] {
         assert_eq!(excerpt(json), None, "{json:?}");
     }
+}
+
+#[test]
+fn an_excerpt_keeps_to_its_size() {
+    let (json, expected) = (r#"{"a":1,"b":2,"a":3}"#, r#"{"a":1,"a":3}"#);
+    assert_eq!(excerpt_within(json, expected.len()).unwrap(), expected);
+    assert_eq!(excerpt_within(json, expected.len() - 1), None);
 }
 
 #[test]

@@ -94,6 +94,10 @@ impl Handler {
         }
     }
 
+    pub fn has_canary(&self) -> bool {
+        self.meter.lock().canary.is_some()
+    }
+
     /// Call it a few times a second, and whenever the view has changed. Nothing runs before the first call.
     pub fn sync(self: &Arc<Self>, view: &ClusterView<'_>) -> Vec<HistoryChange> {
         let inner = &mut *self.inner.lock();

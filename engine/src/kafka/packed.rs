@@ -11,7 +11,7 @@ use super::headers::{self, Headers};
 
 /// One slow record keeps a whole buffer in memory.
 const BUFFER_BYTES: usize = 64 << 10;
-/// Outputs stay in their messages' buffers while one message in so many is passed on unchanged.
+/// An output stays in a buffer of several messages only if its run has an unchanged one for every so many.
 const DENSE: usize = 4;
 
 /// The bytes that buffers with outputs in them may take. Beyond this, each output gets its own.

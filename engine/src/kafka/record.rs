@@ -104,7 +104,7 @@ impl Record {
         headers::unpack(headers)
     }
 
-    /// The bytes of key, value and headers.
+    /// The bytes of key, value and headers, with the headers' framing.
     pub fn size(&self) -> usize {
         self.packed.length
     }

@@ -8,20 +8,22 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ptr::null_mut;
 
-/// Sizes are rounded up to a multiple of this, which is room for a `Spare`.
+/// The C library's blocks are multiples of this, with its header. A list takes all sizes that get the same one.
 const STEP: usize = 16;
-const MAX_SIZE: usize = 2 << 10;
+const HEADER: usize = 4;
+const MAX_SIZE: usize = 128 * STEP - HEADER;
 /// For each size. All lists together then hold at most 1 MiB.
-const MAX_LIST_BYTES: usize = 8 << 10;
+const MAX_LIST_BYTES: u32 = 8 << 10;
 
-/// What a block holds while it is in a list.
+/// What a block holds while it is in a list. It fits the smallest, also in a test on a 64-bit host.
+#[repr(C, packed(4))]
 struct Spare {
     next: *mut Spare,
     /// Those of the list from here on.
-    bytes: usize,
+    bytes: u32,
 }
 
-struct Allocator([Cell<*mut Spare>; MAX_SIZE / STEP + 1]);
+struct Allocator([Cell<*mut Spare>; MAX_SIZE.div_ceil(STEP) + 1]);
 
 #[cfg(target_arch = "wasm32")]
 #[global_allocator]
@@ -39,9 +41,12 @@ impl Allocator {
     /// The list for such a block, and how the C library is asked for one. `None` if it is too large.
     #[inline(always)]
     fn list(&self, layout: Layout) -> Option<(&Cell<*mut Spare>, Layout)> {
-        let steps = layout.size().div_ceil(STEP);
+        let steps = (layout.size() + HEADER).div_ceil(STEP);
         let list = self.0.get(steps).filter(|_| layout.align() <= 8)?;
-        Some((list, Layout::from_size_align(steps * STEP, 8).ok()?))
+        Some((
+            list,
+            Layout::from_size_align(steps * STEP - HEADER, 8).ok()?,
+        ))
     }
 }
 
@@ -67,7 +72,7 @@ unsafe impl GlobalAlloc for Allocator {
                 return System.dealloc(block, layout);
             };
             let next = list.get();
-            let bytes = rounded.size() + next.as_ref().map_or(0, |next| next.bytes);
+            let bytes = rounded.size() as u32 + next.as_ref().map_or(0, |next| next.bytes);
             if bytes > MAX_LIST_BYTES {
                 return System.dealloc(block, rounded);
             }
@@ -98,7 +103,16 @@ unsafe impl GlobalAlloc for Allocator {
 #[test]
 fn blocks_keep_their_bytes_and_alignment_and_a_list_keeps_to_its_limit() {
     let allocator = Allocator::new();
-    let sizes = [1, STEP, STEP + 1, MAX_SIZE, MAX_SIZE + 1, 9000, MAX_SIZE, 2];
+    let sizes = [
+        1,
+        STEP - HEADER,
+        STEP,
+        MAX_SIZE,
+        MAX_SIZE + 1,
+        9000,
+        MAX_SIZE,
+        2,
+    ];
     for align in [1, 8, 64] {
         let layout = |size| Layout::from_size_align(size, align).unwrap();
         // SAFETY: each call has the block's present size, and only bytes that were written are read.
@@ -119,7 +133,7 @@ fn blocks_keep_their_bytes_and_alignment_and_a_list_keeps_to_its_limit() {
                 allocator.dealloc(block, layout(2));
             }
             let (largest, _) = allocator.list(Layout::new::<[u8; MAX_SIZE]>()).unwrap();
-            assert_eq!((*largest.get()).bytes, MAX_LIST_BYTES);
+            assert_eq!({ (*largest.get()).bytes }, 4 * MAX_SIZE as u32);
         }
     }
 }

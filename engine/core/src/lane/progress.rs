@@ -15,7 +15,7 @@ use crate::{KeyHash, Offset};
 const LONG_CHAIN: usize = 6;
 /// How much of its batches a few slow messages may keep in memory, before they are copied out.
 const PINNED_SLACK: usize = 256 << 10;
-/// Up to so much of unused credit adds to that. Behind a filter, most that wait for Kafka are then never copied.
+/// Unused input credit adds up to this much, so that messages which await Kafka's answer are seldom copied.
 const MAX_SPARE_SLACK: usize = 2 << 20;
 const MEASURE_EVERY: Duration = Duration::from_millis(100);
 

@@ -31,7 +31,7 @@ impl<S: Simd> Block<S> {
         self.0.simd_lt(b' ').to_bitmask()
     }
 
-    /// With spaces.
+    /// Spaces and control characters.
     #[inline(always)]
     pub fn blanks(self) -> u64 {
         self.0.simd_le(b' ').to_bitmask()

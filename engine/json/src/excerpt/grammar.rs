@@ -129,7 +129,7 @@ impl Grammar {
     }
 }
 
-/// Those of the scalars' `starts` that are not plainly of whole numbers.
+/// The `starts` of the scalars that need the scanner: all but positive integers that end in this block.
 #[inline(always)]
 pub fn doubtful_scalars<S: Simd>(block: Block<S>, tokens: &Tokens, starts: u64) -> u64 {
     let digits = block.digits() & tokens.scalars;

@@ -8,6 +8,8 @@ mod block;
 mod grammar;
 mod nesting;
 
+use std::ops::Range;
+
 use fearless_simd::{Level, Simd, dispatch};
 
 use crate::scan;
@@ -17,28 +19,41 @@ use nesting::Nesting;
 
 const WHITESPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
-/// Appends an object with at least those members of `json` that have one of the `names`, as they were written.
+/// Appends to `buffer` an object with at least those members of `json` that have one of the `names`, as they
+/// were written. Returns its place.
 ///
-/// Returns false, and appends nothing, unless `json` is a valid object that is nested less than 63 deep.
-pub fn excerpt(json: &[u8], names: &[String], excerpt: &mut Vec<u8>) -> bool {
-    let text = simdutf8::basic::from_utf8(json).map(|text| text.trim_matches(WHITESPACE));
-    let Some(text) = text.ok().filter(|text| text.starts_with('{')) else {
-        return false;
-    };
-    let start = excerpt.len();
-    excerpt.push(b'{');
+/// Appends nothing if that would be more than `max_bytes`, or unless `json` is a valid object that is nested
+/// less than 63 deep.
+pub fn excerpt(
+    json: &[u8],
+    names: &[String],
+    max_bytes: usize,
+    buffer: &mut Vec<u8>,
+) -> Option<Range<usize>> {
+    let text = simdutf8::basic::from_utf8(json)
+        .ok()?
+        .trim_matches(WHITESPACE);
+    if !text.starts_with('{') {
+        return None;
+    }
+    let start = buffer.len();
+    buffer.push(b'{');
     let take = |member: &[u8]| {
         if may_be_named(member, names) {
-            excerpt.extend((excerpt.len() > start + 1).then_some(b','));
-            excerpt.extend_from_slice(member);
+            buffer.extend((buffer.len() > start + 1).then_some(b','));
+            if buffer.len() - start + member.len() >= max_bytes {
+                return None;
+            }
+            buffer.extend_from_slice(member);
         }
+        Some(())
     };
-    let is_valid = dispatch!(Level::new(), simd => members(simd, text, take)).is_some();
-    excerpt.push(b'}');
-    if !is_valid {
-        excerpt.truncate(start);
+    if dispatch!(Level::new(), simd => members(simd, text, take)).is_none() {
+        buffer.truncate(start);
+        return None;
     }
-    is_valid
+    buffer.push(b'}');
+    Some(start..buffer.len())
 }
 
 /// A key with an escape may be any.
@@ -52,9 +67,9 @@ fn may_be_named(member: &[u8], names: &[String]) -> bool {
     after.starts_with(b"\\") || names.iter().any(|name| name.as_bytes() == key)
 }
 
-/// Visits what lies between the commas of the outermost object, up to the first fault.
+/// Visits what lies between the commas of the outermost object, until a fault or a visit gives `None`.
 #[inline(always)]
-fn members<S: Simd>(simd: S, text: &str, mut visit: impl FnMut(&[u8])) -> Option<()> {
+fn members<S: Simd>(simd: S, text: &str, mut visit: impl FnMut(&[u8]) -> Option<()>) -> Option<()> {
     let bytes = text.as_bytes();
     let (whole, rest) = bytes.as_chunks();
     let mut padded = [b' '; BLOCK];
@@ -82,11 +97,11 @@ fn members<S: Simd>(simd: S, text: &str, mut visit: impl FnMut(&[u8])) -> Option
             }
         }
         for place in places(tokens.commas & containers.outermost) {
-            visit(&bytes[member_start..start + place]);
+            visit(&bytes[member_start..start + place])?;
             member_start = start + place + 1;
         }
     }
     nesting
         .has_ended()
-        .then(|| visit(&bytes[member_start..bytes.len() - 1]))
+        .then(|| visit(&bytes[member_start..bytes.len() - 1]))?
 }

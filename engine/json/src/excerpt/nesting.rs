@@ -3,7 +3,7 @@
 use super::block::{BLOCK, all_if, places};
 
 pub struct Nesting {
-    /// A one, and then a bit for each from the outermost on, which is set for an object.
+    /// A leading 1, and then a bit for each open container: 1 for an object, and 0 for an array.
     stack: u64,
 }
 
@@ -11,7 +11,7 @@ pub struct Nesting {
 pub struct Containers {
     pub opens: u64,
     pub in_objects: u64,
-    /// What is in no other than the outermost.
+    /// The bytes directly inside the top-level object.
     pub outermost: u64,
 }
 

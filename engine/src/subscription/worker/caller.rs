@@ -14,6 +14,7 @@ use wasmill_core::policy::retry::HandlerFailure;
 use wasmill_core::run::{BatchCall, CallResult, Outcome, Outputs, Run, RunReport};
 
 use super::Worker;
+use super::excerpts::Excerpts;
 use super::outcome::{excused, failed, step_traffic, traffic};
 use super::spans::{Reported, Spans};
 use super::topics::OutputTopics;
@@ -56,8 +57,8 @@ pub(super) struct Caller {
     packer: Packer,
     /// Those of the output at hand.
     headers: Headers,
-    /// Set if the handler is shown excerpts. Each output then gets its message's value.
-    pub excerpt_cost: Option<Cost>,
+    /// What each message's excerpt has taken, if the handler is shown those.
+    excerpt_time: Option<Duration>,
 }
 
 impl Caller {
@@ -76,7 +77,7 @@ impl Caller {
             spans,
             packer: Packer::for_outputs(worker.shared.resources.output_buffers.clone()),
             headers: Headers::default(),
-            excerpt_cost: None,
+            excerpt_time: None,
             worker,
             version,
             run,
@@ -92,6 +93,16 @@ impl Caller {
             elapsed: Duration::ZERO,
             topics: OutputTopics::default(),
         }
+    }
+
+    /// If there are any, each output gets its message's value. A canary is judged by its fuel for whole values.
+    pub fn use_excerpts(&mut self, messages: &[sandbox::Message<'_>]) -> Option<Excerpts> {
+        if self.worker.shared.handlers[0].has_canary() {
+            return None;
+        }
+        let excerpts = Excerpts::of(messages, &self.version.steps()[0])?;
+        self.excerpt_time = Some(excerpts.time);
+        Some(excerpts)
     }
 
     pub fn reject_unreadable(&mut self) {
@@ -160,6 +171,13 @@ impl Caller {
                 Some(stages) => step_traffic(stages),
                 None => traffic(results, &self.messages[self.reported..]),
             };
+            if self.excerpt_time.is_some() {
+                traffic = Traffic {
+                    fuel: 0,
+                    bytes: 0,
+                    ..traffic
+                };
+            }
             if self.run.is_retry {
                 traffic = Traffic {
                     repeats: traffic.calls,
@@ -208,9 +226,7 @@ impl Caller {
             && self.recall.try_recv() == Err(TryRecvError::Empty)
             && index + 1 < self.messages.len();
         let mut cost = call.cost;
-        if let Some(more) = self.excerpt_cost {
-            cost += more;
-        }
+        cost.running += self.excerpt_time.unwrap_or_default();
         self.push(outcome, cost, call.contact, index);
         self.may_continue
     }
@@ -344,7 +360,7 @@ impl Caller {
         self.headers.extend_in_trace(own, trace);
         let fields = Fields {
             key: output.key.as_deref(),
-            value: match self.excerpt_cost {
+            value: match self.excerpt_time {
                 Some(_) => message.record.value(),
                 None => output.value.as_deref(),
             },

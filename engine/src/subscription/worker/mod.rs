@@ -27,7 +27,6 @@ use crate::kafka::{PartitionId, Partitioner, TopicPartition};
 use crate::sandbox::{self, Export, Header, InitError};
 use crate::state::Session;
 use caller::Caller;
-use excerpts::Excerpts;
 
 /// A key with more that are due gets another try for the rest.
 const MAX_TIMERS_IN_A_TRY: usize = 64;
@@ -235,10 +234,10 @@ async fn call_alone(
     inputs: Vec<sandbox::Message<'_>>,
     caller: &Arc<AtomicRefCell<Caller>>,
 ) {
-    let excerpts = Excerpts::of(&inputs, &caller.borrow().version.steps()[0]);
+    let excerpts = caller.borrow_mut().use_excerpts(&inputs);
     let mut inputs = inputs;
     if let Some(excerpts) = &excerpts {
-        caller.borrow_mut().excerpt_cost = Some(excerpts.replace_values(&mut inputs));
+        excerpts.replace_values(&mut inputs);
     }
     if let Err(error) = watched(
         lease.call_each(Export::Handle, &inputs, caller.clone()),
