@@ -24,22 +24,13 @@ pub enum Fetched {
     Failed(Error),
 }
 
-impl Fetched {
-    fn size(&self) -> usize {
-        match self {
-            Self::Record(record) => record.size(),
-            Self::End(_) | Self::Failed(_) => 0,
-        }
-    }
-}
-
 pub struct PartitionQueue {
     queue: Queue,
     waker: Arc<Waker>,
     more: bool,
     partition: TopicPartition,
     topic: CString,
-    /// Of the messages in the last chunk.
+    /// Of the keys and values in the last chunk.
     mean_size: usize,
 }
 
@@ -99,8 +90,10 @@ impl PartitionQueue {
         // The waker fires only for a queue that was empty, so keep looking until it is.
         self.more = !messages.is_empty();
         let mut copier = Copier::default();
+        let mut bytes = 0;
         // SAFETY: each message is ours, and is destroyed after its last use.
         let take = |(&raw, more): (&*mut rd::rd_kafka_message_t, usize)| unsafe {
+            bytes += (*raw).key_len + (*raw).len;
             let item = match (*raw).err {
                 Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(copier.copy(raw, more)),
                 Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(Offset((*raw).offset)),
@@ -111,7 +104,6 @@ impl PartitionQueue {
         };
         let items = Vec::from_iter(messages.iter().zip((0..messages.len()).rev()).map(take));
         copier.finish();
-        let bytes: usize = items.iter().map(Fetched::size).sum();
         self.mean_size = bytes.checked_div(items.len()).unwrap_or(self.mean_size);
         items
     }
