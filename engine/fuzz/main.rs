@@ -10,7 +10,7 @@ use wasmill::fuzzing;
 use wasmill_codec::{Codec, Definition, EncodeOptions, Format, Schema};
 use wasmill_core::Offset;
 use wasmill_core::checkpoint::metadata::Metadata;
-use wasmill_json::{Json, Number, Path};
+use wasmill_json::{Json, Number, Path, PathSet};
 
 static TARGET: LazyLock<String> =
     LazyLock::new(|| std::env::var("WASMILL_FUZZ_TARGET").unwrap_or_default());
@@ -78,6 +78,12 @@ fn json(text: &str) {
     if wasmill_json::excerpt(text.as_bytes(), &["a".into()], usize::MAX, &mut excerpt).is_some() {
         let excerpt = String::from_utf8_lossy(&excerpt);
         assert!(Json::parse(text).is_ok() && Json::parse(&excerpt).is_ok());
+    }
+    static PATHS: LazyLock<Option<PathSet<()>>> =
+        LazyLock::new(|| PathSet::new([(&"..a.*".parse().ok()?, ())]));
+    let paths = PATHS.as_ref().expect("the path is simple");
+    if paths.find_widely(text, |(), _| Some(())).is_some() {
+        assert!(Json::parse(text).is_ok());
     }
     let Ok(json) = Json::parse(text) else {
         assert_eq!(Number::parse(text), None);

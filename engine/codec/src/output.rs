@@ -22,9 +22,14 @@ pub(crate) struct JsonText {
 }
 
 impl JsonText {
-    pub fn for_payload(payload: &[u8], max_bytes: usize) -> Self {
+    pub fn for_payload(payload: &[u8], is_whole: bool, max_bytes: usize) -> Self {
+        let likely_bytes = if is_whole {
+            payload.len() * 2 + 512
+        } else {
+            256
+        };
         Self {
-            bytes: Vec::with_capacity(payload.len() * 2 + 512),
+            bytes: Vec::with_capacity(likely_bytes),
             left_out: 0,
             max_bytes: max_bytes.min(payload.len() * MAX_GROWTH + MAX_EXTRA_BYTES),
         }

@@ -125,7 +125,9 @@ impl Codec {
         projection: &Projection,
         max_bytes: usize,
     ) -> Result<Projected> {
-        let mut out = JsonText::for_payload(payload, max_bytes);
+        let is_whole =
+            *projection == Projection::All || self.schema.definition.format != Format::Avro;
+        let mut out = JsonText::for_payload(payload, is_whole, max_bytes);
         match (&self.schema.compiled, &self.message) {
             (Compiled::Avro(types), _) => {
                 avro::decode(types, payload, self.is_framed, projection, &mut out)?

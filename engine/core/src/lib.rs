@@ -12,6 +12,7 @@ pub mod cluster;
 pub mod command;
 pub mod config;
 pub mod counters;
+pub mod cpu_cache;
 mod error;
 pub mod group;
 mod ids;

@@ -15,7 +15,7 @@ mod value;
 #[cfg(not(target_family = "wasm"))]
 pub use excerpt::excerpt;
 pub use number::Number;
-pub use path::{Path, PathError};
+pub use path::{Found, Path, PathError, PathSet};
 pub use scan::is_plain;
 pub use url::{FillError, FilledUrl, TemplateError, UrlTemplate};
 pub use value::{Child, Children, Document, Json, Kind, TooDeep};

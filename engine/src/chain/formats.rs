@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use wasmill_codec::Projection;
+use wasmill_core::cpu_cache;
 use wasmill_core::policy::cost::Cost;
 
 use super::{Chain, Input, Passage, Passed, Stop, Why};
@@ -38,7 +39,10 @@ impl Chain<'_> {
         let mut decoding = Decoding::default();
         let mut slice = self.slice(0);
         let mut clock = Instant::now();
-        for input in inputs {
+        for (index, input) in inputs.iter().enumerate() {
+            if let Some(later) = inputs.get(index + cpu_cache::AHEAD) {
+                later.message.load_into_cache();
+            }
             let mut parts = [None, None];
             let result = self.decode_parts(input, &mut parts, &mut decoding).await;
             let failure = result.err().map(undecodable);

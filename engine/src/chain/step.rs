@@ -78,7 +78,7 @@ impl Chain<'_> {
         if owners.is_empty() {
             return;
         }
-        let headers = Vec::from_iter(sources.iter().map(headers_of));
+        let headers = Vec::from_iter(sources.iter().map(|output| output.borrowed().headers));
         let message = |(place, &owner): (usize, &usize)| match sources.get(place) {
             Some(output) => made_of(output, &headers[place], inputs[owner].message),
             None => as_decoded(inputs[owner].message, &decoded[owner]),
@@ -129,14 +129,6 @@ fn as_decoded<'a>(message: Message<'a>, parts: &'a Parts<'_>) -> Message<'a> {
         value: json(Part::Value).or(message.value),
         ..message
     }
-}
-
-fn headers_of(output: &Output) -> Vec<Header<'_>> {
-    let headers = output.headers.iter();
-    Vec::from_iter(headers.map(|OutputHeader { key, value }| Header {
-        key,
-        value: value.as_deref(),
-    }))
 }
 
 fn made_of<'a>(

@@ -1,6 +1,7 @@
 //! Sends a batch of records without copying their values, which librdkafka borrows until it reports on them.
 
 use wasmill_core::action::BatchId;
+use wasmill_core::cpu_cache;
 
 use super::topic_handle::Ownership;
 use super::{Error, Outgoing, Packed, PartitionId, Token, Topic, headers};
@@ -22,16 +23,21 @@ impl Topic {
         &self,
         id: BatchId,
         partition: PartitionId,
-        mut records: impl Iterator<Item = BatchRecord<'a>>,
+        mut records: impl Iterator<Item = BatchRecord<'a>> + Clone,
     ) -> (usize, Result<(), Error>) {
         let mut loans = self.client.loans.lock();
         let loan = loans.of(id);
         let mut queued = 0;
+        let mut later = records.clone().skip(cpu_cache::AHEAD);
         let result = records.try_for_each(
             |BatchRecord {
                  timestamp,
                  contents,
              }| {
+                // This thread copies the key, and librdkafka's then the value.
+                if let Some(Contents::Packed(packed)) = later.next().map(|record| record.contents) {
+                    cpu_cache::load(packed.bytes());
+                }
                 let ((key, value, headers), ownership) = match contents {
                     Contents::Plain(key, value) => ((Some(key), value, &[][..]), Ownership::Copied),
                     Contents::Packed(packed) => {

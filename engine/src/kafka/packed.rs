@@ -6,6 +6,7 @@
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use wasmill_core::cpu_cache;
 
 use super::headers::{self, Headers};
 
@@ -106,7 +107,7 @@ impl Packed {
     }
 
     #[inline]
-    fn bytes(&self) -> &[u8] {
+    pub(super) fn bytes(&self) -> &[u8] {
         &self.buffer.bytes()[self.start as usize..][..self.length]
     }
 
@@ -238,6 +239,8 @@ impl Packer {
         for part in fields.parts() {
             bytes.extend_from_slice(part);
         }
+        let spare = bytes.spare_capacity_mut();
+        cpu_cache::load(&spare[..length.min(spare.len())]);
         packed
     }
 

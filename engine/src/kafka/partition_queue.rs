@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use rdkafka::bindings::{self as rd, rd_kafka_resp_err_t as Code};
+use wasmill_core::cpu_cache;
 use wasmill_core::partition::Watermarks;
 
 use super::client::{Client, Queue};
@@ -91,8 +92,14 @@ impl PartitionQueue {
         self.more = !messages.is_empty();
         let mut copier = Copier::default();
         let mut bytes = 0;
+        let mut later = messages.iter().skip(cpu_cache::AHEAD);
         // SAFETY: each message is ours, and is destroyed after its last use.
         let take = |(&raw, more): (&*mut rd::rd_kafka_message_t, usize)| unsafe {
+            if let Some(&later) = later.next() {
+                cpu_cache::load_at((*later).key.cast(), (*later).key_len);
+                // The headers follow the value.
+                cpu_cache::load_at((*later).payload.cast(), (*later).len + 1);
+            }
             bytes += (*raw).key_len + (*raw).len;
             let item = match (*raw).err {
                 Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(copier.copy(raw, more)),

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use wasmill_core::cpu_cache;
 use wasmtime::component::{ComponentType, Lower};
 
 wasmtime::component::bindgen!({ path: "sdk/wit", world: "plugin", exports: { default: async } });
@@ -9,7 +10,7 @@ wasmtime::component::bindgen!({ path: "sdk/wit", world: "plugin", exports: { def
 pub(super) use self::wasmill::plugin::host;
 pub use exports::wasmill::plugin::handler::{Failure, Header as OutputHeader, Output, Retry};
 
-pub type Answer = Result<Vec<Output>, Failure>;
+pub type Answer<O = Vec<Output>> = Result<O, Failure>;
 
 pub(super) const BATCH_INTERFACE: &str = "wasmill:plugin/batch-handler@2.0.0";
 pub(super) const TIMER_INTERFACE: &str = "wasmill:plugin/timer-handler@2.0.0";
@@ -75,7 +76,7 @@ pub struct Message<'a> {
 /// Tells apart the messages that an earlier step has made of one.
 pub const PART_HEADER: &str = "wasmill.part";
 
-#[derive(ComponentType, Lower)]
+#[derive(ComponentType, Debug, Lower)]
 #[component(record)]
 pub struct Header<'a> {
     pub key: &'a str,
@@ -115,18 +116,76 @@ impl<'a> Header<'a> {
 }
 
 impl Message<'_> {
-    /// The bytes of key, value and headers.
+    #[inline]
+    pub fn load_into_cache(&self) {
+        self.key
+            .into_iter()
+            .chain(self.value)
+            .for_each(cpu_cache::load);
+    }
+
     pub fn size(&self) -> usize {
-        let length = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
-        let headers = self.headers.iter();
-        let headers: usize = headers
-            .map(|each| each.key.len() + length(each.value))
-            .sum();
-        length(self.key) + length(self.value) + headers
+        size(self.key, self.value, self.headers)
     }
 }
 
+/// An output whose bytes may still be in the guest's memory.
+#[derive(Debug)]
+pub struct OutputRef<'a> {
+    pub topic: Option<&'a str>,
+    pub partition: Option<i32>,
+    pub timestamp: Option<i64>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: Vec<Header<'a>>,
+}
+
+impl OutputRef<'_> {
+    pub fn size(&self) -> usize {
+        size(self.key, self.value, &self.headers)
+    }
+
+    pub fn to_output(&self) -> Output {
+        let header = |header: &Header<'_>| OutputHeader {
+            key: header.key.into(),
+            value: header.value.map(Into::into),
+        };
+        Output {
+            topic: self.topic.map(Into::into),
+            partition: self.partition,
+            timestamp: self.timestamp,
+            key: self.key.map(Into::into),
+            value: self.value.map(Into::into),
+            headers: self.headers.iter().map(header).collect(),
+        }
+    }
+}
+
+/// The bytes of key, value and headers.
+#[inline]
+fn size(key: Option<&[u8]>, value: Option<&[u8]>, headers: &[Header<'_>]) -> usize {
+    let length = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
+    let of_header = |header: &Header<'_>| header.key.len() + length(header.value);
+    length(key) + length(value) + headers.iter().map(of_header).sum::<usize>()
+}
+
 impl Output {
+    #[inline]
+    pub fn borrowed(&self) -> OutputRef<'_> {
+        let headers = self.headers.iter();
+        OutputRef {
+            topic: self.topic.as_deref(),
+            partition: self.partition,
+            timestamp: self.timestamp,
+            key: self.key.as_deref(),
+            value: self.value.as_deref(),
+            headers: Vec::from_iter(headers.map(|OutputHeader { key, value }| Header {
+                key,
+                value: value.as_deref(),
+            })),
+        }
+    }
+
     /// The bytes of key, value and headers.
     pub fn size(&self) -> usize {
         let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);

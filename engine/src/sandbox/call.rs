@@ -5,21 +5,22 @@ use std::time::Instant;
 use wasmill_core::policy::cost::Cost;
 use wasmill_core::policy::destinations::Contact;
 
-use super::abi::{Answer, Failure};
+use super::abi::{Answer, Failure, Output, OutputRef};
 use super::fault::Fault;
 use super::http::LastRequest;
 use super::meter::Timed;
 
-pub struct Call {
-    pub result: Result<Answer, Fault>,
+pub struct Call<O = Vec<Output>> {
+    pub result: Result<Answer<O>, Fault>,
     pub cost: Cost,
     pub ended: Instant,
     pub contact: Contact,
 }
 
-impl Call {
+impl<O> Call<O> {
+    #[inline]
     pub(super) fn new(
-        mut timed: Timed<Result<Answer, Fault>>,
+        mut timed: Timed<Result<Answer<O>, Fault>>,
         fuel: u64,
         request: &LastRequest,
     ) -> Self {
@@ -43,6 +44,18 @@ impl Call {
 pub trait CallObserver: Send + Sync {
     /// Returns whether the message after that at `index` is to be called.
     fn ended(&self, index: usize, call: Call) -> bool;
+
+    /// The same, for outputs that are still in the guest's memory.
+    fn answered(&self, index: usize, call: Call<&[OutputRef<'_>]>) -> bool {
+        let copy = |outputs: &[OutputRef<'_>]| outputs.iter().map(OutputRef::to_output).collect();
+        let call = Call {
+            result: call.result.map(|answer| answer.map(copy)),
+            cost: call.cost,
+            ended: call.ended,
+            contact: call.contact,
+        };
+        self.ended(index, call)
+    }
 }
 
 pub enum BatchAnswer {

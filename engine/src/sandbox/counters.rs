@@ -22,10 +22,12 @@ struct Totals {
     parts: Vec<Arc<Part>>,
 }
 
-/// What one instance has added to a counter since the totals were last read.
+/// What one instance has added to a counter. Each figure has one writer, so that no update needs a locked instruction.
 struct Part {
     name: String,
-    amount: AtomicU64,
+    added: AtomicU64,
+    /// How much of that is in the totals.
+    collected: AtomicU64,
 }
 
 impl HandlerCounters {
@@ -54,7 +56,8 @@ impl Totals {
     fn collect(&mut self) {
         for part in std::mem::take(&mut self.parts) {
             let is_in_use = Arc::strong_count(&part) > 1;
-            self.add(&part.name, part.amount.swap(0, Relaxed));
+            let added = part.added.load(Relaxed);
+            self.add(&part.name, added - part.collected.swap(added, Relaxed));
             self.parts.extend(is_in_use.then_some(part));
         }
     }
@@ -72,17 +75,27 @@ impl InstanceCounters {
         Self { shared, parts }
     }
 
+    /// Returns false, and adds nothing, unless the instance has a part of that name.
+    #[inline]
+    pub fn add_to_part(&self, name: &str, amount: u64) -> bool {
+        let Some(part) = self.parts.iter().find(|part| part.name == name) else {
+            return false;
+        };
+        let sum = part.added.load(Relaxed).saturating_add(amount);
+        part.added.store(sum, Relaxed);
+        true
+    }
+
     pub fn add(&mut self, name: &str, amount: u64) {
-        if let Some(part) = self.parts.iter().find(|part| part.name == name) {
-            let add = |sum: u64| Some(sum.saturating_add(amount));
-            let _ = part.amount.fetch_update(Relaxed, Relaxed, add);
+        if self.add_to_part(name, amount) {
             return;
         }
         let mut totals = self.shared.0.lock();
         if totals.add(name, amount) && self.parts.len() < MAX_OWN_COUNTERS {
             let part = Arc::new(Part {
                 name: name.into(),
-                amount: AtomicU64::new(0),
+                added: AtomicU64::new(0),
+                collected: AtomicU64::new(0),
             });
             totals.parts.push(part.clone());
             self.parts.push(part);

@@ -6,7 +6,7 @@ use wasmtime::component::ResourceTableError;
 use wasmtime::{ThrownException, Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
-use super::abi::{Answer, Failure, Output, Retry};
+use super::abi::{Failure, OutputRef, Retry};
 use super::memory::{Denied, MAX_HANDLES};
 use super::meter::TimedOut;
 use super::pack::Breach;
@@ -61,9 +61,9 @@ impl Fault {
     }
 
     /// Refuses what is over the limit, and what no topic would take.
-    pub(super) fn check(answer: Answer, limits: &Limits) -> Result<Answer, Self> {
-        let outputs = answer.as_deref().unwrap_or_default();
-        if outputs.iter().map(Output::size).sum::<usize>() > limits.output.0 {
+    #[inline]
+    pub(super) fn check(outputs: &[OutputRef<'_>], limits: &Limits) -> Result<(), Self> {
+        if outputs.iter().map(OutputRef::size).sum::<usize>() > limits.output.0 {
             return Err(Self::output(limits));
         }
         if outputs
@@ -75,7 +75,7 @@ impl Fault {
                 text: "an output has a negative timestamp".into(),
             });
         }
-        Ok(answer)
+        Ok(())
     }
 
     pub(super) fn breach(breach: &Breach, limits: &Limits) -> Self {

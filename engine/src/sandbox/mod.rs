@@ -22,7 +22,7 @@ mod pack;
 mod state;
 mod wear;
 
-pub use abi::{Failure, Header, Message, Output, OutputHeader, PART_HEADER, Retry};
+pub use abi::{Failure, Header, Message, Output, OutputHeader, OutputRef, PART_HEADER, Retry};
 pub use call::{BatchAnswer, BatchCall, Call, CallObserver};
 pub use capacity::Capacity;
 pub use componentize::{LoadError, check_form};

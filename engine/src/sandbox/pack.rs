@@ -1,8 +1,10 @@
 //! The bytes of a packed call: messages in, and one answer out for each. `docs/reference/contract.md` has the layout.
 
 use bytes::{Buf, BufMut, TryGetError};
+use smallvec::SmallVec;
+use wasmill_core::cpu_cache;
 
-use super::abi::{Answer, Failure, Message, Output, OutputHeader, Retry};
+use super::abi::{Answer, Failure, Header, Message, Output, OutputHeader, OutputRef, Retry};
 
 /// A pack takes room in the guest's memory, so only one of a single message is larger than this.
 const MAX_PACK_BYTES: usize = 64 << 10;
@@ -51,6 +53,9 @@ impl Pack {
         let mut bytes = Vec::with_capacity(size);
         bytes.put_u32_le(count as u32);
         for (index, message) in messages.iter().enumerate() {
+            if let Some(later) = messages.get(index + cpu_cache::AHEAD) {
+                later.load_into_cache();
+            }
             put_message(&mut bytes, message, index == 0);
         }
         Self { bytes, count }
@@ -128,13 +133,21 @@ impl From<TryGetError> for Breach {
     }
 }
 
-/// Refuses an answer that would take more than `room` bytes of the engine's memory.
-pub(super) fn read_answer(bytes: &[u8], room: usize) -> Result<Answer, Breach> {
+/// Most answers have one at most.
+pub(super) type OutputRefs<'a> = SmallVec<[OutputRef<'a>; 1]>;
+
+/// Refuses an answer whose copy would take more than `room` bytes of the engine's memory.
+#[inline]
+pub(super) fn read_answer(bytes: &[u8], room: usize) -> Result<Answer<OutputRefs<'_>>, Breach> {
     let mut reader = Reader { rest: bytes, room };
     let answer = match reader.rest.try_get_u32_le()? {
         DONE => {
             let count = reader.rest.try_get_u32_le()?;
-            Ok(reader.list(count, Reader::output)?)
+            let mut outputs = OutputRefs::with_capacity(reader.room_for::<Output>(count)?);
+            for _ in 0..count {
+                outputs.push(reader.output()?);
+            }
+            Ok(outputs)
         }
         RETRY => Err(Failure::Retry(reader.failure()?)),
         REJECT => Err(Failure::Reject(reader.failure()?.reason)),
@@ -152,8 +165,9 @@ struct Reader<'a> {
     room: usize,
 }
 
-impl Reader<'_> {
-    fn output(&mut self) -> Result<Output, Breach> {
+impl<'a> Reader<'a> {
+    #[inline]
+    fn output(&mut self) -> Result<OutputRef<'a>, Breach> {
         let timestamp = self.rest.try_get_i64_le()?;
         let partition = self.rest.try_get_i32_le()?;
         let topic_length = self.rest.try_get_u32_le()?;
@@ -165,9 +179,12 @@ impl Reader<'_> {
             length => Some(self.text(length, "topic")?),
         };
         let key = self.bytes(key_length)?;
-        let headers = self.list(header_count, Self::header)?;
+        let mut headers = Vec::with_capacity(self.room_for::<OutputHeader>(header_count)?);
+        for _ in 0..header_count {
+            headers.push(self.header()?);
+        }
         let value = self.bytes(value_length)?;
-        Ok(Output {
+        Ok(OutputRef {
             topic,
             partition: (partition != NO_PARTITION).then_some(partition),
             timestamp: (timestamp != NO_TIMESTAMP).then_some(timestamp),
@@ -177,54 +194,47 @@ impl Reader<'_> {
         })
     }
 
-    fn header(&mut self) -> Result<OutputHeader, Breach> {
+    fn header(&mut self) -> Result<Header<'a>, Breach> {
         let key_length = self.rest.try_get_u32_le()?;
         let value_length = self.rest.try_get_u32_le()?;
         let key = self.text(key_length, "header key")?;
         let value = self.bytes(value_length)?;
-        Ok(OutputHeader { key, value })
+        Ok(Header { key, value })
     }
 
     fn failure(&mut self) -> Result<Retry, Breach> {
         let after_ms = self.rest.try_get_u32_le()?;
         let length = self.rest.try_get_u32_le()?;
         Ok(Retry {
-            reason: self.text(length, "reason")?,
+            reason: self.text(length, "reason")?.into(),
             after_ms: (after_ms != ABSENT).then_some(after_ms),
         })
     }
 
-    fn list<T>(
-        &mut self,
-        count: u32,
-        item: impl Fn(&mut Self) -> Result<T, Breach>,
-    ) -> Result<Vec<T>, Breach> {
+    /// Returns the `count`, if so many could follow and be kept.
+    fn room_for<T>(&mut self, count: u32) -> Result<usize, Breach> {
         let count = count as usize;
         if count > self.rest.len() {
             return Err(Breach::CutShort);
         }
         self.charge(count * size_of::<T>())?;
-        let mut items = Vec::with_capacity(count);
-        for _ in 0..count {
-            items.push(item(self)?);
-        }
-        Ok(items)
+        Ok(count)
     }
 
-    fn text(&mut self, length: u32, what: &'static str) -> Result<String, Breach> {
+    fn text(&mut self, length: u32, what: &'static str) -> Result<&'a str, Breach> {
         let bytes = self.bytes(length)?;
-        let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
+        let text = bytes.and_then(|bytes| str::from_utf8(bytes).ok());
         text.ok_or(Breach::NotText(what))
     }
 
-    fn bytes(&mut self, length: u32) -> Result<Option<Vec<u8>>, Breach> {
+    fn bytes(&mut self, length: u32) -> Result<Option<&'a [u8]>, Breach> {
         if length == ABSENT {
             return Ok(None);
         }
         let bytes = self.rest.split_off(..length as usize);
         let bytes = bytes.ok_or(Breach::CutShort)?;
         self.charge(bytes.len())?;
-        Ok(Some(bytes.to_vec()))
+        Ok(Some(bytes))
     }
 
     fn charge(&mut self, bytes: usize) -> Result<(), Breach> {
@@ -239,7 +249,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::sandbox::Header;
 
     fn words(words: &[u32]) -> Vec<u8> {
         words.iter().flat_map(|word| word.to_le_bytes()).collect()
@@ -289,12 +298,13 @@ mod tests {
 
     #[test]
     fn an_answer_keeps_empty_and_absent_fields_apart() {
-        let outputs = read_answer(&answer(), 1000).unwrap().unwrap();
+        let answer = answer();
+        let outputs = read_answer(&answer, 1000).unwrap().unwrap();
         let [output] = &outputs[..] else { panic!() };
-        assert_eq!(output.topic.as_deref(), Some("t"));
+        assert_eq!(output.topic, Some("t"));
         assert_eq!((output.partition, output.timestamp), (Some(3), Some(7)));
-        assert_eq!(output.key.as_deref(), Some(&b""[..]));
-        assert_eq!(output.value.as_deref(), Some(&b"vv"[..]));
+        assert_eq!(output.key, Some(&b""[..]));
+        assert_eq!(output.value, Some(&b"vv"[..]));
         assert_eq!(output.headers[0].key, "h");
         assert_eq!(output.headers[0].value, None);
     }
@@ -329,7 +339,7 @@ mod tests {
                 *place.get_mut(&mut bytes) = byte;
             }
             if let Ok(Ok(outputs)) = read_answer(&bytes, 1000) {
-                prop_assert!(outputs.iter().map(Output::size).sum::<usize>() < bytes.len());
+                prop_assert!(outputs.iter().map(OutputRef::size).sum::<usize>() < bytes.len());
             }
         }
     }

@@ -116,12 +116,15 @@ pub struct Filter {
 
 /// The message's value. See [`Document::parse`] for `depth`.
 pub fn document(message: &Message, depth: usize) -> Result<Document<'_>> {
-    // This check is the quicker, and the SDK's has words for a fault.
+    Document::parse(text(message)?, depth).or_reject("the value is not the expected JSON")
+}
+
+/// This check is the quicker, and the SDK's has words for a fault.
+pub fn text(message: &Message) -> Result<&str> {
     let checked = message.value.as_deref().map(simdutf8::basic::from_utf8);
-    let text = checked
+    checked
         .and_then(|text| text.ok())
-        .map_or_else(|| message.text(), Ok)?;
-    Document::parse(text, depth).or_reject("the value is not the expected JSON")
+        .map_or_else(|| message.text(), Ok)
 }
 
 pub fn path(text: &str) -> Result<Path, String> {

@@ -1,5 +1,6 @@
 //! Masks, hashes or drops JSON fields that are named by path. See `docs/reference/builtins.md`.
 
+mod one_pass;
 mod path;
 mod rewrite;
 mod settings;
@@ -16,29 +17,13 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if message.is_tombstone() {
         return Ok(vec![message.into_output()]);
     }
-    let depths = settings.rules.iter().map(|rule| rule.path.depth());
-    let document = matching::document(&message, depths.max().unwrap_or(0))?;
-    let root = document.root();
-    if !settings.has_counters.replace(true) {
-        start_counters(settings);
-    }
-    let mut edits = Edits::default();
-    let mut missing = None;
-    for rule in &settings.rules {
-        let found = rule.path.find_widely(root).or_reject(UNREDACTABLE)?;
-        if found.is_empty() {
-            missing.get_or_insert(&rule.written);
-        } else {
-            count(&rule.counter, 1);
+    let (text, fields) = match one_pass::redact(settings, matching::text(&message)?) {
+        Some(redacted) => {
+            note_matches(settings, |rule| redacted.matched >> rule & 1 == 1)?;
+            (redacted.text, redacted.fields)
         }
-        edits.add(found, rule.action);
-    }
-    if let (Some(path), Missing::Reject) = (missing, settings.missing) {
-        return Err(Failure::reject(format!(
-            "the path {path:?} finds nothing in the value"
-        )));
-    }
-    let (text, fields) = edits.apply(&document, settings).or_reject(UNREDACTABLE)?;
+        None => search_and_rewrite(settings, &message)?,
+    };
     count("fields_redacted", fields);
     let output = message.into_output();
     Ok(vec![if fields == 0 {
@@ -48,6 +33,45 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     }])
 }
 wasmill_sdk::export!(handle);
+
+/// The redacted value, and the number of fields that changed.
+fn search_and_rewrite(settings: &Settings, message: &Message) -> Result<(String, u64)> {
+    let depths = settings.rules.iter().map(|rule| rule.path.depth());
+    let document = matching::document(message, depths.max().unwrap_or(0))?;
+    let mut edits = Edits::default();
+    let mut matched = Vec::with_capacity(settings.rules.len());
+    for rule in &settings.rules {
+        let found = rule
+            .path
+            .find_widely(document.root())
+            .or_reject(UNREDACTABLE)?;
+        matched.push(!found.is_empty());
+        edits.add(found, rule.action);
+    }
+    note_matches(settings, |rule| matched[rule])?;
+    edits.apply(&document, settings).or_reject(UNREDACTABLE)
+}
+
+/// Counts the rules that have found something, and rejects the message if all had to.
+fn note_matches(settings: &Settings, has_matched: impl Fn(usize) -> bool) -> Result<()> {
+    if !settings.has_counters.replace(true) {
+        start_counters(settings);
+    }
+    let mut missing = None;
+    for (index, rule) in settings.rules.iter().enumerate() {
+        if has_matched(index) {
+            count(&rule.counter, 1);
+        } else {
+            missing.get_or_insert(&rule.written);
+        }
+    }
+    match (missing, settings.missing) {
+        (Some(path), Missing::Reject) => Err(Failure::reject(format!(
+            "the path {path:?} finds nothing in the value"
+        ))),
+        _ => Ok(()),
+    }
+}
 
 /// A count of 0 makes the series, so that a path which never matches shows.
 fn start_counters(settings: &Settings) {
@@ -120,9 +144,9 @@ mod tests {
 
     #[test]
     fn any_set_of_edits_comes_out_the_same_with_whitespace_as_without() {
-        let value = r#"{"a":{"\\":[1,":"],"\":":null},"":["\":",{"b":2}],"c":3}"#;
+        let value = r#"{"a":{",":[1,":"],":":null},"":["\":",{"b":2}],"c":3}"#;
         let paths = [
-            "a", "a.*", "a.*[0]", "a.*[1]", "['']", "[''][0]", "[''][1]", "..b", "c",
+            "a", "a.*", "a.*.*", "a[':']", "['']", "[''].*", "[''].b", "..b", "c",
         ];
         let spaced = format!(" {value}");
         for choice in 1..3_usize.pow(paths.len() as u32) {
@@ -132,6 +156,7 @@ mod tests {
                 Vec::from_iter(own.map(|(_, path)| path))
             };
             let rules = settings(json!({ "mask": chosen(1), "drop": chosen(2) })).unwrap();
+            assert!(one_pass::redact(&rules, value).is_some());
             let [compact, spaced] = [value, &spaced].map(|value| {
                 let before = testing::counter("fields_redacted");
                 let outputs = handle(&rules, Message::new(value)).unwrap();
@@ -144,7 +169,7 @@ mod tests {
     #[test]
     fn the_depth_limit_is_the_same_with_whitespace_as_without() {
         let rules = settings(json!({ "mask": ["a.b"] })).unwrap();
-        for (lists, is_taken) in [(61, true), (62, true), (126, true), (127, false)] {
+        for (lists, is_taken) in [(30, true), (31, true), (126, true), (127, false)] {
             for space in ["", " "] {
                 let [open, close] = ["[", "]"].map(|bracket| bracket.repeat(lists));
                 let value = format!(r#"{space}{{"a":{open}{{"b":1}}{close}}}"#);

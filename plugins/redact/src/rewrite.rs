@@ -1,6 +1,5 @@
 //! Makes the edits. The objects and lists that hold one lose their whitespace, and the rest is copied as it was written.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use serde::de::Error as _;
@@ -17,8 +16,7 @@ pub struct Edits<'a>(Vec<(Json<'a>, Action)>);
 impl<'a> Edits<'a> {
     pub fn add(&mut self, values: Vec<Json<'a>>, action: Action) {
         self.0.reserve(values.len());
-        let changes = |value: &Json<'_>| action == Action::Drop || value.kind() != Kind::Null;
-        let values = values.into_iter().filter(changes);
+        let values = values.into_iter().filter(|&value| action.changes(value));
         self.0.extend(values.map(|value| (value, action)));
     }
 
@@ -33,11 +31,7 @@ impl<'a> Edits<'a> {
             text: Splicer::new(root.source()),
             fields: 0,
         };
-        if document.is_compact() {
-            writer.splice(root.source().as_bytes())?;
-        } else {
-            writer.value(root, 0)?;
-        }
+        writer.value(root, 0)?;
         Ok((writer.text.finish(), writer.fields))
     }
 }
@@ -51,33 +45,6 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// With no whitespace to take out, only the edits themselves need a visit.
-    fn splice(&mut self, source: &[u8]) -> Result<()> {
-        let mut done = 0;
-        for &(value, action) in self.edits {
-            let span = value.span();
-            // A stronger edit has had this value, or one that holds it.
-            if span.start < done {
-                continue;
-            }
-            self.fields += 1;
-            if action != Action::Drop {
-                self.text.keep(done..span.start);
-                self.replace(value, action)?;
-                done = span.end;
-                continue;
-            }
-            // It takes the comma before it along. With no neighbour left there, it takes the one after.
-            let start = start_with_key(source, span.start);
-            let has_comma_before = start > done && source[start - 1] == b',';
-            let has_comma_after = !has_comma_before && source[span.end] == b',';
-            self.text.keep(done..start - usize::from(has_comma_before));
-            done = span.end + usize::from(has_comma_after);
-        }
-        self.text.keep(done..source.len());
-        Ok(())
-    }
-
     /// The next edit, if it is of `value` or of something in it.
     fn edit_within(&self, value: Json<'_>) -> Option<(usize, Action)> {
         let &(edited, action) = self.edits.first()?;
@@ -125,43 +92,11 @@ impl<'a> Writer<'a> {
                 self.text.punctuate(b':');
             }
             match action {
-                Some(action) => self.replace(child, action)?,
+                Some(action) => self.text.insert(&self.settings.replacement(child, action)?),
                 None => self.value(child, depth)?,
             }
         }
         self.text.keep(span.end - 1..span.end);
         Ok(())
     }
-
-    #[inline(never)]
-    fn replace(&mut self, value: Json<'_>, action: Action) -> Result<()> {
-        if action != Action::Hash {
-            self.text.insert(&self.settings.mask);
-            return Ok(());
-        }
-        let json = value.as_written();
-        let hash = match value.string() {
-            Some(Cow::Borrowed(plain)) => self.settings.hash(plain),
-            Some(Cow::Owned(_)) => self
-                .settings
-                .hash(serde_json::from_str::<String>(json)?.as_bytes()),
-            None => self.settings.hash(json.as_bytes()),
-        };
-        self.text.insert(&hash);
-        Ok(())
-    }
-}
-
-/// Where the member or item begins whose value does at `start`, in a text without whitespace.
-#[inline(always)]
-fn start_with_key(source: &[u8], start: usize) -> usize {
-    let Some(up_to_key) = source[..start].strip_suffix(b"\":") else {
-        return start;
-    };
-    // A quote within the key has a backslash before it.
-    let is_opening = |pair: &[u8]| pair[1] == b'"' && pair[0] != b'\\';
-    up_to_key
-        .windows(2)
-        .rposition(is_opening)
-        .map_or(start, |before| before + 1)
 }

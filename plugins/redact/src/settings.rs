@@ -1,13 +1,15 @@
 //! The `settings` table, and what each action does to a value.
 
+use std::borrow::Cow;
 use std::cell::Cell;
+use std::cmp::Reverse;
 
 use hmac::{Hmac, Mac};
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use wasmill_json::Path;
+use wasmill_json::{Json, Kind, Path, PathSet};
 
 use crate::path;
 
@@ -20,6 +22,13 @@ pub enum Action {
     Hash,
     Mask,
     Drop,
+}
+
+impl Action {
+    #[inline(always)]
+    pub fn changes(self, value: Json<'_>) -> bool {
+        self == Self::Drop || value.kind() != Kind::Null
+    }
 }
 
 /// What becomes of a message in which a path finds nothing.
@@ -74,9 +83,11 @@ struct Table {
 #[serde(try_from = "Table")]
 pub struct Settings {
     pub rules: Vec<Rule>,
+    /// Their paths, the strongest first, each with its rule's index and action.
+    pub path_set: Option<PathSet<(usize, Action)>>,
     pub missing: Missing,
     /// As JSON.
-    pub mask: String,
+    mask: String,
     /// Whether each counter has been named to the engine.
     pub has_counters: Cell<bool>,
     keyed: Option<Hmac<Sha256>>,
@@ -106,7 +117,13 @@ impl TryFrom<Table> for Settings {
                 .filter(|_| !key.is_empty())
                 .ok_or("`hash_key` is empty")
         };
+        let mut by_strength = Vec::from_iter(rules.iter().enumerate());
+        by_strength.sort_by_key(|(_, rule)| Reverse(rule.action));
+        let tagged = by_strength
+            .into_iter()
+            .map(|(index, rule)| (&rule.path, (index, rule.action)));
         Ok(Self {
+            path_set: PathSet::new(tagged),
             rules,
             missing: table.missing,
             mask: Value::from(table.mask_with.as_deref().unwrap_or("***")).to_string(),
@@ -117,12 +134,31 @@ impl TryFrom<Table> for Settings {
 }
 
 impl Settings {
-    /// As JSON.
-    pub fn hash(&self, text: &[u8]) -> String {
+    /// The JSON that stands for a value which is masked or hashed.
+    #[inline(never)]
+    pub fn replacement(&self, value: Json<'_>, action: Action) -> serde_json::Result<Cow<'_, str>> {
+        if action != Action::Hash {
+            return Ok(self.mask.as_str().into());
+        }
+        let json = value.as_written();
+        Ok(Cow::Owned(match value.string() {
+            Some(Cow::Borrowed(plain)) => self.hash(plain),
+            Some(Cow::Owned(_)) => self.hash(serde_json::from_str::<String>(json)?.as_bytes()),
+            None => self.hash(json.as_bytes()),
+        }))
+    }
+
+    fn hash(&self, text: &[u8]) -> String {
         let keyed = self
             .keyed
             .clone()
             .map(|mac| mac.chain_update(text).finalize().into_bytes());
-        format!("\"{:x}\"", keyed.unwrap_or_else(|| Sha256::digest(text)))
+        let mut quoted = vec![b'"'; 66];
+        hex::encode_to_slice(
+            keyed.unwrap_or_else(|| Sha256::digest(text)),
+            &mut quoted[1..65],
+        )
+        .expect("it has 32 bytes");
+        String::from_utf8(quoted).expect("it is ASCII")
     }
 }

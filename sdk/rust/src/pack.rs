@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::{Failure, Header, Message, Output, Result};
 
+const MESSAGE_HEAD: usize = 40;
 const OUTPUT_HEAD: usize = 28;
 const HEADER_HEAD: usize = 8;
 
@@ -36,22 +37,27 @@ impl Pack {
         pack
     }
 
+    // Under fuel, a call costs more than one of these does.
+    #[inline(always)]
     fn take(&mut self, length: usize) -> &[u8] {
         let start = self.position;
         self.position += length;
         &self.bytes[start..self.position]
     }
 
+    #[inline(always)]
     fn array<const N: usize>(&mut self) -> [u8; N] {
         let mut array = [0; N];
         array.copy_from_slice(self.take(N));
         array
     }
 
+    #[inline(always)]
     fn word(&mut self) -> u32 {
         u32::from_le_bytes(self.array())
     }
 
+    #[inline(always)]
     fn field(&mut self, length: u32) -> Option<Vec<u8>> {
         (length != ABSENT).then(|| self.take(length as usize).to_vec())
     }
@@ -69,6 +75,7 @@ impl Pack {
     }
 
     /// The last value takes over the pack's buffer, so that a large message is in memory only once.
+    #[inline(always)]
     fn value(&mut self, length: u32) -> Option<Vec<u8>> {
         if self.left > 0 || length == ABSENT || (length as usize) < self.position {
             return self.field(length);
@@ -83,14 +90,17 @@ impl Iterator for Pack {
 
     fn next(&mut self) -> Option<Message> {
         self.left = self.left.checked_sub(1)?;
-        let offset = i64::from_le_bytes(self.array());
-        let timestamp = i64::from_le_bytes(self.array());
-        let partition = i32::from_le_bytes(self.array());
-        let attempt = self.word();
-        let topic_length = self.word();
-        let key_length = self.word();
-        let value_length = self.word();
-        let header_count = self.word();
+        let head: [u8; MESSAGE_HEAD] = self.array();
+        let (longs, words) = (head.as_chunks().0, head.as_chunks().0);
+        let [offset, timestamp] = [0, 1].map(|index| i64::from_le_bytes(longs[index]));
+        let [
+            partition,
+            attempt,
+            topic_length,
+            key_length,
+            value_length,
+            header_count,
+        ] = [4, 5, 6, 7, 8, 9].map(|index| u32::from_le_bytes(words[index]));
         if topic_length != ABSENT {
             self.topic = self.text(topic_length);
         }
@@ -98,8 +108,8 @@ impl Iterator for Pack {
         let headers = (0..header_count).map(|_| self.header()).collect();
         let value = self.value(value_length);
         Some(Message {
-            topic: self.topic.clone(),
-            partition,
+            topic: self.topic.as_str().into(),
+            partition: partition.cast_signed(),
             offset,
             timestamp: (timestamp != NO_TIMESTAMP).then_some(timestamp),
             key,
@@ -150,12 +160,14 @@ fn put_output(answer: &mut Vec<u8>, output: &Output) {
         .partition
         .map_or(NO_PARTITION, |own| own.max(NO_PARTITION + 1));
     let topic = output.topic.as_deref().map(str::as_bytes);
-    answer.extend_from_slice(&timestamp.to_le_bytes());
-    answer.extend_from_slice(&partition.to_le_bytes());
-    put_word(answer, length(topic));
-    put_word(answer, length(output.key.as_deref()));
-    put_word(answer, length(output.value.as_deref()));
-    put_word(answer, output.headers.len() as u32);
+    let mut head = [0; OUTPUT_HEAD];
+    head[..8].copy_from_slice(&timestamp.to_le_bytes());
+    head[8..12].copy_from_slice(&partition.to_le_bytes());
+    head[12..16].copy_from_slice(&length(topic).to_le_bytes());
+    head[16..20].copy_from_slice(&length(output.key.as_deref()).to_le_bytes());
+    head[20..24].copy_from_slice(&length(output.value.as_deref()).to_le_bytes());
+    head[24..].copy_from_slice(&(output.headers.len() as u32).to_le_bytes());
+    answer.extend_from_slice(&head);
     put_field(answer, topic);
     put_field(answer, output.key.as_deref());
     for header in &output.headers {

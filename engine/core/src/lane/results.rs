@@ -9,12 +9,12 @@ use super::context::Context;
 use super::dispatch::MAX_RUN;
 use super::entry::State;
 use super::failures::Failure;
-use crate::Offset;
 use crate::counters::CallOutcome;
 use crate::payload::{Message, Payloads};
 use crate::policy::destinations::Contact;
 use crate::policy::retry::HandlerFailure;
 use crate::run::{BatchCall, CallResult, Outcome, RunReport};
+use crate::{Offset, cpu_cache};
 
 /// A call that was suspended for longer than this has waited on the host, as for a request.
 const WAITED: Duration = Duration::from_micros(20);
@@ -72,10 +72,17 @@ impl<P: Payloads> Lane<P> {
         version: &P::Version,
         cx: &mut Context<P>,
     ) {
-        for result in results {
+        let mut results = results.into_iter();
+        while let Some(result) = results.next() {
             let Some(offset) = run.offsets.pop_front() else {
                 break;
             };
+            if let Some(later) = results.as_slice().get(cpu_cache::AHEAD)
+                && let Some(&offset) = run.offsets.get(cpu_cache::AHEAD)
+            {
+                cpu_cache::load(later);
+                self.window.load_into_cache(offset);
+            }
             let attempt = Try {
                 second_opinion: run.second_opinion,
                 waited: result.cost.is_some_and(|cost| cost.waiting > WAITED),

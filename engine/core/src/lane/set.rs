@@ -1,7 +1,6 @@
 //! All lanes of a subscription, and how they share the buffer and take turns.
 
 use std::collections::BTreeMap;
-use std::hint::black_box;
 use std::sync::Arc;
 
 use super::context::Context;
@@ -10,12 +9,13 @@ use crate::action::outbox::Outbox;
 use crate::action::{BatchId, FaultId};
 use crate::checkpoint::{Checkpoint, metadata};
 use crate::config::{Config, LaneSettings};
-use crate::payload::{Message, Payloads};
+use crate::cpu_cache;
+use crate::payload::Payloads;
 use crate::policy::admission::{Admission, Denied};
 use crate::policy::destinations::Destinations;
 use crate::policy::probation::AfterFault;
 use crate::run::RunReport;
-use crate::sink::{BatchFailure, Deliveries, DeliveryToken, Sink, TransactionOutcome};
+use crate::sink::{BatchFailure, Deliveries, Sink, TransactionOutcome};
 use crate::topic_limits::TopicInfo;
 use crate::{ClientError, Generation, TopicPartition};
 
@@ -31,7 +31,6 @@ const OUTPUT_PER_FURTHER_PRODUCER: usize = 512 << 10;
 /// Room for a full batch and part of the next, with the messages that they were made from.
 const MIN_USEFUL_OUTPUT: usize = 3 << 20;
 const MAX_USEFUL_OUTPUT: usize = 32 << 20;
-const PREFETCHED: usize = 64;
 
 pub(crate) struct Lanes<P: Payloads> {
     pub cx: Context<P>,
@@ -150,28 +149,15 @@ impl<P: Payloads> Lanes<P> {
 
     pub fn deliver(&mut self, deliveries: Vec<Deliveries<P::Output>>) {
         for mut rest in deliveries {
-            while rest.tokens().len() > 0 {
-                self.prefetch(rest.tokens().take(PREFETCHED));
-                for delivery in rest.by_ref().take(PREFETCHED) {
-                    if let Some(lane) = self.lanes.get_mut(&delivery.token.generation) {
-                        lane.take_delivery(delivery, &mut self.cx);
-                    }
+            while let Some(delivery) = rest.next() {
+                if let Some(later) = rest.token_after(cpu_cache::AHEAD)
+                    && let Some(lane) = self.lanes.get(&later.generation)
+                {
+                    lane.window.load_into_cache(later.offset);
                 }
-            }
-        }
-    }
-
-    /// By the time that Kafka answers, messages have left the CPU's cache. Read together, they come back in the time of one.
-    fn prefetch(&self, tokens: impl Iterator<Item = DeliveryToken>) {
-        for DeliveryToken { generation, offset } in tokens {
-            let lane = self.lanes.get(&generation);
-            if let Some(entry) = lane.and_then(|lane| lane.window.get(offset)) {
-                black_box((
-                    entry.in_sink,
-                    entry.state,
-                    entry.message.size(),
-                    entry.history.is_some(),
-                ));
+                if let Some(lane) = self.lanes.get_mut(&delivery.token.generation) {
+                    lane.take_delivery(delivery, &mut self.cx);
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::Offset;
+use crate::{Offset, cpu_cache};
 
 #[derive(Debug)]
 struct Slot<T> {
@@ -39,6 +39,15 @@ impl<T> Window<T> {
     pub fn get_mut(&mut self, offset: Offset) -> Option<&mut T> {
         let index = self.find(offset).ok()?;
         self.slots[index].value.as_mut()
+    }
+
+    /// It guesses the place, so that it waits for nothing.
+    #[inline]
+    pub fn load_into_cache(&self, offset: Offset) {
+        let index = self.first().map(|first| offset.since(first) as usize);
+        if let Some(slot) = index.and_then(|index| self.slots.get(index)) {
+            cpu_cache::load(slot);
+        }
     }
 
     /// There must be no value at that offset yet.

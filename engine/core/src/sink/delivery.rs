@@ -30,9 +30,9 @@ impl<O> Deliveries<O> {
         }
     }
 
-    /// Of those that are left.
-    pub fn tokens(&self) -> impl ExactSizeIterator<Item = DeliveryToken> {
-        self.records.as_slice().iter().map(|record| record.token)
+    /// That of the record which follows the next so many.
+    pub fn token_after(&self, count: usize) -> Option<DeliveryToken> {
+        Some(self.records.as_slice().get(count)?.token)
     }
 }
 

@@ -69,7 +69,7 @@ pub struct Batch<O> {
 }
 
 impl<O> Batch<O> {
-    pub fn records(&self) -> impl ExactSizeIterator<Item = &O> {
+    pub fn records(&self) -> impl ExactSizeIterator<Item = &O> + Clone {
         self.records.iter().map(|record| &record.output)
     }
 }

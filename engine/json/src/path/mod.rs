@@ -4,6 +4,7 @@ mod filter;
 mod parse;
 mod scanner;
 mod select;
+mod set;
 
 use std::cmp::Ordering;
 use std::str::FromStr;
@@ -11,6 +12,7 @@ use std::str::FromStr;
 use crate::value::MAX_DEPTH;
 use crate::{Json, TooDeep};
 use select::{Reach, Root, Search};
+pub use set::{Found, PathSet};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected {expected} at {}", if rest.is_empty() { "its end".into() } else { format!("{rest:?}") })]

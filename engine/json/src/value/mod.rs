@@ -11,7 +11,7 @@ use serde::de::{Deserializer, Visitor};
 use serde_json::value::RawValue;
 
 use crate::Number;
-use crate::scan::{self, Entry, Index};
+use crate::scan::{self, Entry};
 pub use children::{Child, Children};
 
 pub(crate) const MAX_DEPTH: usize = 128;
@@ -41,7 +41,7 @@ pub enum Kind {
 /// A valid text, and the places of its values, which were noted as it was checked.
 pub struct Document<'a> {
     text: &'a str,
-    index: Index,
+    entries: Vec<Entry>,
 }
 
 impl<'a> Document<'a> {
@@ -50,19 +50,14 @@ impl<'a> Document<'a> {
         // An entry can take ten times the room of its text.
         let levels = if text.len() <= 64 << 10 { depth } else { 0 };
         Ok(Self {
-            index: scan::index(text, levels)?,
+            entries: scan::index(text, levels)?,
             text,
         })
     }
 
-    /// Whether it has no whitespace outside its strings, and is nowhere near [`TooDeep`].
-    pub fn is_compact(&self) -> bool {
-        self.index.is_compact
-    }
-
     pub fn root(&self) -> Json<'_> {
         Json {
-            entries: &self.index.entries,
+            entries: &self.entries,
             ..Json::of_valid(self.text)
         }
     }

@@ -4,7 +4,7 @@ use wasmtime::StoreContextMut;
 use wasmtime::component::WasmList;
 
 use super::{COPY_SLACK, State};
-use crate::sandbox::abi::{Answer, Output};
+use crate::sandbox::abi::{Answer, Output, OutputRef};
 use crate::sandbox::call::BatchAnswer;
 use crate::sandbox::fault::Fault;
 use crate::sandbox::pack::{self, Breach};
@@ -37,14 +37,16 @@ pub(in crate::sandbox) fn finish(
     let room = (limits.output.0 + COPY_SLACK).saturating_sub(used);
     let bytes = answer.as_le_slice(&store);
     let length = bytes.len();
-    let answer = pack::read_answer(bytes, room);
+    let fault = |breach| Fault::breach(&breach, &limits);
+    let answer = pack::read_answer(bytes, room)
+        .map_err(fault)
+        .and_then(|answer| {
+            Fault::check(answer.as_deref().unwrap_or_default(), &limits)?;
+            Ok(answer.map(|outputs| outputs.iter().map(OutputRef::to_output).collect()))
+        });
     let batch = store.data_mut().batch.as_mut().ok_or(Breach::OutsideCall)?;
     batch.answer_bytes += length;
-    let answer = answer
-        .and_then(|answer| batch.check(index, answer, limits.output.0))
-        .map_err(|breach| Fault::breach(&breach, &limits))
-        .and_then(|answer| Fault::check(answer, &limits));
-    match answer {
+    match answer.and_then(|answer| batch.check(index, answer, limits.output.0).map_err(fault)) {
         Ok(answer) => batch.answers.push(answer),
         Err(fault) => wasmtime::bail!("{}", batch.refusal.insert(fault)),
     }

@@ -8,8 +8,8 @@ mod state;
 
 use std::sync::Arc;
 
-use wasmtime::Engine;
-use wasmtime::component::{HasSelf, Linker, ResourceTable};
+use wasmtime::component::{HasSelf, Linker, ResourceTable, WasmStr};
+use wasmtime::{Engine, StoreContextMut};
 use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
@@ -140,14 +140,26 @@ fn add_second_host(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         host::Host::log(store.data_mut(), level, text);
         Ok(())
     })?;
-    interface.func_wrap("count", |mut store, (name, amount)| {
-        host::Host::count(store.data_mut(), name, amount);
-        Ok(())
-    })?;
+    interface.func_wrap("count", count)?;
     interface.func_wrap("finish", |store, arguments| match store.data().batch {
         Some(_) => batch::finish(store, arguments),
         None => packed::finish(store, arguments),
     })
+}
+
+/// A counter's name is copied out of the guest only if it is new.
+fn count(
+    mut store: StoreContextMut<'_, State>,
+    (name, amount): (WasmStr, u64),
+) -> wasmtime::Result<()> {
+    let name = name.to_str(&store)?;
+    if store.data().counters.add_to_part(&name, amount) {
+        store.data_mut().hook.in_quick_import();
+    } else {
+        let name = name.into_owned();
+        host::Host::count(store.data_mut(), name, amount);
+    }
+    Ok(())
 }
 
 /// Commands for preview 1 run as they are. The stock adapter would turn every exit code but 0 into

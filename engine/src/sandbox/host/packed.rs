@@ -43,37 +43,15 @@ pub(in crate::sandbox) fn finish(
     (index, answer): (u32, WasmList<u8>),
 ) -> wasmtime::Result<(bool,)> {
     let limits = store.data().environment.config.limits;
-    let answer = pack::read_answer(answer.as_le_slice(&store), limits.output.0 + COPY_SLACK);
     let fuel = limits.fuel.map_or(u64::MAX, u64::from);
     let fuel_used = fuel.saturating_sub(store.get_fuel()?);
+    let is_wanted = end_call(store.data(), index, answer.as_le_slice(&store), fuel_used)?;
+
     let state = store.data_mut();
     let pack = state.pack.as_mut().ok_or(Breach::OutsideCall)?;
-
-    let refuse = |index, breach| Refused {
-        index,
-        fault: Fault::breach(&breach, &limits),
-    };
-    if !pack.continues || index as usize + 1 == pack.answers {
-        return Err(refuse(pack.answers - 1, Breach::SecondAnswer).into());
-    } else if index as usize != pack.answers {
-        return Err(refuse(pack.answers, Breach::WrongIndex).into());
-    }
-    let index = pack.answers;
-    let answer = answer.map_err(|breach| refuse(index, breach))?;
-    let answer = Fault::check(answer, &limits).map_err(|fault| Refused { index, fault })?;
-
-    let times = state.meter.lap(limits.timeout.0)?;
-    state.log.end();
     state.limiter.denied = None;
     state.hook.after_lap();
-    pack.is_wanted = pack.observer.ended(
-        pack.first + index,
-        Call::new(
-            times.with(Ok(answer)),
-            fuel_used,
-            &state.http_access.end_call(),
-        ),
-    );
+    pack.is_wanted = is_wanted;
     pack.answers += 1;
     let memory = MemoryUse::of(&state.limiter.slot);
     let continues = pack.is_wanted && pack.answers < pack.count && state.wear.allows_call(memory);
@@ -85,4 +63,35 @@ pub(in crate::sandbox) fn finish(
     state.meter.give_fuel(fuel);
     store.set_fuel(fuel)?;
     Ok((continues,))
+}
+
+/// Hands the answer to the observer, and returns whether that wants the next.
+#[inline]
+fn end_call(state: &State, index: u32, answer: &[u8], fuel_used: u64) -> wasmtime::Result<bool> {
+    let limits = &state.environment.config.limits;
+    let pack = state.pack.as_ref().ok_or(Breach::OutsideCall)?;
+    let refuse = |index, breach| Refused {
+        index,
+        fault: Fault::breach(&breach, limits),
+    };
+    if !pack.continues || index as usize + 1 == pack.answers {
+        return Err(refuse(pack.answers - 1, Breach::SecondAnswer).into());
+    } else if index as usize != pack.answers {
+        return Err(refuse(pack.answers, Breach::WrongIndex).into());
+    }
+    let index = pack.answers;
+    let answer = pack::read_answer(answer, limits.output.0 + COPY_SLACK)
+        .map_err(|breach| refuse(index, breach))?;
+    let answer = answer.as_deref().map_err(Clone::clone);
+    Fault::check(answer.as_deref().unwrap_or_default(), limits)
+        .map_err(|fault| Refused { index, fault })?;
+
+    let times = state.meter.lap(limits.timeout.0)?;
+    state.log.end();
+    let call = Call::new(
+        times.with(Ok(answer)),
+        fuel_used,
+        &state.http_access.end_call(),
+    );
+    Ok(pack.observer.answered(pack.first + index, call))
 }

@@ -9,6 +9,7 @@ mod pool;
 mod sender;
 mod sign;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use hyper::{Request, Response};
@@ -35,7 +36,7 @@ pub(super) struct HttpAccess {
     /// False during `init`.
     pub open: bool,
     /// The present call has made a request.
-    has_sent: bool,
+    has_sent: Cell<bool>,
 }
 
 impl HttpAccess {
@@ -49,13 +50,13 @@ impl HttpAccess {
             sender: Sender::new(environment, outbound, meter, log).into(),
             log: log.clone(),
             open: false,
-            has_sent: false,
+            has_sent: false.into(),
         }
     }
 
     #[inline]
-    pub fn end_call(&mut self) -> LastRequest {
-        match std::mem::take(&mut self.has_sent) {
+    pub fn end_call(&self) -> LastRequest {
+        match self.has_sent.take() {
             true => self.sender.take_last(),
             false => LastRequest::default(),
         }
@@ -71,7 +72,7 @@ impl WasiHttpHooks for HttpAccess {
         _: Finish,
     ) -> Box<dyn Future<Output = Result<(Response<WasiBody>, Finish), Error>> + Send> {
         let sender = self.open.then(|| self.sender.clone());
-        self.has_sent = true;
+        self.has_sent.set(true);
         let trace_headers = self.log.trace_headers();
         if !trace_headers.is_empty() {
             request.headers_mut().remove(TRACESTATE);

@@ -69,7 +69,7 @@ pub struct LastRequest {
 impl LastRequest {
     /// Adds what the guest could not be told to the reason that it gives.
     #[inline]
-    pub fn explain(&self, answer: &mut Answer) {
+    pub fn explain<O>(&self, answer: &mut Answer<O>) {
         if let (Some(explanation), Err(Failure::Retry(failure) | Failure::Unavailable(failure))) =
             (&self.explanation, answer)
         {

@@ -13,7 +13,7 @@ use wasmill_core::policy::destinations::Contact;
 use wasmtime::Store;
 use wasmtime::component::TypedFunc;
 
-use super::abi::{Answer, Contract, Message};
+use super::abi::{Answer, Contract, Message, Output};
 use super::call::{Call, CallObserver};
 use super::capacity::InstanceSlot;
 use super::command;
@@ -25,6 +25,7 @@ use super::inspector::CallInspector;
 use super::load::{Code, Entry, Template};
 use super::memory::MAX_HANDLES;
 use super::meter::{CallTimer, Timed};
+use super::pack::OutputRefs;
 use super::state::SharedState;
 use super::wear::{MemoryUse, Wear};
 use crate::telemetry::Traces;
@@ -285,9 +286,14 @@ impl Instance {
 
     fn end_call(&mut self, timed: Timed<Result<Answer, Fault>>, fuel: u64) -> Call {
         let limits = &self.store.data().environment.config.limits;
-        let timed = timed.map(|result| Fault::check(result?, limits));
+        let timed = timed.map(|result| {
+            let answer = result?;
+            let outputs = answer.iter().flatten().map(Output::borrowed);
+            Fault::check(&OutputRefs::from_iter(outputs), limits)?;
+            Ok(answer)
+        });
         let fuel_left = self.store.get_fuel().unwrap_or(0);
-        let request = self.store.data_mut().http_access.end_call();
+        let request = self.store.data().http_access.end_call();
         Call::new(timed, fuel.saturating_sub(fuel_left), &request)
     }
 

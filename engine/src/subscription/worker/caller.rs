@@ -1,5 +1,6 @@
 //! Turns what the handler has answered into the results that a lane reads.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,7 +22,7 @@ use super::topics::OutputTopics;
 use crate::chain::{Passage, Passed, Usage, Why};
 use crate::config::DestinationError;
 use crate::kafka::{Fields, Headers, Packer, PartitionId};
-use crate::sandbox::{self, Call, CallObserver, Failure, InitError};
+use crate::sandbox::{self, Call, CallObserver, Failure, InitError, OutputRef};
 use crate::state::Write;
 use crate::subscription::message::Message;
 use crate::subscription::payload::{Body, Output, Payloads};
@@ -30,7 +31,15 @@ use crate::subscription::version::Version;
 /// Only the run's own task uses it. Unlocking a mutex would wait for each call's result to reach the cache.
 impl CallObserver for AtomicRefCell<Caller> {
     fn ended(&self, index: usize, call: Call) -> bool {
-        self.borrow_mut().take_call(index, call)
+        self.borrow_mut().take_call(index, call, |caller, outputs| {
+            caller.done(outputs.iter().map(sandbox::Output::borrowed), index)
+        })
+    }
+
+    fn answered(&self, index: usize, call: Call<&[OutputRef<'_>]>) -> bool {
+        self.borrow_mut().take_call(index, call, |caller, outputs| {
+            caller.done(outputs.iter(), index)
+        })
     }
 }
 
@@ -208,7 +217,13 @@ impl Caller {
     }
 
     /// Returns whether the next message is to be called.
-    fn take_call(&mut self, index: usize, call: Call) -> bool {
+    #[inline]
+    fn take_call<O>(
+        &mut self,
+        index: usize,
+        call: Call<O>,
+        done: impl FnOnce(&mut Self, O) -> Outcome<Output>,
+    ) -> bool {
         // A fault takes the place of its message's answer, unless the lane has that already.
         let Some(place) = index.checked_sub(self.reported) else {
             return false;
@@ -216,7 +231,7 @@ impl Caller {
         self.results.truncate(place);
         self.elapsed = call.ended - self.began;
         let outcome = match call.result {
-            Ok(Ok(outputs)) => self.done(outputs, index),
+            Ok(Ok(outputs)) => done(self, outputs),
             Ok(Err(failure)) => failed(Why::Declined(failure)),
             Err(fault) => failed(excused(fault.into(), &self.version)),
         };
@@ -259,7 +274,7 @@ impl Caller {
             } = passage;
             let index = self.reported + self.results.len();
             let outcome = match stop {
-                None => match self.done(outputs, index) {
+                None => match self.done(outputs.iter().map(sandbox::Output::borrowed), index) {
                     outcome if self.may_fail_for_timers(&outcome, timer_outputs) => {
                         Outcome::AwaitsTimer
                     }
@@ -296,12 +311,16 @@ impl Caller {
     }
 
     #[inline]
-    fn done(&mut self, outputs: Vec<sandbox::Output>, index: usize) -> Outcome<Output> {
+    fn done<'a>(
+        &mut self,
+        outputs: impl ExactSizeIterator<Item: Borrow<OutputRef<'a>>>,
+        index: usize,
+    ) -> Outcome<Output> {
         let mut records = Outputs::with_capacity(outputs.len());
         let mut more = outputs.len() + self.messages.len() - index - 1;
         for output in outputs {
             more -= 1;
-            match self.address(output, index, more) {
+            match self.address(output.borrow(), index, more) {
                 Ok(record) => records.push(record),
                 Err(error) => return Outcome::Faulted(CallOutcome::Output, error.to_string()),
             }
@@ -340,7 +359,7 @@ impl Caller {
     /// Gives an output its topic, and its message's timestamp unless it has one. So many `more` may follow.
     fn address(
         &mut self,
-        output: sandbox::Output,
+        output: &OutputRef<'_>,
         index: usize,
         more: usize,
     ) -> Result<Output, DestinationError> {
@@ -355,14 +374,14 @@ impl Caller {
             .as_ref()
             .and_then(|spans| spans.traces.of_message(index));
         let own = output.headers.iter();
-        let own = own.map(|header| (header.key.as_bytes(), header.value.as_deref()));
+        let own = own.map(|header| (header.key.as_bytes(), header.value));
         self.headers.clear();
         self.headers.extend_in_trace(own, trace);
         let fields = Fields {
-            key: output.key.as_deref(),
+            key: output.key,
             value: match self.excerpt_time {
                 Some(_) => message.record.value(),
-                None => output.value.as_deref(),
+                None => output.value,
             },
             headers: &self.headers,
         };

@@ -6,6 +6,8 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use wasmill_core::cpu_cache;
+
 use crate::handler::{self, Selector};
 use crate::sandbox::Message;
 
@@ -30,7 +32,9 @@ impl Excerpts {
         let max_size = limits.output.0.min(limits.memory.0 / COPIES) / max_outputs;
         let began = Instant::now();
         let mut bytes = Vec::new();
+        let mut later = messages.iter().skip(cpu_cache::AHEAD);
         let cut = |message: &Message<'_>| {
+            later.next().inspect(|later| later.load_into_cache());
             let value = message.value?;
             if value.len() < MIN_VALUE_BYTES || message.size() > max_size {
                 return None;

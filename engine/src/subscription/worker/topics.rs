@@ -34,17 +34,17 @@ impl OutputTopics {
         config: &Subscription,
         version: &Version,
         input: &Arc<str>,
-        chosen: Option<String>,
+        chosen: Option<&str>,
     ) -> Result<OutputTopic, DestinationError> {
-        let is_same = |known: &&Known| known.chosen == chosen && known.input == *input;
+        let is_same = |known: &&Known| known.chosen.as_deref() == chosen && known.input == *input;
         if let Some(known) = self.0.iter().find(is_same) {
             return Ok(known.topic.clone());
         }
-        let topic = check(config, version, input, chosen.as_deref())?;
+        let topic = check(config, version, input, chosen)?;
         if self.0.len() < MAX_KNOWN {
             self.0.push(Known {
                 input: input.clone(),
-                chosen,
+                chosen: chosen.map(Into::into),
                 topic: topic.clone(),
             });
         }

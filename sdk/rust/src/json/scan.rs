@@ -23,21 +23,11 @@ pub struct Entry {
     pub nested: usize,
 }
 
-pub struct Index {
-    pub entries: Vec<Entry>,
-    /// It has no whitespace outside its strings, and is nested less than 64 deep.
-    #[allow(dead_code, reason = "the SDK has no use for it")]
-    pub is_compact: bool,
-}
-
 /// Checks that `text` is one value, with any number, escape and depth. Lists what it holds, down to so many `levels`.
-pub fn index(text: &str, levels: usize) -> serde_json::Result<Index> {
+pub fn index(text: &str, levels: usize) -> serde_json::Result<Vec<Entry>> {
     let mut scanner = Scanner::new(text, 0);
     match scanner.value(levels) {
-        Some(entries) if scanner.token().is_none() => Ok(Index {
-            entries,
-            is_compact: scanner.is_compact,
-        }),
+        Some(entries) if scanner.token().is_none() => Ok(entries),
         _ => {
             // The slower parser has words for the fault.
             let error = serde_json::from_str::<IgnoredAny>(text).err();
@@ -66,7 +56,8 @@ pub fn child(text: &str, at: usize, is_member: bool) -> Option<(Entry, Option<us
 }
 
 /// The place after the number, `true`, `false` or `null` that starts at `at`.
-#[allow(dead_code, reason = "only the engine has a use for it")]
+#[allow(dead_code, reason = "the SDK has no use for it")]
+#[inline(always)]
 pub fn end_of_scalar(text: &str, at: usize) -> Option<usize> {
     let mut scanner = Scanner::new(text, at);
     match scanner.next()? {
@@ -74,6 +65,14 @@ pub fn end_of_scalar(text: &str, at: usize) -> Option<usize> {
         first => scanner.scalar(first)?,
     }
     Some(scanner.at)
+}
+
+/// The place after the string whose opening quote is at `at`.
+#[allow(dead_code, reason = "the SDK has no use for it")]
+#[inline(always)]
+pub fn end_of_string(text: &str, at: usize) -> Option<usize> {
+    let mut scanner = Scanner::new(text, at + 1);
+    scanner.string().map(|()| scanner.at)
 }
 
 /// Whether a valid string, with its quotes, stands for `text`.
@@ -236,7 +235,6 @@ fn end_of_escaped(bytes: &[u8], mut at: usize) -> Option<usize> {
 pub struct Scanner<'a> {
     bytes: &'a [u8],
     pub at: usize,
-    is_compact: bool,
 }
 
 impl<'a> Scanner<'a> {
@@ -245,7 +243,6 @@ impl<'a> Scanner<'a> {
         Self {
             bytes: text.as_bytes(),
             at,
-            is_compact: true,
         }
     }
 
@@ -289,7 +286,6 @@ impl<'a> Scanner<'a> {
                 depth += 1;
                 if depth % 64 == 0 {
                     further_objects.push(objects);
-                    self.is_compact = false;
                 }
                 objects = objects << 1 | u64::from(closer == b'}');
                 closer = first + 2;
@@ -398,7 +394,6 @@ impl<'a> Scanner<'a> {
     pub fn token(&mut self) -> Option<u8> {
         match self.next()? {
             ..=b' ' => {
-                self.is_compact = false;
                 self.at = end_of_whitespace(self.bytes, self.at - 1);
                 self.next()
             }

@@ -28,8 +28,7 @@ pub struct View {
 
 impl View {
     pub(crate) fn new(source: &str) -> Result<Self> {
-        let index = scan::index(source, 1).or_reject("the value is not the expected JSON")?;
-        let members = index.entries;
+        let members = scan::index(source, 1).or_reject("the value is not the expected JSON")?;
         if !source.trim_ascii_start().starts_with('{') {
             return Err(Failure::reject("the value is not a JSON object"));
         }
