@@ -160,7 +160,9 @@ mod tests {
             let [compact, spaced] = [value, &spaced].map(|value| {
                 let before = testing::counter("fields_redacted");
                 let outputs = handle(&rules, Message::new(value)).unwrap();
-                (outputs, testing::counter("fields_redacted") - before)
+                // A value without a change keeps its space.
+                let text = outputs[0].value.as_ref().unwrap().trim_ascii().to_vec();
+                (text, testing::counter("fields_redacted") - before)
             });
             assert_eq!(compact, spaced, "{:?} {:?}", chosen(1), chosen(2));
         }
@@ -275,6 +277,28 @@ mod tests {
         assert_eq!(
             ["matched:emial", "matched:email"].map(testing::counter),
             [0, 1]
+        );
+    }
+
+    #[test]
+    fn each_rule_is_counted_as_itself_whichever_is_stronger() {
+        let rules = json!({ "hash": ["h"], "mask": ["m"], "drop": ["d"], "missing": "reject" });
+        let rules = settings(rules).unwrap();
+        for (value, lacking) in [
+            (r#"{"m":1,"d":1}"#, "h"),
+            (r#"{"h":1,"d":1}"#, "m"),
+            ("{\"d\":1,\"h\":1}\r\n", "m"),
+        ] {
+            assert!(one_pass::redact(&rules, value).is_some());
+            let reason = format!("the path {lacking:?} finds nothing in the value");
+            assert_eq!(
+                handle(&rules, Message::new(value)),
+                Err(Failure::reject(reason))
+            );
+        }
+        assert_eq!(
+            ["matched:h", "matched:m", "matched:d"].map(testing::counter),
+            [2, 1, 3]
         );
     }
 

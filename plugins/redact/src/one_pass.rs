@@ -13,7 +13,7 @@ pub struct Redacted {
 
 /// `None` leaves the value to the search, which also has the words for any fault.
 pub fn redact(settings: &Settings, source: &str) -> Option<Redacted> {
-    let source = source.strip_suffix('\n').unwrap_or(source);
+    let source = source.trim_end_matches([' ', '\t', '\r', '\n']);
     let paths = settings.path_set.as_ref()?;
     let mut text = String::with_capacity(source.len() + 64);
     let mut fields = 0;

@@ -147,7 +147,7 @@ fn add_second_host(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     })
 }
 
-/// A counter's name is copied out of the guest only if it is new.
+/// The name of a counter that the instance has a part of is read in place.
 fn count(
     mut store: StoreContextMut<'_, State>,
     (name, amount): (WasmStr, u64),
