@@ -12,17 +12,22 @@ use mimalloc::MiMalloc;
 const MAX_SMALL: usize = 10 << 10;
 /// `mi_option_purge_delay`, for which the bindings have no name.
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
+/// About what a busy consumer's fetch responses take at one time.
+const WORKING_SET: usize = 8 << 20;
 
 pub struct Allocator;
 
-/// By default, mimalloc keeps freed memory for a second, which adds to a busy node's peak. Given back
-/// at once, it would be faulted in again for every batch.
+/// Sets how much freed memory is kept. What is given back at once is faulted in again for every batch.
 ///
 /// # Safety
 /// No other thread has started yet.
 pub unsafe fn configure() {
+    // mimalloc's default is a second, which adds to a busy node's peak.
     // SAFETY: the caller says that nothing reads the option meanwhile.
     unsafe { libmimalloc_sys::mi_option_set_default(PURGE_DELAY, 100) }
+    // glibc leaves twice its largest freed mapping at the top of a heap: see mallopt(3). Setting the
+    // threshold outright would stop it from growing with larger responses.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(WORKING_SET)));
 }
 
 /// glibc keeps a heap for each thread, and by itself returns only the top of each. Without this, every
