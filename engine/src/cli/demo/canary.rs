@@ -1,4 +1,4 @@
-//! The demo's own deploy: a version that gives the same answers at twice the cost, which the engine refuses.
+//! The demo's own deploy: a version that gives the same answers at over twice the cost, which the engine refuses.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,8 @@ use crate::node::Snapshot;
 const SUBSCRIPTION: &str = "anonymous-orders";
 const CONFIG: &str = include_str!("anonymous.toml");
 const RULES: &str = r#"drop = ["email"]"#;
-/// No order has these fields, and each search for one reads the whole message.
-const COSTLY_RULES: &str = r#"drop = ["email", "$..phone", "$..address", "$..iban", "$..card"]"#;
+/// Nothing in an order has a phone number, and the filter asks every value at every depth.
+const COSTLY_RULES: &str = r#"drop = ["email", "$..[?@.phone]"]"#;
 
 pub struct CostlyDeploy {
     path: PathBuf,
