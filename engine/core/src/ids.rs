@@ -32,6 +32,7 @@ impl Offset {
     }
 
     /// How many offsets lie from `earlier` up to this one. It is 0 if `earlier` is not.
+    #[inline]
     pub fn since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0).max(0).unsigned_abs()
     }

@@ -14,6 +14,8 @@ use super::headers::{self, Headers};
 const BUFFER_BYTES: usize = 64 << 10;
 /// An output stays in a buffer of several messages only if its run has an unchanged one for every so many.
 const DENSE: usize = 4;
+/// How far beyond its last record a buffer is asked for.
+const CLAIM_AHEAD: usize = 1 << 10;
 
 /// The bytes that buffers with outputs in them may take. Beyond this, each output gets its own.
 #[derive(Clone)]
@@ -239,15 +241,17 @@ impl Packer {
         for part in fields.parts() {
             bytes.extend_from_slice(part);
         }
-        let spare = bytes.spare_capacity_mut();
-        cpu_cache::load(&spare[..length.min(spare.len())]);
+        cpu_cache::claim_at(bytes.as_ptr_range().end.wrapping_add(CLAIM_AHEAD), length);
         packed
     }
 
     fn allocate(&self, capacity: usize) -> Option<(Arc<Buffer>, Vec<u8>)> {
         let buffer = Buffer::default();
-        self.admits(&buffer, capacity)
-            .then(|| (buffer.into(), Vec::with_capacity(capacity)))
+        self.admits(&buffer, capacity).then(|| {
+            let bytes = Vec::with_capacity(capacity);
+            cpu_cache::claim_at(bytes.as_ptr(), 2 * CLAIM_AHEAD);
+            (buffer.into(), bytes)
+        })
     }
 
     fn admits(&self, buffer: &Buffer, capacity: usize) -> bool {

@@ -93,7 +93,7 @@ impl PartitionQueue {
         let mut copier = Copier::default();
         let mut bytes = 0;
         let mut later = messages.iter().skip(cpu_cache::AHEAD);
-        // SAFETY: each message is ours, and is destroyed after its last use.
+        // SAFETY: each message is alive until it is destroyed below.
         let take = |(&raw, more): (&*mut rd::rd_kafka_message_t, usize)| unsafe {
             if let Some(&later) = later.next() {
                 cpu_cache::load_at((*later).key.cast(), (*later).key_len);
@@ -101,16 +101,19 @@ impl PartitionQueue {
                 cpu_cache::load_at((*later).payload.cast(), (*later).len + 1);
             }
             bytes += (*raw).key_len + (*raw).len;
-            let item = match (*raw).err {
+            match (*raw).err {
                 Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(copier.copy(raw, more)),
                 Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(Offset((*raw).offset)),
                 code => Fetched::Failed(from_code(code, text(rd::rd_kafka_message_errstr(raw)))),
-            };
-            rd::rd_kafka_message_destroy(raw);
-            item
+            }
         };
         let items = Vec::from_iter(messages.iter().zip((0..messages.len()).rev()).map(take));
         copier.finish();
+        // Between the copies, its atomics would wait for each to reach the cache.
+        for &raw in messages {
+            // SAFETY: the message is ours, and nothing refers to it any more.
+            unsafe { rd::rd_kafka_message_destroy(raw) }
+        }
         self.mean_size = bytes.checked_div(items.len()).unwrap_or(self.mean_size);
         items
     }

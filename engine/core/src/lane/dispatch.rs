@@ -8,7 +8,6 @@ use super::context::Context;
 use super::entry::{Entry, State};
 use super::schedule::Limits;
 use super::{Lane, screening};
-use crate::Offset;
 use crate::action::Action;
 use crate::action::notice::Notice;
 use crate::config::Ordering;
@@ -16,6 +15,7 @@ use crate::payload::{Message, Payloads};
 use crate::policy::admission::Permit;
 use crate::policy::retry::OnFailure;
 use crate::run::{RUN_TIME, Run, RunId};
+use crate::{Offset, cpu_cache};
 
 pub(super) const MAX_RUN: usize = 1024;
 /// A run ends once its outputs are this large.
@@ -100,7 +100,7 @@ impl<P: Payloads> Lane<P> {
             };
             entry.state = State::Running;
             ready_at = ready_at.min(entry.polled_at);
-            run.messages.push(entry.message.clone());
+            cpu_cache::claim_after(run.messages.push_mut(entry.message.clone()));
             if let Some(history) = entry.history.as_ref().filter(|_| is_retry) {
                 run.attempt = history.tries.attempt();
                 run.second_opinion = history.suspect.is_some();

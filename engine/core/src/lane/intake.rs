@@ -13,7 +13,7 @@ use crate::config::Ordering;
 use crate::payload::{Message, Payloads};
 use crate::policy::destinations::Destination;
 use crate::sink::Serial;
-use crate::{KeyHash, Offset};
+use crate::{KeyHash, Offset, cpu_cache};
 
 /// This much of messages that could run keeps a worker busy while the poller is. More buys no speed.
 const AMPLE_INPUT: usize = 512 << 10;
@@ -59,7 +59,7 @@ impl<M: Message> Staged<M> {
 
     pub fn push(&mut self, item: Fetched<M>) {
         self.bytes += item.bytes();
-        self.items.push_back(item);
+        cpu_cache::claim_after(self.items.push_back_mut(item));
     }
 
     fn pop(&mut self) -> Option<Fetched<M>> {
@@ -216,7 +216,7 @@ impl<P: Payloads> Lane<P> {
         };
         let keyed = self.keyed.as_mut();
         let awaits_timer = keyed.is_some_and(|keyed| keyed.hold(&message));
-        let entry = Entry {
+        let entry = Box::new(Entry {
             message,
             chain,
             destination,
@@ -231,7 +231,7 @@ impl<P: Payloads> Lane<P> {
             charge: 0,
             version: None,
             history: None,
-        };
+        });
         self.window.insert(offset, size + OVERHEAD, entry);
         if awaits_timer {
             self.await_timer(offset, now);

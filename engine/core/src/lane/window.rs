@@ -9,7 +9,8 @@ struct Slot<T> {
     offset: Offset,
     bytes: usize,
     /// `None` is a hole: the value has left before an earlier one. The first slot is never one.
-    value: Option<T>,
+    /// With a box, a hole is small, and a new value gets memory that is still in the cache.
+    value: Option<Box<T>>,
 }
 
 #[derive(Debug)]
@@ -32,26 +33,26 @@ impl<T> Window<T> {
         self.slots.front().map(|slot| slot.offset)
     }
 
+    #[inline]
     pub fn get(&self, offset: Offset) -> Option<&T> {
-        self.slots[self.find(offset).ok()?].value.as_ref()
+        self.slots[self.find(offset).ok()?].value.as_deref()
     }
 
+    #[inline]
     pub fn get_mut(&mut self, offset: Offset) -> Option<&mut T> {
         let index = self.find(offset).ok()?;
-        self.slots[index].value.as_mut()
+        self.slots[index].value.as_deref_mut()
     }
 
-    /// It guesses the place, so that it waits for nothing.
     #[inline]
     pub fn load_into_cache(&self, offset: Offset) {
-        let index = self.first().map(|first| offset.since(first) as usize);
-        if let Some(slot) = index.and_then(|index| self.slots.get(index)) {
-            cpu_cache::load(slot);
+        if let Some(value) = self.get(offset) {
+            cpu_cache::load(value);
         }
     }
 
     /// There must be no value at that offset yet.
-    pub fn insert(&mut self, offset: Offset, bytes: usize, value: T) {
+    pub fn insert(&mut self, offset: Offset, bytes: usize, value: Box<T>) {
         let slot = Slot {
             offset,
             bytes,
@@ -67,7 +68,7 @@ impl<T> Window<T> {
         }
     }
 
-    pub fn remove(&mut self, offset: Offset) -> Option<T> {
+    pub fn remove(&mut self, offset: Offset) -> Option<Box<T>> {
         let index = self.find(offset).ok()?;
         let slot = &mut self.slots[index];
         let value = slot.value.take()?;
@@ -83,13 +84,13 @@ impl<T> Window<T> {
     pub fn iter(&self) -> impl Iterator<Item = (Offset, &T)> {
         self.slots
             .iter()
-            .filter_map(|slot| Some((slot.offset, slot.value.as_ref()?)))
+            .filter_map(|slot| Some((slot.offset, slot.value.as_deref()?)))
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (Offset, &mut T)> {
         self.slots
             .iter_mut()
-            .filter_map(|slot| Some((slot.offset, slot.value.as_mut()?)))
+            .filter_map(|slot| Some((slot.offset, slot.value.as_deref_mut()?)))
     }
 
     /// Closes the holes once they stand for far more bytes than the values do. `straggler` is
@@ -101,28 +102,28 @@ impl<T> Window<T> {
         let last_hole = self.slots.iter().rposition(|slot| slot.value.is_none());
         let overtaken = self.slots.iter_mut().take(last_hole.unwrap_or(0));
         overtaken
-            .filter_map(|slot| slot.value.as_mut())
+            .filter_map(|slot| slot.value.as_deref_mut())
             .for_each(straggler);
         self.slots.retain(|slot| slot.value.is_some());
         self.hole_bytes = 0;
     }
 
-    /// Most logs have no gaps, so the distance from either end is usually the answer.
+    /// Most logs have no gaps, so the distance from either end is usually the answer. Closed holes are near the front.
     #[inline]
     fn find(&self, offset: Offset) -> Result<usize, usize> {
-        let from_front = offset.since(self.first().ok_or(0_usize)?) as usize;
-        if self.is_at(from_front, offset) {
-            return Ok(from_front);
+        let last = self.slots.back().ok_or(0_usize)?;
+        let from_back = (self.slots.len() - 1).wrapping_sub(last.offset.since(offset) as usize);
+        if self.is_at(from_back, offset) {
+            return Ok(from_back);
         }
-        self.find_past_gaps(offset)
+        self.find_before_gaps(offset)
     }
 
     #[inline(never)]
-    fn find_past_gaps(&self, offset: Offset) -> Result<usize, usize> {
-        let last = self.slots.back().ok_or(0_usize)?;
-        let from_back = (self.slots.len() - 1).saturating_sub(last.offset.since(offset) as usize);
-        if self.is_at(from_back, offset) {
-            return Ok(from_back);
+    fn find_before_gaps(&self, offset: Offset) -> Result<usize, usize> {
+        let from_front = offset.since(self.first().ok_or(0_usize)?) as usize;
+        if self.is_at(from_front, offset) {
+            return Ok(from_front);
         }
         self.slots.binary_search_by_key(&offset, |slot| slot.offset)
     }

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::{DeliveryToken, Serial};
+use crate::cpu_cache;
 use crate::payload::Output;
 use crate::topic_limits::{BATCH_OVERHEAD, framed_size};
 
@@ -86,7 +87,7 @@ impl<O: Output> PartitionQueue<O> {
     pub fn push(&mut self, record: Queued<O>) {
         self.bytes += framed_size(&record.output);
         self.due = Some(self.due.map_or(record.due, |due| due.min(record.due)));
-        self.records.push_back(record);
+        cpu_cache::claim_after(self.records.push_back_mut(record));
     }
 
     pub fn hurry(&mut self, now: Instant) {

@@ -8,6 +8,7 @@ use atomic_refcell::AtomicRefCell;
 use tokio::sync::oneshot;
 use tokio::sync::oneshot::error::TryRecvError;
 use wasmill_core::counters::CallOutcome;
+use wasmill_core::cpu_cache;
 use wasmill_core::policy::canary::Traffic;
 use wasmill_core::policy::cost::Cost;
 use wasmill_core::policy::destinations::Contact;
@@ -339,7 +340,7 @@ impl Caller {
                 .push()
                 .is_some_and(|(_, push)| push.leaves_403_open)
         };
-        self.results.push(CallResult {
+        let result = CallResult {
             cost: (!matches!(outcome, Outcome::NoInstance(_) | Outcome::AwaitsTimer))
                 .then_some(cost),
             outcome,
@@ -348,7 +349,8 @@ impl Caller {
                 Contact::Forbidden if !leaves_403_open() => Contact::Answered,
                 _ => contact,
             },
-        });
+        };
+        cpu_cache::claim_after(self.results.push_mut(result));
     }
 
     fn age(&self, message: &Message) -> Option<f64> {
