@@ -34,8 +34,9 @@ pub struct Consumer {
     waker: Arc<Waker>,
     /// Whether this member uses the classic protocol, and is not static.
     unsubscribes: bool,
-    /// The user has set `fetch.wait.max.ms`.
+    /// The user has set `fetch.wait.max.ms`, and `fetch.queue.backoff.ms`.
     has_fixed_wait: bool,
+    has_fixed_backoff: bool,
 }
 
 impl Consumer {
@@ -66,6 +67,7 @@ impl Consumer {
                 waker,
                 unsubscribes,
                 has_fixed_wait: config.kafka.get(settings::FETCH_WAIT).is_some(),
+                has_fixed_backoff: config.kafka.get(settings::QUEUE_BACKOFF).is_some(),
             })
         }
     }
@@ -78,17 +80,26 @@ impl Consumer {
         Queries::new(&self.events.client)
     }
 
-    /// Changes `fetch.wait.max.ms` for the fetches to come, unless the user has set it.
-    ///
-    /// librdkafka has no call for this, but it reads the property anew for each fetch.
+    /// Limits how long the fetches to come wait for messages, and for room in a full queue. The user's own settings stay.
     pub fn set_fetch_wait(&mut self, wait: Duration) -> Result<(), Error> {
-        if self.has_fixed_wait {
-            return Ok(());
+        if !self.has_fixed_wait {
+            self.set_time(settings::FETCH_WAIT, wait)?;
         }
-        let name = c_string(settings::FETCH_WAIT)?;
-        let value = c_string(&wait.as_millis().to_string())?;
+        if !self.has_fixed_backoff {
+            self.set_time(
+                settings::QUEUE_BACKOFF,
+                wait.min(settings::LONGEST_QUEUE_BACKOFF),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// librdkafka has no call for this, but it reads those two properties anew for each fetch.
+    fn set_time(&mut self, name: &str, time: Duration) -> Result<(), Error> {
+        let name = c_string(name)?;
+        let value = c_string(&time.as_millis().to_string())?;
         let mut error = [0; 200];
-        // SAFETY: the config is part of the live handle. Setting this property stores one aligned
+        // SAFETY: the config is part of the live handle. Setting such a property stores one aligned
         // integer, and frees nothing. A broker thread that reads it meanwhile can use either value.
         unsafe {
             let config = rd::rd_kafka_conf(self.raw()).cast_mut();
@@ -360,6 +371,49 @@ mod tests {
     fn has_met_the_end(queue: &mut PartitionQueue) -> bool {
         let is_end = |fetched| matches!(fetched, Fetched::End(_));
         queue.fetch().into_iter().any(is_end)
+    }
+
+    /// `fetch.wait.max.ms` and `fetch.queue.backoff.ms`.
+    fn waits(consumer: &Consumer) -> [String; 2] {
+        [settings::FETCH_WAIT, settings::QUEUE_BACKOFF].map(|name| {
+            let name = c_string(name).unwrap();
+            let mut value = [0; 20];
+            let mut size = value.len();
+            // SAFETY: the handle is alive, and the array has room for the size given.
+            unsafe {
+                let config = rd::rd_kafka_conf(consumer.raw());
+                rd::rd_kafka_conf_get(config, name.as_ptr(), value.as_mut_ptr(), &mut size);
+                text(value.as_ptr())
+            }
+        })
+    }
+
+    #[test]
+    fn a_short_fetch_wait_shortens_the_queue_backoff_unless_the_user_has_set_that() {
+        let broker = EmbeddedBroker::start().unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (properties, expected) in [
+            ("", [["2", "2"], ["90", "5"]]),
+            ("'fetch.wait.max.ms' = 7", [["7", "2"], ["7", "5"]]),
+            ("'fetch.queue.backoff.ms' = 7", [["2", "7"], ["90", "7"]]),
+        ] {
+            let text = format!(
+                "kafka = {{ brokers = '{}', properties = {{ {properties} }} }}\n\
+                 subscriptions.s = {{ topics = ['t'], handler = 'builtin:filter', output = 'o' }}",
+                broker.address()
+            );
+            std::fs::write(&file, text).unwrap();
+            let config = config::Config::load(file.path()).unwrap();
+            let subscription = config.subscription("s").unwrap();
+            let mut consumer = Consumer::new(subscription.client()).unwrap();
+            let found = [2, 90].map(|millis| {
+                consumer
+                    .set_fetch_wait(Duration::from_millis(millis))
+                    .unwrap();
+                waits(&consumer)
+            });
+            assert_eq!(found, expected, "{properties}");
+        }
     }
 
     #[test]

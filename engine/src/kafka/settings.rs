@@ -14,6 +14,9 @@ const BULK_LINGER: Duration = Duration::from_millis(200);
 /// librdkafka's own default for `batch.num.messages`.
 const MAX_BATCH_RECORDS: usize = 10_000;
 pub(super) const FETCH_WAIT: &str = "fetch.wait.max.ms";
+/// A full queue is looked at again after this long. The stock second starves a fast lane.
+pub(super) const QUEUE_BACKOFF: &str = "fetch.queue.backoff.ms";
+pub(super) const LONGEST_QUEUE_BACKOFF: Duration = Duration::from_millis(5);
 /// How soon new partitions, and new topics that match a pattern, are found.
 const METADATA_REFRESH: &str = "topic.metadata.refresh.interval.ms";
 const USUAL_METADATA_REFRESH_MS: usize = 10_000;
@@ -108,6 +111,7 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
         ("1024", "10000", LONGEST_WAIT)
     };
     let wait_ms = wait.as_millis().to_string();
+    let backoff_ms = LONGEST_QUEUE_BACKOFF.as_millis().to_string();
     let mut defaults = vec![
         ("isolation.level", "read_committed"),
         ("check.crcs", "true"),
@@ -115,8 +119,7 @@ pub(super) fn consumer(client: config::Client<'_>) -> ClientConfig {
         ("queued.max.messages.kbytes", queue_kib),
         ("queued.min.messages", queue_messages),
         ("fetch.max.bytes", &fetch_max),
-        // A full queue is looked at again after this long; the stock second starves a fast lane.
-        ("fetch.queue.backoff.ms", "5"),
+        (QUEUE_BACKOFF, &backoff_ms),
         // While a fetch waits on idle partitions, a busy one on the same broker gets nothing.
         (FETCH_WAIT, &wait_ms),
         (METADATA_REFRESH, &refresh),

@@ -2,7 +2,8 @@
 //!
 //! A consumer has one fetch under way for each broker, and leaves out the partitions whose prefetch
 //! queues are full. If the others are idle, that fetch waits, and a partition with a backlog gets
-//! nothing until it is back. So the wait must end before a full queue has run dry.
+//! nothing until it is back. So the wait must end before a full queue has run dry. So must the
+//! backoff after which the consumer looks at a full queue again.
 
 use std::time::{Duration, Instant};
 
