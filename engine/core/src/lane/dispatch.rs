@@ -86,11 +86,7 @@ impl<P: Payloads> Lane<P> {
             is_retry,
             second_opinion: false,
             rejects_are_final: cx.retry.on_failure != OnFailure::Block,
-            output_room: self
-                .credit
-                .output
-                .saturating_sub(self.writing.bytes)
-                .min(MAX_RUN_OUTPUT),
+            output_room: self.output_room(),
             topics: cx.sink.known_topics(),
         };
         let mut ready_at = now;
@@ -143,16 +139,24 @@ impl<P: Payloads> Lane<P> {
         cx.out.push(Action::StartRun(run));
     }
 
-    /// Takes as many waiting messages as are expected to fill [`RUN_TIME`].
+    fn output_room(&self) -> usize {
+        let room = self.credit.output.saturating_sub(self.writing.bytes);
+        room.min(MAX_RUN_OUTPUT)
+    }
+
+    /// Takes as many waiting messages as are expected to fill [`RUN_TIME`] or the room for outputs.
+    /// A worker would prepare any more for their calls, only to give them back.
     fn fill_run(&mut self, id: RunId, permit: Permit, cx: &mut Context<P>) -> VecDeque<Offset> {
         let mut offsets = VecDeque::new();
         if self.schedule.lowest_candidate().is_none() {
             return offsets;
         }
         let each = self.iterator.predict_call(self.unhandled.mean_size());
+        let with_room = self.output_room().checked_div(self.writes.bytes_per_call);
         let fitting = each
             .filter(|_| !self.has_destinations)
             .map_or(1, |each| (RUN_TIME.as_secs_f64() / each) as usize)
+            .min(with_room.unwrap_or(usize::MAX))
             .max(1);
         let room = self
             .room_for_run(each, cx)
@@ -169,6 +173,8 @@ impl<P: Payloads> Lane<P> {
         let is_screened = self.is_screened();
         let mut is_over_budget = false;
         self.schedule.fill(id, &limits, |offset| {
+            self.window
+                .load_into_cache(offset + 2 * cpu_cache::AHEAD as u64);
             // One with records in the sink cannot know yet which of them to leave out.
             let Some(entry) = self.window.get(offset).filter(|entry| entry.in_sink == 0) else {
                 return false;

@@ -10,7 +10,7 @@ use super::dispatch::MAX_RUN;
 use super::entry::State;
 use super::failures::Failure;
 use crate::counters::CallOutcome;
-use crate::payload::{Message, Payloads};
+use crate::payload::{Message, Output, Payloads};
 use crate::policy::destinations::Contact;
 use crate::policy::retry::HandlerFailure;
 use crate::run::{BatchCall, CallResult, Outcome, RunReport};
@@ -72,6 +72,8 @@ impl<P: Payloads> Lane<P> {
         version: &P::Version,
         cx: &mut Context<P>,
     ) {
+        let count = results.len();
+        let mut output_bytes = 0;
         let mut results = results.into_iter();
         while let Some(result) = results.next() {
             let Some(offset) = run.offsets.pop_front() else {
@@ -90,7 +92,13 @@ impl<P: Payloads> Lane<P> {
                 contact: result.contact,
                 ..Try::of(version)
             };
+            if let Outcome::Done(outputs) = &result.outcome {
+                output_bytes += outputs.iter().map(Output::size).sum::<usize>();
+            }
             self.take_result(offset, run, result, &attempt, cx);
+        }
+        if let Some(mean) = output_bytes.checked_div(count) {
+            self.writes.bytes_per_call = mean;
         }
     }
 

@@ -44,9 +44,11 @@ impl<T> Window<T> {
         self.slots[index].value.as_deref_mut()
     }
 
+    /// It guesses the place, since a search would cost more than the hint saves.
     #[inline]
     pub fn load_into_cache(&self, offset: Offset) {
-        if let Some(value) = self.get(offset) {
+        let slot = self.guess(offset).map(|index| &self.slots[index]);
+        if let Some(value) = slot.and_then(|slot| slot.value.as_deref()) {
             cpu_cache::load(value);
         }
     }
@@ -108,15 +110,19 @@ impl<T> Window<T> {
         self.hole_bytes = 0;
     }
 
-    /// Most logs have no gaps, so the distance from either end is usually the answer. Closed holes are near the front.
+    /// The place that an offset has if no gap follows it. Most logs have none, and closed holes are near the front.
+    #[inline]
+    fn guess(&self, offset: Offset) -> Option<usize> {
+        let later = self.slots.back()?.offset.since(offset) as usize;
+        (self.slots.len() - 1).checked_sub(later)
+    }
+
     #[inline]
     fn find(&self, offset: Offset) -> Result<usize, usize> {
-        let last = self.slots.back().ok_or(0_usize)?;
-        let from_back = (self.slots.len() - 1).wrapping_sub(last.offset.since(offset) as usize);
-        if self.is_at(from_back, offset) {
-            return Ok(from_back);
+        match self.guess(offset) {
+            Some(index) if self.is_at(index, offset) => Ok(index),
+            _ => self.find_before_gaps(offset),
         }
-        self.find_before_gaps(offset)
     }
 
     #[inline(never)]

@@ -26,6 +26,8 @@ const BULK_CREDIT: usize = 1 << 20;
 pub(super) struct Writes {
     /// Records that the sink has.
     pub in_sink: usize,
+    /// The mean size of a message's outputs in the last report.
+    pub bytes_per_call: usize,
     /// Kafka may well refuse this message's output, so no call is made until it has answered.
     pub awaited: Option<Offset>,
     /// After a refusal, the most messages that may wait for Kafka. It grows with each that is

@@ -24,6 +24,21 @@ fn cheap_messages_share_runs_in_every_ordering() {
 }
 
 #[test]
+fn a_run_has_no_more_messages_than_there_is_room_for_their_outputs() {
+    let setup = Setup {
+        buffer: 256 << 10,
+        ..Setup::new(Ordering::Partition)
+    };
+    let script = Script {
+        output_size: 5000,
+        ..Script::PLAIN
+    };
+    let mut world = World::running(setup, repeat_n(script, 2000));
+    world.run_to_end();
+    assert_eq!(world.ledger.given_back, 0);
+}
+
+#[test]
 fn steady_slow_work_fills_inflight() {
     for time in [2, 200, 1000] {
         let mut world = World::running(

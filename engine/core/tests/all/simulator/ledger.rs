@@ -80,6 +80,8 @@ pub struct Ledger {
     /// How many outputs each partition has got.
     pub outputs: BTreeMap<PartitionId, usize>,
     pub most_runs: usize,
+    /// Messages that a worker got, and had no time or room to call.
+    pub given_back: usize,
     pub fetched: usize,
     pub seeks: usize,
     pub sent_bytes: usize,
@@ -106,6 +108,7 @@ impl Ledger {
             batches: Vec::new(),
             outputs: BTreeMap::new(),
             most_runs: 0,
+            given_back: 0,
             fetched: 0,
             seeks: 0,
             sent_bytes: 0,

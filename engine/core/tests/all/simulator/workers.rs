@@ -91,7 +91,8 @@ impl World {
                 .continues_after(version, &result.outcome, task.elapsed);
             task.results.push(result);
         }
-        let Some(message) = task.waiting.pop_front().filter(|_| !task.is_ending) else {
+        let Some(message) = task.waiting.pop_front_if(|_| !task.is_ending) else {
+            self.ledger.given_back += task.waiting.len();
             let report = RunReport {
                 id: run,
                 version: task.version,
