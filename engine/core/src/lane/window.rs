@@ -9,7 +9,7 @@ struct Slot<T> {
     offset: Offset,
     bytes: usize,
     /// `None` is a hole: the value has left before an earlier one. The first slot is never one.
-    /// With a box, a hole is small, and a new value gets memory that is still in the cache.
+    /// With a box, a hole is small, and a value is not copied as it enters and leaves.
     value: Option<Box<T>>,
 }
 
