@@ -1,5 +1,6 @@
 //! A handler's own counters, bounded in number so that it cannot flood the metrics.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -66,48 +67,43 @@ impl Totals {
 /// One instance's way to the counters. Without parts of its own, workers would contend for every update.
 pub(super) struct InstanceCounters {
     shared: Arc<HandlerCounters>,
-    parts: Vec<Arc<Part>>,
+    parts: RefCell<Vec<Arc<Part>>>,
 }
 
 impl InstanceCounters {
     pub fn new(shared: Arc<HandlerCounters>) -> Self {
-        let parts = Vec::new();
+        let parts = RefCell::default();
         Self { shared, parts }
     }
 
-    /// Returns false, and adds nothing, unless the instance has a part of that name.
     #[inline]
-    pub fn add_to_part(&self, name: &str, amount: u64) -> bool {
-        let Some(part) = self.parts.iter().find(|part| part.name == name) else {
-            return false;
-        };
-        let sum = part.added.load(Relaxed).saturating_add(amount);
-        part.added.store(sum, Relaxed);
-        true
-    }
-
-    pub fn add(&mut self, name: &str, amount: u64) {
-        if self.add_to_part(name, amount) {
-            return;
+    pub fn add(&self, name: &[u8], amount: u64) {
+        let parts = &mut *self.parts.borrow_mut();
+        if let Some(part) = parts.iter().find(|part| part.name.as_bytes() == name) {
+            let sum = part.added.load(Relaxed).saturating_add(amount);
+            return part.added.store(sum, Relaxed);
         }
+        // What is not UTF-8 is refused like any other bad name.
+        let name = str::from_utf8(name).unwrap_or_default();
         let mut totals = self.shared.0.lock();
-        if totals.add(name, amount) && self.parts.len() < MAX_OWN_COUNTERS {
+        if totals.add(name, amount) && parts.len() < MAX_OWN_COUNTERS {
             let part = Arc::new(Part {
                 name: name.into(),
                 added: AtomicU64::new(0),
                 collected: AtomicU64::new(0),
             });
             totals.parts.push(part.clone());
-            self.parts.push(part);
+            parts.push(part);
         }
     }
 }
 
 impl Drop for InstanceCounters {
     fn drop(&mut self) {
-        if !self.parts.is_empty() {
+        let parts = self.parts.get_mut();
+        if !parts.is_empty() {
             let mut totals = self.shared.0.lock();
-            self.parts.clear();
+            parts.clear();
             totals.collect();
         }
     }

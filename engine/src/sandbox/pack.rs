@@ -19,6 +19,10 @@ const DONE: u32 = 0;
 const RETRY: u32 = 1;
 const REJECT: u32 = 2;
 const UNAVAILABLE: u32 = 3;
+const COUNT: u32 = 4;
+
+/// Reading them takes no fuel, and cannot be interrupted.
+const MAX_COUNTS: usize = 100;
 
 pub(super) struct Pack {
     pub bytes: Vec<u8>,
@@ -115,6 +119,8 @@ pub(super) enum Breach {
     NotText(&'static str),
     #[error("its answer is too large")]
     TooLarge,
+    #[error("its answer has more than {MAX_COUNTS} counts")]
+    TooManyCounts,
     #[error("it gave no answer")]
     NoAnswer,
     #[error("it answered twice")]
@@ -131,6 +137,24 @@ impl From<TryGetError> for Breach {
     fn from(_: TryGetError) -> Self {
         Self::CutShort
     }
+}
+
+/// Visits the name and the amount of each count that comes before an answer, and returns the answer.
+#[inline]
+pub(super) fn take_counts(
+    mut bytes: &[u8],
+    mut visit: impl FnMut(&[u8], u64),
+) -> Result<&[u8], Breach> {
+    let mut room = MAX_COUNTS;
+    while let Some(rest) = bytes.strip_prefix(&COUNT.to_le_bytes()) {
+        room = room.checked_sub(1).ok_or(Breach::TooManyCounts)?;
+        bytes = rest;
+        let amount = bytes.try_get_u64_le()?;
+        let length = bytes.try_get_u32_le()?;
+        let name = bytes.split_off(..length as usize);
+        visit(name.ok_or(Breach::CutShort)?, amount);
+    }
+    Ok(bytes)
 }
 
 /// Most answers have one at most.
@@ -321,12 +345,32 @@ mod tests {
             Breach::Trailing(1)
         );
         assert_eq!(refusal(&good, 10), Breach::TooLarge);
-        assert_eq!(refusal(&words(&[4]), 1000), Breach::UnknownKind(4));
+        assert_eq!(refusal(&words(&[5]), 1000), Breach::UnknownKind(5));
         assert_eq!(refusal(&words(&[DONE, u32::MAX]), 1000), Breach::CutShort);
         assert_eq!(
             refusal(&words(&[REJECT, ABSENT, 4, u32::MAX]), 1000),
             Breach::NotText("reason")
         );
+    }
+
+    #[test]
+    fn counts_come_off_the_front_of_an_answer_whole_and_up_to_the_limit() {
+        let count = [&words(&[COUNT, 7, 1, 2])[..], b"ab"].concat();
+        for many in [0, 1, MAX_COUNTS] {
+            let bytes = [count.repeat(many), answer()].concat();
+            let mut counts = Vec::new();
+            let rest = take_counts(&bytes, |name, amount| counts.push((name.to_vec(), amount)));
+            assert_eq!(rest, Ok(&answer()[..]));
+            assert_eq!(counts, vec![(b"ab".to_vec(), 1 << 32 | 7); many]);
+        }
+        let refusal = |bytes: &[u8]| take_counts(bytes, |_, _| ()).unwrap_err();
+        assert_eq!(
+            refusal(&count.repeat(MAX_COUNTS + 1)),
+            Breach::TooManyCounts
+        );
+        for length in 4..count.len() {
+            assert_eq!(refusal(&count[..length]), Breach::CutShort);
+        }
     }
 
     proptest! {

@@ -316,3 +316,21 @@ fn with_deployed_code_in_the_config_test_and_dev_say_what_to_do() {
         assert!(outcome.stderr.contains(help), "{}", outcome.stderr);
     }
 }
+
+#[test]
+fn a_handler_with_more_counts_than_fit_its_answer_loses_none() {
+    let project = Project::new();
+    let names = Vec::from_iter((0..90).map(|number| format!("f{number}")));
+    let value = Value::from_iter(names.iter().map(|name| (name, 1)));
+    project.write("in", format!("{value}\n{value}\n"));
+    let settings = json!({ "mask": names }).to_string();
+    let arguments = ["test", "builtin:redact", "--input", "in", "--json"];
+    let printed = project.run(&[&arguments[..], &["--settings", &settings]].concat());
+    let mut expected = Value::from_iter(names.iter().map(|name| (format!("matched:{name}"), 1)));
+    expected["fields_redacted"] = 90.into();
+    let counters = |line: &str| line.parse::<Value>().unwrap()["counters"].take();
+    assert_eq!(
+        Vec::from_iter(printed.stdout.lines().map(counters)),
+        [expected.clone(), expected]
+    );
+}

@@ -1,7 +1,7 @@
 //! Passes on only the messages that match. See `docs/reference/builtins.md`.
 
 use matching::{Filter, Match, Subject};
-use wasmill_sdk::{Message, Output, Result, count};
+use wasmill_sdk::{Message, Output, Result, count_with_answer};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -15,7 +15,7 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     if Subject::new(&message).passes(&settings.filters, settings.mode)? {
         return Ok(vec![message.into_output()]);
     }
-    count("filtered", 1);
+    count_with_answer("filtered", 1);
     Ok(Vec::new())
 }
 wasmill_sdk::export!(handle);

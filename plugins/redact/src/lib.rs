@@ -6,7 +6,7 @@ mod rewrite;
 mod settings;
 mod splicer;
 
-use wasmill_sdk::{Failure, Message, OrFail, Output, Result, count};
+use wasmill_sdk::{Failure, Message, OrFail, Output, Result, count, count_with_answer};
 
 use rewrite::Edits;
 use settings::{Missing, Settings};
@@ -24,7 +24,7 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
         }
         None => search_and_rewrite(settings, &message)?,
     };
-    count("fields_redacted", fields);
+    count_with_answer("fields_redacted", fields);
     let output = message.into_output();
     Ok(vec![if fields == 0 {
         output
@@ -35,7 +35,7 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
 wasmill_sdk::export!(handle);
 
 /// The redacted value, and the number of fields that changed.
-fn search_and_rewrite(settings: &Settings, message: &Message) -> Result<(String, u64)> {
+fn search_and_rewrite(settings: &Settings, message: &Message) -> Result<(Vec<u8>, u64)> {
     let depths = settings.rules.iter().map(|rule| rule.path.depth());
     let document = matching::document(message, depths.max().unwrap_or(0))?;
     let mut edits = Edits::default();
@@ -49,7 +49,8 @@ fn search_and_rewrite(settings: &Settings, message: &Message) -> Result<(String,
         edits.add(found, rule.action);
     }
     note_matches(settings, |rule| matched[rule])?;
-    edits.apply(&document, settings).or_reject(UNREDACTABLE)
+    let (text, fields) = edits.apply(&document, settings).or_reject(UNREDACTABLE)?;
+    Ok((text.into(), fields))
 }
 
 /// Counts the rules that have found something, and rejects the message if all had to.
@@ -60,7 +61,7 @@ fn note_matches(settings: &Settings, has_matched: impl Fn(usize) -> bool) -> Res
     let mut missing = None;
     for (index, rule) in settings.rules.iter().enumerate() {
         if has_matched(index) {
-            count(&rule.counter, 1);
+            count_with_answer(&rule.counter, 1);
         } else {
             missing.get_or_insert(&rule.written);
         }
@@ -165,6 +166,17 @@ mod tests {
                 (text, testing::counter("fields_redacted") - before)
             });
             assert_eq!(compact, spaced, "{:?} {:?}", chosen(1), chosen(2));
+        }
+    }
+
+    #[test]
+    fn what_lies_between_edits_is_kept_whatever_its_length() {
+        let rules = json!({ "mask": ["a"], "drop": ["c"] });
+        for length in 0..100 {
+            let text = "é".repeat(length / 2) + &"x".repeat(length % 2);
+            let value = format!(r#"{{"b":"{text}","a":1,"b":"{text}","c":2,"b":"{text}"}}"#);
+            let expected = value.replace(":1", r#":"***""#).replace(r#""c":2,"#, "");
+            assert_eq!(redact(rules.clone(), &value), expected);
         }
     }
 

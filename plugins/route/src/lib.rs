@@ -91,13 +91,15 @@ fn handle(settings: &Settings, message: Message) -> Result<Vec<Output>> {
     let (subject, is_tombstone) = (Subject::new(&message), message.is_tombstone());
     let mut topics = Vec::new();
     for route in &settings.routes {
+        let Some(topic) = route.topic_for(&subject, is_tombstone)? else {
+            continue;
+        };
         // The value that a tombstone deletes may have taken any route.
-        if topics.is_empty() || settings.every || is_tombstone {
-            topics.extend(
-                route
-                    .topic_for(&subject, is_tombstone)?
-                    .filter(|topic| !topics.contains(topic)),
-            );
+        if !settings.every && !is_tombstone {
+            return Ok(vec![message.into_output().with_topic(topic)]);
+        }
+        if !topics.contains(&topic) {
+            topics.push(topic);
         }
     }
     let otherwise = match (&settings.tombstones, settings.otherwise) {

@@ -1,6 +1,6 @@
 //! Between `plugin.wit` and the SDK's own types. Only `export!` uses this.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 pub use bindings::exports::wasmill::plugin::batch_handler::Guest as BatchGuest;
@@ -33,6 +33,8 @@ thread_local! {
     static HANDLE: OnceCell<Handle> = const { OnceCell::new() };
     static HANDLE_BATCH: OnceCell<HandleBatch> = const { OnceCell::new() };
     static HANDLE_TIMER: OnceCell<Handle> = const { OnceCell::new() };
+    /// Those that go with the next answer.
+    static COUNTS: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn init<S>(
@@ -81,11 +83,19 @@ pub fn handle_timer(pack: Vec<u8>) {
 fn answer_each(pack: Vec<u8>, handle: &Handle) {
     let mut answer = Vec::new();
     for (index, message) in (0..).zip(Pack::new(pack)) {
-        pack::write_answer(&mut answer, handle(message));
+        write_answer(&mut answer, handle(message));
         if !host::finish(index, &answer) {
             break;
         }
     }
+}
+
+/// Replaces what `answer` holds.
+#[inline(always)]
+fn write_answer(answer: &mut Vec<u8>, result: Result<Vec<Output>>) {
+    answer.clear();
+    COUNTS.with_borrow_mut(|counts| answer.append(counts));
+    pack::write_answer(answer, result);
 }
 
 fn timer_of(message: Message) -> Timer {
@@ -109,7 +119,7 @@ pub fn handle_batch(pack: Vec<u8>) {
     });
     let mut answer = Vec::new();
     let mut finish = |index, result| {
-        pack::write_answer(&mut answer, result);
+        write_answer(&mut answer, result);
         host::finish(index, &answer);
     };
     match outcomes {
@@ -153,6 +163,13 @@ pub(crate) fn log(level: Level, text: &str) {
 
 pub(crate) fn count(name: &str, amount: u64) {
     host::count(name, amount);
+}
+
+#[inline]
+pub(crate) fn count_with_answer(name: &str, amount: u64) {
+    if !COUNTS.with_borrow_mut(|counts| pack::put_count(counts, name, amount)) {
+        host::count(name, amount);
+    }
 }
 
 pub(crate) mod state {

@@ -22,3 +22,10 @@ pub fn log(level: Level, text: impl AsRef<str>) {
 pub fn count(name: &str, amount: u64) {
     host::count(name, amount);
 }
+
+/// The same at a fraction of the cost, for the built-in handlers. A call that crashes loses it.
+#[doc(hidden)]
+#[inline]
+pub fn count_with_answer(name: &str, amount: u64) {
+    host::count_with_answer(name, amount);
+}

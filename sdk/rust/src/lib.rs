@@ -42,7 +42,7 @@ pub mod testing;
 
 pub use batch::Outcomes;
 pub use failure::{Failure, OrFail, Result};
-pub use host::{Level, count, log};
+pub use host::{Level, count, count_with_answer, log};
 pub use json::{View, from_json, to_json};
 pub use record::{Header, Message, Output};
 pub use state::{Clock, Store, Table, Timer, cancel_timer};

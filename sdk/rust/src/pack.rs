@@ -7,6 +7,9 @@ use crate::{Failure, Header, Message, Output, Result};
 const MESSAGE_HEAD: usize = 40;
 const OUTPUT_HEAD: usize = 28;
 const HEADER_HEAD: usize = 8;
+const COUNT_HEAD: usize = 16;
+/// So that they stay under the engine's limit of 100, however short their names are.
+const MAX_COUNT_BYTES: usize = 100 * COUNT_HEAD;
 
 const ABSENT: u32 = u32::MAX;
 const NO_TIMESTAMP: i64 = i64::MIN;
@@ -16,6 +19,7 @@ const DONE: u32 = 0;
 const RETRY: u32 = 1;
 const REJECT: u32 = 2;
 const UNAVAILABLE: u32 = 3;
+const COUNT: u32 = 4;
 
 /// The messages that the engine has sent. It is trusted, so a malformed pack is a panic.
 pub struct Pack {
@@ -88,6 +92,7 @@ impl Pack {
 impl Iterator for Pack {
     type Item = Message;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Message> {
         self.left = self.left.checked_sub(1)?;
         let head: [u8; MESSAGE_HEAD] = self.array();
@@ -120,9 +125,23 @@ impl Iterator for Pack {
     }
 }
 
-/// Replaces what `answer` holds.
+/// Adds a count to those that will come before an answer. Returns false if they have no room for it.
+#[inline]
+pub fn put_count(counts: &mut Vec<u8>, name: &str, amount: u64) -> bool {
+    if counts.len() + COUNT_HEAD + name.len() > MAX_COUNT_BYTES {
+        return false;
+    }
+    let mut head = [0; COUNT_HEAD];
+    head[..4].copy_from_slice(&COUNT.to_le_bytes());
+    head[4..12].copy_from_slice(&amount.to_le_bytes());
+    head[12..].copy_from_slice(&(name.len() as u32).to_le_bytes());
+    counts.extend_from_slice(&head);
+    counts.extend_from_slice(name.as_bytes());
+    true
+}
+
+/// Appends to `answer`, which holds only counts so far.
 pub fn write_answer(answer: &mut Vec<u8>, result: Result<Vec<Output>>) {
-    answer.clear();
     match result {
         Ok(outputs) => {
             answer.reserve_exact(8 + outputs.iter().map(packed_size).sum::<usize>());

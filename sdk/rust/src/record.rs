@@ -93,6 +93,7 @@ impl Message {
     }
 
     /// An output with this message's key, value and headers.
+    #[inline(always)]
     pub fn into_output(self) -> Output {
         Output {
             key: self.key,

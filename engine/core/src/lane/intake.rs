@@ -216,7 +216,7 @@ impl<P: Payloads> Lane<P> {
         };
         let keyed = self.keyed.as_mut();
         let awaits_timer = keyed.is_some_and(|keyed| keyed.hold(&message));
-        let entry = Box::new(Entry {
+        let entry = Entry {
             message,
             chain,
             destination,
@@ -231,7 +231,7 @@ impl<P: Payloads> Lane<P> {
             charge: 0,
             version: None,
             history: None,
-        });
+        };
         self.window.insert(offset, size + OVERHEAD, entry);
         if awaits_timer {
             self.await_timer(offset, now);

@@ -4,18 +4,41 @@ use std::collections::VecDeque;
 
 use crate::{Offset, cpu_cache};
 
+/// About as many values as leave at once, when Kafka answers for a lane's outputs.
+const MAX_SPARES: usize = 2048;
+
+/// With a box, a hole is small. Only a spare is empty.
+type Holder<T> = Box<Option<T>>;
+
 #[derive(Debug)]
 struct Slot<T> {
     offset: Offset,
     bytes: usize,
     /// `None` is a hole: the value has left before an earlier one. The first slot is never one.
-    /// With a box, a hole is small, and a value is not copied as it enters and leaves.
-    value: Option<Box<T>>,
+    holder: Option<Holder<T>>,
+}
+
+impl<T> Slot<T> {
+    #[inline]
+    fn value(&self) -> Option<&T> {
+        self.holder.as_deref()?.as_ref()
+    }
+
+    #[inline]
+    fn value_mut(&mut self) -> Option<&mut T> {
+        self.holder.as_deref_mut()?.as_mut()
+    }
+
+    fn is_hole(&self) -> bool {
+        self.holder.is_none()
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Window<T> {
     slots: VecDeque<Slot<T>>,
+    /// The last to be emptied is likely still in the CPU's cache, which a new one is not.
+    spares: Vec<Holder<T>>,
     live_bytes: usize,
     hole_bytes: usize,
 }
@@ -24,6 +47,7 @@ impl<T> Window<T> {
     pub fn new() -> Self {
         Self {
             slots: VecDeque::new(),
+            spares: Vec::new(),
             live_bytes: 0,
             hole_bytes: 0,
         }
@@ -35,30 +59,36 @@ impl<T> Window<T> {
 
     #[inline]
     pub fn get(&self, offset: Offset) -> Option<&T> {
-        self.slots[self.find(offset).ok()?].value.as_deref()
+        self.slots[self.find(offset).ok()?].value()
     }
 
     #[inline]
     pub fn get_mut(&mut self, offset: Offset) -> Option<&mut T> {
         let index = self.find(offset).ok()?;
-        self.slots[index].value.as_deref_mut()
+        self.slots[index].value_mut()
     }
 
     /// It guesses the place, since a search would cost more than the hint saves.
     #[inline]
     pub fn load_into_cache(&self, offset: Offset) {
         let slot = self.guess(offset).map(|index| &self.slots[index]);
-        if let Some(value) = slot.and_then(|slot| slot.value.as_deref()) {
-            cpu_cache::load(value);
+        if let Some(holder) = slot.and_then(|slot| slot.holder.as_deref()) {
+            cpu_cache::load(holder);
         }
     }
 
     /// There must be no value at that offset yet.
-    pub fn insert(&mut self, offset: Offset, bytes: usize, value: Box<T>) {
+    #[inline]
+    pub fn insert(&mut self, offset: Offset, bytes: usize, value: T) {
+        if let Some(later) = self.spares.iter().nth_back(2 * cpu_cache::AHEAD) {
+            cpu_cache::load(&**later);
+        }
+        let mut holder = self.spares.pop().unwrap_or_default();
+        *holder = Some(value);
         let slot = Slot {
             offset,
             bytes,
-            value: Some(value),
+            holder: Some(holder),
         };
         self.live_bytes += bytes;
         if self.slots.back().is_none_or(|last| last.offset < offset) {
@@ -70,29 +100,36 @@ impl<T> Window<T> {
         }
     }
 
-    pub fn remove(&mut self, offset: Offset) -> Option<Box<T>> {
+    #[inline]
+    pub fn remove(&mut self, offset: Offset) -> Option<T> {
         let index = self.find(offset).ok()?;
         let slot = &mut self.slots[index];
-        let value = slot.value.take()?;
+        let mut holder = slot.holder.take()?;
         self.live_bytes -= slot.bytes;
         self.hole_bytes += slot.bytes;
-        while let Some(hole) = self.slots.front().filter(|slot| slot.value.is_none()) {
+        while let Some(hole) = self.slots.front().filter(|slot| slot.is_hole()) {
             self.hole_bytes -= hole.bytes;
             self.slots.pop_front();
         }
-        Some(value)
+        let value = holder.take();
+        if self.slots.is_empty() {
+            self.spares = Vec::new();
+        } else if self.spares.len() < MAX_SPARES {
+            self.spares.push(holder);
+        }
+        value
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Offset, &T)> {
         self.slots
             .iter()
-            .filter_map(|slot| Some((slot.offset, slot.value.as_deref()?)))
+            .filter_map(|slot| Some((slot.offset, slot.value()?)))
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (Offset, &mut T)> {
         self.slots
             .iter_mut()
-            .filter_map(|slot| Some((slot.offset, slot.value.as_deref_mut()?)))
+            .filter_map(|slot| Some((slot.offset, slot.value_mut()?)))
     }
 
     /// Closes the holes once they stand for far more bytes than the values do. `straggler` is
@@ -101,12 +138,10 @@ impl<T> Window<T> {
         if self.hole_bytes <= 2 * self.live_bytes + slack_bytes {
             return;
         }
-        let last_hole = self.slots.iter().rposition(|slot| slot.value.is_none());
+        let last_hole = self.slots.iter().rposition(Slot::is_hole);
         let overtaken = self.slots.iter_mut().take(last_hole.unwrap_or(0));
-        overtaken
-            .filter_map(|slot| slot.value.as_deref_mut())
-            .for_each(straggler);
-        self.slots.retain(|slot| slot.value.is_some());
+        overtaken.filter_map(Slot::value_mut).for_each(straggler);
+        self.slots.retain(|slot| !slot.is_hole());
         self.hole_bytes = 0;
     }
 

@@ -7,7 +7,7 @@ use super::{COPY_SLACK, State};
 use crate::sandbox::abi::{Answer, Output, OutputRef};
 use crate::sandbox::call::BatchAnswer;
 use crate::sandbox::fault::Fault;
-use crate::sandbox::pack::{self, Breach};
+use crate::sandbox::pack::Breach;
 
 /// The index with which `finish` answers for all messages.
 const ALL: u32 = u32::MAX;
@@ -38,7 +38,9 @@ pub(in crate::sandbox) fn finish(
     let bytes = answer.as_le_slice(&store);
     let length = bytes.len();
     let fault = |breach| Fault::breach(&breach, &limits);
-    let answer = pack::read_answer(bytes, room)
+    let answer = store
+        .data()
+        .read_answer(bytes, room)
         .map_err(fault)
         .and_then(|answer| {
             Fault::check(answer.as_deref().unwrap_or_default(), &limits)?;

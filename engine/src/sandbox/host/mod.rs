@@ -14,7 +14,7 @@ use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use super::abi::host;
+use super::abi::{Answer, host};
 use super::capacity::InstanceSlot;
 use super::counters::InstanceCounters;
 use super::environment::Environment;
@@ -23,6 +23,7 @@ use super::inspector::CallInspectors;
 use super::log::{GuestLog, Stream};
 use super::memory::{Limiter, MAX_HANDLES};
 use super::meter::Meter;
+use super::pack::{self, Breach, OutputRefs};
 use super::state::SharedState;
 use super::wear::Wear;
 use crate::telemetry::Traces;
@@ -94,6 +95,17 @@ impl State {
         }
     }
 
+    /// Reads what the guest has handed to `finish`, and adds the counts in it. See [`pack::read_answer`] for `room`.
+    #[inline]
+    fn read_answer<'a>(
+        &self,
+        bytes: &'a [u8],
+        room: usize,
+    ) -> Result<Answer<OutputRefs<'a>>, Breach> {
+        let answer = pack::take_counts(bytes, |name, amount| self.counters.add(name, amount))?;
+        pack::read_answer(answer, room)
+    }
+
     /// Gives an instance that has not run yet more than the usual.
     pub fn change_wasi(&mut self, preview_1: bool, change: impl FnOnce(&mut WasiCtxBuilder)) {
         let mut builder = wasi(&self.log);
@@ -147,18 +159,14 @@ fn add_second_host(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     })
 }
 
-/// The name of a counter that the instance has a part of is read in place.
+/// The name is read in place.
 fn count(
     mut store: StoreContextMut<'_, State>,
     (name, amount): (WasmStr, u64),
 ) -> wasmtime::Result<()> {
     let name = name.to_str(&store)?;
-    if store.data().counters.add_to_part(&name, amount) {
-        store.data_mut().hook.in_quick_import();
-    } else {
-        let name = name.into_owned();
-        host::Host::count(store.data_mut(), name, amount);
-    }
+    store.data().counters.add(name.as_bytes(), amount);
+    store.data_mut().hook.in_quick_import();
     Ok(())
 }
 
@@ -209,7 +217,7 @@ impl host::Host for State {
 
     fn count(&mut self, name: String, amount: u64) {
         self.hook.in_quick_import();
-        self.counters.add(&name, amount);
+        self.counters.add(name.as_bytes(), amount);
     }
 }
 

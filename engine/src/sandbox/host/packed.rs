@@ -8,7 +8,7 @@ use wasmtime::component::WasmList;
 use super::{COPY_SLACK, State};
 use crate::sandbox::call::{Call, CallObserver};
 use crate::sandbox::fault::Fault;
-use crate::sandbox::pack::{self, Breach};
+use crate::sandbox::pack::Breach;
 use crate::sandbox::wear::MemoryUse;
 
 /// The pack that the guest is at work on.
@@ -80,7 +80,8 @@ fn end_call(state: &State, index: u32, answer: &[u8], fuel_used: u64) -> wasmtim
         return Err(refuse(pack.answers, Breach::WrongIndex).into());
     }
     let index = pack.answers;
-    let answer = pack::read_answer(answer, limits.output.0 + COPY_SLACK)
+    let answer = state
+        .read_answer(answer, limits.output.0 + COPY_SLACK)
         .map_err(|breach| refuse(index, breach))?;
     let answer = answer.as_deref().map_err(Clone::clone);
     Fault::check(answer.as_deref().unwrap_or_default(), limits)

@@ -43,6 +43,8 @@ pub(crate) fn log(level: Level, text: &str) {
     LOGS.with_borrow_mut(|logs| logs.push((level, text.into())));
 }
 
+pub(crate) use count as count_with_answer;
+
 pub(crate) fn count(name: &str, amount: u64) {
     COUNTERS.with_borrow_mut(|counters| {
         let counter = counters.entry(name.into()).or_default();
