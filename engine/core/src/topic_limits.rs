@@ -36,6 +36,8 @@ pub struct TopicInfo {
     /// The `message.max.bytes` of the producers for its cluster, and whether they compress.
     pub max_record_bytes: Option<usize>,
     pub compressed: bool,
+    /// A second producer was wanted for it, and is ready.
+    pub has_second_producer: bool,
 }
 
 impl TopicInfo {
@@ -44,7 +46,7 @@ impl TopicInfo {
         let brokers = BTreeSet::from_iter(self.leaders.iter().flatten()).len();
         let led = self.leaders.iter().flatten().count();
         led.div_ceil(brokers.max(1) * PARTITIONS_PER_CONNECTION)
-            .clamp(1, MAX_PRODUCERS)
+            .clamp(1 + usize::from(self.has_second_producer), MAX_PRODUCERS)
     }
 }
 

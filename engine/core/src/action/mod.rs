@@ -109,10 +109,17 @@ pub enum Query {
         awaits_assignment: bool,
     },
     TopicIds(Vec<Arc<str>>),
-    OutputTopic {
-        name: Arc<str>,
-        thorough: bool,
-    },
+    OutputTopic(TopicLookup),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TopicLookup {
+    pub name: Arc<str>,
+    pub thorough: bool,
+    /// How many write to it so far.
+    pub producers: usize,
+    /// It can do without, should that one fail to connect.
+    pub wants_second_producer: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

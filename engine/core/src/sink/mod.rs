@@ -37,6 +37,8 @@ use transaction::Transaction;
 const QUEUED_OVERHEAD: usize = 300;
 /// A change of state is also indexed for later calls, and copied for the disk.
 const STATE_CHANGE_OVERHEAD: usize = 500;
+/// A topic gets a second producer once a batch of its own has had this much ahead of it on its connection.
+const CROWDED_BYTES: usize = 512 << 10;
 
 /// The message that a record was made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +65,8 @@ pub struct Batch<O> {
     /// The broker that led the partition at the last lookup.
     pub leader: Option<i32>,
     records: Vec<Queued<O>>,
+    /// Those of its records, without their framing.
+    pub bytes: usize,
     /// Lanes that have ended since it was sent.
     abandoned: Vec<Generation>,
     abandoned_bytes: usize,
@@ -292,11 +296,13 @@ impl<O: Output> Sink<O> {
                     continue;
                 }
                 let producer = topic.producer_for(index);
+                let records = topic.queues[index].take_batch(producer, limits, now);
                 let batch = Batch {
                     partition: TopicPartition::new(name.clone(), index as i32),
                     producer,
                     leader: topic.leaders[index],
-                    records: topic.queues[index].take_batch(producer, limits, now),
+                    bytes: records.iter().map(|record| record.output.size()).sum(),
+                    records,
                     abandoned: Vec::new(),
                     abandoned_bytes: 0,
                 };
@@ -307,6 +313,23 @@ impl<O: Output> Sink<O> {
         }
         if !due.is_empty() {
             out.push(Action::Produce(due));
+            if !self.is_exactly_once() {
+                self.note_crowding(now);
+            }
+        }
+    }
+
+    /// A broker takes a connection's requests one at a time. So while it is slow to store one, the others wait.
+    fn note_crowding(&mut self, now: Instant) {
+        let mut loads = BTreeMap::new();
+        for batch in self.in_flight.values() {
+            let ahead = loads.entry((batch.producer, batch.leader)).or_insert(0);
+            if *ahead >= CROWDED_BYTES
+                && let Some(topic) = self.topics.get_mut(&batch.partition.topic)
+            {
+                topic.note_crowding(now);
+            }
+            *ahead += batch.bytes;
         }
     }
 
@@ -325,10 +348,7 @@ impl<O: Output> Sink<O> {
         };
         if let Some((name, topic)) = needed.or_else(stalest) {
             self.lookup = Some(topic.lookup_needed);
-            out.push(Action::Query(Query::OutputTopic {
-                name: name.clone(),
-                thorough: topic.lookup_needed,
-            }));
+            out.push(Action::Query(Query::OutputTopic(topic.lookup(name))));
         }
     }
 

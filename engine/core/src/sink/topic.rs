@@ -1,8 +1,10 @@
 //! One topic that is written to: whether it can be, and which partition and producer a record takes.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::queue::{BatchLimits, PartitionQueue, Queued};
+use crate::action::TopicLookup;
 use crate::config::SinkSettings;
 use crate::payload::Output;
 use crate::topic_limits::{MAX_BATCH_BYTES, Refusal, TopicInfo, TopicLimits};
@@ -39,7 +41,9 @@ pub(super) struct Topic<O> {
     pub limit_is_stale: bool,
     /// It has new partitions. They move keys, so they are used only once all earlier records are answered.
     is_growing: bool,
-    looked_up_at: Option<Instant>,
+    /// Its batches have had to wait for each other on one connection.
+    is_crowded: bool,
+    refresh_at: Option<Instant>,
     thoroughly_at: Option<Instant>,
     used_at: Instant,
     /// Where records without a key go, until its batch is sent.
@@ -58,7 +62,8 @@ impl<O: Output> Topic<O> {
             lookup_needed: true,
             limit_is_stale: false,
             is_growing: false,
-            looked_up_at: None,
+            is_crowded: false,
+            refresh_at: None,
             thoroughly_at: None,
             used_at: now,
             sticky,
@@ -160,9 +165,27 @@ impl<O: Output> Topic<O> {
 
     pub fn next_refresh(&self, now: Instant) -> Option<Instant> {
         let is_wanted = self.limits.is_some() && self.error.is_none() && !self.is_unused(now);
-        self.looked_up_at
-            .filter(|_| is_wanted)
-            .map(|at| at + REFRESH_EVERY)
+        self.refresh_at.filter(|_| is_wanted)
+    }
+
+    pub fn note_crowding(&mut self, now: Instant) {
+        if !std::mem::replace(&mut self.is_crowded, true) && self.wants_second_producer() {
+            self.refresh_at = Some(now);
+        }
+    }
+
+    fn wants_second_producer(&self) -> bool {
+        self.is_crowded && self.producers == 1 && self.queues.len() > 1
+    }
+
+    pub fn lookup(&self, name: &Arc<str>) -> TopicLookup {
+        TopicLookup {
+            name: name.clone(),
+            thorough: self.lookup_needed,
+            producers: self.producers,
+            // Records wait for a thorough one.
+            wants_second_producer: self.wants_second_producer() && !self.lookup_needed,
+        }
     }
 
     pub fn is_drained(&self) -> bool {
@@ -193,7 +216,7 @@ impl<O: Output> Topic<O> {
         settings: &SinkSettings,
         now: Instant,
     ) {
-        self.looked_up_at = Some(now);
+        self.refresh_at = Some(now + REFRESH_EVERY);
         if thorough {
             self.lookup_needed = false;
             self.limit_is_stale = false;

@@ -336,3 +336,25 @@ fn a_lane_that_is_behind_sends_in_bulk_and_one_that_keeps_up_at_once() {
     world.append_all([script]);
     assert!(world.run_until(millis(10), |world| world.ledger.unsettled() == 0));
 }
+
+#[test]
+fn a_topic_gets_a_second_producer_only_when_its_batches_crowd_a_connection() {
+    let producers = |output_partitions, output_size| {
+        let setup = Setup {
+            output_partitions,
+            buffer: 64 << 20,
+            ..Setup::new(Ordering::Partition)
+        };
+        let sized = |script| Script {
+            output_size,
+            ..script
+        };
+        let mut world = World::running(setup, keyed(3000).map(sized));
+        world.run_to_end();
+        let known = world.broker.known_producers.iter();
+        known.map(|&(_, producer, _)| producer + 1).max().unwrap()
+    };
+    assert_eq!(producers(4, 100), 1);
+    assert_eq!(producers(4, 10_000), 2);
+    assert_eq!(producers(1, 10_000), 1);
+}

@@ -52,7 +52,7 @@ impl ProducerPool {
         Ok(producer)
     }
 
-    pub fn of(&self, cluster: Cluster) -> impl Iterator<Item = &Producer> {
+    fn of(&self, cluster: Cluster) -> impl Iterator<Item = &Producer> {
         self.by_cluster[cluster as usize]
             .iter()
             .filter_map(OnceLock::get)

@@ -5,7 +5,6 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use wasmill_core::action::BatchId;
-use wasmill_core::payload::Output as _;
 use wasmill_core::pipeline::Event;
 use wasmill_core::sink::{Batch, BatchFailure, DroppedRequests};
 
@@ -168,7 +167,7 @@ impl Producers {
             last: Offset(0),
             changelog: self.changes.add(batch).then(|| batch.partition.clone()),
             producer: producer_of(batch),
-            bytes: batch.records().map(Output::size).sum(),
+            bytes: batch.bytes,
             leader: batch
                 .leader
                 .map(|broker| (broker, producer.dropped_connections(broker))),

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use wasmill_core::TopicIds;
-use wasmill_core::action::{Query, TopicNames};
+use wasmill_core::action::{Query, TopicLookup, TopicNames};
 use wasmill_core::checkpoint::metadata::Metadata;
 use wasmill_core::group::{CommittedOffsets, Goal, Start, Survey};
 use wasmill_core::pipeline::Answer;
@@ -91,13 +91,11 @@ impl Brokers {
                     .blocking(Periodic, move || self.queries.topic_ids(&names))
                     .await,
             ),
-            Query::OutputTopic { name, thorough } => {
-                let topic = name.clone();
-                let priority = if thorough { Urgent } else { Periodic };
+            Query::OutputTopic(lookup) => {
+                let name = lookup.name.clone();
+                let priority = if lookup.thorough { Urgent } else { Periodic };
                 let info = resources
-                    .blocking(priority, move || {
-                        self.output_topic(&topic, thorough, &producers)
-                    })
+                    .blocking(priority, move || self.output_topic(&lookup, &producers))
                     .await;
                 Answer::OutputTopic(name, info)
             }
@@ -279,11 +277,10 @@ impl Brokers {
     /// The producers themselves ask, since each refuses a partition that it has not heard of.
     fn output_topic(
         &self,
-        topic: &str,
-        thorough: bool,
+        lookup: &TopicLookup,
         producers: &ProducerPool,
     ) -> Result<TopicInfo, Error> {
-        let (cluster, name) = Cluster::of(topic);
+        let (cluster, name) = Cluster::of(&lookup.name);
         let producer =
             |index| producers.get_or_make(ProducerId { cluster, index }, &self.shared.config);
         let queries = producer(0)?.queries();
@@ -299,10 +296,10 @@ impl Brokers {
         } else {
             info.producers()
         };
-        for index in 1..needed.max(producers.of(cluster).count()) {
-            producer(index)?.queries().leaders(name)?;
-        }
-        if thorough {
+        let introduce = |index| producer(index)?.queries().leaders(name).map(drop);
+        (1..needed.max(lookup.producers)).try_for_each(introduce)?;
+        info.has_second_producer = lookup.wants_second_producer && introduce(1).is_ok();
+        if lookup.thorough {
             let broker = info.leaders.iter().flatten().next();
             info.max_message_bytes = broker.and_then(|&broker| queries.size_limit(name, broker));
             info.id = queries

@@ -65,7 +65,7 @@ pub struct Broker {
     /// Whether it tells a topic's `max.message.bytes`.
     pub tells_limits: bool,
     /// Each producer that has had a batch stored in a partition.
-    known_producers: BTreeSet<(NodeId, usize, TopicPartition)>,
+    pub known_producers: BTreeSet<(NodeId, usize, TopicPartition)>,
     /// The number of records in each batch that was stored.
     pub batch_sizes: Vec<usize>,
 }
@@ -299,9 +299,13 @@ impl World {
                 }))
             }
             Query::TopicIds(_) => Answer::TopicIds(Ok(broker.topic_ids())),
-            Query::OutputTopic { name, thorough } => {
-                let info = broker.describe(&name, thorough, self.now);
-                Answer::OutputTopic(name, info)
+            Query::OutputTopic(lookup) => {
+                let info = broker.describe(&lookup.name, lookup.thorough, self.now);
+                let info = info.map(|info| TopicInfo {
+                    has_second_producer: lookup.wants_second_producer,
+                    ..info
+                });
+                Answer::OutputTopic(lookup.name, info)
             }
         };
         self.after_latency(Timer::Deliver(id, Event::Answer(answer)));

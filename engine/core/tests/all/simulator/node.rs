@@ -288,7 +288,7 @@ impl World {
                 });
             }
             Action::Query(query) => {
-                if let Query::OutputTopic { .. } = query {
+                if let Query::OutputTopic(_) = query {
                     assert!(
                         !std::mem::replace(&mut node.is_looking_up, true),
                         "two lookups at once"
