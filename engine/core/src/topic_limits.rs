@@ -36,7 +36,7 @@ pub struct TopicInfo {
     /// The `message.max.bytes` of the producers for its cluster, and whether they compress.
     pub max_record_bytes: Option<usize>,
     pub compressed: bool,
-    /// A second producer was wanted for it, and is ready.
+    /// A second producer was wanted for it, and has reached each of its leaders.
     pub has_second_producer: bool,
 }
 

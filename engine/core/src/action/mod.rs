@@ -112,13 +112,13 @@ pub enum Query {
     OutputTopic(TopicLookup),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct TopicLookup {
     pub name: Arc<str>,
     pub thorough: bool,
-    /// How many write to it so far.
+    /// How many producers write to the topic so far.
     pub producers: usize,
-    /// It can do without, should that one fail to connect.
+    /// The lookup succeeds even if a second producer cannot connect.
     pub wants_second_producer: bool,
 }
 

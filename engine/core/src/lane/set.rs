@@ -26,7 +26,7 @@ const OUTPUT_PER_WORKER: usize = 7 << 20;
 /// The same where they are kept until their transaction has committed, and what each millisecond of a round trip adds.
 const UNCOMMITTED_PER_WORKER: usize = 32 << 20;
 const UNCOMMITTED_PER_MILLISECOND: usize = 2 << 20;
-/// A topic that needs another producer has so many partitions that its batches would otherwise be small.
+/// Each producer has batches of its own under way, which would otherwise be small.
 const OUTPUT_PER_FURTHER_PRODUCER: usize = 512 << 10;
 /// Room for a full batch and part of the next, with the messages that they were made from.
 const MIN_USEFUL_OUTPUT: usize = 3 << 20;

@@ -346,9 +346,12 @@ impl<O: Output> Sink<O> {
             let (due, entry) = refreshes.min_by_key(|&(due, _)| due)?;
             out.is_due(due).then_some(entry)
         };
-        if let Some((name, topic)) = needed.or_else(stalest) {
+        let name = needed.or_else(stalest).map(|(name, _)| name.clone());
+        if let Some(name) = name
+            && let Some(topic) = self.topics.get_mut(&name)
+        {
             self.lookup = Some(topic.lookup_needed);
-            out.push(Action::Query(Query::OutputTopic(topic.lookup(name))));
+            out.push(Action::Query(Query::OutputTopic(topic.begin_lookup(name))));
         }
     }
 
@@ -387,6 +390,7 @@ impl<O: Output> Sink<O> {
             .map_or_else(|failure| failure.stored.min(count), |()| count);
         let queue = &mut topic.queues[index];
         queue.in_flight = false;
+        queue.unconfirmed_by.take_if(|_| result.is_ok());
         if stored > 0 {
             queue.note_stored(stored, batch.producer, out.now);
         }

@@ -46,6 +46,9 @@ pub(super) struct PartitionQueue<O> {
     due: Option<Instant>,
     not_before: Option<Instant>,
     pub in_flight: bool,
+    /// The producer of the last batch, unless Kafka has stored that. It sends the next too, since a request that
+    /// it has given up could otherwise arrive after another producer's.
+    pub unconfirmed_by: Option<usize>,
     /// The producer that last had a batch acknowledged here, and when.
     acknowledged: Option<(usize, Instant)>,
     /// Kafka has refused a batch for the sake of one of the first so many records.
@@ -62,6 +65,7 @@ impl<O: Output> PartitionQueue<O> {
             due: None,
             not_before: None,
             in_flight: false,
+            unconfirmed_by: None,
             acknowledged: None,
             suspects: 0,
             failures: 0,
@@ -132,6 +136,7 @@ impl<O: Output> PartitionQueue<O> {
         let batch = self.records.drain(..count).collect();
         self.recount();
         self.in_flight = true;
+        self.unconfirmed_by = Some(producer);
         batch
     }
 

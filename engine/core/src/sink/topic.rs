@@ -26,6 +26,14 @@ pub(crate) enum Obstacle {
     Refused(Refusal),
 }
 
+/// It is asked for once. A lookup that waits for a connection in vain holds up those that records need.
+#[derive(Clone, Copy, PartialEq)]
+enum SecondProducer {
+    Unwanted,
+    Wanted,
+    AskedFor,
+}
+
 pub(super) struct Topic<O> {
     /// `None` until the topic was found to exist.
     pub limits: Option<TopicLimits>,
@@ -41,8 +49,7 @@ pub(super) struct Topic<O> {
     pub limit_is_stale: bool,
     /// It has new partitions. They move keys, so they are used only once all earlier records are answered.
     is_growing: bool,
-    /// Its batches have had to wait for each other on one connection.
-    is_crowded: bool,
+    second_producer: SecondProducer,
     refresh_at: Option<Instant>,
     thoroughly_at: Option<Instant>,
     used_at: Instant,
@@ -62,7 +69,7 @@ impl<O: Output> Topic<O> {
             lookup_needed: true,
             limit_is_stale: false,
             is_growing: false,
-            is_crowded: false,
+            second_producer: SecondProducer::Unwanted,
             refresh_at: None,
             thoroughly_at: None,
             used_at: now,
@@ -136,7 +143,8 @@ impl<O: Output> Topic<O> {
 
     /// Neighbours share a producer, since their leaders usually differ.
     pub fn producer_for(&self, partition: usize) -> usize {
-        partition * self.producers / self.queues.len()
+        let usual = partition * self.producers / self.queues.len();
+        self.queues[partition].unconfirmed_by.unwrap_or(usual)
     }
 
     /// Kafka has refused a batch of several records for its size, so the topic's limit is lower than was thought.
@@ -168,23 +176,27 @@ impl<O: Output> Topic<O> {
         self.refresh_at.filter(|_| is_wanted)
     }
 
+    /// One of its batches has had to wait behind others on its connection.
     pub fn note_crowding(&mut self, now: Instant) {
-        if !std::mem::replace(&mut self.is_crowded, true) && self.wants_second_producer() {
+        let can_spread = self.producers == 1 && self.queues.len() > 1;
+        if can_spread && self.second_producer == SecondProducer::Unwanted {
+            self.second_producer = SecondProducer::Wanted;
             self.refresh_at = Some(now);
         }
     }
 
-    fn wants_second_producer(&self) -> bool {
-        self.is_crowded && self.producers == 1 && self.queues.len() > 1
-    }
-
-    pub fn lookup(&self, name: &Arc<str>) -> TopicLookup {
+    pub fn begin_lookup(&mut self, name: Arc<str>) -> TopicLookup {
+        // Records wait for a thorough lookup, so it gets nothing more to do.
+        let wants_second_producer =
+            self.second_producer == SecondProducer::Wanted && !self.lookup_needed;
+        if wants_second_producer {
+            self.second_producer = SecondProducer::AskedFor;
+        }
         TopicLookup {
-            name: name.clone(),
+            name,
             thorough: self.lookup_needed,
             producers: self.producers,
-            // Records wait for a thorough one.
-            wants_second_producer: self.wants_second_producer() && !self.lookup_needed,
+            wants_second_producer,
         }
     }
 

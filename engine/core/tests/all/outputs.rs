@@ -337,24 +337,57 @@ fn a_lane_that_is_behind_sends_in_bulk_and_one_that_keeps_up_at_once() {
     assert!(world.run_until(millis(10), |world| world.ledger.unsettled() == 0));
 }
 
+/// A node with large or small outputs to write.
+fn with_backlog(output_partitions: usize, output_size: usize) -> World {
+    let setup = Setup {
+        output_partitions,
+        buffer: 64 << 20,
+        ..Setup::new(Ordering::Partition)
+    };
+    let sized = |script| Script {
+        output_size,
+        ..script
+    };
+    let mut world = World::new(setup, 1);
+    world.append_all(keyed(3000).map(sized));
+    world.start_node();
+    world
+}
+
+fn producers_used(world: &World) -> usize {
+    let senders = world.broker.senders.values().flatten();
+    senders.map(|(producer, _)| producer + 1).max().unwrap()
+}
+
 #[test]
 fn a_topic_gets_a_second_producer_only_when_its_batches_crowd_a_connection() {
-    let producers = |output_partitions, output_size| {
-        let setup = Setup {
-            output_partitions,
-            buffer: 64 << 20,
-            ..Setup::new(Ordering::Partition)
-        };
-        let sized = |script| Script {
-            output_size,
-            ..script
-        };
-        let mut world = World::running(setup, keyed(3000).map(sized));
+    for (partitions, size, producers) in [(4, 100, 1), (4, 10_000, 2), (1, 10_000, 1)] {
+        let mut world = with_backlog(partitions, size);
         world.run_to_end();
-        let known = world.broker.known_producers.iter();
-        known.map(|&(_, producer, _)| producer + 1).max().unwrap()
-    };
-    assert_eq!(producers(4, 100), 1);
-    assert_eq!(producers(4, 10_000), 2);
-    assert_eq!(producers(1, 10_000), 1);
+        assert_eq!(producers_used(&world), producers);
+        assert_eq!(world.broker.second_producers_asked, producers - 1);
+    }
+}
+
+#[test]
+fn a_second_producer_that_cannot_connect_is_not_asked_for_again() {
+    let mut world = with_backlog(4, 10_000);
+    world.broker.has_spare_connections = false;
+    world.run_for(seconds(30));
+    world.run_to_end();
+    assert_eq!(producers_used(&world), 1);
+    assert_eq!(world.broker.second_producers_asked, 1);
+}
+
+#[test]
+fn a_partition_keeps_its_producer_until_a_batch_is_stored() {
+    let mut world = with_backlog(4, 10_000);
+    assert!(world.run_until(seconds(60), |world| world.broker.second_producers_asked > 0));
+    world.broker.failing_batches = 8;
+    world.run_to_end();
+    assert_eq!(producers_used(&world), 2);
+    for senders in world.broker.senders.values() {
+        let is_safe = |pair: &[(usize, bool)]| pair[0].1 || pair[0].0 == pair[1].0;
+        assert!(senders.windows(2).all(is_safe), "{senders:?}");
+    }
 }

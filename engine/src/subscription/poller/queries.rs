@@ -296,9 +296,13 @@ impl Brokers {
         } else {
             info.producers()
         };
-        let introduce = |index| producer(index)?.queries().leaders(name).map(drop);
-        (1..needed.max(lookup.producers)).try_for_each(introduce)?;
-        info.has_second_producer = lookup.wants_second_producer && introduce(1).is_ok();
+        for index in 1..needed.max(lookup.producers) {
+            producer(index)?.queries().leaders(name)?;
+        }
+        info.has_second_producer = lookup.wants_second_producer
+            && producer(1)
+                .and_then(|second| reach_leaders(&second.queries(), name))
+                .is_ok();
         if lookup.thorough {
             let broker = info.leaders.iter().flatten().next();
             info.max_message_bytes = broker.and_then(|&broker| queries.size_limit(name, broker));
@@ -309,4 +313,11 @@ impl Brokers {
         }
         Ok(info)
     }
+}
+
+/// Any broker tells of a topic's partitions, but only their leaders tell where they end.
+fn reach_leaders(queries: &Queries, topic: &str) -> Result<(), Error> {
+    queries
+        .offsets(&queries.partitions(topic)?, Edge::Latest)
+        .map(drop)
 }

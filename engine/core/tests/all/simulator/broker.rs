@@ -64,8 +64,12 @@ pub struct Broker {
     pub damaged: Option<usize>,
     /// Whether it tells a topic's `max.message.bytes`.
     pub tells_limits: bool,
+    pub has_spare_connections: bool,
+    pub second_producers_asked: usize,
+    /// For each partition, the producer of each batch, and whether that was stored.
+    pub senders: BTreeMap<TopicPartition, Vec<(usize, bool)>>,
     /// Each producer that has had a batch stored in a partition.
-    pub known_producers: BTreeSet<(NodeId, usize, TopicPartition)>,
+    known_producers: BTreeSet<(NodeId, usize, TopicPartition)>,
     /// The number of records in each batch that was stored.
     pub batch_sizes: Vec<usize>,
 }
@@ -92,6 +96,9 @@ impl Broker {
             fails_surveys: false,
             damaged: None,
             tells_limits: true,
+            has_spare_connections: true,
+            second_producers_asked: 0,
+            senders: BTreeMap::new(),
             known_producers: BTreeSet::new(),
             batch_sizes: Vec::new(),
         }
@@ -302,9 +309,11 @@ impl World {
             Query::OutputTopic(lookup) => {
                 let info = broker.describe(&lookup.name, lookup.thorough, self.now);
                 let info = info.map(|info| TopicInfo {
-                    has_second_producer: lookup.wants_second_producer,
+                    has_second_producer: lookup.wants_second_producer
+                        && broker.has_spare_connections,
                     ..info
                 });
+                self.broker.second_producers_asked += usize::from(lookup.wants_second_producer);
                 Answer::OutputTopic(lookup.name, info)
             }
         };
@@ -390,6 +399,10 @@ impl World {
             // librdkafka splits the batch and must send the first half again, the second overtakes it.
             request.records.rotate_left(count / 2);
         }
+        let senders = self.broker.senders.entry(request.partition.clone());
+        senders
+            .or_default()
+            .push((request.producer, result.is_ok()));
         self.broker
             .batch_sizes
             .extend(result.is_ok().then_some(count));
